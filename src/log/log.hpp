@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/outcome.hpp"
+
+namespace warpfold {
+
+// Times are comparable only between trials whose keys are equal.
+struct TaskKey {
+  std::string meaning;  // A hash of the operator's checked form.
+  std::string problem;  // The bound problem: sizes, strides, types and alignment.
+  std::string cache;    // "cold" or "warm"
+  std::string backend;  // "cpu", "nvptx", "cuda", "rocm" or "opencl"
+  std::string device;   // The model.
+  int units = 0;        // Its multiprocessors or threads, so that a MIG slice differs.
+  int generator = 0;    // The code generator's version.
+};
+
+// One problem on one device, with what a person or a lookup needs beside the key.
+struct Task {
+  TaskKey key;
+  std::string op;                   // The operator's name.
+  std::string label;                // "4096x1024 f32 axis 1"
+  std::string arch;                 // "sm_90"
+  std::vector<std::int64_t> sizes;  // The extent of each index, for finding near problems.
+  std::int64_t bytes = 0;           // The least that a kernel must read and write.
+};
+
+// One run of `tune`.
+struct Run {
+  std::string host;
+  std::string driver;
+  std::string strategy;
+  std::uint64_t seed = 0;
+  std::optional<double> copy_gbps;  // The device's measured copy bandwidth, read plus written.
+};
+
+struct Trial {
+  std::string config;  // "reduce=warp,group=32,...": every knob, in a fixed order.
+  std::string code;    // A hash of the generated code; empty if there was none.
+  Outcome outcome;
+  Resources resources;
+  double compile_ms = 0;
+  bool is_default = false;
+};
+
+// A config's time from a round in which the finalists took turns.
+struct Retiming {
+  std::string config;
+  double time_us = 0;
+  double spread_us = 0;
+};
+
+using TaskId = std::int64_t;
+using RunId = std::int64_t;
+
+struct TaskSummary {
+  TaskId id = 0;
+  Task task;
+  // The winner of the last final; if no final has been held, the fastest correct trial. The times
+  // of both are those of the last final that they took part in, if any.
+  std::optional<Trial> best;
+  std::optional<Trial> default_trial;
+  std::optional<double> copy_gbps;  // From the last run that measured it.
+  std::array<std::int64_t, kStatusNames.size()> counts{};
+};
+
+// The SQLite log. Each write is committed before it returns. Every failure is an InputError that
+// names the file and the cause.
+class Log {
+ public:
+  static Log open_for_writing(const std::filesystem::path& path);  // Creates it if absent.
+  static Log open_for_reading(const std::filesystem::path& path);  // Never makes or changes a file.
+  Log(Log&&) noexcept;
+  Log& operator=(Log&&) noexcept;
+  ~Log();
+
+  TaskId add_task(const Task& task);  // Finds it, if its key is there.
+  RunId add_run(TaskId task, const Run& run);
+  void add_trial(RunId run, const Trial& trial);  // A config already in the task is left as it is.
+  void add_final(RunId run, const std::vector<Retiming>& finalists, const std::string& winner);
+
+  std::optional<TaskId> find_task(const TaskKey& key) const;
+  std::vector<Trial> trials(TaskId task) const;  // In the order they ended, with first timings.
+  TaskSummary summary(TaskId task) const;
+  std::vector<TaskSummary> summaries() const;
+  std::vector<TaskSummary> summaries(const std::string& meaning) const;
+
+ private:
+  struct State;
+  explicit Log(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace warpfold
