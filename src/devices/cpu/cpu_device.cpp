@@ -1,0 +1,247 @@
+#include <dlfcn.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstring>
+#include <limits>
+#include <system_error>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "devices/apis.hpp"
+#include "devices/checks.hpp"
+#include "devices/cpu/host.hpp"
+#include "devices/threads.hpp"
+
+namespace warpfold::cpu {
+namespace {
+
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
+class CpuBuffer final : public Buffer {
+ public:
+  // The data starts `stagger` bytes after a page's start.
+  CpuBuffer(std::size_t size, std::size_t stagger) : size_(size) {
+    // Only an aligned, whole huge page can be one, so large buffers have room to spare at each end.
+    const bool huge = size >= kHugePage / 2;
+    mapped_ = std::max(size, size + stagger + (huge ? 2 * kHugePage : 1));
+    mapping_ = mmap(nullptr, mapped_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping_ == MAP_FAILED) {
+      fail<DeviceError>("cannot allocate {} bytes: {}", size,
+                        std::generic_category().message(errno));
+    }
+    data_ = static_cast<std::byte*>(mapping_) + stagger;
+    if (huge) {
+      data_ += -reinterpret_cast<std::uintptr_t>(mapping_) % kHugePage;
+      madvise(mapping_, mapped_, MADV_HUGEPAGE);
+    }
+  }
+  CpuBuffer(const CpuBuffer&) = delete;
+  CpuBuffer& operator=(const CpuBuffer&) = delete;
+  ~CpuBuffer() override { munmap(mapping_, mapped_); }
+
+  void write(std::size_t offset, std::span<const std::byte> bytes) override {
+    check_range(offset, bytes.size(), size_);
+    parallel_copy(data_ + offset, bytes.data(), bytes.size());
+  }
+  void read(std::size_t offset, std::span<std::byte> bytes) const override {
+    check_range(offset, bytes.size(), size_);
+    parallel_copy(bytes.data(), data_ + offset, bytes.size());
+  }
+  void fill(std::size_t offset, std::size_t size, std::byte value) override {
+    check_range(offset, size, size_);
+    parallel_fill(data_ + offset, value, size);
+  }
+
+  std::size_t size() const { return size_; }
+  std::byte* data() const { return data_; }
+
+ private:
+  std::size_t size_;
+  std::size_t mapped_;
+  void* mapping_;
+  std::byte* data_;
+};
+
+std::byte* address(const Pointer& pointer, std::size_t bytes) {
+  return buffer_at<CpuBuffer>(pointer, bytes).data() + pointer.offset;
+}
+
+std::uint64_t slot(const Pointer& pointer) {
+  return pointer.buffer == nullptr ? 0 : reinterpret_cast<std::uintptr_t>(address(pointer, 0));
+}
+
+template <typename Scalar>
+std::uint64_t slot(const Scalar& value) {
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof value);
+  return bits;
+}
+
+template <typename Pass>
+std::vector<double> time_passes(int samples, const Pass& pass) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<double> times(static_cast<std::size_t>(std::max(samples, 0)));
+  pass();
+  for (double& time : times) {
+    const Clock::time_point start = Clock::now();
+    pass();
+    time = std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+  }
+  return times;
+}
+
+// glibc takes a path that it has loaded for the same library, and a memory file's path comes back
+// with its descriptor's number. So the inode, which lives as long as the library, is spelt into
+// the path in steps that lead nowhere: "/." for a one and "//" for a zero.
+std::string unique_path(const MemoryFile& file) {
+  struct stat status{};
+  if (stat(file.path().c_str(), &status) != 0) {
+    throw std::system_error(errno, std::generic_category(), file.path());
+  }
+  std::string path;
+  for (auto bits = status.st_ino; bits != 0; bits >>= 1) path += (bits & 1) != 0 ? "/." : "//";
+  return path + file.path();
+}
+
+class CpuModule final : public Module {
+ public:
+  explicit CpuModule(const Binary& binary) {
+    const MemoryFile file(binary.bytes);
+    const std::string path = unique_path(file);
+    library_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (library_ == nullptr) {
+      std::string_view cause = dlerror();
+      if (cause.starts_with(path + ": ")) cause.remove_prefix(path.size() + 2);
+      fail<DeviceError>("cannot load the shared object: {}", cause);
+    }
+  }
+  CpuModule(const CpuModule&) = delete;
+  CpuModule& operator=(const CpuModule&) = delete;
+  ~CpuModule() override { dlclose(library_); }
+
+  void run(std::span<const Dispatch> launches) override { execute(prepare(launches)); }
+
+  std::vector<double> time(std::span<const Dispatch> launches, int samples) override {
+    const std::vector<Launch> prepared = prepare(launches);
+    return time_passes(samples, [&] { execute(prepared); });
+  }
+
+ private:
+  using Kernel = void(const std::uint64_t* slots, std::int64_t first_block, std::int64_t end_block);
+
+  struct Launch {
+    Kernel* kernel;
+    std::int64_t blocks;
+    std::vector<std::uint64_t> slots;
+  };
+
+  std::vector<Launch> prepare(std::span<const Dispatch> launches) const {
+    std::vector<Launch> prepared;
+    prepared.reserve(launches.size());
+    for (const Dispatch& launch : launches) {
+      auto* kernel = reinterpret_cast<Kernel*>(dlsym(library_, launch.kernel.c_str()));
+      if (kernel == nullptr) fail<DeviceError>("the binary has no kernel '{}'", launch.kernel);
+      // A kernel loops over its block's threads itself, and keeps shared arrays on its stack.
+      check_launch(launch, {.blocks = std::numeric_limits<std::int64_t>::max(),
+                            .threads = std::numeric_limits<int>::max(),
+                            .shared_bytes = std::numeric_limits<int>::max()});
+      prepared.push_back({kernel, launch.blocks, {}});
+      prepared.back().slots.reserve(launch.arguments.size());
+      for (const Argument& argument : launch.arguments) {
+        prepared.back().slots.push_back(
+            std::visit([](const auto& value) { return slot(value); }, argument));
+      }
+    }
+    return prepared;
+  }
+
+  static void execute(const std::vector<Launch>& launches) {
+    for (const Launch& launch : launches) {
+      for_ranges(launch.blocks, [&](std::int64_t first, std::int64_t end) {
+        launch.kernel(launch.slots.data(), first, end);
+      });
+    }
+  }
+
+  void* library_;
+};
+
+std::vector<int> allowed_cpus() {
+  cpu_set_t set;
+  if (sched_getaffinity(0, sizeof set, &set) != 0) return {0};
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &set)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+DeviceInfo describe() {
+  utsname system{};
+  uname(&system);
+  const std::int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  // Sandboxes hide the caches from sysfs; the C library asks the processor.
+  const std::int64_t cache =
+      std::max({sysconf(_SC_LEVEL3_CACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE), 0L});
+  return {.api = Api::cpu,
+          .model = model_name("/").value_or(system.machine),
+          .driver = fmt::format("{} {}", system.sysname, system.release),
+          .units = tbb::this_task_arena::max_concurrency(),
+          .warp = 1,
+          .cache_bytes = last_level_cache_bytes("/", allowed_cpus()).value_or(cache),
+          .memory_bytes = std::min(physical, memory_limit("/").value_or(physical))};
+}
+
+class CpuDevice final : public Device {
+ public:
+  const DeviceInfo& info() const override { return info_; }
+
+  std::unique_ptr<Buffer> allocate(std::size_t bytes) override {
+    // Tensors that are walked in step would otherwise share their low address bits: they would
+    // fight over cache sets, and loads would wait on unrelated stores.
+    constexpr std::size_t kStep = std::size_t{5} * 256;
+    return std::make_unique<CpuBuffer>(bytes, allocations_++ * kStep % 4096);
+  }
+
+  std::unique_ptr<Module> load(const Binary& binary) override {
+    check_format(binary, {BinaryFormat::shared_object}, "the CPU");
+    return std::make_unique<CpuModule>(binary);
+  }
+
+  std::vector<double> time_copies(std::span<const Copy> copies, int samples) override {
+    struct Move {
+      std::byte* to;
+      const std::byte* from;
+      std::size_t bytes;
+    };
+    std::vector<Move> moves;
+    for (const Copy& copy : copies) {
+      moves.push_back({address(copy.to, copy.bytes), address(copy.from, copy.bytes), copy.bytes});
+    }
+    return time_passes(samples, [&] {
+      for (const Move& move : moves) parallel_copy(move.to, move.from, move.bytes);
+    });
+  }
+
+ private:
+  DeviceInfo info_ = describe();
+  std::size_t allocations_ = 0;
+};
+
+}  // namespace
+
+std::vector<DeviceInfo> list() { return {describe()}; }
+
+std::unique_ptr<Device> open(int ordinal) {
+  check_ordinal(ordinal, 1, "CPU");
+  return std::make_unique<CpuDevice>();
+}
+
+}  // namespace warpfold::cpu

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <new>
+#include <vector>
+
+#include "devices/cuda/driver.hpp"
+#include "devices/driver/stream.hpp"
+
+namespace warpfold::cuda {
+
+// The driver's handle for an ordinal. Throws an InputError if there is no such device.
+int device_at(const Driver& driver, int ordinal);
+int count_devices(const Driver& driver);
+
+// A device's primary context: the one that the CUDA runtime, and so PyTorch, uses too.
+class Context {
+ public:
+  using Address = cuda::Address;
+  using StreamHandle = cuda::StreamHandle;
+  using Event = cuda::Event;
+  static constexpr unsigned kStreamNonBlocking = cuda::kStreamNonBlocking;
+
+  // Makes the context current on this thread, and afterwards restores whichever was.
+  class Scope {
+   public:
+    explicit Scope(const Context& context);
+    Scope(const Context& context, std::nothrow_t /*for destructors*/) noexcept;
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    const Driver& driver_;
+    bool pushed_ = true;
+  };
+
+  explicit Context(int ordinal);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  // Queues a wait for the gate.
+  void hold(StreamHandle stream, Gate& gate) const;
+
+  const Driver driver;
+  const int device;
+
+ private:
+  ContextHandle handle_ = nullptr;
+};
+
+// As Stream::time, but each pass replays a graph of what `enqueue` queues, so that the gaps between
+// short kernels are the device's own.
+std::vector<double> time_as_graph(Stream<Context>& stream, int samples,
+                                  const std::function<void()>& enqueue);
+
+}  // namespace warpfold::cuda

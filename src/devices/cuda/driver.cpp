@@ -1,0 +1,71 @@
+#include "devices/cuda/driver.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace warpfold::cuda {
+namespace {
+
+constexpr const char* kInstall =
+    "install an NVIDIA driver of release 525 or later (in a container, run with --gpus all), or "
+    "use --target cpu";
+
+std::string_view advice_on_starting(int code) {
+  switch (code) {
+    case kNoDevice:
+      return "check that nvidia-smi lists a GPU and that CUDA_VISIBLE_DEVICES does not hide it, or "
+             "use --target cpu";
+    case kDriverMismatch:
+      return "the kernel module and libcuda.so.1 are of different releases; restart the machine "
+             "after a driver update";
+    default: return "check that nvidia-smi works, or use --target cpu";
+  }
+}
+
+}  // namespace
+
+Driver::Driver() : DriverLibrary({"libcuda.so.1"}, kInstall) {
+  const int code = init.unchecked(0);
+  if (code == kStubLibrary) {
+    fail("libcuda.so.1 is the CUDA toolkit's stub; take its folder off LD_LIBRARY_PATH and {}",
+         kInstall);
+  }
+  if (code != 0) fail("{}; {}", error("starting CUDA", code).what(), advice_on_starting(code));
+  int number = 0;
+  version(&number);
+  if (number < kOldestVersion) {
+    fail("the NVIDIA driver is too old, as it supports only {}; {}", version_text(), kInstall);
+  }
+}
+
+DeviceError Driver::error(std::string_view what, int code) const {
+  const char* label = nullptr;
+  const char* text = nullptr;
+  error_name.unchecked(code, &label);
+  error_string.unchecked(code, &text);
+  return DeviceError(label != nullptr && text != nullptr
+                         ? fmt::format("{} failed: {} ({})", what, text, label)
+                         : fmt::format("{} failed: CUDA error {}", what, code),
+                     std::ranges::count(kStickyErrors, code) > 0);
+}
+
+int Driver::attribute(DeviceAttribute which, int device) const {
+  int value = 0;
+  device_attribute(&value, which, device);
+  return value;
+}
+
+int Driver::attribute(FunctionAttribute which, Function function) const {
+  int value = 0;
+  function_attribute(&value, which, function);
+  return value;
+}
+
+std::string Driver::version_text() const {
+  int number = 0;
+  version(&number);
+  return fmt::format("CUDA {}.{}", number / 1000, number % 1000 / 10);
+}
+
+}  // namespace warpfold::cuda

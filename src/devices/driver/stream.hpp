@@ -1,0 +1,133 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <new>
+#include <span>
+#include <vector>
+
+#include "devices/driver/gate.hpp"
+#include "devices/threads.hpp"
+
+namespace warpfold {
+
+// The one stream that all of a device's work goes through. CUDA and HIP differ here only in names,
+// so `Context` supplies them: a `driver` with the calls used below, its handle types, `hold`, and a
+// `Scope` that makes the device current on the calling thread. Callers hold a Scope.
+template <typename Context>
+class Stream {
+ public:
+  using Address = typename Context::Address;
+  using Handle = typename Context::StreamHandle;
+  using Scope = typename Context::Scope;
+
+  explicit Stream(const Context& context) : context_(context) {
+    // Non-blocking, so that it waits for nothing else in the process.
+    constexpr unsigned kNonBlocking = Context::kStreamNonBlocking;
+    const Scope scope(context_);
+    driver().stream_create(&handle_, kNonBlocking);
+  }
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream() {
+    const Scope scope(context_, std::nothrow);
+    for (const auto event : events_) driver().event_destroy.unchecked(event);
+    if (staging_ != nullptr) driver().host_free.unchecked(staging_);
+    driver().stream_destroy.unchecked(handle_);
+  }
+
+  const Context& context() const { return context_; }
+  const auto& driver() const { return context_.driver; }
+  Handle handle() const { return handle_; }
+
+  // Waits for what `enqueue` queues, even if it throws: the work may use memory about to be freed.
+  template <typename Enqueue>
+  void finish(const Enqueue& enqueue) {
+    try {
+      enqueue();
+    } catch (...) {
+      gate_.open();
+      driver().stream_synchronize.unchecked(handle_);
+      throw;
+    }
+    driver().stream_synchronize(handle_);
+  }
+
+  // Queues a pass to warm up and `samples` more, back to back, with an event between each two.
+  template <typename Enqueue>
+  std::vector<double> time(int samples, const Enqueue& enqueue_pass) {
+    std::vector<double> times(static_cast<std::size_t>(std::max(samples, 0)));
+    events_.reserve(times.size() + 1);
+    while (events_.size() <= times.size()) {
+      typename Context::Event event = nullptr;
+      driver().event_create(&event, 0);
+      events_.push_back(event);
+    }
+    finish([&] {
+      gate_.close();
+      context_.hold(handle_, gate_);
+      for (std::size_t i = 0; i <= times.size(); ++i) {
+        enqueue_pass();
+        driver().event_record(events_[i], handle_);
+      }
+      gate_.open();
+    });
+    for (std::size_t i = 0; i < times.size(); ++i) {
+      float milliseconds = 0;
+      driver().event_elapsed(&milliseconds, events_[i], events_[i + 1]);
+      times[i] = 1e3 * milliseconds;
+    }
+    return times;
+  }
+
+  void upload(Address to, std::span<const std::byte> bytes) {
+    finish([&] {
+      if (bytes.size() < kChunk) return enqueue_upload(to, bytes.data(), bytes.size());
+      for (std::size_t done = 0; done < bytes.size(); done += kChunk) {
+        const std::size_t size = std::min(kChunk, bytes.size() - done);
+        parallel_copy(staging(done), bytes.data() + done, size);
+        driver().stream_synchronize(handle_);  // Frees the other half for the next chunk.
+        enqueue_upload(to + done, staging(done), size);
+      }
+    });
+  }
+
+  void download(std::span<std::byte> bytes, Address from) {
+    finish([&] {
+      if (bytes.size() < kChunk) {
+        return driver().copy_to_host(bytes.data(), from, bytes.size(), handle_);
+      }
+      const auto size_at = [&](std::size_t done) { return std::min(kChunk, bytes.size() - done); };
+      driver().copy_to_host(staging(0), from, kChunk, handle_);
+      for (std::size_t done = 0; done < bytes.size(); done += kChunk) {
+        driver().stream_synchronize(handle_);
+        if (const std::size_t next = done + kChunk; next < bytes.size()) {
+          driver().copy_to_host(staging(next), from + next, size_at(next), handle_);
+        }
+        parallel_copy(bytes.data() + done, staging(done), size_at(done));
+      }
+    });
+  }
+
+ private:
+  // A driver stages pageable memory on one thread, well below the speed of the bus. Large
+  // transfers go through two pinned chunks instead: all threads copy one while the other travels.
+  static constexpr std::size_t kChunk = std::size_t{8} << 20;
+
+  std::byte* staging(std::size_t offset) {
+    if (staging_ == nullptr) driver().host_allocate(&staging_, 2 * kChunk, 0);
+    return static_cast<std::byte*>(staging_) + offset % (2 * kChunk);
+  }
+
+  void enqueue_upload(Address to, const std::byte* from, std::size_t size) {
+    driver().copy_to_device(to, from, size, handle_);
+  }
+
+  const Context& context_;
+  Handle handle_ = nullptr;
+  std::vector<typename Context::Event> events_;
+  void* staging_ = nullptr;
+  Gate gate_;
+};
+
+}  // namespace warpfold

@@ -1,0 +1,35 @@
+#include "devices/threads.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace warpfold {
+namespace {
+
+// Less than this is done before another thread could take it up.
+constexpr std::size_t kPieceBytes = std::size_t{64} << 10;
+
+template <typename Work>
+void for_pieces(std::size_t size, const Work& work) {
+  const auto pieces = static_cast<std::int64_t>((size + kPieceBytes - 1) / kPieceBytes);
+  for_ranges(pieces, [&](std::int64_t first, std::int64_t end) {
+    const std::size_t offset = static_cast<std::size_t>(first) * kPieceBytes;
+    work(offset, std::min(size, static_cast<std::size_t>(end) * kPieceBytes) - offset);
+  });
+}
+
+}  // namespace
+
+void parallel_copy(std::byte* to, const std::byte* from, std::size_t size) {
+  for_pieces(size, [&](std::size_t offset, std::size_t count) {
+    std::memcpy(to + offset, from + offset, count);
+  });
+}
+
+void parallel_fill(std::byte* to, std::byte value, std::size_t size) {
+  for_pieces(size, [&](std::size_t offset, std::size_t count) {
+    std::memset(to + offset, static_cast<int>(value), count);
+  });
+}
+
+}  // namespace warpfold

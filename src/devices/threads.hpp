@@ -1,0 +1,33 @@
+#pragma once
+
+#include <tbb/blocked_range.h>
+#include <tbb/parallel_for.h>
+#include <tbb/partitioner.h>
+#include <tbb/task_arena.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace warpfold {
+
+// Calls work(first, end) on contiguous ranges that together cover [0, count), across the threads.
+template <typename Work>
+void for_ranges(std::int64_t count, const Work& work) {
+  if (count <= 1) {
+    if (count == 1) work(0, 1);
+    return;
+  }
+  using Range = tbb::blocked_range<std::int64_t>;
+  // Isolated, or the waiting thread could take up a long task of the caller's in mid-measurement.
+  tbb::this_task_arena::isolate([&] {
+    tbb::parallel_for(
+        Range(0, count), [&](const Range& range) { work(range.begin(), range.end()); },
+        tbb::static_partitioner());
+  });
+}
+
+// memcpy and memset across the same threads. One core cannot fill the memory bus.
+void parallel_copy(std::byte* to, const std::byte* from, std::size_t size);
+void parallel_fill(std::byte* to, std::byte value, std::size_t size);
+
+}  // namespace warpfold
