@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -72,11 +73,12 @@ struct TaskSummary {
 };
 
 // The SQLite log. Each write is committed before it returns. Every failure is an InputError that
-// names the file and the cause.
+// names the file and the cause. One thread uses a Log at a time; many may be open on one file.
 class Log {
  public:
   static Log open_for_writing(const std::filesystem::path& path);  // Creates it if absent.
-  static Log open_for_reading(const std::filesystem::path& path);  // Never makes or changes a file.
+  // Never makes a file, and changes one only to undo the half-done write of a killed process.
+  static Log open_for_reading(const std::filesystem::path& path);
   Log(Log&&) noexcept;
   Log& operator=(Log&&) noexcept;
   ~Log();
@@ -84,6 +86,7 @@ class Log {
   TaskId add_task(const Task& task);  // Finds it, if its key is there.
   RunId add_run(TaskId task, const Run& run);
   void add_trial(RunId run, const Trial& trial);  // A config already in the task is left as it is.
+  // The winner and each finalist must have a correct trial in the task.
   void add_final(RunId run, const std::vector<Retiming>& finalists, const std::string& winner);
 
   std::optional<TaskId> find_task(const TaskKey& key) const;

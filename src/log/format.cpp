@@ -1,0 +1,83 @@
+#include "log/format.hpp"
+
+#include <string>
+#include <system_error>
+
+#include "base/error.hpp"
+
+namespace warpfold {
+namespace {
+
+constexpr std::string_view kMagic("SQLite format 3\0", 16);
+constexpr int kApplicationIdOffset = 68;
+
+[[noreturn]] void fail_truncated(const Database& database) {
+  fail("{}: it is truncated; restore it from a copy, or use another file",
+       database.path().string());
+}
+
+// Goes by the raw header, because even a query may change another program's database: it recovers
+// journals, and makes and folds in write-ahead logs.
+void check_owner(const Database& database, const FileFormat& format) {
+  if (!database.peek(1)) return;
+  const std::string path = database.path().string();
+  if (database.peek(kMagic.size()) != kMagic) {
+    fail("{}: it is not a warpfold {}, nor any SQLite file; use another file", path, format.noun);
+  }
+  const auto header = database.peek(kApplicationIdOffset + 4);
+  if (!header) fail_truncated(database);
+  std::uint32_t id = 0;
+  for (const unsigned char byte : header->substr(kApplicationIdOffset)) id = id << 8 | byte;
+  if (id != format.application_id) {
+    fail("{}: it is an SQLite file, but not a warpfold {}; use another file", path, format.noun);
+  }
+}
+
+// The caller holds a transaction, so that the file does not change size meanwhile.
+std::size_t checked_version(const Database& database, const FileFormat& format) {
+  const std::size_t version = *database.run<std::uint32_t>("PRAGMA user_version");
+  if (version > format.migrations.size()) {
+    fail(
+        "{}: this {} has format version {}, and this warpfold knows up to {}; use a newer warpfold",
+        database.path().string(), format.noun, version, format.migrations.size());
+  }
+  return version;
+}
+
+std::size_t inspect(const Database& database, const FileFormat& format) {
+  const Transaction snapshot(database, Access::read);
+  const std::size_t version = checked_version(database, format);
+  // SQLite notices missing pages, but pads a partial one with zeros.
+  std::error_code error;
+  const auto size = std::filesystem::file_size(database.path(), error);
+  if (!error && size % *database.run("PRAGMA page_size") != 0) fail_truncated(database);
+  return version;
+}
+
+void upgrade(const Database& database, const FileFormat& format) {
+  Transaction transaction(database, Access::write);
+  // Another process may have upgraded the file while this one waited for the lock.
+  for (const auto script : format.migrations.subspan(checked_version(database, format))) {
+    database.execute(std::string(script));
+  }
+  database.execute(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}",
+                               format.application_id, format.migrations.size()));
+  transaction.commit();
+}
+
+}  // namespace
+
+Database open_formatted(const std::filesystem::path& path, Access access,
+                        const FileFormat& format) {
+  Database database(path, access);
+  check_owner(database, format);
+  if (inspect(database, format) < format.migrations.size()) {
+    if (access == Access::read) database = database.private_copy();
+    upgrade(database, format);
+  }
+  // Foreign keys are off until now, so that a migration can rebuild a table.
+  database.execute(access == Access::read ? "PRAGMA query_only = ON" : "PRAGMA foreign_keys = ON");
+  return database;
+}
+
+}  // namespace warpfold

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string_view>
+
+#include "log/database.hpp"
+
+namespace warpfold {
+
+// A kind of SQLite file, with its history.
+struct FileFormat {
+  std::string_view noun;  // For messages: "log"
+  std::uint32_t application_id = 0;
+  // Script i takes a file from version i to i + 1; an empty file has version 0.
+  std::span<const std::string_view> migrations;
+};
+
+// Opens a file at the format's newest version. An older one is upgraded in place for writing, and
+// in a private copy for reading. A foreign, truncated or newer one is refused and left as it is.
+Database open_formatted(const std::filesystem::path& path, Access access, const FileFormat& format);
+
+const FileFormat& log_format();
+
+}  // namespace warpfold

@@ -1,0 +1,224 @@
+#include "log/log.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.hpp"
+#include "log/format.hpp"
+
+namespace warpfold {
+namespace {
+
+// Now, or just after the task's latest row if the clock has not passed it: the last row written is
+// the last by time, even where the clocks of two hosts disagree.
+std::string next_stamp(const Database& database, std::string_view table, std::string_view column,
+                       TaskId task) {
+  return *database.run<std::string>(
+      fmt::format("SELECT max(strftime(?2, 'now'), "
+                  "coalesce(strftime(?2, max({}), '+0.001 seconds'), '')) "
+                  "FROM {} WHERE task_id = ?1",
+                  column, table),
+      task, "%Y-%m-%d %H:%M:%f");
+}
+
+TaskId task_of_run(const Database& database, RunId run) {
+  const auto task = database.run("SELECT task_id FROM runs WHERE id = ?", run);
+  if (!task) fail("{}: it has no run {}", database.path().string(), run);
+  return *task;
+}
+
+std::int64_t correct_trial(const Database& database, TaskId task, const std::string& config) {
+  const auto trial =
+      database.run("SELECT id FROM trials WHERE task_id = ? AND config = ? AND status = 'correct'",
+                   task, config);
+  if (!trial) fail("{}: the finalist {} has no correct trial", database.path().string(), config);
+  return *trial;
+}
+
+Status parse_status(const Database& database, std::string_view text) {
+  const auto found = std::ranges::find(kStatusNames, text);
+  if (found == kStatusNames.end()) {
+    fail("{}: a trial has the unknown status '{}'; the statuses are {}", database.path().string(),
+         text, fmt::join(kStatusNames, ", "));
+  }
+  return static_cast<Status>(found - kStatusNames.begin());
+}
+
+// `condition` has one parameter.
+std::vector<Trial> read_trials(const Database& database, std::string_view condition,
+                               std::int64_t value) {
+  Statement rows = database.query(
+      fmt::format("SELECT config, code, status, message, time_us, spread_us, samples, registers, "
+                  "shared_bytes, spill_bytes, compile_ms, is_default FROM trials WHERE {} "
+                  "ORDER BY id",
+                  condition),
+      value);
+  std::vector<Trial> trials;
+  while (rows.next()) {
+    auto& [config, code, outcome, resources, compile_ms, is_default] = trials.emplace_back();
+    std::string status;
+    rows.read(config, code, status, outcome.message, outcome.time_us, outcome.spread_us,
+              outcome.samples, resources.registers, resources.shared_bytes, resources.spill_bytes,
+              compile_ms, is_default);
+    outcome.status = parse_status(database, status);
+  }
+  return trials;
+}
+
+std::optional<Trial> read_retimed(const Database& database, std::optional<std::int64_t> id) {
+  Statement timing =
+      database.query("SELECT time_us, spread_us FROM timings WHERE trial_id = ?", id);
+  if (!timing.next()) return std::nullopt;
+  Trial trial = read_trials(database, "id = ?", *id).front();
+  timing.read(trial.outcome.time_us, trial.outcome.spread_us);
+  return trial;
+}
+
+std::vector<std::int64_t> read_sizes(const Database& database, const std::string& json) {
+  std::vector<std::int64_t> sizes;
+  Statement rows = database.query("SELECT value FROM json_each(?)", json);
+  while (rows.next()) rows.read(sizes.emplace_back());
+  return sizes;
+}
+
+void count_trials(const Database& database, TaskSummary& summary) {
+  Statement rows = database.query(
+      "SELECT status, count(*) FROM trials WHERE task_id = ? GROUP BY status", summary.id);
+  while (rows.next()) {
+    std::string status;
+    std::int64_t count = 0;
+    rows.read(status, count);
+    summary.counts[static_cast<std::size_t>(parse_status(database, status))] = count;
+  }
+}
+
+// The views choose the trials and their times, so a query by hand gets the same answer.
+template <typename... Values>
+std::vector<TaskSummary> read_summaries(const Database& database, std::string_view condition,
+                                        const Values&... values) {
+  const Transaction snapshot(database, Access::read);
+  Statement rows = database.query(
+      fmt::format("SELECT id, meaning, problem, cache, backend, device, units, generator, op, "
+                  "label, arch, sizes, bytes, best_id, default_id, copy_gbps FROM standings "
+                  "WHERE {} ORDER BY id",
+                  condition),
+      values...);
+  std::vector<TaskSummary> summaries;
+  while (rows.next()) {
+    TaskSummary& summary = summaries.emplace_back();
+    Task& task = summary.task;
+    TaskKey& key = task.key;
+    std::string sizes;
+    std::optional<std::int64_t> best_id, default_id;
+    rows.read(summary.id, key.meaning, key.problem, key.cache, key.backend, key.device, key.units,
+              key.generator, task.op, task.label, task.arch, sizes, task.bytes, best_id, default_id,
+              summary.copy_gbps);
+    task.sizes = read_sizes(database, sizes);
+    summary.best = read_retimed(database, best_id);
+    summary.default_trial = read_retimed(database, default_id);
+    count_trials(database, summary);
+  }
+  return summaries;
+}
+
+}  // namespace
+
+struct Log::State {
+  Database database;
+};
+
+Log::Log(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Log::Log(Log&&) noexcept = default;
+Log& Log::operator=(Log&&) noexcept = default;
+Log::~Log() = default;
+
+Log Log::open_for_writing(const std::filesystem::path& path) {
+  return Log(std::make_unique<State>(open_formatted(path, Access::write, log_format())));
+}
+
+Log Log::open_for_reading(const std::filesystem::path& path) {
+  return Log(std::make_unique<State>(open_formatted(path, Access::read, log_format())));
+}
+
+TaskId Log::add_task(const Task& task) {
+  const Database& database = state_->database;
+  const TaskKey& key = task.key;
+  Transaction transaction(database, Access::write);
+  if (const auto found = find_task(key)) return *found;
+  const TaskId id = *database.run(
+      "INSERT INTO tasks (meaning, problem, cache, backend, device, units, generator, op, label, "
+      "arch, sizes, bytes) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+      key.meaning, key.problem, key.cache, key.backend, key.device, key.units, key.generator,
+      task.op, task.label, task.arch, fmt::format("[{}]", fmt::join(task.sizes, ",")), task.bytes);
+  transaction.commit();
+  return id;
+}
+
+RunId Log::add_run(TaskId task, const Run& run) {
+  const Database& database = state_->database;
+  Transaction transaction(database, Access::write);
+  const RunId id = *database.run(
+      "INSERT INTO runs (task_id, started, host, driver, strategy, seed, copy_gbps) "
+      "VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
+      task, next_stamp(database, "runs", "started", task), run.host, run.driver, run.strategy,
+      run.seed, run.copy_gbps);
+  transaction.commit();
+  return id;
+}
+
+void Log::add_trial(RunId run, const Trial& trial) {
+  const Database& database = state_->database;
+  const auto& [config, code, outcome, resources, compile_ms, is_default] = trial;
+  Transaction transaction(database, Access::write);
+  database.run(
+      "INSERT INTO trials (task_id, run_id, config, code, status, message, time_us, spread_us, "
+      "samples, registers, shared_bytes, spill_bytes, compile_ms, is_default) "
+      "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (task_id, config) DO NOTHING",
+      task_of_run(database, run), run, config, code, name(outcome.status), outcome.message,
+      outcome.time_us, outcome.spread_us, outcome.samples, resources.registers,
+      resources.shared_bytes, resources.spill_bytes, compile_ms, is_default);
+  transaction.commit();
+}
+
+void Log::add_final(RunId run, const std::vector<Retiming>& finalists, const std::string& winner) {
+  const Database& database = state_->database;
+  Transaction transaction(database, Access::write);
+  const TaskId task = task_of_run(database, run);
+  const std::int64_t id = *database.run(
+      "INSERT INTO finals (task_id, run_id, ended, winner_id) VALUES (?, ?, ?, ?) RETURNING id",
+      task, run, next_stamp(database, "finals", "ended", task),
+      correct_trial(database, task, winner));
+  for (const Retiming& finalist : finalists) {
+    database.run(
+        "INSERT INTO finalists (final_id, trial_id, time_us, spread_us) VALUES (?, ?, ?, ?)", id,
+        correct_trial(database, task, finalist.config), finalist.time_us, finalist.spread_us);
+  }
+  transaction.commit();
+}
+
+std::optional<TaskId> Log::find_task(const TaskKey& key) const {
+  return state_->database.run(
+      "SELECT id FROM tasks WHERE (meaning, problem, cache, backend, device, units, generator) "
+      "= (?, ?, ?, ?, ?, ?, ?)",
+      key.meaning, key.problem, key.cache, key.backend, key.device, key.units, key.generator);
+}
+
+std::vector<Trial> Log::trials(TaskId task) const {
+  return read_trials(state_->database, "task_id = ?", task);
+}
+
+TaskSummary Log::summary(TaskId task) const {
+  std::vector<TaskSummary> found = read_summaries(state_->database, "id = ?", task);
+  if (found.empty()) fail("{}: it has no task {}", state_->database.path().string(), task);
+  return std::move(found.front());
+}
+
+std::vector<TaskSummary> Log::summaries() const { return read_summaries(state_->database, "TRUE"); }
+
+std::vector<TaskSummary> Log::summaries(const std::string& meaning) const {
+  return read_summaries(state_->database, "meaning = ?", meaning);
+}
+
+}  // namespace warpfold

@@ -1,0 +1,123 @@
+#include <array>
+
+#include "log/format.hpp"
+
+namespace warpfold {
+namespace {
+
+// Users' logs were made by these scripts, so a released one never changes: append another.
+// Row ids mean something only within a file. Across files a task is known by its key, a run by its
+// uid, a trial by its task and config, and a final by its run and time; and "last" goes by time.
+constexpr std::string_view kVersion1 = R"sql(
+CREATE TABLE tasks (           -- One problem on one device.
+  id        INTEGER PRIMARY KEY,
+  op        TEXT NOT NULL,
+  label     TEXT NOT NULL,
+  backend   TEXT NOT NULL,
+  device    TEXT NOT NULL,
+  units     INTEGER NOT NULL,  -- Multiprocessors or threads.
+  arch      TEXT NOT NULL,
+  cache     TEXT NOT NULL,
+  meaning   TEXT NOT NULL,     -- A hash of the operator's checked form.
+  problem   TEXT NOT NULL,     -- Sizes, strides, types and alignment.
+  generator INTEGER NOT NULL,  -- The code generator's version.
+  sizes     TEXT NOT NULL,     -- A JSON array: the extent of each index.
+  bytes     INTEGER NOT NULL,  -- The least that a kernel reads and writes.
+  UNIQUE (meaning, problem, cache, backend, device, units, generator)
+);
+
+CREATE TABLE runs (            -- One `warpfold tune` of a task.
+  id        INTEGER PRIMARY KEY,
+  task_id   INTEGER NOT NULL REFERENCES tasks,
+  uid       TEXT NOT NULL UNIQUE DEFAULT (lower(hex(randomblob(16)))),
+  started   TEXT NOT NULL,     -- UTC, like every time here.
+  host      TEXT NOT NULL,
+  driver    TEXT NOT NULL,
+  strategy  TEXT NOT NULL,
+  seed      INTEGER NOT NULL,
+  copy_gbps REAL               -- Bytes read plus bytes written.
+);
+CREATE INDEX runs_by_task ON runs (task_id, started);
+
+CREATE TABLE trials (          -- One config of a task, as first measured.
+  id           INTEGER PRIMARY KEY,
+  task_id      INTEGER NOT NULL REFERENCES tasks,
+  run_id       INTEGER NOT NULL REFERENCES runs,
+  ended        TEXT NOT NULL DEFAULT (strftime('%Y-%m-%d %H:%M:%f', 'now')),
+  config       TEXT NOT NULL,
+  is_default   INTEGER NOT NULL,
+  status       TEXT NOT NULL,  -- correct, constraints, compile, runtime, correctness or timeout
+  message      TEXT NOT NULL,
+  time_us      REAL,           -- The median.
+  spread_us    REAL NOT NULL,  -- Half the distance between the quartiles.
+  samples      INTEGER NOT NULL,
+  code         TEXT NOT NULL,  -- A hash of the generated code.
+  compile_ms   REAL NOT NULL,
+  registers    INTEGER,
+  shared_bytes INTEGER,
+  spill_bytes  INTEGER,
+  UNIQUE (task_id, config)
+);
+CREATE INDEX trials_by_time ON trials (task_id, status, time_us);
+CREATE INDEX default_trials ON trials (task_id, ended) WHERE is_default;
+
+CREATE TABLE finals (          -- A round in which the fastest trials took turns.
+  id        INTEGER PRIMARY KEY,
+  task_id   INTEGER NOT NULL REFERENCES tasks,
+  run_id    INTEGER NOT NULL REFERENCES runs,
+  ended     TEXT NOT NULL,
+  winner_id INTEGER NOT NULL REFERENCES trials,
+  UNIQUE (run_id, ended)
+);
+CREATE INDEX finals_by_task ON finals (task_id, ended);
+
+CREATE TABLE finalists (
+  final_id  INTEGER NOT NULL REFERENCES finals,
+  trial_id  INTEGER NOT NULL REFERENCES trials,
+  time_us   REAL NOT NULL,
+  spread_us REAL NOT NULL,
+  PRIMARY KEY (trial_id, final_id)
+) WITHOUT ROWID;
+
+CREATE VIEW timings AS         -- Each trial's time in its last final, else its first time.
+SELECT t.id AS trial_id, t.task_id, t.config, t.status,
+       coalesce(f.time_us, t.time_us) AS time_us, coalesce(f.spread_us, t.spread_us) AS spread_us
+FROM trials t
+LEFT JOIN finalists f ON f.trial_id = t.id AND f.final_id = (
+  SELECT final_id FROM finalists
+  JOIN finals ON finals.id = final_id JOIN runs ON runs.id = finals.run_id
+  WHERE trial_id = t.id ORDER BY finals.ended DESC, runs.uid LIMIT 1);
+
+CREATE VIEW standings AS       -- Each task with its best and its default trial.
+SELECT tasks.*,
+  coalesce(
+    (SELECT winner_id FROM finals JOIN runs ON runs.id = finals.run_id
+     WHERE finals.task_id = tasks.id ORDER BY finals.ended DESC, runs.uid LIMIT 1),
+    (SELECT id FROM trials WHERE task_id = tasks.id AND status = 'correct' AND time_us > 0
+     ORDER BY time_us, config LIMIT 1)) AS best_id,
+  (SELECT id FROM trials WHERE task_id = tasks.id AND is_default
+   ORDER BY ended DESC, config LIMIT 1) AS default_id,
+  (SELECT copy_gbps FROM runs WHERE task_id = tasks.id AND copy_gbps IS NOT NULL
+   ORDER BY started DESC, uid LIMIT 1) AS copy_gbps
+FROM tasks;
+
+CREATE VIEW best AS            -- Each task that has a winner.
+SELECT *, bytes / time_us / 1000 AS gbps, default_time_us / time_us AS gain
+FROM (
+  SELECT s.id AS task_id, s.op, s.label, s.backend, s.device, s.cache, s.generator,
+         b.config, b.time_us, b.spread_us,
+         (SELECT time_us FROM timings WHERE trial_id = s.default_id) AS default_time_us,
+         s.bytes, s.copy_gbps
+  FROM standings s CROSS JOIN timings b ON b.trial_id = s.best_id);
+)sql";
+
+constexpr std::array kMigrations = {kVersion1};
+
+}  // namespace
+
+const FileFormat& log_format() {
+  static constexpr FileFormat kFormat{"log", 0x57464c47 /* "WFLG" */, kMigrations};
+  return kFormat;
+}
+
+}  // namespace warpfold

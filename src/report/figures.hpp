@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <numeric>
+#include <optional>
+
+#include "log/log.hpp"
+
+// What the formats derive from a summary. A figure is absent if a measurement behind it is.
+namespace warpfold {
+
+inline std::optional<double> ratio(std::optional<double> top, std::optional<double> bottom) {
+  if (!top || !bottom || *bottom <= 0) return std::nullopt;
+  return *top / *bottom;
+}
+
+inline std::optional<double> time_of(const std::optional<Trial>& trial) {
+  return trial ? trial->outcome.time_us : std::nullopt;
+}
+
+inline std::optional<double> gbps(const TaskSummary& summary, const Trial& trial) {
+  return ratio(static_cast<double>(summary.task.bytes) / 1e3, trial.outcome.time_us);
+}
+
+inline std::optional<double> share_of_copy(const TaskSummary& summary, const Trial& trial) {
+  return ratio(gbps(summary, trial), summary.copy_gbps);
+}
+
+inline std::optional<double> gain(const TaskSummary& summary) {
+  return ratio(time_of(summary.default_trial), time_of(summary.best));
+}
+
+inline std::int64_t trial_count(const TaskSummary& summary) {
+  return std::reduce(summary.counts.begin(), summary.counts.end());
+}
+
+// Calls `visit(name, count)` for each kind of failure that the task has seen.
+void for_each_failure(const TaskSummary& summary, const auto& visit) {
+  for (std::size_t i = 0; i < kStatusNames.size(); ++i) {
+    if (static_cast<Status>(i) != Status::correct && summary.counts[i] > 0) {
+      visit(kStatusNames[i], summary.counts[i]);
+    }
+  }
+}
+
+}  // namespace warpfold

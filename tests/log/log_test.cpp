@@ -1,0 +1,154 @@
+#include <limits>
+
+#include "log/database.hpp"
+#include "log/fixture.hpp"
+
+namespace warpfold {
+namespace {
+
+using testing::ElementsAre;
+
+TEST_F(LogTest, KeepsEveryFieldOfATrialAndATask) {
+  const std::string message("'); DROP TABLE trials; --\0\xff", 27);
+  {
+    Log log = Log::open_for_writing(path);
+    const RunId run = log.add_run(log.add_task(softmax_task()),
+                                  {.seed = std::numeric_limits<std::uint64_t>::max()});
+    log.add_trial(run,
+                  {"vector=4", "c0de", {Status::correct, "", 1.5, 0.25, 9}, {32, 0, 8}, 7, true});
+    log.add_trial(run, {.config = "vector=2", .outcome = {Status::timeout, message}});
+  }
+  const Log log = Log::open_for_reading(path);
+  const TaskId id = log.find_task(softmax_task().key).value();
+  const std::vector<Trial> trials = log.trials(id);
+  ASSERT_EQ(trials.size(), 2);
+  using testing::FieldsAre;
+  const auto none = std::nullopt;
+  EXPECT_THAT(trials[0], FieldsAre("vector=4", "c0de", FieldsAre(Status::correct, "", 1.5, 0.25, 9),
+                                   FieldsAre(32, 0, 8), 7, true));
+  EXPECT_THAT(trials[1], FieldsAre("vector=2", "", FieldsAre(Status::timeout, message, none, 0, 0),
+                                   FieldsAre(none, none, none), 0, false));
+  EXPECT_THAT(
+      log.summary(id).task,
+      FieldsAre(FieldsAre("00aa", "m=4096,n=1024 f32", "cold", "nvptx", "Test GPU", 132, 1),
+                "softmax", "4096x1024 f32 axis 1", "sm_90", ElementsAre(4096, 1024), 32'000'000));
+  EXPECT_THAT(log.summary(id).counts, ElementsAre(1, 0, 0, 0, 0, 1));
+}
+
+TEST_F(LogTest, EachPartOfTheKeyMakesAnotherTaskButTheNameDoesNot) {
+  Log log = Log::open_for_writing(path);
+  std::vector<Task> tasks(8, softmax_task());
+  tasks[1].key.meaning = "11bb";
+  tasks[2].key.problem = "m=1";
+  tasks[3].key.cache = "warm";
+  tasks[4].key.backend = "cuda";
+  tasks[5].key.device = "Other GPU";
+  tasks[6].key.units = 16;
+  tasks[7].key.generator = 2;
+  for (Task& task : tasks) {
+    EXPECT_EQ(log.find_task(task.key), std::nullopt);
+    const TaskId id = log.add_task(task);
+    task.op = "renamed";
+    EXPECT_EQ(log.add_task(task), id);
+  }
+  EXPECT_EQ(log.summaries().size(), 8);
+  EXPECT_EQ(log.summaries("00aa").size(), 7);
+}
+
+TEST_F(LogTest, ARepeatedConfigKeepsItsFirstOutcome) {
+  Log log = Log::open_for_writing(path);
+  log.add_trial(start_run(log), timed("a=1", 5));
+  log.add_trial(start_run(log), timed("a=1", 3));
+  ASSERT_EQ(log.trials(1).size(), 1);
+  EXPECT_EQ(log.trials(1)[0].outcome.time_us, 5);
+}
+
+TEST_F(LogTest, WithNoFinalTheFastestCorrectTrialIsBest) {
+  Log log = Log::open_for_writing(path);
+  const RunId run = start_run(log);
+  log.add_trial(run, {.config = "a=1", .outcome = {Status::correctness, "wrong", 0.1}});
+  log.add_trial(run, {.config = "a=2"});
+  EXPECT_FALSE(log.summary(1).best);
+  EXPECT_FALSE(log.summary(1).default_trial);
+  log.add_trial(run, timed("a=3", 9, true));
+  log.add_trial(run, timed("a=4", 4));
+  log.add_trial(run, timed("a=5", 6));
+  EXPECT_EQ(log.summary(1).best.value().config, "a=4");
+  EXPECT_EQ(log.summary(1).default_trial.value().config, "a=3");
+}
+
+TEST_F(LogTest, TheLastFinalChoosesTheWinnerAndTheViewAgrees) {
+  Log log = Log::open_for_writing(path);
+  const RunId run = log.add_run(log.add_task(softmax_task()), {.copy_gbps = 3000});
+  for (const Trial& trial : {timed("a=1", 30, true), timed("a=2", 10), timed("a=3", 15)}) {
+    log.add_trial(run, trial);
+  }
+  log.add_final(run, {{"a=1", 32, 1}, {"a=2", 12, 1}, {"a=3", 17, 1}}, "a=2");
+  log.add_final(start_run(log), {{"a=2", 15.9, 1}, {"a=3", 16, 0.5}}, "a=3");
+
+  const TaskSummary summary = log.summary(1);
+  EXPECT_EQ(summary.best.value().config, "a=3");
+  EXPECT_EQ(summary.best->outcome.time_us, 16);
+  EXPECT_EQ(summary.best->outcome.spread_us, 0.5);
+  EXPECT_EQ(summary.default_trial.value().outcome.time_us, 32);
+  EXPECT_EQ(summary.copy_gbps, 3000);
+  EXPECT_EQ(log.trials(1)[2].outcome.time_us, 15);
+  EXPECT_EQ(Database(path, Access::read)
+                .run<std::string>("SELECT printf('%s %g %g %g %g %g', config, time_us, "
+                                  "default_time_us, gbps, copy_gbps, gain) FROM best"),
+            "a=3 16 32 2000 3000 2");
+}
+
+TEST_F(LogTest, ALaterWriteWinsOverOneFromAClockThatRanAhead) {
+  Log log = Log::open_for_writing(path);
+  const RunId run = log.add_run(log.add_task(softmax_task()), {.copy_gbps = 1});
+  log.add_trial(run, timed("a=1", 1));
+  log.add_trial(run, timed("a=2", 2));
+  log.add_final(run, {{"a=1", 1}}, "a=1");
+  Database(path, Access::write)
+      .execute(
+          "UPDATE finals SET ended = '2999-12-31 23:59:59.990';"
+          "UPDATE runs SET started = '2999-12-31 23:59:59.990'");
+  for (int i = 2; i < 20; ++i) {
+    log.add_final(log.add_run(1, {.copy_gbps = i}), {{"a=2", 1.0 * i}}, "a=2");
+    EXPECT_EQ(log.summary(1).best.value().outcome.time_us, i);
+    EXPECT_EQ(log.summary(1).copy_gbps, i);
+  }
+}
+
+TEST_F(LogTest, AFinalWithAFailedFinalistLeavesNothing) {
+  Log log = Log::open_for_writing(path);
+  const RunId run = start_run(log);
+  log.add_trial(run, timed("a=1", 5));
+  log.add_trial(run, {.config = "a=2", .outcome = {Status::runtime}});
+  EXPECT_THAT(([&] { log.add_final(run, {{"a=1", 7}, {"a=2", 1}}, "a=1"); }),
+              refuses("a=2 has no correct trial"));
+  EXPECT_EQ(log.summary(1).best.value().outcome.time_us, 5);
+}
+
+TEST_F(LogTest, UnknownIdsAndStatusesAreErrors) {
+  Log log = Log::open_for_writing(path);
+  EXPECT_THAT([&] { log.summary(7); }, refuses("no task 7"));
+  EXPECT_THAT([&] { log.add_trial(7, {}); }, refuses("no run 7"));
+  log.add_trial(start_run(log), timed("a=1", 5));
+  Database(path, Access::write).execute("UPDATE trials SET status = 'fine'");
+  EXPECT_THAT([&] { log.trials(1); }, refuses("unknown status 'fine'"));
+}
+
+// A report on a million trials stays quick only while no view reads them all.
+TEST_F(LogTest, TheBestViewScansNoTrials) {
+  Log::open_for_writing(path);
+  const Database database(path, Access::read);
+  Statement plan = database.query("EXPLAIN QUERY PLAN SELECT * FROM best");
+  std::vector<std::string> scans;
+  while (plan.next()) {
+    int unused = 0;
+    std::string step;
+    plan.read(unused, unused, unused, step);
+    if (step.starts_with("SCAN")) scans.push_back(step);
+  }
+  EXPECT_THAT(scans, ElementsAre("SCAN tasks"));
+}
+
+}  // namespace
+}  // namespace warpfold
