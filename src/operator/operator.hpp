@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "operator/syntax.hpp"
+#include "problem/problem.hpp"
+
+namespace warpfold {
+
+inline constexpr std::size_t kMaxOperatorBytes = 1 << 20;
+inline constexpr std::size_t kMaxNodes = 2000;
+inline constexpr std::size_t kMaxIndices = 16;
+inline constexpr std::size_t kMaxTensors = 64;
+
+// Logs hold a hash of these enumerators' numbers, so new ones go at the end.
+enum class Operation {
+  number,
+  scalar,
+  index,
+  size,
+  load,
+  negate,
+  logical_not,
+  abs,
+  exp,
+  log,
+  sqrt,
+  rsqrt,
+  tanh,
+  cast,
+  add,
+  subtract,
+  multiply,
+  divide,
+  min,
+  max,
+  less,
+  less_equal,
+  equal,
+  not_equal,
+  logical_and,
+  logical_or,
+  select,
+  reduce,
+};
+enum class Reducer { sum, prod, min, max, mean, argmin, argmax };
+
+using NodeId = int;
+
+// One value of the checked form. Named intermediates are inlined and equal nodes are shared, so
+// equal expressions have equal ids.
+struct Node {
+  Operation operation = Operation::number;
+  std::vector<NodeId> operands;
+  int item = 0;  // Which scalar, index or tensor.
+  double number = 0;
+  bool integer = false;      // The number was written as one.
+  DType dtype = DType::f32;  // Of a cast.
+  Reducer reducer = Reducer::sum;
+  IndexSet over = 0;  // What a reduction runs over.
+  IndexSet free = 0;  // What the value varies with.
+};
+
+struct Output {
+  int tensor = 0;
+  NodeId value = 0;
+};
+
+// The file's [space] table. Only the space knows the knobs, so it checks their names and values.
+struct SpaceDeclaration {
+  struct Knob {
+    Snippet name;
+    std::vector<Snippet> values;
+  };
+  std::vector<Knob> knobs;
+  std::vector<Snippet> constraints;
+};
+
+struct Operator {
+  Signature signature;
+  std::string description;
+  std::vector<Node> nodes;  // Operands come before their users, and the outputs need every one.
+  std::vector<Output> outputs;
+  SpaceDeclaration space;
+  std::string file;
+  std::string source;
+
+  // A hash of what is computed. Names, comments, layout and the space do not enter it.
+  std::string meaning() const;
+};
+
+// These throw InputError, by line and column where the file is at fault.
+Operator parse_operator(std::string_view source, const std::string& file);
+Operator load_operator(const std::string& name_or_path);
+
+std::vector<std::string> builtin_operators();
+
+}  // namespace warpfold

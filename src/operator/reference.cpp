@@ -1,0 +1,279 @@
+#include "operator/reference.hpp"
+
+#include <tbb/blocked_range.h>
+#include <tbb/parallel_for.h>
+
+#include <array>
+
+#include "operator/estimate.hpp"
+#include "operator/typing.hpp"
+
+namespace warpfold {
+namespace {
+
+// Points are evaluated a strip at a time, so that choosing the operation is not paid for each.
+constexpr std::int64_t kStrip = 256;
+constexpr std::int64_t kGrain = 16384;
+
+template <typename Real>
+class Evaluator {
+ public:
+  using Value = Estimate<Real>;
+
+  Evaluator(const Operator& op, const Problem& problem, std::span<const Tensor> tensors)
+      : op_(op),
+        problem_(problem),
+        tensors_(tensors),
+        types_(infer_types(op, problem)),
+        reduced_(op.nodes.size()) {}
+
+  std::vector<Expected> run(bool with_values) {
+    for (NodeId id = 0; id < std::ssize(op_.nodes); ++id) {
+      if (op_.nodes[id].operation == Operation::reduce) reduce(id);
+    }
+    std::vector<Expected> results;
+    results.reserve(op_.outputs.size());
+    for (const Output& output : op_.outputs) results.push_back(write(output, with_values));
+    return results;
+  }
+
+ private:
+  // Evaluates one node over consecutive points of some dims, taken in C order.
+  class Walk {
+   public:
+    Walk(const Evaluator& evaluator, NodeId root, const std::vector<int>& dims)
+        : e_(evaluator),
+          root_(root),
+          dims_(dims),
+          coordinates_(e_.problem_.dims.size()),
+          values_(root + 1) {
+      values_[root].resize(kStrip);
+      for (NodeId id = root; id >= 0; --id) {
+        if (values_[id].empty() || e_.op_.nodes[id].operation == Operation::reduce) continue;
+        for (const NodeId operand : e_.op_.nodes[id].operands) values_[operand].resize(kStrip);
+      }
+    }
+
+    // Calls `use` with each strip's values, in the type `wanted`.
+    template <typename Use>
+    void over(std::int64_t begin, std::int64_t end, DType wanted, Use use) {
+      for (std::int64_t first = begin; first < end; first += kStrip) {
+        count_ = std::min(kStrip, end - first);
+        locate(first);
+        for (NodeId id = 0; id <= root_; ++id) {
+          if (!values_[id].empty()) compute(id);
+        }
+        use(std::span<const Value>(operand(root_, wanted, 0), count_));
+      }
+    }
+
+    const std::array<std::int64_t, kStrip>& offsets(const Extents& strides) {
+      offsets_.fill(0);
+      for (const int d : dims_) {
+        for (std::int64_t i = 0; i < count_ && strides[d] != 0; ++i) {
+          offsets_[i] += coordinates_[d][i] * strides[d];
+        }
+      }
+      return offsets_;
+    }
+
+   private:
+    void locate(std::int64_t first) {
+      Extents point(dims_.size());
+      for (std::size_t k = dims_.size(); k-- > 0;) {
+        point[k] = first % e_.problem_.dims[dims_[k]].size;
+        first /= e_.problem_.dims[dims_[k]].size;
+      }
+      for (std::int64_t i = 0; i < count_; ++i) {
+        for (std::size_t k = 0; k < dims_.size(); ++k) coordinates_[dims_[k]][i] = point[k];
+        for (std::size_t k = dims_.size();
+             k-- > 0 && ++point[k] == e_.problem_.dims[dims_[k]].size;) {
+          point[k] = 0;
+        }
+      }
+    }
+
+    const Value* operand(NodeId id, DType wanted, int slot) {
+      const DType from = e_.types_[id].result;
+      if (from == wanted) return values_[id].data();
+      const Arithmetic<Real> to(wanted);
+      const bool written = e_.op_.nodes[id].operation == Operation::number;
+      for (std::int64_t i = 0; i < count_; ++i) {
+        converted_[slot][i] =
+            written ? constant(e_.op_.nodes[id].number, wanted) : to.convert(values_[id][i], from);
+      }
+      return converted_[slot].data();
+    }
+
+    static Value constant(double number, DType type) {
+      return Arithmetic<Real>(type).convert({number, 0}, DType::f64);
+    }
+
+    template <typename Compute>
+    void fill(NodeId id, Compute compute) {
+      for (std::int64_t i = 0; i < count_; ++i) values_[id][i] = compute(i);
+    }
+
+    void compute(NodeId id) {
+      const Node& node = e_.op_.nodes[id];
+      const NodeType type = e_.types_[id];
+      const auto uniform = [&](Value value) { std::ranges::fill(values_[id], value); };
+      switch (node.operation) {
+        case Operation::number: return uniform(constant(node.number, type.result));
+        case Operation::scalar:
+          return uniform(constant(e_.problem_.scalars[node.item], type.result));
+        case Operation::size: return uniform({Real(e_.problem_.extent(only(node.item))), 0});
+        case Operation::index: {
+          const auto& at = offsets(e_.dense_strides(node.free));
+          return fill(id, [&](auto i) { return Value{Real(at[i]), 0}; });
+        }
+        case Operation::reduce: {
+          const auto& at = offsets(e_.dense_strides(node.free));
+          return fill(id, [&](auto i) { return e_.reduced_[id][at[i]]; });
+        }
+        case Operation::load: {
+          const BoundTensor& tensor = e_.problem_.tensors[node.item];
+          if (!tensor.present) {
+            return uniform(constant(*e_.op_.signature.tensors[node.item].fallback, type.result));
+          }
+          const auto& at = offsets(tensor.strides);
+          const std::byte* origin = e_.tensors_[node.item].origin();
+          const DType stored = tensor.layout.dtype;
+          return fill(id, [&](auto i) {
+            return Value{read_element<Real>(stored, origin + at[i] * size_of(stored)), 0};
+          });
+        }
+        default: return combine(id, node, type.operands);
+      }
+    }
+
+    void combine(NodeId id, const Node& node, DType type) {
+      const Arithmetic<Real> arithmetic(type);
+      const Value* last = operand(node.operands.back(), type, 0);
+      if (node.operation == Operation::cast) {
+        const Arithmetic<Real> to(node.dtype);
+        fill(id, [&](auto i) { return to.convert(last[i], type); });
+      } else if (node.operation == Operation::select) {
+        const Value* condition = values_[node.operands[0]].data();
+        const Value* taken = operand(node.operands[1], type, 1);
+        fill(id, [&](auto i) { return arithmetic.select(condition[i], taken[i], last[i]); });
+      } else if (node.operands.size() == 2) {
+        const Value* first = operand(node.operands[0], type, 1);
+        fill(id, [&](auto i) { return arithmetic.binary(node.operation, first[i], last[i]); });
+      } else {
+        fill(id, [&](auto i) { return arithmetic.unary(node.operation, last[i]); });
+      }
+    }
+
+    const Evaluator& e_;
+    NodeId root_;
+    const std::vector<int>& dims_;
+    std::int64_t count_ = 0;
+    std::vector<std::array<std::int64_t, kStrip>> coordinates_;
+    std::vector<std::vector<Value>> values_;  // Empty for nodes that the root does not need.
+    std::array<std::array<Value, kStrip>, 2> converted_;
+    std::array<std::int64_t, kStrip> offsets_{};
+  };
+
+  // The strides of a contiguous array over the dims of `indices`.
+  Extents dense_strides(IndexSet indices) const {
+    Extents strides(problem_.dims.size());
+    std::int64_t stride = 1;
+    for (std::size_t d = strides.size(); d-- > 0;) {
+      if (contains(indices, problem_.dims[d].index)) {
+        strides[d] = std::exchange(stride, stride * problem_.dims[d].size);
+      }
+    }
+    return strides;
+  }
+
+  void reduce(NodeId id) {
+    const Node& node = op_.nodes[id];
+    const DType type = types_[id].operands;
+    std::vector<int> dims = problem_.dims_of(node.free);
+    for (const int d : problem_.dims_of(node.over)) dims.push_back(d);
+    const std::int64_t length = problem_.extent(node.over);
+    const Reduction<Real> empty(node.reducer, type);
+    std::vector<Value>& results = reduced_[id];
+    results.assign(problem_.extent(node.free), empty.result());
+
+    const std::int64_t grain = 1 + kGrain / std::max<std::int64_t>(length, 1);
+    tbb::parallel_for(
+        tbb::blocked_range<std::int64_t>(0, std::ssize(results), grain), [&](const auto& rows) {
+          std::int64_t row = rows.begin();
+          std::int64_t seen = 0;
+          Reduction<Real> reduction = empty;
+          Walk(*this, node.operands[0], dims)
+              .over(rows.begin() * length, rows.end() * length, type, [&](auto values) {
+                for (const Value& value : values) {
+                  reduction.add(value);
+                  if (++seen < length) continue;
+                  results[row++] = reduction.result();
+                  reduction = empty;
+                  seen = 0;
+                }
+              });
+        });
+  }
+
+  Expected write(const Output& output, bool with_values) const {
+    const BoundTensor& tensor = problem_.tensors[output.tensor];
+    const DType stored = tensor.layout.dtype;
+    // A floating-point output is rounded as its bounds are written, which keeps them tight.
+    const DType type = is_float(stored) && is_float(types_[output.value].result)
+                           ? types_[output.value].result
+                           : stored;
+    const std::vector<int> dims =
+        problem_.dims_of(op_.signature.tensors[output.tensor].index_set());
+    Expected expected{with_values ? Tensor(tensor.layout) : Tensor(), Tensor(tensor.layout),
+                      Tensor(tensor.layout)};
+    std::byte* const values = with_values ? expected.value.origin() : nullptr;
+    std::byte* const lows = expected.low.origin();
+    std::byte* const highs = expected.high.origin();
+
+    tbb::parallel_for(tbb::blocked_range<std::int64_t>(0, tensor.layout.elements(), kGrain),
+                      [&](const auto& range) {
+                        Walk walk(*this, output.value, dims);
+                        walk.over(range.begin(), range.end(), type, [&](auto strip) {
+                          const auto& offsets = walk.offsets(tensor.strides);
+                          for (std::size_t i = 0; i < strip.size(); ++i) {
+                            const auto [value, error] = strip[i];
+                            const std::int64_t at = offsets[i] * size_of(stored);
+                            const bool any = !(error < Arithmetic<Real>::kInfinity) ||
+                                             (stored == DType::boolean && error > 0);
+                            if (with_values) write_element(stored, values + at, value);
+                            write_element<Real>(stored, lows + at, any ? 1 : value - error);
+                            write_element<Real>(stored, highs + at, any ? 0 : value + error);
+                          }
+                        });
+                      });
+    return expected;
+  }
+
+  const Operator& op_;
+  const Problem& problem_;
+  std::span<const Tensor> tensors_;
+  std::vector<NodeType> types_;
+  std::vector<std::vector<Value>> reduced_;  // Each reduction's results, in C order.
+};
+
+bool needs_long_double(const Operator& op, const Problem& problem) {
+  const auto wide_input = [](const BoundTensor& tensor) {
+    return !tensor.output && tensor.layout.dtype == DType::i64;
+  };
+  const auto wide_node = [](const NodeType& type) { return type.result == DType::f64; };
+  return std::ranges::any_of(problem.tensors, wide_input) ||
+         std::ranges::any_of(infer_types(op, problem), wide_node);
+}
+
+}  // namespace
+
+std::vector<Expected> evaluate_reference(const Operator& op, const Problem& problem,
+                                         std::span<const Tensor> tensors, bool with_values) {
+  if (needs_long_double(op, problem)) {
+    return Evaluator<long double>(op, problem, tensors).run(with_values);
+  }
+  return Evaluator<double>(op, problem, tensors).run(with_values);
+}
+
+}  // namespace warpfold

@@ -1,0 +1,226 @@
+#include "operator/syntax.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <string_view>
+
+#include "base/error.hpp"
+
+namespace warpfold {
+namespace {
+
+using Kind = Syntax::Kind;
+
+struct Token {
+  enum class Type { end, number, string, name, symbol };
+  Type type = Type::end;
+  std::string text;
+  std::size_t offset = 0;
+};
+
+constexpr int kNotPrecedence = 3;
+constexpr int kComparisonPrecedence = 4;
+constexpr int kSignPrecedence = 7;
+
+int precedence(const Token& token) {
+  const std::string& op = token.text;
+  if (token.type != Token::Type::symbol) return 0;
+  if (op == "||") return 1;
+  if (op == "&&") return 2;
+  if (op == "<" || op == "<=" || op == ">" || op == ">=" || op == "==" || op == "!=") {
+    return kComparisonPrecedence;
+  }
+  if (op == "+" || op == "-") return 5;
+  return op == "*" || op == "/" || op == "%" ? 6 : 0;
+}
+
+bool is_word(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
+
+class Parser {
+ public:
+  explicit Parser(const Snippet& snippet) : snippet_(snippet) { advance(); }
+
+  Syntax expression(int least = 1) {
+    if (++nesting_ > kMaxExpressionDepth) too_deep(token_.offset);
+    Syntax left = operand();
+    while (precedence(token_) >= least) {
+      const Token op = advance();
+      left = make(Kind::binary, op, std::move(left), expression(precedence(op) + 1));
+      if (precedence(op) == kComparisonPrecedence && precedence(token_) == kComparisonPrecedence) {
+        snippet_.fail_at(token_.offset, "comparisons do not chain; join them with 'and'");
+      }
+    }
+    --nesting_;
+    return left;
+  }
+
+  Statement statement() {
+    if (token_.type != Token::Type::name) expected("a name");
+    Statement result{operand()};
+    if (accept(":")) result.type = operand();
+    if (accept("=")) result.value = expression();
+    return result;
+  }
+
+  void finish() const {
+    if (token_.type != Token::Type::end) expected("an operator or the end");
+  }
+
+ private:
+  Syntax operand() {
+    const Token first = token_;
+    if (accept("-")) return make(Kind::unary, first, expression(kSignPrecedence));
+    if (accept("+")) return expression(kSignPrecedence);
+    if (accept("!")) return make(Kind::unary, first, expression(kNotPrecedence));
+    if (accept("(")) {
+      Syntax inner = expression();
+      expect(")");
+      return inner;
+    }
+    if (first.type == Token::Type::symbol || first.type == Token::Type::end) expected("a value");
+    advance();
+    if (first.type != Token::Type::name) {
+      return make(first.type == Token::Type::number ? Kind::number : Kind::string, first);
+    }
+    Syntax result = make(Kind::name, first);
+    if (accept("[")) {
+      result.kind = Kind::subscript;
+      list(result, "]");
+      expect("]");
+    } else if (accept("(")) {
+      result.kind = Kind::call;
+      list(result, ")");
+      if (accept(":")) {
+        result.kind = Kind::reduction;
+        adopt(result, expression());
+      }
+      expect(")");
+    }
+    return result;
+  }
+
+  void list(Syntax& parent, std::string_view closer) {
+    while (!at(closer)) {
+      adopt(parent, expression());
+      if (!accept(",")) break;
+    }
+  }
+
+  template <typename... Children>
+  Syntax make(Kind kind, const Token& token, Children... children) const {
+    Syntax node{kind, token.text, token.offset};
+    (adopt(node, std::move(children)), ...);
+    return node;
+  }
+
+  void adopt(Syntax& parent, Syntax child) const {
+    parent.depth = std::max(parent.depth, child.depth + 1);
+    if (parent.depth > kMaxExpressionDepth) too_deep(parent.offset);
+    parent.children.push_back(std::move(child));
+  }
+
+  bool at(std::string_view symbol) const {
+    return token_.type == Token::Type::symbol && token_.text == symbol;
+  }
+
+  bool accept(std::string_view symbol) {
+    if (!at(symbol)) return false;
+    advance();
+    return true;
+  }
+
+  void expect(std::string_view symbol) {
+    if (!accept(symbol)) expected(fmt::format("'{}'", symbol));
+  }
+
+  [[noreturn]] void expected(std::string_view what) const {
+    const bool end = token_.type == Token::Type::end;
+    snippet_.fail_at(token_.offset, fmt::format("expected {}, found {}", what,
+                                                end ? "the end" : "'" + token_.text + "'"));
+  }
+
+  [[noreturn]] void too_deep(std::size_t offset) const {
+    snippet_.fail_at(offset, fmt::format("the expression is too deep; the limit is {} levels",
+                                         kMaxExpressionDepth));
+  }
+
+  Token advance() { return std::exchange(token_, scan()); }
+
+  Token scan() {
+    const std::string_view text = snippet_.text;
+    next_ = std::min(text.find_first_not_of(" \t\r\n", next_), text.size());
+    const std::string_view rest = text.substr(next_);
+    const auto take = [&](Token::Type type, std::size_t length) {
+      return Token{type, std::string(rest.substr(0, length)), std::exchange(next_, next_ + length)};
+    };
+    if (rest.empty()) return take(Token::Type::end, 0);
+
+    if (std::isdigit(static_cast<unsigned char>(rest[0])) != 0 || rest[0] == '.') {
+      double value = 0;
+      const auto [end, error] = std::from_chars(rest.begin(), rest.end(), value);
+      if (error != std::errc{} || (end != rest.end() && (is_word(*end) || *end == '.'))) {
+        snippet_.fail_at(next_, "this is not a number that fits a double");
+      }
+      return take(Token::Type::number, end - rest.begin());
+    }
+    if (is_word(rest[0])) {
+      Token word = take(Token::Type::name, std::ranges::find_if_not(rest, is_word) - rest.begin());
+      for (const auto& [spelling, symbol] : {std::pair{"and", "&&"}, {"or", "||"}, {"not", "!"}}) {
+        if (word.text == spelling) return {Token::Type::symbol, symbol, word.offset};
+      }
+      return word;
+    }
+    if (rest[0] == '"' || rest[0] == '\'') {
+      const std::size_t close = rest.find(rest[0], 1);
+      if (close == std::string_view::npos) snippet_.fail_at(next_, "this quote is never closed");
+      Token quoted = take(Token::Type::string, close + 1);
+      quoted.text = rest.substr(1, close - 1);
+      return quoted;
+    }
+    if (rest.starts_with("**") || rest[0] == '^') {
+      snippet_.fail_at(next_, "there is no power operator; write x * x");
+    }
+    for (const std::string_view pair : {"<=", ">=", "==", "!=", "&&", "||"}) {
+      if (rest.starts_with(pair)) return take(Token::Type::symbol, 2);
+    }
+    if (std::string_view("+-*/%<>=!()[],:").find(rest[0]) == std::string_view::npos) {
+      const auto continues = [](char c) { return (c & 0xc0) == 0x80; };
+      const auto* end = std::ranges::find_if_not(rest.substr(1), continues);
+      snippet_.fail_at(next_,
+                       fmt::format("unexpected character '{}'", std::string(rest.begin(), end)));
+    }
+    return take(Token::Type::symbol, 1);
+  }
+
+  const Snippet& snippet_;
+  Token token_;
+  std::size_t next_ = 0;
+  int nesting_ = 0;
+};
+
+}  // namespace
+
+void Snippet::fail_at(std::size_t offset, const std::string& message) const {
+  const std::string_view before = std::string_view(text).substr(0, offset);
+  const std::size_t newline = before.rfind('\n');
+  fail("{}:{}:{}: {}", file, line + std::ranges::count(before, '\n'),
+       newline == std::string_view::npos ? column + offset : offset - newline, message);
+}
+
+Syntax parse_expression(const Snippet& snippet) {
+  Parser parser(snippet);
+  Syntax result = parser.expression();
+  parser.finish();
+  return result;
+}
+
+Statement parse_statement(const Snippet& snippet) {
+  Parser parser(snippet);
+  Statement result = parser.statement();
+  parser.finish();
+  return result;
+}
+
+}  // namespace warpfold

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace warpfold {
+
+inline constexpr int kMaxExpressionDepth = 200;
+
+// A string from a file, and where its first character stands there.
+struct Snippet {
+  std::string text;
+  std::string file;
+  int line = 1;
+  int column = 1;
+
+  // Throws InputError("file:line:column: message") for the character at `offset`.
+  [[noreturn]] void fail_at(std::size_t offset, const std::string& message) const;
+};
+
+// An expression as written. Formulas and the space's constraints share this grammar.
+struct Syntax {
+  enum class Kind {
+    number,
+    string,
+    name,
+    unary,  // `text` is the operator; `and`, `or` and `not` are spelled &&, || and !.
+    binary,
+    call,       // text(children)
+    reduction,  // text(all children but the last: the last)
+    subscript,  // text[children]
+  };
+  Kind kind = Kind::name;
+  std::string text;
+  std::size_t offset = 0;
+  std::vector<Syntax> children;
+  int depth = 1;
+};
+
+// `target[: type] [= value]`, which covers both "mask[m, n]: bool" and "y[m] = sum(n: x[m, n])".
+struct Statement {
+  Syntax target;
+  std::optional<Syntax> type;
+  std::optional<Syntax> value;
+};
+
+Syntax parse_expression(const Snippet& snippet);
+Statement parse_statement(const Snippet& snippet);
+
+}  // namespace warpfold

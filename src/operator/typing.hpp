@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "operator/operator.hpp"
+
+namespace warpfold {
+
+struct NodeType {
+  DType result = DType::f32;
+  DType operands = DType::f32;  // What they are converted to first, a select's condition aside.
+};
+
+// The type of each node in this problem. None is a half: those widen to f32 when they are loaded.
+// Throws InputError where an output's type cannot hold what is computed.
+std::vector<NodeType> infer_types(const Operator& op, const Problem& problem);
+
+}  // namespace warpfold

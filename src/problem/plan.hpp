@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "problem/problem.hpp"
+
+namespace warpfold {
+
+// ceil(the product of ceil(size / step) over `factors`, divided by `per_block`) * `multiplier`.
+struct CountFormula {
+  struct Factor {
+    int dim = 0;
+    std::int64_t step = 1;
+  };
+  std::vector<Factor> factors;
+  std::int64_t per_block = 1;
+  std::int64_t multiplier = 1;
+  std::int64_t cap = 0;  // If not 0, the count is at most this; the kernel loops over the rest.
+
+  std::int64_t evaluate(const Problem& problem) const;
+};
+
+// Every kernel of a plan takes the same parameters.
+struct Parameter {
+  enum class Kind { tensor, scratch, size, stride, scalar };
+  Kind kind = Kind::tensor;
+  int item = 0;              // Which tensor, scratch buffer or scalar.
+  int dim = 0;               // For a size or a stride.
+  DType dtype = DType::f32;  // The value's type, or that of the elements pointed at.
+  int offset = 0;            // In the packed arguments of a GPU kernel, in bytes.
+
+  bool is_pointer() const { return kind == Kind::tensor || kind == Kind::scratch; }
+  int bytes() const { return is_pointer() ? 8 : size_of(dtype); }
+};
+
+struct Launch {
+  std::string kernel;
+  CountFormula blocks;
+  int threads = 1;
+  int cluster = 1;
+  int shared_bytes = 0;  // Dynamic shared memory.
+};
+
+// What a problem must be like for a plan's kernels to be right for it.
+struct Guard {
+  struct Size {
+    int index = 0;
+    std::int64_t least = 0;
+    std::int64_t most = 0;
+  };
+  struct Stride {
+    std::int64_t value = 0;
+    std::optional<int> parameter;  // If set, it must equal that parameter instead of `value`.
+  };
+  struct Operand {
+    bool present = true;
+    DType dtype = DType::f32;
+    int alignment = 1;
+    std::vector<Stride> strides;
+  };
+  std::vector<Size> sizes;
+  std::vector<Operand> tensors;
+  std::int64_t most_elements = 0;  // In the whole problem, and in the reach of any tensor.
+};
+
+// How to run the kernels of one schedule, as plain data that needs no compiler.
+struct Plan {
+  std::vector<Parameter> parameters;
+  std::vector<CountFormula> scratch;  // The bytes of each scratch buffer.
+  std::vector<Launch> launches;
+  Guard guard;
+
+  // Why the plan cannot run this problem, if it cannot.
+  std::optional<std::string> refusal(const Problem& problem) const;
+
+  // The scratch buffers lie one after another in one allocation. The offset of the buffer after
+  // the last is the allocation's size.
+  std::int64_t scratch_offset(const Problem& problem, std::size_t buffer) const;
+  std::int64_t scratch_bytes(const Problem& problem) const {
+    return scratch_offset(problem, scratch.size());
+  }
+};
+
+// The larger of the problem's element count and its tensors' reaches, in elements.
+std::int64_t largest_offset(const Problem& problem);
+
+}  // namespace warpfold

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "problem/dtype.hpp"
+
+namespace warpfold {
+
+// A bit for each of an operator's indices.
+using IndexSet = std::uint32_t;
+
+constexpr IndexSet only(int index) { return IndexSet{1} << index; }
+constexpr bool contains(IndexSet set, int index) { return (set & only(index)) != 0; }
+
+struct TensorDeclaration {
+  std::string name;
+  std::vector<int> indices;
+  bool output = false;
+  std::optional<DType> dtype;      // Absent: the problem's type.
+  std::optional<double> fallback;  // Every element's value when an optional input is left out.
+
+  IndexSet index_set() const {
+    IndexSet set = 0;
+    for (const int index : indices) set |= only(index);
+    return set;
+  }
+};
+
+struct ScalarDeclaration {
+  std::string name;
+  double value = 0;
+  bool integer = false;
+};
+
+// All that binding needs to know of an operator.
+struct Signature {
+  std::string name;
+  std::vector<std::string> indices;
+  std::vector<TensorDeclaration> tensors;  // Inputs, then outputs.
+  std::vector<ScalarDeclaration> scalars;
+  std::optional<int> axis;  // The index that --axis binds.
+  IndexSet reduced = 0;     // Indices that some reduction runs over.
+  IndexSet counted = 0;     // Indices whose value or extent is used.
+  IndexSet searched = 0;    // Indices that an argmin or argmax runs over, which cannot be empty.
+};
+
+}  // namespace warpfold
