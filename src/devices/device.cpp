@@ -1,6 +1,5 @@
 #include "devices/device.hpp"
 
-#include "base/error.hpp"
 #include "devices/apis.hpp"
 
 namespace warpfold {
@@ -9,18 +8,20 @@ std::vector<DeviceInfo> list_devices(Api api) {
   switch (api) {
     case Api::cpu: return cpu::list();
     case Api::cuda: return cuda::list();
-    default: break;
+    case Api::hip: return hip::list();
+    case Api::opencl: return opencl::list();
   }
-  fail("this build has no such device API");
+  throw std::logic_error("not an Api");
 }
 
 std::unique_ptr<Device> open_device(Api api, int ordinal) {
   switch (api) {
     case Api::cpu: return cpu::open(ordinal);
     case Api::cuda: return cuda::open(ordinal);
-    default: break;
+    case Api::hip: return hip::open(ordinal);
+    case Api::opencl: return opencl::open(ordinal);
   }
-  fail("this build has no such device API");
+  throw std::logic_error("not an Api");
 }
 
 }  // namespace warpfold

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <map>
 #include <set>
@@ -228,7 +229,13 @@ class CudaDevice final : public Device {
 
   std::vector<double> time_copies(std::span<const Copy> copies, int samples) override {
     const Scope scope(context_);
-    return time_as_graph(stream_, samples, [&] { enqueue_copies(stream_, copies); });
+    const auto enqueue = [&] { enqueue_copies(stream_, copies); };
+    // A graph has shorter gaps, but the driver may copy by other means there. The floor is the
+    // best.
+    std::vector<double> replayed = time_as_graph(stream_, samples, enqueue);
+    std::vector<double> queued = stream_.time(samples, enqueue);
+    if (queued.empty() || std::ranges::min(replayed) <= std::ranges::min(queued)) return replayed;
+    return queued;
   }
 
  private:

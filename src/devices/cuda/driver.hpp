@@ -8,7 +8,7 @@
 #include "devices/driver/call.hpp"
 
 // The part of the CUDA Driver API that we use, declared here so that building needs no toolkit.
-// tests/devices/cuda_declarations_test.cpp holds every line against cuda.h.
+// tests/devices/declarations_test.cpp holds every line against cuda.h.
 namespace warpfold::cuda {
 
 // CUDA 12.0, which came with release 525.
@@ -30,9 +30,10 @@ inline constexpr int kNotFound = 500;
 inline constexpr int kDriverMismatch = 803;
 inline constexpr int kInvalidClusterSize = 912;
 
-// The errors after which, by the documentation, the process must be started again.
-inline constexpr std::array kStickyErrors = {226, 700, 702, 710, 714, 715, 716,
-                                             717, 718, 719, 721, 810, 911};
+// The errors after which, by the documentation, the process must be started again; and those of the
+// hardware or of no known cause, after which no time is to be trusted.
+inline constexpr std::array kStickyErrors = {214, 220, 226, 700, 702, 710, 714, 715,
+                                             716, 717, 718, 719, 721, 810, 911, 999};
 
 enum class DeviceAttribute {
   max_threads = 1,

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
+#include <cstdint>
 #include <cstring>
 #include <new>
 #include <type_traits>
@@ -97,7 +99,9 @@ PackedArguments pack(std::span<const Argument> arguments) {
   PackedArguments packed;
   const auto add = [&]<typename Value>(const Value& value) {
     if constexpr (std::is_same_v<Value, Pointer>) {
-      packed.add(value.buffer == nullptr ? 0 : StreamBuffer<Context>::address(value, 0));
+      packed.add(value.buffer == nullptr
+                     ? 0
+                     : std::bit_cast<std::uint64_t>(StreamBuffer<Context>::address(value, 0)));
     } else {
       packed.add(value);
     }

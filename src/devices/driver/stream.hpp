@@ -22,10 +22,9 @@ class Stream {
   using Scope = typename Context::Scope;
 
   explicit Stream(const Context& context) : context_(context) {
-    // Non-blocking, so that it waits for nothing else in the process.
-    constexpr unsigned kNonBlocking = Context::kStreamNonBlocking;
     const Scope scope(context_);
-    driver().stream_create(&handle_, kNonBlocking);
+    // Non-blocking, so that it waits for nothing else in the process.
+    driver().stream_create(&handle_, Context::kStreamNonBlocking);
   }
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
@@ -82,12 +81,13 @@ class Stream {
 
   void upload(Address to, std::span<const std::byte> bytes) {
     finish([&] {
-      if (bytes.size() < kChunk) return enqueue_upload(to, bytes.data(), bytes.size());
+      if (bytes.size() < kChunk)
+        return driver().copy_to_device(to, bytes.data(), bytes.size(), handle_);
       for (std::size_t done = 0; done < bytes.size(); done += kChunk) {
         const std::size_t size = std::min(kChunk, bytes.size() - done);
         parallel_copy(staging(done), bytes.data() + done, size);
         driver().stream_synchronize(handle_);  // Frees the other half for the next chunk.
-        enqueue_upload(to + done, staging(done), size);
+        driver().copy_to_device(to + done, staging(done), size, handle_);
       }
     });
   }
@@ -117,10 +117,6 @@ class Stream {
   std::byte* staging(std::size_t offset) {
     if (staging_ == nullptr) driver().host_allocate(&staging_, 2 * kChunk, 0);
     return static_cast<std::byte*>(staging_) + offset % (2 * kChunk);
-  }
-
-  void enqueue_upload(Address to, const std::byte* from, std::size_t size) {
-    driver().copy_to_device(to, from, size, handle_);
   }
 
   const Context& context_;

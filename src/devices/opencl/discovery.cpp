@@ -1,0 +1,93 @@
+#include "devices/opencl/discovery.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+#include "base/error.hpp"
+
+namespace warpfold::opencl {
+namespace {
+
+bool has_extension(const Driver& driver, DeviceId device, const std::string& name) {
+  const std::string all = ask_text(driver.device_info, device, DeviceQuery::extensions);
+  return (" " + all + " ").find(" " + name + " ") != std::string::npos;
+}
+
+// The standard lets each kernel have its own sub-group size, so only a vendor can promise one.
+int fixed_sub_group(const Driver& driver, DeviceId device) {
+  const auto has = [&](const char* name) { return has_extension(driver, device, name); };
+  if (!has("cl_khr_subgroup_shuffle")) return 0;
+  if (has("cl_amd_device_attribute_query")) {
+    return ask<int>(driver.device_info, device, DeviceQuery::amd_wavefront);
+  }
+  if (has("cl_nv_device_attribute_query")) {
+    return ask<int>(driver.device_info, device, DeviceQuery::nvidia_warp);
+  }
+  if (has("cl_intel_required_subgroup_size")) {
+    const auto sizes =
+        ask_list<std::size_t>(driver.device_info, device, DeviceQuery::intel_sub_group_sizes);
+    if (sizes.size() == 1) return static_cast<int>(sizes.front());
+  }
+  return 0;
+}
+
+}  // namespace
+
+std::vector<DeviceId> find_devices(const Driver& driver) {
+  // Having no platform is an error to the loader, and so is a platform's having no device.
+  unsigned count = 0;
+  if (driver.platforms.unchecked(0, nullptr, &count) != 0) count = 0;
+  std::vector<Platform> platforms(count);
+  if (count > 0) driver.platforms(count, platforms.data(), nullptr);
+  std::vector<DeviceId> devices;
+  for (const Platform platform : platforms) {
+    if (driver.devices.unchecked(platform, kAllTypes, 0, nullptr, &count) != 0) continue;
+    if (count == 0) continue;
+    devices.resize(devices.size() + count);
+    driver.devices(platform, kAllTypes, count, &devices[devices.size() - count], nullptr);
+  }
+  if (devices.empty()) {
+    fail(
+        "OpenCL finds no device; install your GPU's OpenCL driver, or PoCL for the CPU "
+        "(pocl-opencl-icd on Debian), or use --target cpu");
+  }
+  const auto is_gpu = [&](DeviceId device) {
+    return (ask<Flags>(driver.device_info, device, DeviceQuery::type) & kGpuType) != 0;
+  };
+  std::vector<DeviceId> ordered;
+  std::ranges::copy_if(devices, std::back_inserter(ordered), is_gpu);
+  std::ranges::remove_copy_if(devices, std::back_inserter(ordered), is_gpu);
+  return ordered;
+}
+
+DeviceInfo describe(const Driver& driver, DeviceId device, int ordinal) {
+  const auto& info = driver.device_info;
+  const std::size_t threads =
+      std::min(ask<std::size_t>(info, device, DeviceQuery::max_threads),
+               ask_list<std::size_t>(info, device, DeviceQuery::max_threads_by_dimension).at(0));
+  return {.api = Api::opencl,
+          .ordinal = ordinal,
+          .model = ask_text(info, device, DeviceQuery::name),
+          .driver = fmt::format("{}, driver {}", ask_text(info, device, DeviceQuery::version),
+                                ask_text(info, device, DeviceQuery::driver_version)),
+          .units = ask<int>(info, device, DeviceQuery::units),
+          .warp = fixed_sub_group(driver, device),
+          .max_threads = static_cast<int>(threads),
+          .max_shared_bytes = ask<std::int64_t>(info, device, DeviceQuery::local_bytes),
+          .cache_bytes = ask<std::int64_t>(info, device, DeviceQuery::cache_bytes),
+          .memory_bytes = ask<std::int64_t>(info, device, DeviceQuery::memory_bytes),
+          .has_f64 = has_extension(driver, device, "cl_khr_fp64")};
+}
+
+std::string build_options(std::string_view source, std::string_view version, Flags f32_config) {
+  std::string_view standard = "1.2";
+  if (source.find("sub_group_") != std::string_view::npos && !version.starts_with("OpenCL 1.")) {
+    // A device of version 3 need not know the language of version 2.
+    standard = version.starts_with("OpenCL 2.") ? "2.0" : "3.0";
+  }
+  const bool exact = (f32_config & kCorrectlyRoundedDivideSqrt) != 0;
+  return fmt::format("-cl-std=CL{}{}", standard,
+                     exact ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+}
+
+}  // namespace warpfold::opencl

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "devices/opencl/driver.hpp"
+
+namespace warpfold::opencl {
+
+// The answer to one of the clGet*Info calls, whose last three arguments are left out.
+template <typename Value, typename Query, typename... Args>
+Value ask(const Query& query, Args... args) {
+  Value value{};
+  query(args..., sizeof value, &value, nullptr);  // NOLINT(bugprone-sizeof-expression): handles.
+  return value;
+}
+
+template <typename Item, typename Query, typename... Args>
+std::vector<Item> ask_list(const Query& query, Args... args) {
+  std::size_t bytes = 0;
+  query(args..., 0, nullptr, &bytes);
+  std::vector<Item> items(bytes / sizeof(Item));
+  if (bytes > 0) query(args..., bytes, items.data(), nullptr);
+  return items;
+}
+
+template <typename Query, typename... Args>
+std::string ask_text(const Query& query, Args... args) {
+  std::vector<char> text = ask_list<char>(query, args...);
+  text.push_back('\0');
+  return text.data();
+}
+
+// The devices of all platforms, GPUs first. Throws an InputError if there is none.
+std::vector<DeviceId> find_devices(const Driver& driver);
+
+DeviceInfo describe(const Driver& driver, DeviceId device, int ordinal);
+
+// `version` is the device's, in the form "OpenCL 3.0 ...".
+std::string build_options(std::string_view source, std::string_view version, Flags f32_config);
+
+}  // namespace warpfold::opencl

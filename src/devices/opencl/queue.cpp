@@ -1,0 +1,65 @@
+#include "devices/opencl/queue.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.hpp"
+#include "devices/checks.hpp"
+#include "devices/opencl/discovery.hpp"
+
+namespace warpfold::opencl {
+namespace {
+
+DeviceId device_at(const Driver& driver, int ordinal) {
+  const std::vector<DeviceId> devices = find_devices(driver);
+  check_ordinal(ordinal, static_cast<int>(devices.size()), "OpenCL");
+  return devices[ordinal];
+}
+
+}  // namespace
+
+CommandQueue::CommandQueue(int ordinal) : device(device_at(driver, ordinal)) {
+  const auto platform = ask<Platform>(driver.device_info, device, DeviceQuery::platform);
+  const std::array<std::intptr_t, 3> properties = {kContextPlatform,
+                                                   reinterpret_cast<std::intptr_t>(platform), 0};
+  try {
+    context_ = own(driver.create_context(properties.data(), 1, &device, nullptr, nullptr),
+                   driver.release_context);
+    queue_ = own(driver.create_queue(context(), device, kProfiling), driver.release_queue);
+  } catch (const DeviceError& error) {
+    fail("cannot open OpenCL device {}: {}; see whether clinfo can", ordinal, error.what());
+  }
+}
+
+void CommandQueue::finish(const Enqueue& enqueue) {
+  events_.clear();
+  try {
+    enqueue();
+  } catch (...) {
+    driver.finish.unchecked(handle());
+    throw;
+  }
+  std::vector<Event> events;
+  for (const Owned<Event>& event : events_) events.push_back(event.get());
+  if (events.empty()) return;
+  // Only its event tells that a command failed. What the context is then good for is not defined.
+  if (const int code = driver.wait.unchecked(events.size(), events.data()); code != 0) {
+    throw DeviceError(driver.error("running on the device", code).what(), /*sticky=*/true);
+  }
+}
+
+std::vector<double> CommandQueue::time(int samples, const Enqueue& enqueue_pass) {
+  std::vector<double> times(static_cast<std::size_t>(std::max(samples, 0)));
+  finish([&] {
+    for (std::size_t i = 0; i <= times.size(); ++i) enqueue_pass();
+  });
+  const std::size_t commands = events_.size() / (times.size() + 1);
+  for (std::size_t i = commands; i < events_.size(); ++i) {
+    const auto start = ask<std::uint64_t>(driver.profile, events_[i].get(), ProfileQuery::start);
+    const auto end = ask<std::uint64_t>(driver.profile, events_[i].get(), ProfileQuery::end);
+    times[i / commands - 1] += static_cast<double>(end - start) / 1e3;
+  }
+  return times;
+}
+
+}  // namespace warpfold::opencl

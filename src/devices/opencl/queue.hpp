@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <type_traits>
+#include <vector>
+
+#include "devices/opencl/driver.hpp"
+
+namespace warpfold::opencl {
+
+template <typename Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(Handle)>>;
+
+template <typename Handle, typename Release>
+Owned<Handle> own(Handle handle, const Release& release) {
+  return {handle, [&release](Handle owned) { release.unchecked(owned); }};
+}
+
+// A device's context and its one in-order queue.
+class CommandQueue {
+ public:
+  // Queues some commands, and gives each one's event to `track`.
+  using Enqueue = std::function<void()>;
+
+  explicit CommandQueue(int ordinal);
+
+  Context context() const { return context_.get(); }
+  Queue handle() const { return queue_.get(); }
+  void track(Event event) { events_.push_back(own(event, driver.release_event)); }
+
+  void finish(const Enqueue& enqueue);
+
+  // As Module::time. A pass counts as the sum of its commands' own times: OpenCL has no safe way
+  // to keep the host's latency out of the gaps between them.
+  std::vector<double> time(int samples, const Enqueue& enqueue_pass);
+
+  const Driver driver;
+  const DeviceId device;
+
+ private:
+  Owned<Context> context_;
+  Owned<Queue> queue_;
+  std::vector<Owned<Event>> events_;  // Of the latest `finish`.
+};
+
+}  // namespace warpfold::opencl
