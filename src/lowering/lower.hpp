@@ -1,0 +1,17 @@
+#pragma once
+
+#include "lowering/ir.hpp"
+#include "space/schedule.hpp"
+#include "space/stage.hpp"
+#include "space/target.hpp"
+
+namespace warpfold {
+
+// Logged times hold only for the code that was timed, so any change in generated code raises this.
+inline constexpr int kGeneratorVersion = 1;
+
+// The schedule must be one that the space does not refuse. A launch whose count of blocks
+// evaluates to 0 is skipped by whoever runs the plan.
+ir::Program lower(const Stage& stage, const Schedule& schedule, const Target& target);
+
+}  // namespace warpfold
