@@ -1,0 +1,268 @@
+#include "space/target.hpp"
+
+#include <fmt/format.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <limits>
+#include <map>
+#include <optional>
+#include <thread>
+#include <variant>
+
+#include "base/embedded.hpp"
+#include "base/toml.hpp"
+
+namespace warpfold {
+namespace {
+
+constexpr std::array<std::string_view, 5> kBackendNames = {"cpu", "nvptx", "cuda", "rocm",
+                                                           "opencl"};
+
+std::optional<Backend> find_backend(std::string_view text) {
+  const auto found = std::ranges::find(kBackendNames, text);
+  if (found == kBackendNames.end()) return std::nullopt;
+  return static_cast<Backend>(found - kBackendNames.begin());
+}
+
+void read_fields(const toml::table& table, Target& target) {
+  using Field = std::variant<std::string*, int*, std::int64_t*, bool*>;
+  const std::map<std::string_view, Field> fields = {
+      {"arch", &target.arch},
+      {"model", &target.model},
+      {"units", &target.units},
+      {"warp", &target.warp},
+      {"shuffles", &target.shuffles},
+      {"max_threads", &target.max_threads},
+      {"threads_per_unit", &target.threads_per_unit},
+      {"registers_per_unit", &target.registers_per_unit},
+      {"max_registers", &target.max_registers},
+      {"vector_bytes", &target.vector_bytes},
+      {"max_cluster", &target.max_cluster},
+      {"max_blocks", &target.max_blocks},
+      {"max_grid_threads", &target.max_grid_threads},
+      {"max_shared_bytes", &target.max_shared_bytes},
+      {"static_shared_bytes", &target.static_shared_bytes},
+      {"shared_per_unit", &target.shared_per_unit},
+      {"cache_bytes", &target.cache_bytes},
+      {"has_f64", &target.has_f64},
+      {"has_exp2", &target.has_exp2},
+      {"rounds_bf16", &target.rounds_bf16},
+      {"cache_hints", &target.cache_hints},
+      {"serial_default", &target.serial_default}};
+  for (const auto& [key, node] : table) {
+    if (key == "backends" || key == "like" || key == "kin") continue;
+    const auto field = fields.find(key.str());
+    if (field == fields.end()) fail_at(node.source(), fmt::format("unknown key '{}'", key.str()));
+    std::visit(
+        [&]<typename T>(T* place) {
+          const std::optional<T> value = node.value<T>();
+          if (!value) fail_at(node.source(), fmt::format("'{}' has the wrong type", key.str()));
+          *place = *value;
+        },
+        field->second);
+  }
+}
+
+struct Catalogue {
+  // The first of each architecture stands for it, so the files that are `like` another come last.
+  std::vector<Target> models;
+  std::vector<Target> kin;  // Architectures that have no file of their own.
+};
+
+Catalogue read_catalogue() {
+  std::map<std::string_view, toml::table> files;
+  for (const EmbeddedFile& file : embedded_targets()) {
+    files[file.name] = parse_toml(file.text, fmt::format("{}.toml", file.name));
+  }
+  Catalogue all;
+  std::vector<Target> variants;
+  for (const auto& [stem, file] : files) {
+    const std::string_view like = file["like"].value_or(stem);
+    if (!files.contains(like)) fail("{}.toml: there is no {}.toml to be like", stem, like);
+    const toml::table& base = files.at(like);
+    const toml::array* backends = base["backends"].as_array();
+    if (backends == nullptr) fail("{}.toml: 'backends' must be a list", like);
+
+    Target target{.max_grid_threads = std::numeric_limits<std::int64_t>::max()};
+    read_fields(base, target);
+    read_fields(file, target);
+    for (const toml::node& node : *backends) {
+      const std::optional<Backend> backend = find_backend(node.value_or(std::string_view()));
+      if (!backend) fail_at(node.source(), "unknown back end");
+      target.backend = *backend;
+      (like == stem ? all.models : variants).push_back(target);
+      if (!file["kin"].is_table()) continue;
+      for (const auto& [arch, changes] : *file["kin"].as_table()) {
+        if (!changes.is_table()) fail_at(changes.source(), "expected a table of figures");
+        Target& relative = all.kin.emplace_back(target);
+        relative.model = relative.arch = arch.str();
+        read_fields(*changes.as_table(), relative);
+      }
+    }
+  }
+  all.models.insert(all.models.end(), variants.begin(), variants.end());
+  std::ranges::stable_sort(all.models, {}, &Target::backend);
+  return all;
+}
+
+const Catalogue& catalogue() {
+  static const Catalogue all = read_catalogue();
+  return all;
+}
+
+std::vector<std::string> words(std::string_view text) {
+  std::vector<std::string> result(1);
+  for (const unsigned char c : text) {
+    if (std::isalnum(c) != 0) {
+      result.back() += static_cast<char>(std::tolower(c));
+    } else if (!result.back().empty()) {
+      result.emplace_back();
+    }
+  }
+  return result;
+}
+
+// Whole words must spell the model: "NVIDIA A100-SXM4" and "rtx4090" do, "RTX A1000" does not.
+bool mentions(std::string_view text, std::string_view model) {
+  const std::string wanted = fmt::format("{}", fmt::join(words(model), ""));
+  const std::vector<std::string> given = words(text);
+  for (auto first = given.begin(); first != given.end(); ++first) {
+    std::string run;
+    for (auto word = first; word != given.end(); ++word) {
+      if ((run += *word) == wanted) return true;
+    }
+  }
+  return false;
+}
+
+const Target* by_model(std::optional<Backend> backend, std::string_view model) {
+  for (const Target& target : catalogue().models) {
+    // Many devices have "OpenCL" in their names, and a CPU's name does not give its vector unit.
+    if (target.arch.empty() || !target.is_gpu()) continue;
+    if (backend.value_or(target.backend) == target.backend && mentions(model, target.model)) {
+      return &target;
+    }
+  }
+  return nullptr;
+}
+
+const Target* by_arch(Backend backend, std::string_view arch) {
+  for (const auto* list : {&catalogue().models, &catalogue().kin}) {
+    for (const Target& target : *list) {
+      if (target.backend == backend && target.arch == arch) return &target;
+    }
+  }
+  return nullptr;
+}
+
+std::string_view host_arch() {
+#if defined(__x86_64__)
+  // The back end builds these for the levels x86-64-v3 and v4, which need more than the one name.
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return "sse2";
+  const bool wide = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                    __builtin_cpu_supports("avx512vl");
+  return wide ? "avx512" : "avx2";
+#else
+  return "neon";
+#endif
+}
+
+Target host_target() {
+  Target target = *by_arch(Backend::cpu, host_arch());
+  cpu_set_t allowed;
+  target.units = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                     ? CPU_COUNT(&allowed)
+                     : std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  return target;
+}
+
+void add_once(std::vector<std::string>& list, const std::string& item) {
+  if (std::ranges::find(list, item) == list.end()) list.push_back(item);
+}
+
+// With no back end, one example of each; otherwise all of that back end's.
+std::string target_choices(std::optional<Backend> backend) {
+  if (!backend) return "cpu, nvptx:sm_90, cuda:sm_90, rocm:gfx942, opencl, opencl:adreno";
+  std::vector<std::string> choices;
+  if (backend == Backend::cpu) choices.emplace_back("cpu");
+  for (const auto* list : {&catalogue().models, &catalogue().kin}) {
+    for (const Target& target : *list) {
+      if (target.backend == backend) add_once(choices, target.spelling());
+    }
+  }
+  std::ranges::sort(choices, {}, [](const std::string& s) { return std::pair(s.size(), s); });
+  return fmt::format("{}", fmt::join(choices, ", "));
+}
+
+std::string model_choices() {
+  std::vector<std::string> choices;
+  for (const Target& target : catalogue().models) {
+    if (target.is_gpu() && !target.arch.empty()) add_once(choices, target.model);
+  }
+  return fmt::format("{}", fmt::join(choices, ", "));
+}
+
+}  // namespace
+
+std::string_view name(Backend backend) { return kBackendNames[static_cast<std::size_t>(backend)]; }
+
+std::string Target::spelling() const {
+  return fmt::format("{}{}{}", name(backend), arch.empty() ? "" : ":", arch);
+}
+
+Target find_target(std::string_view target, std::string_view model) {
+  if (target.empty()) {
+    if (model.empty()) return host_target();
+    if (const Target* known = by_model(std::nullopt, model)) return *known;
+    fail("unknown device '{}'; choose from {}, or give its --target too", model, model_choices());
+  }
+  const std::size_t colon = target.find(':');
+  const std::string_view arch = colon == std::string_view::npos ? "" : target.substr(colon + 1);
+  const std::optional<Backend> backend = find_backend(target.substr(0, colon));
+  if (!backend) fail("unknown target '{}'; targets are like {}", target, target_choices(backend));
+
+  // OpenCL runs on every maker's devices; the other back ends do not.
+  const Target* known = by_model(backend, model);
+  const Target* named = known != nullptr ? known : by_model(std::nullopt, model);
+  if (known != nullptr && (arch.empty() || arch == known->arch)) return *known;
+  if (named != nullptr && backend != Backend::opencl) {
+    fail("the {} is {}, not {}; drop --target or --device", named->model, named->spelling(),
+         target);
+  }
+
+  const Target* described = by_arch(*backend, arch);
+  if (described == nullptr && target != "cpu") {
+    fail("unknown target '{}'; choose from {}", target, target_choices(backend));
+  }
+  Target result = described != nullptr ? *described : host_target();
+  if (!model.empty()) result.model = model;
+  return result;
+}
+
+Target nearest_target(Backend backend, std::string_view arch, std::string_view model) {
+  arch = arch.substr(0, arch.find(':'));  // HIP appends features: "gfx90a:sramecc+:xnack-".
+  if (backend == Backend::cpu && arch.empty()) return host_target();
+  const Target* known = by_model(backend, model);
+  if (known != nullptr && (arch.empty() || arch == known->arch)) return *known;
+  if (const Target* described = by_arch(backend, arch)) return *described;
+
+  std::string_view cautious;
+  switch (backend) {
+    case Backend::cpu: return host_target();
+    case Backend::opencl: return *by_arch(backend, "");
+    case Backend::rocm: cautious = arch.starts_with("gfx1") ? "gfx1030" : "gfx908"; break;
+    case Backend::nvptx:
+    case Backend::cuda: cautious = "sm_75"; break;
+  }
+  Target target = *by_arch(backend, cautious);
+  target.max_shared_bytes = target.static_shared_bytes;
+  if (!arch.empty()) target.model = target.arch = arch;
+  return target;
+}
+
+std::vector<Target> builtin_targets() { return catalogue().models; }
+
+}  // namespace warpfold
