@@ -104,7 +104,6 @@ Catalogue read_catalogue() {
     }
   }
   all.models.insert(all.models.end(), variants.begin(), variants.end());
-  std::ranges::stable_sort(all.models, {}, &Target::backend);
   return all;
 }
 
