@@ -1,0 +1,16 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "emulator/emulator.hpp"
+
+namespace warpfold::emulator {
+
+template <typename... Args>
+[[noreturn]] void fault(FaultKind kind, fmt::format_string<Args...> format, Args&&... args) {
+  throw EmulatorFault(kind, fmt::format(format, std::forward<Args>(args)...));
+}
+
+}  // namespace warpfold::emulator

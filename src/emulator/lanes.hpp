@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+
+#include "emulator/scheduler.hpp"
+
+// The instructions that move values between lanes, with each vendor's own meaning. Each is called
+// by the running thread. Reading a lane that does not execute the instruction is a fault.
+namespace warpfold::emulator {
+
+enum class ShuffleMode { up, down, butterfly, index };
+
+// PTX's shfl.sync. `control` holds the clamp in bits 0 to 4 and the segment mask in bits 8 to 12.
+std::uint64_t shuffle_sync(Scheduler& scheduler, const Site& site, ShuffleMode mode,
+                           std::uint32_t members, std::uint64_t value, int operand, int control);
+
+// The lanes that execute this with a true predicate.
+Lanes ballot(Scheduler& scheduler, const Site& site, bool predicate);
+
+std::uint64_t read_lane(Scheduler& scheduler, const Site& site, std::uint64_t value, int lane);
+std::uint64_t read_first_lane(Scheduler& scheduler, const Site& site, std::uint64_t value);
+
+std::uint64_t ds_bpermute(Scheduler& scheduler, const Site& site, int address, std::uint64_t value);
+std::uint64_t ds_swizzle(Scheduler& scheduler, const Site& site, std::uint64_t value, int pattern);
+
+struct Dpp {
+  int control;
+  int row_mask;
+  int bank_mask;
+  bool zero_out_of_range;  // bound_ctrl
+};
+
+std::uint64_t update_dpp(Scheduler& scheduler, const Site& site, std::uint64_t old,
+                         std::uint64_t value, Dpp dpp);
+
+// permlanex16. `selectors` gives each lane of a row four bits: its source in the paired row.
+std::uint64_t permute_across_rows(Scheduler& scheduler, const Site& site, std::uint64_t value,
+                                  std::uint64_t selectors);
+
+// permlane64, which does nothing in a wave of 32.
+std::uint64_t swap_halves(Scheduler& scheduler, const Site& site, std::uint64_t value);
+
+}  // namespace warpfold::emulator

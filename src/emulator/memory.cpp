@@ -1,0 +1,161 @@
+#include "emulator/memory.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/numbers.hpp"
+
+namespace warpfold::emulator {
+namespace {
+
+constexpr std::int64_t kSectorBytes = 32;
+
+// A NaN in every floating type, so that a use of an unwritten local shows in the result.
+constexpr std::byte kPoison{0xff};
+
+}  // namespace
+
+Memory::Memory(Scheduler& scheduler) : scheduler_(scheduler) {}
+
+void Memory::add_global(Array array, std::byte* data, Traffic& traffic, bool may_write) {
+  globals_.push_back({std::move(array), data, &traffic, std::nullopt});
+  if (may_write) globals_.back().shadow.emplace(false);
+}
+
+void Memory::add_shared(const Array& array) {
+  const int blocks = scheduler_.grid().cluster;
+  shared_.push_back({array, std::vector<std::byte>(blocks * array.bytes),
+                     std::vector<Shadow>(blocks, Shadow(true))});
+}
+
+void Memory::add_local(const Array& array) {
+  const Grid& grid = scheduler_.grid();
+  locals_.push_back({array, std::vector<std::byte>(grid.cluster * grid.threads * array.bytes)});
+}
+
+EmulatorFault Memory::make_fault(FaultKind kind, const Access& access,
+                                 std::string_view what) const {
+  return scheduler_.make_fault(
+      kind, *access.site,
+      fmt::format("the {} of {} bytes at offset {} of {} {}",
+                  access.site->action == Action::write ? "write" : "read", access.size,
+                  access.address.offset, access.array->name, what));
+}
+
+void Memory::check_place(const Access& access) const {
+  const Array& array = *access.array;
+  const std::int64_t offset = access.address.offset;
+  const std::int64_t alignment = access.site->alignment;
+  if (offset < 0 || access.size < 0 || access.size > array.bytes - offset) {
+    throw make_fault(FaultKind::out_of_bounds, access,
+                     fmt::format("is outside its {} bytes", array.bytes));
+  }
+  if (((offset | array.alignment) & (alignment - 1)) != 0) {
+    throw make_fault(
+        FaultKind::misaligned, access,
+        fmt::format("needs alignment {}; the array's start has {}", alignment, array.alignment));
+  }
+}
+
+Finding Memory::check_history(const Access& access, Shadow& shadow) const {
+  const Action action = access.site->action;
+  const Finding finding = shadow.record(scheduler_, action, access.address.offset, access.size);
+  if (!finding.rival) return finding;
+  const bool invariant = action == Action::invariant_read || finding.rival->timeless;
+  throw make_fault(
+      FaultKind::race, access,
+      fmt::format("races with a {} by {}: {}", finding.rival_wrote ? "write" : "read",
+                  scheduler_.describe(*finding.rival),
+                  invariant ? "the load is marked invariant" : "no barrier orders them"));
+}
+
+std::byte* Memory::access_global(const Access& access, Global& global, std::uint64_t iteration) {
+  if (global.shadow) check_history(access, *global.shadow);
+
+  const bool writes = access.site->action == Action::write;
+  Traffic& traffic = *global.traffic;
+  (writes ? traffic.bytes_written : traffic.bytes_read) += access.size;
+  const std::uint64_t execution = mix(mix(iteration) + access.site->order);
+  const std::uint64_t start = access.address.bits();
+  for (std::uint64_t at = start & -kSectorBytes; at < start + access.size; at += kSectorBytes) {
+    if (sectors_.insert(scheduler_.turn(), mix(execution + at))) {
+      ++(writes ? traffic.sectors_written : traffic.sectors_read);
+    }
+  }
+  return global.data + access.address.offset;
+}
+
+void Memory::check_peer(const Access& access, int rank) {
+  if (rank >= scheduler_.grid().cluster) {
+    throw make_fault(
+        FaultKind::absent_block, access,
+        fmt::format("goes to a rank outside the cluster of {}", scheduler_.grid().cluster));
+  }
+  if (scheduler_.cluster_waits() == 0) {
+    throw make_fault(FaultKind::absent_block, access,
+                     fmt::format("goes to rank {}, which may not have started: "
+                                 "wait at a cluster barrier first",
+                                 rank));
+  }
+  if (const int waits = scheduler_.cluster_arrivals() + 1; waits > visits_[rank].waits) {
+    visits_[rank] = {waits, make_fault(FaultKind::absent_block, access,
+                                       fmt::format("goes to rank {}, which may have exited: "
+                                                   "it waits at no later cluster barrier",
+                                                   rank))};
+  }
+}
+
+std::byte* Memory::access_shared(const Access& access, OnChip& shared) {
+  const int rank = access.address.peer == 0 ? scheduler_.rank() : access.address.peer - 1;
+  if (rank != scheduler_.rank()) check_peer(access, rank);
+  if (check_history(access, shared.shadows[rank]).unwritten && !unwritten_) {
+    unwritten_ = make_fault(FaultKind::unwritten_shared, access, "finds memory not yet written");
+  }
+  return shared.data.data() + rank * shared.array.bytes + access.address.offset;
+}
+
+std::byte* Memory::access(const AccessSite& site, std::uint64_t pointer, std::int64_t size,
+                          std::uint64_t iteration) {
+  const Address address = Address::from(pointer);
+  const auto index = static_cast<std::size_t>(address.array);
+  const auto checked = [&](const Array& array) {
+    const Access access{&site, &array, address, size};
+    check_place(access);
+    return access;
+  };
+  if (address.space == Space::shared && index < shared_.size()) {
+    return access_shared(checked(shared_[index].array), shared_[index]);
+  }
+  if (address.space == Space::global && address.peer == 0 && index < globals_.size()) {
+    return access_global(checked(globals_[index].array), globals_[index], iteration);
+  }
+  if (address.space == Space::local && address.peer == 0 && index < locals_.size()) {
+    OnChip& local = locals_[index];
+    checked(local.array);
+    return local.data.data() + scheduler_.now().thread * local.array.bytes + address.offset;
+  }
+  throw scheduler_.make_fault(FaultKind::out_of_bounds, site,
+                              fmt::format("address {:#x} is in no array", pointer));
+}
+
+void Memory::run_cluster(std::int64_t first_block) {
+  visits_.assign(scheduler_.grid().cluster, {});
+  for (OnChip& local : locals_) std::ranges::fill(local.data, kPoison);
+
+  // A read of unwritten memory is held back: if its writer only ran later, the fault is a race.
+  try {
+    scheduler_.run_cluster(first_block);
+  } catch (const EmulatorFault& fault) {
+    if (!unwritten_ || fault.kind() == FaultKind::race) throw;
+  }
+  if (unwritten_) throw EmulatorFault(*unwritten_);
+
+  for (int rank = 0; rank < scheduler_.grid().cluster; ++rank) {
+    const Visit& visit = visits_[rank];
+    if (scheduler_.most_cluster_waits(rank) < visit.waits) throw EmulatorFault(*visit.fault);
+  }
+}
+
+}  // namespace warpfold::emulator

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "emulator/address.hpp"
+#include "emulator/emulator.hpp"
+#include "emulator/scheduler.hpp"
+#include "emulator/sector_set.hpp"
+#include "emulator/shadow.hpp"
+
+namespace warpfold::emulator {
+
+struct Array {
+  std::string name;  // For messages.
+  std::int64_t bytes = 0;
+  std::int64_t alignment = 1;  // All that the kernel may assume of its start.
+};
+
+// A load or store instruction.
+struct AccessSite : Site {
+  Action action = Action::read;
+  std::int64_t alignment = 1;
+};
+
+// The memory that one launch can reach, and the checks on each access to it. Within a space,
+// arrays are numbered in the order that they are added.
+class Memory {
+ public:
+  explicit Memory(Scheduler& scheduler);
+
+  // A buffer that the kernel cannot write has no races, and so needs no history.
+  void add_global(Array array, std::byte* data, Traffic& traffic, bool may_write);
+  void add_shared(const Array& array);
+  void add_local(const Array& array);
+
+  // Checks and counts an access by the running thread, and gives the host's address for it. Lanes
+  // with equal `iteration` are in the same pass of every loop around the site.
+  std::byte* access(const AccessSite& site, std::uint64_t pointer, std::int64_t size,
+                    std::uint64_t iteration);
+
+  // Scheduler::run_cluster, with the checks that must wait for the cluster's end.
+  void run_cluster(std::int64_t first_block);
+
+ private:
+  struct Global {
+    Array array;
+    std::byte* data;
+    Traffic* traffic;
+    std::optional<Shadow> shadow;
+  };
+
+  // An array with one copy to a block, or to a thread.
+  struct OnChip {
+    Array array;
+    std::vector<std::byte> data;
+    std::vector<Shadow> shadows;
+  };
+
+  struct Access {
+    const AccessSite* site;
+    const Array* array;
+    Address address;
+    std::int64_t size;
+  };
+
+  // The latest access to a block from outside. The block must live through `waits` barriers.
+  struct Visit {
+    int waits = 0;
+    std::optional<EmulatorFault> fault;
+  };
+
+  std::byte* access_global(const Access& access, Global& global, std::uint64_t iteration);
+  std::byte* access_shared(const Access& access, OnChip& shared);
+  void check_place(const Access& access) const;
+  void check_peer(const Access& access, int rank);
+  Finding check_history(const Access& access, Shadow& shadow) const;
+  EmulatorFault make_fault(FaultKind kind, const Access& access, std::string_view what) const;
+
+  Scheduler& scheduler_;
+  std::vector<Global> globals_;
+  std::vector<OnChip> shared_;
+  std::vector<OnChip> locals_;
+  SectorSet sectors_;
+  std::vector<Visit> visits_;
+  std::optional<EmulatorFault> unwritten_;
+};
+
+}  // namespace warpfold::emulator

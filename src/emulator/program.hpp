@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "emulator/hooks.hpp"
+#include "emulator/memory.hpp"
+
+namespace warpfold::emulator {
+
+// In the order of Argument's alternatives.
+enum class ParameterType { pointer, i32, i64, f32, f64 };
+
+struct Parameter {
+  ParameterType type = ParameterType::pointer;
+  std::int64_t alignment = 1;
+  bool may_write = false;
+};
+
+// What a kernel declares of itself.
+struct Signature {
+  std::string name;
+  std::vector<Parameter> parameters;
+  std::optional<int> warp;
+  std::optional<int> gfx;  // The AMD generation: 9 for gfx942, 11 for gfx1100.
+  int min_threads = 1;
+  std::optional<int> max_threads;
+  int cluster = 1;
+};
+
+struct HostKernel {
+  Signature signature;
+  // Shared array 0 is the dynamic one, whose size each launch gives.
+  std::vector<Array> shared;
+  std::vector<Array> locals;
+  std::deque<AccessSite> sites;  // The code holds their addresses.
+  void (*entry)(Launch* launch, const std::uint64_t* arguments) = nullptr;
+};
+
+// The kernels of one module, compiled for the host.
+struct Program {
+  std::deque<HostKernel> kernels;
+  std::size_t frame_bytes = 0;  // The largest stack frame.
+  std::shared_ptr<void> code;   // Owns what the entries point to.
+};
+
+// From NVPTX or AMDGPU IR, as text or bitcode.
+Program compile(std::string_view ir);
+
+}  // namespace warpfold::emulator

@@ -1,0 +1,194 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "emulator/emulator.hpp"
+#include "emulator/fiber.hpp"
+
+namespace warpfold::emulator {
+
+// A place in a kernel, told from others by its address.
+struct Site {
+  std::string label;  // "load %x in %loop"
+  // Rises along the flow of control. Lanes that have diverged run the lowest site first, so that
+  // they meet again at the first site that they share.
+  int order = 0;
+};
+
+struct Grid {
+  std::string kernel;
+  std::int64_t blocks = 1;
+  int threads = 1;
+  int cluster = 1;
+  int warp = 32;
+  std::optional<int> gfx;  // As in Signature.
+};
+
+using Lanes = std::uint64_t;  // One bit to a lane.
+
+// What the lanes of a warp brought to one instruction. It holds until this lane next waits.
+struct Meeting {
+  Lanes active;
+  const std::uint64_t* values;  // By lane.
+};
+
+// A point in the run of one thread. Time 0 is never.
+struct Moment {
+  std::uint64_t time : 43 = 0;
+  std::uint64_t thread : 20 = 0;  // Within its cluster.
+  // No barrier orders this moment against another thread's. Invariant loads set it.
+  std::uint64_t timeless : 1 = 0;
+};
+
+// The GPU's thread model: runs one cluster of blocks at a time, with a fiber to a thread, and knows
+// which moments its barriers have ordered. It knows nothing of how the kernel was compiled.
+class Scheduler {
+ public:
+  // Each thread calls `kernel`, which needs at most `frame_bytes` of stack.
+  Scheduler(Grid grid, std::size_t frame_bytes, std::function<void()> kernel);
+
+  // Throws what a thread threw, or the reason that the threads cannot go on. That ends its use.
+  void run_cluster(std::int64_t first_block);
+
+  const Grid& grid() const { return grid_; }
+
+  // The rest is for the running thread.
+  int thread() const { return current_->thread; }
+  int lane() const { return current_->lane; }
+  int rank() const { return current_->rank; }
+  std::int64_t block() const { return clusters_.back().first_block + rank(); }
+
+  // Waits for the lanes in `members` that exist. All must come to this site with the same mask.
+  Meeting meet(const Site& site, Lanes members, std::uint64_t value);
+  // Waits for whichever lanes of the warp come this way.
+  Meeting converge(const Site& site, std::uint64_t value);
+
+  // A block's barrier orders memory only from before a release to after an acquire.
+  void release() { current_->released = ++clock_; }
+  void rendezvous(const Site& site);
+  void acquire() { current_->acquired = blocks_[rank()].met; }
+  void barrier(const Site& site);  // All three.
+
+  // An `aligned` instruction must be the same one throughout a warp.
+  void cluster_arrive(const Site& site, bool releases, bool aligned);
+  void cluster_wait(const Site& site, bool aligned);
+  int cluster_arrivals() const { return current_->arrivals; }
+  int cluster_waits() const { return current_->waits; }
+  int most_cluster_waits(int rank) const { return blocks_[rank].most_waits; }
+
+  Moment now() const { return {clock_, static_cast<std::uint64_t>(current_ - threads_.data())}; }
+  bool in_this_cluster(Moment moment) const { return moment.time >= clusters_.back().start; }
+  int rank_of(Moment moment) const { return threads_[moment.thread].rank; }
+  // Whether every possible schedule puts `earlier` before the running thread's present.
+  bool happened_before(Moment earlier) const;
+
+  // Changes whenever another warp starts to run. A warp runs until it needs a barrier.
+  std::uint64_t turn() const { return turn_; }
+
+  std::string describe(Moment moment) const;  // "block 3, thread 17"
+  EmulatorFault make_fault(FaultKind kind, const Site& site, std::string_view what) const;
+
+  // For calls from code that exceptions cannot pass: one that `call` throws stops the cluster.
+  template <typename Call>
+  auto shielded(const Call& call) {
+    try {
+      return call();
+    } catch (...) {
+      error_ = std::current_exception();
+    }
+    fibers_.quit();
+  }
+
+ private:
+  enum class State { ready, at_lanes, at_barrier, at_cluster, exited };
+
+  // Threads are never more than two cluster barriers apart.
+  static constexpr int kPhases = 4;
+
+  struct Thread {
+    int rank = 0;
+    int thread = 0;
+    int warp = 0;  // Within the cluster.
+    int lane = 0;
+    State state = State::ready;
+    const Site* site = nullptr;
+    Lanes members = 0;  // While it waits, whom for (0 for anyone); afterwards, who came.
+    std::uint64_t offered = 0;
+    std::uint64_t released = 0;
+    std::uint64_t published = 0;  // `released`, as of the last barrier.
+    std::uint64_t acquired = 0;
+    int arrivals = 0;
+    int waits = 0;
+    std::array<std::uint64_t, kPhases> cluster_released{};
+  };
+
+  struct Warp {
+    int first = 0;  // Its lane 0 in threads_.
+    Lanes existing = 0;
+    Lanes ready = 0;
+    Lanes meeting = 0;
+    std::array<std::uint64_t, 64> values{};
+    std::vector<const Site*> aligned_steps;
+  };
+
+  struct Block {
+    int waiting = 0;
+    const Thread* first_waiter = nullptr;
+    std::uint64_t met = 0;
+    int most_waits = 0;
+  };
+
+  struct Cluster {
+    std::uint64_t start;
+    std::int64_t first_block;
+  };
+
+  void reset();
+  void run_block(int rank);
+  void run_warp(Warp& warp);
+  Meeting gather(const Site& site, std::uint64_t value);
+  bool finish_meetings(Warp& warp);
+  Lanes company(const Warp& warp, const Thread& thread) const;
+  void finish_meeting(Warp& warp, Lanes lanes);
+  bool finish_cluster_wait();
+  int completed_phases() const { return arrivals_ / static_cast<std::int64_t>(threads_.size()); }
+  void check_aligned(const Site& site);
+  void wait(State state, const Site& site);
+  void wake(Thread& thread);
+  void report_deadlock();
+  static std::string whereabouts(const Thread& thread);
+
+  Grid grid_;
+  int warps_per_block_;
+  std::vector<Thread> threads_;
+  std::vector<Warp> warps_;
+  std::vector<Block> blocks_;
+  std::vector<Cluster> clusters_;  // All so far, to name the other side of a race.
+  Thread* current_ = nullptr;
+  std::uint64_t clock_ = 0;
+  std::uint64_t turn_ = 0;
+  std::int64_t arrivals_ = 0;
+  std::exception_ptr error_;
+  Fibers fibers_;
+};
+
+inline bool Scheduler::happened_before(Moment earlier) const {
+  if (!in_this_cluster(earlier)) return false;
+  const Thread& other = threads_[earlier.thread];
+  if (&other == current_) return true;
+  if (earlier.timeless) return false;
+  if (other.rank == rank() && earlier.time < other.published && earlier.time < current_->acquired) {
+    return true;
+  }
+  return earlier.time < other.cluster_released[current_->waits % kPhases];
+}
+
+}  // namespace warpfold::emulator

@@ -1,0 +1,90 @@
+#include "emulator/shadow.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+namespace warpfold::emulator {
+
+Shadow::Page& Shadow::page_at(std::int64_t number, int shift) {
+  if (number != last_number_) {
+    last_number_ = number;
+    last_page_ = &pages_[number];
+  }
+  Page& page = *last_page_;
+  if (page.cells.empty()) {
+    page = {shift, std::vector<Cell>(1 << (kPageShift - shift))};
+  } else if (shift < page.shift) {
+    std::vector<Cell> finer(1 << (kPageShift - shift));
+    for (std::size_t i = 0; i < finer.size(); ++i) finer[i] = page.cells[i >> (page.shift - shift)];
+    page = {shift, std::move(finer)};
+  }
+  return page;
+}
+
+void Shadow::read(const Scheduler& scheduler, Cell& cell, Moment now, Finding& finding) {
+  if (cell.writer.time == 0) {
+    finding.unwritten = true;
+  } else if (now.timeless || !scheduler.happened_before(cell.writer)) {
+    // An invariant load may come from a cache that misses even this thread's own write.
+    finding.rival = cell.writer;
+    finding.rival_wrote = true;
+  }
+
+  for (Moment& reader : cell.readers) {
+    if (reader.time == 0 || scheduler.happened_before(reader)) {
+      now.timeless |= reader.timeless;
+      reader = now;
+      return;
+    }
+  }
+  // Three readers that are not ordered. Keep two of different blocks where there are any, since a
+  // block's barrier orders only one of those.
+  const auto& [first, second] = cell.readers;
+  if (!scheduler.in_this_cluster(first)) return;
+  const bool second_is_foreign = scheduler.rank_of(second) != scheduler.rank();
+  const bool drop_first = second_is_foreign && scheduler.rank_of(first) == scheduler.rank();
+  Moment& dropped = cell.readers[drop_first ? 0 : 1];
+  if (!dropped.timeless) dropped = now;
+}
+
+void Shadow::write(const Scheduler& scheduler, Cell& cell, Moment now, Finding& finding) {
+  for (const Moment reader : cell.readers) {
+    if (reader.time != 0 && !scheduler.happened_before(reader)) {
+      finding.rival = reader;
+      finding.rival_wrote = false;
+    }
+  }
+  if (cell.writer.time != 0 && !scheduler.happened_before(cell.writer)) {
+    finding.rival = cell.writer;
+    finding.rival_wrote = true;
+  }
+  cell.writer = now;
+}
+
+Finding Shadow::record(const Scheduler& scheduler, Action action, std::int64_t offset,
+                       std::int64_t size) {
+  Moment now = scheduler.now();
+  now.timeless = action == Action::invariant_read;
+  const int shift =
+      std::min(kCoarsestShift, std::countr_zero(static_cast<std::uint64_t>(offset | size)));
+
+  Finding finding;
+  for (std::int64_t at = offset; at < offset + size;) {
+    Page& page = page_at(at >> kPageShift, shift);
+    Cell& cell = page.cells[(at & ((1 << kPageShift) - 1)) >> page.shift];
+    if (per_cluster_) {
+      if (!scheduler.in_this_cluster(cell.writer)) cell.writer = {};
+      if (!scheduler.in_this_cluster(cell.readers[0])) cell.readers = {};
+    }
+    if (action == Action::write) {
+      write(scheduler, cell, now, finding);
+    } else {
+      read(scheduler, cell, now, finding);
+    }
+    at += 1 << page.shift;
+  }
+  return finding;
+}
+
+}  // namespace warpfold::emulator
