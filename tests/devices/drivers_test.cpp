@@ -1,0 +1,254 @@
+// How the CUDA and HIP devices use their drivers, and what users see when a driver is amiss.
+#include <cstdlib>
+#include <iostream>
+#include <set>
+#include <thread>
+
+#include "devices/rig.hpp"
+#include "devices/shared_library.hpp"
+
+namespace warpfold::testing {
+namespace {
+
+using ::testing::Contains;
+using ::testing::DoubleNear;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+using ::testing::Not;
+
+class OnDouble : public ::testing::Test {
+ protected:
+  explicit OnDouble(Api which) : api(which), fake(start_double(which)) {}
+  void TearDown() override { EXPECT_THAT(fake.violations, IsEmpty()); }
+
+  // Touches every part of a device.
+  void exercise() const {
+    const auto device = open_device(api);
+    const auto data = device->allocate(8 << 20);
+    std::vector<std::byte> bytes(8 << 20);
+    data->write(0, bytes);
+    data->fill(0, 4, std::byte{});
+    const auto module = device->load(scale_binary(api));
+    const std::array launches = {scale({data.get()}, {data.get()}, 1)};
+    module->run(launches);
+    module->time(launches, 1);
+    device->time_copies(std::array{Copy{{data.get(), 4}, {data.get(), 0}, 4}}, 1);
+    data->read(0, std::span(bytes).first(4));
+  }
+
+  Api api;
+  fake_gpu::Control& fake;
+};
+
+struct Gpu : OnDouble, ::testing::WithParamInterface<Api> {
+  Gpu() : OnDouble(GetParam()) {}
+};
+
+INSTANTIATE_TEST_SUITE_P(, Gpu, ::testing::Values(Api::cuda, Api::hip),
+                         [](const auto& test) { return test.index == 0 ? "cuda" : "hip"; });
+
+TEST_P(Gpu, AFailureOfAnyCallIsReportedAndLeaksNothing) {
+  exercise();
+  int injected = 0;
+  for (const std::string& call : std::set(fake.calls.begin(), fake.calls.end())) {
+    // These are also called by destructors, which have nobody to tell.
+    const std::array undoing = {"Free", "Destroy", "Unload", "Release", "CtxP"};
+    const auto in_name = [&](const char* word) { return call.find(word) != std::string::npos; };
+    if (std::ranges::any_of(undoing, in_name)) continue;
+    SCOPED_TRACE(call);
+    start_double(api).faults[call] = {.code = 2};
+    EXPECT_THROW(exercise(), std::runtime_error);
+    // A wait that fails leaves work queued, and a capture that cannot end stays open.
+    if (!call.ends_with("Synchronize") && !call.ends_with("EndCapture")) {
+      EXPECT_THAT(fake.violations, IsEmpty());
+      EXPECT_EQ(fake.live_objects, 0);
+    }
+    ++injected;
+  }
+  start_double(api);
+  EXPECT_GE(injected, 18);
+}
+
+TEST_P(Gpu, OnlyAKernelsFaultIsSticky) {
+  const auto device = open_device(api);
+  const auto sticky = [](bool is) {
+    return ::testing::Throws<DeviceError>(::testing::Property(&DeviceError::sticky, is));
+  };
+  EXPECT_THAT([&] { device->allocate(std::size_t{1} << 50); }, sticky(false));
+  const auto module = device->load(scale_binary(api));
+  fake.execute = [](const fake_gpu::Launch&) { return 700; };
+  EXPECT_THAT([&] { module->run(std::array{scale({}, {}, 1)}); }, sticky(true));
+  EXPECT_THAT([&] { device->allocate(4); }, sticky(true));
+}
+
+TEST_P(Gpu, ASlowHostDoesNotShowInTheTimes) {
+  const auto device = open_device(api);
+  const auto data = device->allocate(4);
+  const std::vector launches(3, scale({data.get()}, {data.get()}, 1));
+  const std::vector<double> times = device->load(scale_binary(api))->time(launches, 4);
+  EXPECT_EQ(times.size(), 4);
+  EXPECT_THAT(times, Each(DoubleNear(3 * fake_gpu::kLaunchMicroseconds, 1e-3)));
+}
+
+TEST_P(Gpu, AnyThreadMayUseADeviceAndKeepsItsOwnCurrentOne) {
+  fake.devices = 2;
+  const auto second = open_device(api, 1);
+  const auto data = second->allocate(4);
+  std::thread([&] { data->fill(0, 4, std::byte{}); }).join();
+  EXPECT_EQ(fake.current_device, api == Api::cuda ? -1 : 0);
+  EXPECT_EQ(second->info().ordinal, 1);
+}
+
+TEST_P(Gpu, WithNoDeviceSaysWhatToDo) {
+  fake.devices = 0;
+  EXPECT_THAT([&] { list_devices(api); }, fails_with<InputError>("_VISIBLE_DEVICES"));
+  EXPECT_THAT([&] { open_device(api); }, fails_with<InputError>("--target cpu"));
+}
+
+struct Cuda : OnDouble {
+  Cuda() : OnDouble(Api::cuda) {
+    fake.execute = [this](const fake_gpu::Launch& launch) {
+      seen.push_back(launch);
+      return 0;
+    };
+  }
+  void run(const Dispatch& launch) const {
+    open_device(api)->load(scale_binary(api))->run(std::array{launch});
+  }
+  std::vector<fake_gpu::Launch> seen;
+};
+
+TEST_F(Cuda, ListsWithoutAContext) {
+  const DeviceInfo info = list_devices(api).at(0);
+  EXPECT_THAT(fake.calls, Not(Contains("cuDevicePrimaryCtxRetain")));
+  EXPECT_EQ(info.arch, "sm_90");
+  EXPECT_EQ(info.driver, "CUDA 13.0");
+  EXPECT_EQ(info.units, 132);
+  EXPECT_EQ(info.max_shared_bytes, 227 << 10);
+  EXPECT_EQ(info.cache_bytes, 50 << 20);
+}
+
+TEST_F(Cuda, OptsInToLargeSharedMemory) {
+  run({.kernel = "tile", .shared_bytes = 47 << 10});
+  EXPECT_THAT(fake.calls, Not(Contains("cuFuncSetAttribute")));
+  run({.kernel = "tile", .shared_bytes = 48 << 10});
+  run({.kernel = "tile", .shared_bytes = 226 << 10});
+  EXPECT_EQ(seen.back().shared_bytes, 226 << 10);
+  EXPECT_THAT([&] { run({.kernel = "tile", .shared_bytes = 227 << 10}); },
+              fails_with("1024 static and 232448 dynamic bytes"));
+}
+
+TEST_F(Cuda, LaunchesClustersThatFit) {
+  run({.kernel = "four", .blocks = 8, .cluster = 4});
+  run({.kernel = "tile", .blocks = 16, .cluster = 16});
+  EXPECT_EQ(seen.at(0).cluster, 4);
+  EXPECT_EQ(seen.at(1).cluster, 16);
+  EXPECT_THAT([&] { run({"four", 8, 1, 2}); }, fails_with("declares clusters of 4 blocks, not 2"));
+  EXPECT_THAT([&] { run({"tile", 16, 1, 16, 200 << 10}); }, fails_with("no room for a cluster"));
+  EXPECT_THAT([&] { run({"tile", 32, 1, 32}); }, fails_with("no room for a cluster"));
+  fake.clusters = false;
+  EXPECT_THAT([&] { run({"tile", 2, 1, 2}); }, fails_with("has no clusters"));
+}
+
+TEST_F(Cuda, RegistersLimitTheBlock) {
+  fake.registers = 128;
+  fake.local_bytes = 24;
+  EXPECT_THAT([&] { run({"tile", 1, 1024}); }, fails_with("1 to 512, with 128 registers each"));
+  const Resources used = open_device(api)->load(scale_binary(api))->resources("tile");
+  EXPECT_THAT((std::array{used.registers, used.shared_bytes, used.spill_bytes}),
+              ElementsAre(128, 1024, 24));
+}
+
+TEST_F(Cuda, ExplainsWhyPtxDoesNotLoad) {
+  const auto device = open_device(api);
+  EXPECT_THAT([&] { device->load({BinaryFormat::ptx, "garbage"}); }, fails_with("line 1:"));
+  fake.faults["cuModuleLoadDataEx"] = {.code = 222};
+  EXPECT_THAT([&] { device->load(scale_binary(api)); }, fails_with("update the driver"));
+}
+
+TEST_F(Cuda, ExplainsWhyItCannotStart) {
+  fake.faults["cuDevicePrimaryCtxRetain"] = {.code = 46};
+  EXPECT_THAT([&] { open_device(api); }, fails_with<InputError>("another process"));
+  fake.faults["cuInit"] = {.code = 803};
+  EXPECT_THAT([&] { open_device(api); }, fails_with<InputError>("restart the machine"));
+  fake.version = 11080;
+  EXPECT_THAT([&] { open_device(api); }, fails_with<InputError>("supports only CUDA 11.8"));
+}
+
+// A library stays loaded, so each of the cases below has a fresh process. It prints what `list`
+// gives, or its InputError.
+template <typename List>
+void expect_in_new_process(const List& list, const std::string& pattern) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto child = [&] {
+    try {
+      const DeviceInfo info = list().at(0);
+      std::cerr << "found " << info.model << ", " << info.arch << ", " << info.driver;
+    } catch (const InputError& error) {
+      std::cerr << error.what();
+    }
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(child(), ::testing::ExitedWithCode(0), pattern);
+}
+
+TEST(Hip, ReadsThePropertiesOfEachRelease) {
+  if (std::filesystem::exists("/dev/kfd")) GTEST_SKIP() << "a real HIP may be found first";
+  for (const int major : {5, 6, 7}) {
+    const auto list = [&] {
+      start_double(Api::hip, major).version = major * 10'000'000 + 200'000;
+      return list_devices(Api::hip);
+    };
+    expect_in_new_process(list,
+                          fmt::format("^found AMD Instinct MI300X, gfx942, HIP {}.2$", major));
+  }
+}
+
+TEST(RealDrivers, HipWithoutAGpuSaysWhatToDo) {
+  if (std::filesystem::exists("/dev/kfd")) GTEST_SKIP() << "this machine has an AMD GPU";
+#if __has_include(<hip/hip_runtime_api.h>)
+  const char* advice = "finds no AMD GPU.*rocminfo.*--target cpu";
+#else
+  const char* advice = "(install the HIP runtime|rocminfo).*--target cpu";
+#endif
+  expect_in_new_process([] { return list_devices(Api::hip); }, advice);
+}
+
+TEST(RealDrivers, CudaWithoutAGpuSaysWhatToDo) {
+  if (std::filesystem::exists("/dev/nvidiactl")) GTEST_SKIP() << "this machine has an NVIDIA GPU";
+  expect_in_new_process([] { return list_devices(Api::cuda); },
+                        "(install an NVIDIA driver|nvidia-smi).*--target cpu");
+}
+
+// This also shows that the vendor's library has every symbol that we ask for.
+TEST(RealDrivers, TheToolkitsStubIsNamedAsSuch) {
+  const char* stub = "/usr/local/cuda/lib64/stubs/libcuda.so";
+  if (!std::filesystem::exists(stub)) GTEST_SKIP() << "no CUDA toolkit";
+  const auto list = [&] {
+    dlopen(stub, RTLD_NOW);
+    return list_devices(Api::cuda);
+  };
+  expect_in_new_process(list, "toolkit's stub; take its folder off LD_LIBRARY_PATH");
+}
+
+TEST(RealDrivers, OpenclWithoutADriverSaysWhatToInstall) {
+  const auto list = [] {
+    setenv("OCL_ICD_VENDORS", WARPFOLD_BUILT "/fake_cuda", 1);  // A folder that lists no driver.
+    return list_devices(Api::opencl);
+  };
+  expect_in_new_process(list, "install.*--target cpu");
+}
+
+TEST(SharedLibraries, AMissingLibraryOrSymbolComesWithAdvice) {
+  EXPECT_THAT([] { SharedLibrary({"libabsent.so.1", "libabsent.so.2"}, "install it"); },
+              fails_with<InputError>("libabsent.so.1: cannot open shared object file: No such file "
+                                     "or directory; install it"));
+  const SharedLibrary library({"libabsent.so.1", "libm.so.6"}, "update it");
+  EXPECT_EQ(library.get<double(double)>("sqrt")(9), 3);
+  EXPECT_THAT([&] { library.get<void()>("absent"); },
+              fails_with<InputError>("libm.so.6 is too old, as it has no absent; update it"));
+}
+
+}  // namespace
+}  // namespace warpfold::testing

@@ -1,0 +1,236 @@
+#include "devices/fake_gpu/machine.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <sstream>
+#include <utility>
+
+namespace fake_gpu {
+namespace {
+
+Machine start() {
+  Machine started;
+  if (const char* text = std::getenv("FAKE_GPU_FAULT")) {
+    std::istringstream in(text);
+    std::string call;
+    Fault fault;
+    char colon = 0;
+    std::getline(in, call, ':') >> fault.code >> colon >> fault.after;
+    started.control.faults[call] = fault;
+  }
+  return started;
+}
+
+// Faults of a running kernel.
+bool poisons(int code) {
+  return code == 700 || code == 702 || code == 710 || (code >= 714 && code <= 719);
+}
+
+}  // namespace
+
+Machine& machine() {
+  static Machine only = start();
+  return only;
+}
+
+Control* control(bool restart) {
+  if (restart) machine() = start();
+  return &machine().control;
+}
+
+void require(bool holds, int code, const char* rule) {
+  if (!holds) throw Refusal{code, rule};
+}
+
+int Machine::call(const char* name, const std::function<void()>& body) {
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  control.calls.emplace_back(name);
+  host_clock_ += kHostCallMicroseconds;
+  try {
+    const auto fault = control.faults.find(name);
+    if (fault != control.faults.end() && fault->second.after-- == 0) {
+      throw Refusal{fault->second.code};
+    }
+    body();
+    return 0;
+  } catch (const Refusal& refusal) {
+    if (poisons(refusal.code)) sticky = refusal.code;
+    if (!refusal.rule.empty()) {
+      control.violations.push_back(name + (": " + refusal.rule));
+      std::fprintf(stderr, "fake GPU: %s\n", control.violations.back().c_str());
+    }
+    return refusal.code;
+  }
+}
+
+void Machine::check_device(int device) const {
+  require(device >= 0 && device < control.devices, kInvalidDevice, "no such device");
+}
+
+bool Machine::holds_objects_of(int device) const {
+  return std::ranges::any_of(objects_, [&](auto& entry) { return entry.second->device == device; });
+}
+
+void Machine::forbid_during_capture() {
+  for (auto& [handle, object] : objects_) {
+    if (auto* stream = dynamic_cast<Stream*>(object.get()); stream != nullptr && stream->capture) {
+      stream->capture_broken = true;
+      throw Refusal{kCaptureUnsupported, "not allowed during capture"};
+    }
+  }
+}
+
+void Machine::remove(const void* handle) {
+  for (auto& [other, object] : objects_) {
+    auto* stream = dynamic_cast<Stream*>(object.get());
+    require(stream == nullptr || stream->queue.empty(), kIllegalState, "work is still queued");
+  }
+  objects_.erase(handle);
+  --control.live_objects;
+}
+
+Memory::Memory(std::size_t bytes, bool is_pinned)
+    : size(bytes),
+      pinned(is_pinned),
+      data(static_cast<std::byte*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
+  if (data == MAP_FAILED) throw Refusal{kOutOfMemory};
+}
+
+Memory::~Memory() { munmap(data, size); }
+
+void* Machine::allocate(std::size_t bytes, Side side) {
+  forbid_during_capture();
+  require(bytes > 0, kInvalidValue, "an allocation of nothing");
+  if (bytes > kMemoryBytes) throw Refusal{kOutOfMemory};
+  void* handle = nullptr;
+  return add(&handle, std::make_unique<Memory>(bytes, side == Side::host)).data;
+}
+
+Memory* Machine::containing(const void* address, std::size_t bytes, Side side) {
+  for (auto& [handle, object] : objects_) {
+    auto* memory = dynamic_cast<Memory*>(object.get());
+    if (memory == nullptr || memory->pinned != (side == Side::host)) continue;
+    const auto offset =
+        reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(memory->data);
+    if (offset >= memory->size) continue;
+    require(bytes <= memory->size - offset, kInvalidValue, "past the end of an allocation");
+    return &get<Memory>(handle);
+  }
+  require(side == Side::host, kInvalidValue, "not device memory");
+  return nullptr;
+}
+
+void Machine::free(void* address, Side side) {
+  forbid_during_capture();
+  const Memory* memory = containing(address, 0, side);
+  require(memory != nullptr && memory->data == address, kInvalidValue, "not an allocation's start");
+  remove(memory);
+}
+
+void Machine::copy(void* to, Side to_side, const void* from, Side from_side, std::size_t bytes,
+                   void* stream) {
+  containing(to, bytes, to_side);
+  // Pageable memory is read before the call returns, pinned memory only when the stream gets there.
+  std::optional<std::string> staged;
+  if (containing(from, bytes, from_side) == nullptr) {
+    staged.emplace(static_cast<const char*>(from), bytes);
+  }
+  enqueue(stream, {[=] {
+                     std::memmove(to, staged ? staged->data() : from, bytes);
+                     return 0;
+                   },
+                   kCopyMicroseconds});
+}
+
+void Machine::fill(void* to, unsigned char value, std::size_t bytes, void* stream) {
+  containing(to, bytes, Side::device);
+  enqueue(stream, {[=] {
+                     std::memset(to, value, bytes);
+                     return 0;
+                   },
+                   kCopyMicroseconds});
+}
+
+void* Machine::function(void* module, const char* name) {
+  auto& kernels = get<Module>(module).kernels;
+  const auto found = kernels.find(name);
+  if (found == kernels.end()) throw Refusal{kNotFound};
+  found->second.name = name;
+  return &found->second;
+}
+
+Module& Machine::module_of(const void* function) {
+  for (auto& [handle, object] : objects_) {
+    auto* module = dynamic_cast<Module*>(object.get());
+    if (module == nullptr) continue;
+    for (auto& [name, kernel] : module->kernels) {
+      if (&kernel == function) return get<Module>(handle);
+    }
+  }
+  throw Refusal{kInvalidHandle, "not a function of a loaded module"};
+}
+
+Kernel& Machine::kernel(void* function) {
+  module_of(function);
+  return *static_cast<Kernel*>(function);
+}
+
+void Machine::launch(void* function, Launch launch, void* stream) {
+  launch.image = module_of(function).image;
+  launch.kernel = kernel(function).name;
+  enqueue(stream, {[this, launch] { return control.execute ? control.execute(launch) : 0; },
+                   kLaunchMicroseconds});
+}
+
+void Machine::enqueue(void* stream, Work work) {
+  Stream& target = get<Stream>(stream);
+  if (target.capture_broken) throw Refusal{kCaptureInvalidated};
+  work.queued_at = host_clock_;
+  (target.capture ? *target.capture : target.queue).push_back(std::move(work));
+}
+
+void Machine::call_host(void* stream, std::function<void()> callback) {
+  // The callback is taken to return as the host starts to wait.
+  enqueue(stream, {[this, callback = std::move(callback)] {
+            callback();
+            device_clock_ = std::max(device_clock_, host_clock_);
+            return 0;
+          }});
+}
+
+void Machine::synchronize(void* stream) {
+  forbid_during_capture();
+  for (const Work& work : std::exchange(get<Stream>(stream).queue, {})) {
+    device_clock_ = std::max(device_clock_, work.queued_at) + work.microseconds;
+    if (const int code = work.run(); code != 0) throw Refusal{code};
+  }
+  host_clock_ = std::max(host_clock_, device_clock_);
+}
+
+void Machine::record(void* event, void* stream) {
+  forbid_during_capture();
+  Event& target = get<Event>(event);
+  enqueue(stream, {[this, &target] {
+            target.reached_at = device_clock_;
+            return 0;
+          }});
+  target.recorded = true;
+  target.reached_at.reset();
+}
+
+float Machine::elapsed_milliseconds(void* start, void* end) {
+  const Event& first = get<Event>(start);
+  const Event& second = get<Event>(end);
+  require(first.recorded && second.recorded, kInvalidHandle, "an event was never recorded");
+  require(first.reached_at && second.reached_at, kNotReady, "an event is not complete");
+  return static_cast<float>((*second.reached_at - *first.reached_at) / 1e3);
+}
+
+}  // namespace fake_gpu
