@@ -32,6 +32,7 @@ struct DeviceInfo {
   std::int64_t cache_bytes = 0;  // The last level.
   std::int64_t memory_bytes = 0;
   bool has_f64 = true;
+  bool is_cpu = false;  // It runs on the host's own cores, as an OpenCL device may.
 };
 
 // A call on an open device failed. After one that is `sticky`, the process cannot use the device.

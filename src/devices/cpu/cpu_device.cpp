@@ -196,7 +196,8 @@ DeviceInfo describe() {
           .units = tbb::this_task_arena::max_concurrency(),
           .warp = 1,
           .cache_bytes = last_level_cache_bytes("/", allowed_cpus()).value_or(cache),
-          .memory_bytes = std::min(physical, memory_limit("/").value_or(physical))};
+          .memory_bytes = std::min(physical, memory_limit("/").value_or(physical)),
+          .is_cpu = true};
 }
 
 class CpuDevice final : public Device {

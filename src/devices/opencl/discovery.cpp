@@ -76,7 +76,8 @@ DeviceInfo describe(const Driver& driver, DeviceId device, int ordinal) {
           .max_shared_bytes = ask<std::int64_t>(info, device, DeviceQuery::local_bytes),
           .cache_bytes = ask<std::int64_t>(info, device, DeviceQuery::cache_bytes),
           .memory_bytes = ask<std::int64_t>(info, device, DeviceQuery::memory_bytes),
-          .has_f64 = has_extension(driver, device, "cl_khr_fp64")};
+          .has_f64 = has_extension(driver, device, "cl_khr_fp64"),
+          .is_cpu = (ask<Flags>(info, device, DeviceQuery::type) & kGpuType) == 0};
 }
 
 std::string build_options(std::string_view source, std::string_view version, Flags f32_config) {

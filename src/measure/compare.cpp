@@ -1,0 +1,155 @@
+#include "measure/compare.hpp"
+
+#include <fmt/format.h>
+#include <tbb/parallel_for.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include "base/numbers.hpp"
+
+namespace warpfold {
+namespace {
+
+// The first i in [0, count) that is `bad`. The common case is that none is, so each piece is first
+// swept without a branch, which the compiler turns into vector code.
+template <typename Bad>
+std::optional<std::int64_t> find_first(std::int64_t count, const Bad& bad) {
+  constexpr std::int64_t kPiece = 32768;
+  std::atomic<std::int64_t> first = count;
+  tbb::parallel_for(std::int64_t{0}, ceil_div(count, kPiece), [&](std::int64_t piece) {
+    std::int64_t at = piece * kPiece;
+    if (at > first) return;
+    const std::int64_t end = std::min(count, at + kPiece);
+    std::uint8_t any = 0;
+    for (std::int64_t i = at; i < end; ++i) any |= static_cast<std::uint8_t>(bad(i));
+    if (any == 0) return;
+    while (!bad(at)) ++at;
+    for (std::int64_t seen = first; at < seen && !first.compare_exchange_weak(seen, at);) {
+    }
+  });
+  return first < count ? std::optional(first.load()) : std::nullopt;
+}
+
+// A half as an integer of the same order, which spares converting it.
+template <std::int16_t kInfinityBits>
+struct Half {
+  std::int16_t bits;
+
+  std::int16_t magnitude() const { return static_cast<std::int16_t>(bits & 0x7fff); }
+  std::int16_t key() const {
+    return bits < 0 ? static_cast<std::int16_t>(-magnitude()) : magnitude();
+  }
+  bool is_nan() const { return magnitude() > kInfinityBits; }
+};
+
+template <typename Number>
+struct Plain {
+  Number value;
+
+  Number key() const { return value; }
+  bool is_nan() const { return value != value; }  // NOLINT(misc-redundant-expression)
+};
+
+template <typename Element>
+Element element_at(const std::byte* storage, std::int64_t slot) {
+  Element element;
+  std::memcpy(&element, storage + slot * sizeof element, sizeof element);
+  return element;
+}
+
+template <typename Element>
+bool is_right(Element got, Element low, Element high) {
+  const unsigned within = unsigned{got.key() >= low.key()} & unsigned{got.key() <= high.key()};
+  const unsigned both_nan = unsigned{got.is_nan()} & unsigned{low.is_nan()};
+  return (within | both_nan | unsigned{low.key() > high.key()}) != 0;
+}
+
+std::string coordinates(const Extents& shape, std::int64_t position) {
+  Extents point(shape.size());
+  for (std::size_t i = shape.size(); i-- > 0; position /= shape[i]) point[i] = position % shape[i];
+  return fmt::format("[{}]", fmt::join(point, ", "));
+}
+
+std::string spell(DType dtype, const std::byte* at) {
+  if (dtype == DType::boolean) return fmt::to_string(static_cast<int>(*at));
+  if (dtype == DType::f64) return fmt::to_string(read_element<double>(dtype, at));
+  if (is_float(dtype)) return fmt::to_string(static_cast<float>(read_element<double>(dtype, at)));
+  return fmt::to_string(static_cast<std::int64_t>(read_element<long double>(dtype, at)));
+}
+
+std::string describe(const Expected& expected, std::span<const std::byte> storage,
+                     std::int64_t slot) {
+  const DType dtype = expected.low.layout.dtype;
+  const std::int64_t at = slot * size_of(dtype);
+  const bool unwritten = std::ranges::all_of(storage.subspan(at, size_of(dtype)),
+                                             [](std::byte byte) { return byte == kPoison; });
+  const std::string low = spell(dtype, &expected.low.storage[at]);
+  const std::string high = spell(dtype, &expected.high.storage[at]);
+  return fmt::format("{}, but should be {}",
+                     unwritten ? "was not written" : "is " + spell(dtype, &storage[at]),
+                     low == high ? low : fmt::format("from {} to {}", low, high));
+}
+
+template <typename Element>
+std::optional<std::string> find_wrong(const std::string& name, const Expected& expected,
+                                      std::span<const std::byte> storage) {
+  const auto wrong = [got = storage.data(), low = expected.low.storage.data(),
+                      high = expected.high.storage.data()](std::int64_t slot) {
+    return !is_right(element_at<Element>(got, slot), element_at<Element>(low, slot),
+                     element_at<Element>(high, slot));
+  };
+  constexpr auto kSize = static_cast<std::int64_t>(sizeof(Element));
+  const auto slot = find_first(std::ssize(storage) / kSize, wrong);
+  if (!slot) return std::nullopt;
+
+  const Layout& layout = expected.low.layout;
+  const std::int64_t origin = layout.bytes_before() / kSize;
+  const auto position = find_first(
+      layout.elements(), [&](std::int64_t i) { return wrong(origin + offset_of(layout, i)); });
+  if (!position) {
+    return fmt::format("{} was written between its elements, at offset {}", name, *slot - origin);
+  }
+  return fmt::format("{}{} {}", name, coordinates(layout.shape, *position),
+                     describe(expected, storage, origin + offset_of(layout, *position)));
+}
+
+}  // namespace
+
+void expect_poison_in_gaps(Expected& expected) {
+  const Layout& layout = expected.low.layout;
+  const std::int64_t size = size_of(layout.dtype);
+  const std::int64_t elements = layout.elements();
+  if (elements * size == layout.bytes()) return;
+  for (Tensor* bound : {&expected.low, &expected.high}) {
+    std::vector<std::byte> storage(bound->storage.size(), kPoison);
+    const std::int64_t origin = layout.bytes_before();
+    for (std::int64_t i = 0; i < elements; ++i) {
+      const std::int64_t at = origin + offset_of(layout, i) * size;
+      std::memcpy(&storage[at], &bound->storage[at], size);
+    }
+    bound->storage = std::move(storage);
+  }
+}
+
+std::optional<std::string> find_wrong_element(const std::string& name, const Expected& expected,
+                                              std::span<const std::byte> storage) {
+  switch (expected.low.layout.dtype) {
+    case DType::f16: return find_wrong<Half<0x7c00>>(name, expected, storage);
+    case DType::bf16: return find_wrong<Half<0x7f80>>(name, expected, storage);
+    case DType::f32: return find_wrong<Plain<float>>(name, expected, storage);
+    case DType::f64: return find_wrong<Plain<double>>(name, expected, storage);
+    case DType::i32: return find_wrong<Plain<std::int32_t>>(name, expected, storage);
+    case DType::i64: return find_wrong<Plain<std::int64_t>>(name, expected, storage);
+    case DType::boolean: break;
+  }
+  return find_wrong<Plain<std::uint8_t>>(name, expected, storage);
+}
+
+std::optional<std::int64_t> find_difference(std::span<const std::byte> a,
+                                            std::span<const std::byte> b) {
+  return find_first(std::ssize(a), [a, b](std::int64_t i) { return a[i] != b[i]; });
+}
+
+}  // namespace warpfold

@@ -1,0 +1,75 @@
+#include "measure/helper.hpp"
+
+#include <utility>
+
+#include "base/error.hpp"
+
+namespace warpfold {
+namespace {
+
+// The reference of the largest problems takes minutes on a small host.
+constexpr std::chrono::hours kSetupTimeout{1};
+
+std::string encode(const Json& message) {
+  std::string bytes;
+  Json::to_cbor(message, bytes);
+  return bytes;
+}
+
+}  // namespace
+
+Helper::Helper(std::string role, Launcher launcher, Json setup)
+    : role_(std::move(role)), launcher_(std::move(launcher)), setup_(std::move(setup)) {}
+
+const Json& Helper::start() {
+  if (process_) return ready_;
+  process_.emplace(launcher_);
+  try {
+    ready_ = exchange(setup_, kSetupTimeout);
+  } catch (const ProcessFailure& failure) {
+    fail<NoResult>("cannot start {}: {}", role_, failure.what());
+  }
+  return ready_;
+}
+
+Json Helper::call(const Json& request, Seconds timeout) {
+  start();
+  return exchange(request, timeout);
+}
+
+Json Helper::exchange(const Json& request, Seconds timeout) {
+  Json reply;
+  try {
+    reply = Json::from_cbor(process_->call(encode(request), timeout), true, false);
+  } catch (const ProcessFailure& failure) {
+    process_.reset();
+    throw ProcessFailure(fmt::format("{} {}", role_, failure.what()), failure.timed_out());
+  } catch (...) {
+    process_.reset();
+    throw;
+  }
+  if (reply.contains("answer")) return std::move(reply["answer"]);
+  // Whatever threw may have left the process, or its device, in any state.
+  process_.reset();
+  if (reply.contains("input_error")) throw InputError(reply["input_error"].get<std::string>());
+  throw ProcessFailure(
+      reply.contains("error") ? reply["error"].get<std::string>() : role_ + " sent a broken reply",
+      false);
+}
+
+void serve(const Handler& set_up, const Handler& answer) {
+  const Handler* handler = &set_up;
+  answer_requests([&](std::string_view request) {
+    Json reply;
+    try {
+      reply["answer"] = (*std::exchange(handler, &answer))(Json::from_cbor(request));
+    } catch (const InputError& error) {
+      reply["input_error"] = error.what();
+    } catch (const std::exception& error) {
+      reply["error"] = error.what();
+    }
+    return encode(reply);
+  });
+}
+
+}  // namespace warpfold

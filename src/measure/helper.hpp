@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "devices/binary.hpp"
+#include "measure/process.hpp"
+#include "problem/json.hpp"
+
+namespace warpfold {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Binary, format, bytes, resources)
+
+// A process that is set up once and then answers requests, in CBOR. It starts when first needed,
+// and again after each failure.
+class Helper {
+ public:
+  // `role` names it in messages: "the compiler".
+  Helper(std::string role, Launcher launcher, Json setup);
+
+  // Gives the answer to the setup. A helper that cannot start is no request's fault, so this never
+  // throws ProcessFailure: an InputError there is one here too, and all else is NoResult.
+  const Json& start();
+
+  // Throws ProcessFailure, as a whole sentence, if this request crashed or hung the helper or
+  // threw there. An InputError passes through.
+  Json call(const Json& request, Seconds timeout);
+
+ private:
+  Json exchange(const Json& request, Seconds timeout);
+
+  std::string role_;
+  Launcher launcher_;
+  Json setup_;
+  Json ready_;
+  std::optional<Process> process_;
+};
+
+// The child's side. The first request is the setup.
+using Handler = std::function<Json(const Json&)>;
+[[noreturn]] void serve(const Handler& set_up, const Handler& answer);
+
+}  // namespace warpfold

@@ -1,0 +1,186 @@
+#include "measure/inputs.hpp"
+
+#include <tbb/blocked_range.h>
+#include <tbb/parallel_for.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "base/numbers.hpp"
+
+namespace warpfold {
+namespace {
+
+enum class Row {
+  random,
+  integers,       // Sums are exact, so one dropped or doubled element shows.
+  negative,       // A maximum that starts from 0 shows.
+  ties,           // The first position must win.
+  masked_prefix,  // A running maximum begins at -inf.
+  one_nan,
+  peak_at_end,  // In the ragged end.
+  positive,     // A minimum that starts from 0 shows.
+  all_masked,
+  large,
+  near_one,  // A product stays in range.
+  offset,    // A variance from the sum of squares cancels.
+  rising,    // A running maximum moves at every step.
+  one_infinity,
+};
+constexpr std::int64_t kKinds = static_cast<int>(Row::one_infinity) + 1;
+
+// A prime, so that every place in a block of rows meets every kind. The rest of it is random rows.
+constexpr std::int64_t kCycle = 17;
+
+// Each round holds its inputs and bounds in memory, and is paid for by every candidate.
+constexpr std::int64_t kElementsInAllRounds = std::int64_t{1} << 23;
+
+// So many integers of at most 2 still sum exactly in f32, in any order.
+constexpr std::int64_t kExactTerms = std::int64_t{1} << 22;
+
+constexpr std::int64_t kGrain = 16384;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// In (-4, 4), and densest at 0.
+double hump(std::uint64_t bits) {
+  return (static_cast<double>(bits >> 11) + static_cast<double>(mix(bits) >> 11)) * 0x1p-51 - 4;
+}
+
+// The values of one row.
+struct RowValues {
+  Row kind;
+  DType dtype;
+  std::int64_t length;
+  std::uint64_t seed;
+  std::int64_t marked = static_cast<std::int64_t>(mix(~seed) % length);
+
+  double at(std::int64_t i) const {
+    const std::uint64_t bits = mix(seed + i);
+    const double scale = is_integer(dtype) ? 25 : 1;
+    const double x = hump(bits) * scale;
+    const double sign = (bits & 1) != 0 ? -1 : 1;
+    switch (kind) {
+      case Row::random: break;
+      case Row::integers: {
+        const bool at_an_end = std::min(i, length - 1 - i) < 4096;
+        const bool drawn = static_cast<std::int64_t>((bits >> 2) % length) < kExactTerms;
+        return at_an_end || drawn ? sign * ((bits & 2) != 0 ? 2 : 1) : 0;
+      }
+      case Row::negative: return -1 - std::abs(x);
+      case Row::ties: return i < marked ? 0 : std::clamp(std::round(hump(bits)), -1.0, 1.0);
+      case Row::masked_prefix: return i < std::max(marked, length / 2) ? -kInfinity : x;
+      case Row::one_nan: return i == marked || (i > marked && bits % 64 == 0) ? std::nan("") : x;
+      case Row::peak_at_end: return i == length - 1 ? 12 * scale : i == 0 ? -12 * scale : x;
+      case Row::positive: return 1 + std::abs(x);
+      case Row::all_masked: return -kInfinity;
+      case Row::large: return hump(bits) * large_scale();
+      case Row::near_one: return is_float(dtype) ? 1 + x / (8 + static_cast<double>(length)) : sign;
+      case Row::offset: return x + (is_half(dtype) ? 100 : 1000);
+      case Row::rising: return scale * 40 * static_cast<double>(i) / static_cast<double>(length);
+      case Row::one_infinity: return i == marked ? kInfinity : x;
+    }
+    return x;
+  }
+
+  // As large as leaves a sum of squares finite.
+  double large_scale() const {
+    return dtype == DType::f16 ? 1.5e4 : dtype == DType::i32 ? 5e8 : 1e14;
+  }
+};
+
+// The dims along which a tensor varies, with its strides, as a layout that offset_of can walk.
+Layout varying_part(const Problem& problem, const BoundTensor& tensor, IndexSet indices) {
+  Layout part;
+  for (const int d : problem.dims_of(indices)) {
+    if (tensor.strides[d] == 0) continue;
+    part.shape.push_back(problem.dims[d].size);
+    part.strides.push_back(tensor.strides[d]);
+  }
+  return part;
+}
+
+std::int64_t count_rows(const Signature& signature, const Problem& problem, std::size_t tensor) {
+  return varying_part(problem, problem.tensors[tensor], ~signature.reduced).elements();
+}
+
+template <typename KindOfRow>
+Tensor fill_rows(const Signature& signature, const Problem& problem, std::size_t index,
+                 std::uint64_t seed, const KindOfRow& kind_of) {
+  const BoundTensor& bound = problem.tensors[index];
+  Tensor tensor(bound.layout);
+  if (tensor.storage.empty()) return tensor;
+  std::ranges::fill(tensor.storage, kInputFiller);
+
+  const DType dtype = bound.layout.dtype;
+  const Layout rows = varying_part(problem, bound, ~signature.reduced);
+  const Layout along = varying_part(problem, bound, signature.reduced);
+  const std::int64_t length = along.elements();
+  std::byte* const origin = tensor.origin();
+  const auto fill = [&](const tbb::blocked_range<std::int64_t>& range) {
+    for (std::int64_t row = range.begin() / length; row * length < range.end(); ++row) {
+      const RowValues values{kind_of(row), dtype, length, mix(mix(seed + index) + row)};
+      const std::int64_t start = offset_of(rows, row);
+      const std::int64_t end = std::min(length, range.end() - row * length);
+      for (std::int64_t i = std::max<std::int64_t>(0, range.begin() - row * length); i < end; ++i) {
+        const std::int64_t step =
+            along.shape.size() == 1 ? i * along.strides[0] : offset_of(along, i);
+        const double value = values.at(i);
+        write_element(dtype, origin + (start + step) * size_of(dtype),
+                      dtype == DType::boolean ? static_cast<double>(value > 0) : value);
+      }
+    }
+  };
+  const tbb::blocked_range<std::int64_t> all(0, rows.elements() * length, kGrain);
+  // Only in a dense tensor is it plain that no two elements share a place.
+  if (all.end() * size_of(dtype) == bound.layout.bytes()) {
+    tbb::parallel_for(all, fill);
+  } else {
+    fill(all);
+  }
+  return tensor;
+}
+
+template <typename KindOfRow>
+std::vector<Tensor> fill_inputs(const Signature& signature, const Problem& problem,
+                                std::uint64_t seed, const KindOfRow& kind_of) {
+  std::vector<Tensor> tensors(problem.tensors.size());
+  for (std::size_t t = 0; t < tensors.size(); ++t) {
+    if (!problem.tensors[t].present || problem.tensors[t].output) continue;
+    tensors[t] =
+        fill_rows(signature, problem, t, seed, [&](std::int64_t row) { return kind_of(t, row); });
+  }
+  return tensors;
+}
+
+}  // namespace
+
+std::vector<Tensor> random_inputs(const Signature& signature, const Problem& problem,
+                                  std::uint64_t seed) {
+  return fill_inputs(signature, problem, mix(seed),
+                     [](std::size_t, std::int64_t) { return Row::random; });
+}
+
+std::vector<Tensor> edge_inputs(const Signature& signature, const Problem& problem,
+                                std::uint64_t seed, int round) {
+  const std::int64_t first_row = round * count_rows(signature, problem, 0);
+  const IndexSet indices = signature.tensors.front().index_set();
+  return fill_inputs(signature, problem, mix(mix(seed) + round),
+                     [&](std::size_t tensor, std::int64_t row) {
+                       // One NaN in a tensor that the rows share would hide all else.
+                       const std::int64_t place = (first_row + row) % kCycle;
+                       const bool own_rows = signature.tensors[tensor].index_set() == indices;
+                       return own_rows && place < kKinds ? static_cast<Row>(place) : Row::random;
+                     });
+}
+
+int edge_rounds(const Signature& signature, const Problem& problem) {
+  const std::int64_t rows = std::max<std::int64_t>(count_rows(signature, problem, 0), 1);
+  const std::int64_t elements = std::max<std::int64_t>(problem.extent(~IndexSet{0}), 1);
+  // However long the rows, they are checked both random and whole.
+  return static_cast<int>(
+      std::clamp(kElementsInAllRounds / elements, ceil_div(2, rows), ceil_div(kKinds, rows)));
+}
+
+}  // namespace warpfold

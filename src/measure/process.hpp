@@ -1,0 +1,63 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Child processes that answer requests, for work that may crash or hang.
+namespace warpfold {
+
+using Seconds = std::chrono::duration<double>;
+
+// How to start a process.
+struct Launcher {
+  std::vector<std::string> command;         // A program's path, then its arguments.
+  const std::atomic<bool>* stop = nullptr;  // Once it is set, every wait throws Interrupted.
+};
+
+class Interrupted : public std::runtime_error {
+ public:
+  Interrupted() : std::runtime_error("interrupted") {}
+};
+
+// The process died or hung. The message continues a sentence about it: "was killed by SIGSEGV".
+class ProcessFailure : public std::runtime_error {
+ public:
+  ProcessFailure(const std::string& message, bool timed_out)
+      : std::runtime_error(message), timed_out_(timed_out) {}
+  bool timed_out() const { return timed_out_; }
+
+ private:
+  bool timed_out_;
+};
+
+// The process, and any that it starts, ends when this object does, or when its parent dies.
+class Process {
+ public:
+  explicit Process(const Launcher& launcher);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  // After it throws, the process is of no more use.
+  std::string call(std::string_view request, Seconds timeout);
+
+ private:
+  int end();
+
+  const std::atomic<bool>* stop_;
+  pid_t pid_ = 0;
+  int socket_ = -1;
+};
+
+// The child's side. It answers requests until the parent goes.
+[[noreturn]] void answer_requests(const std::function<std::string(std::string_view)>& answer);
+
+}  // namespace warpfold

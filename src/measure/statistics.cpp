@@ -1,0 +1,48 @@
+#include "measure/statistics.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace warpfold {
+namespace {
+
+// Where buffers happen to lie moves a time by about this share, however steady its samples.
+constexpr double kLeastGain = 0.005;
+
+double quantile(const std::vector<double>& sorted, double share) {
+  const double place = share * static_cast<double>(sorted.size() - 1);
+  const double below = std::floor(place);
+  return std::lerp(sorted[static_cast<std::size_t>(below)],
+                   sorted[static_cast<std::size_t>(std::ceil(place))], place - below);
+}
+
+// For normal noise the spread is 0.6745 sigma, and a median's error 1.253 sigma / sqrt(n).
+double error_of_median(const Outcome& outcome) {
+  return 1.858 * outcome.spread_us / std::sqrt(std::max(outcome.samples, 1));
+}
+
+}  // namespace
+
+Outcome summarize(std::vector<double> times_us) {
+  if (times_us.empty()) return {Status::runtime, "the device gave no time"};
+  for (const double time : times_us) {
+    if (!std::isfinite(time) || time <= 0) {
+      return {Status::runtime, fmt::format("the device gave a time of {} us", time)};
+    }
+  }
+  std::ranges::sort(times_us);
+  return {.time_us = quantile(times_us, 0.5),
+          .spread_us = (quantile(times_us, 0.75) - quantile(times_us, 0.25)) / 2,
+          .samples = static_cast<int>(times_us.size())};
+}
+
+bool clearly_faster(const Outcome& challenger, const Outcome& incumbent) {
+  if (!challenger.time_us || !incumbent.time_us) return challenger.time_us.has_value();
+  const double noise = 2 * std::hypot(error_of_median(challenger), error_of_median(incumbent));
+  return *incumbent.time_us - *challenger.time_us >
+         std::max(noise, kLeastGain * *incumbent.time_us);
+}
+
+}  // namespace warpfold

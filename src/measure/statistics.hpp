@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "base/outcome.hpp"
+
+namespace warpfold {
+
+// The median and spread of some times. A time that no clock could give makes it a failure.
+Outcome summarize(std::vector<double> times_us);
+
+// Whether `challenger` is faster by more than the noise in the two timings.
+bool clearly_faster(const Outcome& challenger, const Outcome& incumbent);
+
+}  // namespace warpfold

@@ -1,0 +1,183 @@
+#include "measure/timer.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+#include "base/numbers.hpp"
+#include "measure/dispatch.hpp"
+#include "measure/inputs.hpp"
+#include "measure/statistics.hpp"
+
+namespace warpfold {
+namespace {
+
+constexpr std::int64_t kMiB = std::int64_t{1} << 20;
+
+// Replacement is not strictly oldest-first, so one cache's worth would leave some lines in it.
+constexpr std::int64_t kCachesToPass = 3;
+constexpr std::int64_t kUnknownCacheBytes = 32 * kMiB;
+
+// A sample is long enough to drown the timer, unless that takes more runs than a graph should hold.
+constexpr double kSampleUs = 500;
+constexpr std::int64_t kMostRuns = 4096;
+
+constexpr double kHopelessRatio = 5;
+constexpr double kLoserRatio = 1.3;
+constexpr double kCandidateUs = 40e3;  // Spent on the samples of one that is neither.
+constexpr int kLeastSamples = 3;
+constexpr int kMostSamples = 15;
+
+constexpr int kLeastTurns = 7;
+constexpr int kMostTurns = 31;
+constexpr std::chrono::seconds kFinalTime{1};
+
+std::int64_t slot_bytes(const Layout& layout) {
+  return round_up(leading_bytes(layout) + layout.bytes(), kBufferAlignment);
+}
+
+// Whole turns of the buffer sets.
+std::int64_t runs_per_sample(double one_run_us, std::int64_t sets) {
+  const double wanted = kSampleUs / std::fmax(one_run_us, kSampleUs / kMostRuns);
+  return round_up(std::max<std::int64_t>(1, std::llround(wanted)), sets);
+}
+
+int samples_within_budget(double sample_us) {
+  return static_cast<int>(
+      std::clamp<double>(kCandidateUs / std::fmax(sample_us, 1), kLeastSamples, kMostSamples));
+}
+
+std::vector<double> divided(std::vector<double> times, std::int64_t runs) {
+  for (double& time : times) time /= static_cast<double>(runs);
+  return times;
+}
+
+}  // namespace
+
+std::int64_t count_buffer_sets(const DeviceInfo& device, Cache cache, std::int64_t touched,
+                               std::int64_t allocated) {
+  if (cache == Cache::warm || touched == 0) return 1;
+  const std::int64_t cache_bytes = device.cache_bytes > 0 ? device.cache_bytes : kUnknownCacheBytes;
+  std::int64_t most = kMostRuns;
+  if (device.memory_bytes > 0) most = std::min(most, device.memory_bytes / 4 / allocated);
+  // A virtual machine reports the cache of the whole socket, of which its threads get a share.
+  if (device.is_cpu) most = std::min(most, std::max(256, 16 * device.units) * kMiB / allocated);
+  return std::max<std::int64_t>(1, std::min(most, ceil_div(kCachesToPass * cache_bytes, touched)));
+}
+
+std::optional<double> measure_copy_gbps(Device& device, std::int64_t bytes, Cache cache) {
+  const std::int64_t half = ceil_div(bytes, 2);
+  const std::int64_t slot = round_up(half, kBufferAlignment);
+  const std::int64_t sets = count_buffer_sets(device.info(), cache, bytes, 2 * slot);
+  const auto from = device.allocate(sets * slot);
+  const auto to = device.allocate(sets * slot);
+  from->fill(0, sets * slot, std::byte{0x3C});
+  to->fill(0, sets * slot, std::byte{0});
+
+  const auto time = [&](std::int64_t runs, int samples) {
+    std::vector<Copy> copies;
+    for (std::int64_t run = 0; run < runs; ++run) {
+      const auto offset = static_cast<std::size_t>(run % sets * slot);
+      copies.push_back({{to.get(), offset}, {from.get(), offset}, static_cast<std::size_t>(half)});
+    }
+    return divided(device.time_copies(copies, samples), runs);
+  };
+  const Outcome copy = summarize(time(runs_per_sample(time(1, 1).front(), sets), kMostSamples));
+  if (!copy.time_us) return std::nullopt;
+  return 2e-3 * static_cast<double>(half) / *copy.time_us;
+}
+
+// One candidate's launches over the buffer sets. Its times are those of one run of the plan.
+class Timer::Sampler {
+ public:
+  Sampler(const Timer& timer, const Plan& plan, Module& module)
+      : module_(module), scratch_(timer.device_.allocate(plan.scratch_bytes(timer.problem_))) {
+    lone_us_ = module.time(dispatches(timer, plan, 0), 1).front();
+    runs_ = runs_per_sample(lone_us_, timer.sets_);
+    for (std::int64_t run = 0; run < runs_; ++run) {
+      std::ranges::move(dispatches(timer, plan, run % timer.sets_), std::back_inserter(sequence_));
+    }
+  }
+
+  double lone_us() const { return lone_us_; }  // Rough: one run alone, with a warm cache.
+  std::int64_t runs() const { return runs_; }
+  std::vector<double> sample(int count) { return divided(module_.time(sequence_, count), runs_); }
+
+ private:
+  std::vector<Dispatch> dispatches(const Timer& timer, const Plan& plan, std::int64_t set) const {
+    std::vector<Pointer> origins;
+    for (std::size_t t = 0; t < timer.buffers_.size(); ++t) {
+      const Layout& layout = timer.problem_.tensors[t].layout;
+      const std::size_t start = set * slot_bytes(layout) + leading_bytes(layout);
+      origins.push_back({timer.buffers_[t].get(), start + layout.bytes_before()});
+    }
+    return make_dispatches(plan, timer.problem_, origins, {scratch_.get(), 0});
+  }
+
+  Module& module_;
+  std::unique_ptr<Buffer> scratch_;
+  double lone_us_ = 0;
+  std::int64_t runs_ = 1;
+  std::vector<Dispatch> sequence_;
+};
+
+Timer::Timer(Device& device, const Signature& signature, Problem problem, Cache cache)
+    : device_(device), problem_(std::move(problem)), buffers_(problem_.tensors.size()) {
+  std::int64_t allocated = 0;
+  for (const BoundTensor& tensor : problem_.tensors) {
+    if (tensor.present) allocated += slot_bytes(tensor.layout);
+  }
+  sets_ = count_buffer_sets(device.info(), cache, problem_.bytes(), allocated);
+
+  const std::vector<Tensor> inputs = random_inputs(signature, problem_, 0);
+  for (std::size_t t = 0; t < buffers_.size(); ++t) {
+    const BoundTensor& tensor = problem_.tensors[t];
+    if (!tensor.present) continue;
+    const std::int64_t slot = slot_bytes(tensor.layout);
+    buffers_[t] = device.allocate(sets_ * slot);
+    buffers_[t]->fill(0, sets_ * slot, std::byte{0});
+    for (std::int64_t set = 0; set < sets_ && !tensor.output; ++set) {
+      buffers_[t]->write(set * slot + leading_bytes(tensor.layout), inputs[t].storage);
+    }
+  }
+}
+
+Outcome Timer::time(const Plan& plan, Module& module, std::optional<double> best_us) {
+  const auto is_behind = [&](double time_us, double ratio) {
+    return best_us && time_us > ratio * *best_us;
+  };
+  Sampler sampler(*this, plan, module);
+  // In a kernel so slow, the cache plays no part.
+  if (sampler.lone_us() > kSampleUs && is_behind(sampler.lone_us(), kHopelessRatio)) {
+    return summarize({sampler.lone_us()});
+  }
+  // The faster of two decides, so that one interruption does not drop a good candidate.
+  std::vector<double> times = sampler.sample(2);
+  const double fastest = std::ranges::min(times);
+  if (!is_behind(fastest, kLoserRatio)) {
+    const int more = samples_within_budget(fastest * static_cast<double>(sampler.runs()));
+    std::ranges::copy(sampler.sample(more), std::back_inserter(times));
+  }
+  return summarize(std::move(times));
+}
+
+std::vector<Outcome> Timer::time_in_turns(std::span<const Entrant> entrants) {
+  std::vector<Sampler> samplers;
+  for (const auto [plan, module] : entrants) samplers.emplace_back(*this, *plan, *module);
+
+  std::vector<std::vector<double>> times(entrants.size());
+  const auto end = std::chrono::steady_clock::now() + kFinalTime;
+  for (int turn = 0; turn < kMostTurns; ++turn) {
+    if (turn >= kLeastTurns && std::chrono::steady_clock::now() > end) break;
+    for (std::size_t i = 0; i < entrants.size(); ++i) {
+      const std::size_t next = (i + turn) % entrants.size();
+      // Samples of one turn share its conditions, so they count as one.
+      times[next].push_back(std::ranges::min(samplers[next].sample(2)));
+    }
+  }
+  std::vector<Outcome> outcomes;
+  for (std::vector<double>& own : times) outcomes.push_back(summarize(std::move(own)));
+  return outcomes;
+}
+
+}  // namespace warpfold

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/outcome.hpp"
+#include "devices/device.hpp"
+#include "problem/plan.hpp"
+
+namespace warpfold {
+
+enum class Cache { cold, warm };
+
+constexpr std::string_view name(Cache cache) { return cache == Cache::cold ? "cold" : "warm"; }
+
+// How many sets of buffers take turns, so that each has left the cache by its next turn. A set
+// takes `allocated` bytes, of which a launch touches `touched`.
+std::int64_t count_buffer_sets(const DeviceInfo& device, Cache cache, std::int64_t touched,
+                               std::int64_t allocated);
+
+// The device's plain copy, moving `bytes` in all as a kernel would: half read and half written.
+std::optional<double> measure_copy_gbps(Device& device, std::int64_t bytes, Cache cache);
+
+// Times candidates for one problem, on random data. The device must outlive it. Calls throw
+// DeviceError.
+class Timer {
+ public:
+  struct Entrant {
+    const Plan* plan;
+    Module* module;
+  };
+
+  Timer(Device& device, const Signature& signature, Problem problem, Cache cache);
+
+  // A candidate far behind `best_us` gets few samples.
+  Outcome time(const Plan& plan, Module& module, std::optional<double> best_us);
+
+  // The entrants take turns, so that drift in the clock or a busy neighbour hits all alike.
+  std::vector<Outcome> time_in_turns(std::span<const Entrant> entrants);
+
+ private:
+  class Sampler;
+
+  Device& device_;
+  Problem problem_;
+  std::int64_t sets_ = 1;
+  std::vector<std::unique_ptr<Buffer>> buffers_;  // For each tensor, its copies end to end.
+};
+
+}  // namespace warpfold
