@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -26,14 +27,14 @@ struct Schedule {
   int rows = 1;
   int rows_per_thread = 1;
   Combine combine = Combine::shuffle;
+  Passes passes = Passes::separate;
   Keep keep = Keep::registers;
   int unroll = 1;
-  Passes passes = Passes::separate;
   Stream stream = Stream::none;
   int waves = 0;
   int prefetch = 0;
 
-  bool operator==(const Schedule&) const = default;
+  auto operator<=>(const Schedule&) const = default;
 };
 
 // Reads and writes one field as a number. A knob with `words` has their positions as its values.

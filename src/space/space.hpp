@@ -1,13 +1,14 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "space/rules.hpp"
 #include "space/schedule.hpp"
 #include "space/stage.hpp"
 #include "space/target.hpp"
@@ -23,8 +24,8 @@ class Space {
   // Throws InputError for an operator that cannot be scheduled or a bad [space] table.
   Space(const Operator& op, const Problem& problem, Target target);
 
-  const Stage& stage() const { return stage_; }
-  const Target& target() const { return target_; }
+  const Stage& stage() const { return state_->stage; }
+  const Target& target() const { return state_->target; }
 
   // The values that each of knobs() may take, in rising order.
   const std::vector<int>& domain(std::size_t knob) const { return domains_[knob]; }
@@ -50,9 +51,20 @@ class Space {
   std::optional<std::string> refusal(const Schedule& schedule) const;
 
  private:
-  Stage stage_;
-  Target target_;
-  std::array<std::vector<int>, kKnobCount> domains_;
+  // On the heap, so that what `demands` refers to stays put when the space is copied or moved.
+  struct State {
+    State(Stage of, Target on) : stage(std::move(of)), target(std::move(on)) {}
+    Stage stage;
+    Target target;
+    Demands demands{stage, target};
+  };
+
+  std::size_t least_penalty(const std::vector<Schedule>& schedules) const;
+
+  std::shared_ptr<const State> state_;
+  Domains domains_;
+  std::vector<Rule> rules_;
+  std::optional<Schedule> fixed_default_;  // Where the target prescribes one.
   std::vector<Schedule> configs_;
   std::map<std::string, std::int64_t> rejections_;
 };

@@ -25,7 +25,7 @@ struct Sweep {
   std::vector<NodeId> reductions;
   std::vector<OnlinePair> pairs;
   std::vector<Output> outputs;  // Those with an element for each of the row's.
-  std::vector<NodeId> nodes;    // All that it evaluates at each element.
+  std::vector<NodeId> nodes;    // All that it evaluates at each element, in rising order.
 };
 
 // A problem seen as rows: each point of the kept dims is a row, which runs along the reduced dims.

@@ -1,0 +1,164 @@
+#include "space/declared.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/error.hpp"
+#include "problem/text.hpp"
+
+namespace warpfold {
+namespace {
+
+using Formula = std::function<double(const Schedule&)>;
+
+// Gives an error from `parse` the place of the text that it read.
+auto at(const Snippet& snippet, std::size_t offset, const auto& parse) {
+  try {
+    return parse();
+  } catch (const InputError& error) {
+    snippet.fail_at(offset, error.what());
+  }
+}
+
+class Constraint {
+ public:
+  Constraint(const Snippet& snippet, const Demands& demands)
+      : snippet_(snippet), demands_(demands) {}
+
+  Rule rule() {
+    const Formula holds = compile(parse_expression(snippet_));
+    return {Rule::Kind::illegal, last_knob_,
+            fmt::format("the operator's constraint '{}' fails", snippet_.text),
+            [holds](const Geometry& g) { return holds(g.schedule) == 0; }};
+  }
+
+ private:
+  static Formula constant(double value) {
+    return [value](const Schedule&) { return value; };
+  }
+
+  static const Knob* worded_knob(const Syntax& syntax) {
+    const auto* knob = std::ranges::find(knobs(), syntax.text, &Knob::name);
+    return syntax.kind == Syntax::Kind::name && knob != knobs().end() && !knob->words.empty()
+               ? knob
+               : nullptr;
+  }
+
+  Formula read_knob(const Syntax& syntax) {
+    const std::size_t k = at(snippet_, syntax.offset, [&] { return find_knob(syntax.text); });
+    last_knob_ = std::max(last_knob_, k);
+    return knobs()[k].get;
+  }
+
+  Formula compile_name(const Syntax& syntax) {
+    const std::vector<std::string>& indices = demands_.stage.op.signature.indices;
+    if (const auto index = std::ranges::find(indices, syntax.text); index != indices.end()) {
+      return constant(static_cast<double>(
+          demands_.stage.problem.extent(only(static_cast<int>(index - indices.begin())))));
+    }
+    if (syntax.text == "warp") return constant(demands_.target.warp);
+    if (const Knob* knob = worded_knob(syntax)) {
+      snippet_.fail_at(syntax.offset,
+                       fmt::format("{0} is not a number; compare it, as in {0} == '{1}'",
+                                   knob->name, knob->words[0]));
+    }
+    return read_knob(syntax);
+  }
+
+  // reduce == 'warp', either way round, and with or without the quotes.
+  std::optional<Formula> compile_word_test(const Syntax& syntax) {
+    if (syntax.text != "==" && syntax.text != "!=") return std::nullopt;
+    for (const int side : {0, 1}) {
+      const Knob* knob = worded_knob(syntax.children[side]);
+      if (knob == nullptr) continue;
+      const Syntax& other = syntax.children[1 - side];
+      const int word = at(snippet_, other.offset, [&] { return knob->parse(other.text); });
+      return [value = read_knob(syntax.children[side]), word, equal = syntax.text == "=="](
+                 const Schedule& s) { return (value(s) == word) == equal; };
+    }
+    return std::nullopt;
+  }
+
+  Formula compile_pair(const Syntax& syntax) {
+    using Function = double (*)(double, double);
+    static const std::map<std::string, Function> functions = {
+        {"+", [](double a, double b) { return a + b; }},
+        {"-", [](double a, double b) { return a - b; }},
+        {"*", [](double a, double b) { return a * b; }},
+        {"/", [](double a, double b) { return a / b; }},
+        {"%", [](double a, double b) { return std::fmod(a, b); }},
+        {"min", [](double a, double b) { return std::min(a, b); }},
+        {"max", [](double a, double b) { return std::max(a, b); }},
+        {"<", [](double a, double b) -> double { return a < b; }},
+        {"<=", [](double a, double b) -> double { return a <= b; }},
+        {">", [](double a, double b) -> double { return a > b; }},
+        {">=", [](double a, double b) -> double { return a >= b; }},
+        {"==", [](double a, double b) -> double { return a == b; }},
+        {"!=", [](double a, double b) -> double { return a != b; }},
+        {"&&", [](double a, double b) -> double { return a != 0 && b != 0; }},
+        {"||", [](double a, double b) -> double { return a != 0 || b != 0; }}};
+    const auto found = functions.find(syntax.text);
+    if (found == functions.end() || syntax.children.size() != 2) {
+      snippet_.fail_at(syntax.offset,
+                       "the functions of a constraint are min(a, b), max(a, b) and size(index)");
+    }
+    if (auto test = compile_word_test(syntax)) return *std::move(test);
+    return [function = found->second, a = compile(syntax.children[0]),
+            b = compile(syntax.children[1])](const Schedule& s) { return function(a(s), b(s)); };
+  }
+
+  Formula compile(const Syntax& syntax) {
+    switch (syntax.kind) {
+      case Syntax::Kind::number: return constant(parse_number(syntax.text, "number"));
+      case Syntax::Kind::name: return compile_name(syntax);
+      case Syntax::Kind::unary:
+        return [a = compile(syntax.children[0]), logical = syntax.text == "!"](const Schedule& s) {
+          return logical ? static_cast<double>(a(s) == 0) : -a(s);
+        };
+      case Syntax::Kind::call:
+        if (syntax.text == "size" && syntax.children.size() == 1)
+          return compile(syntax.children[0]);
+        return compile_pair(syntax);
+      case Syntax::Kind::binary: return compile_pair(syntax);
+      default: snippet_.fail_at(syntax.offset, "a constraint compares knobs, sizes and numbers");
+    }
+  }
+
+  const Snippet& snippet_;
+  const Demands& demands_;
+  std::size_t last_knob_ = 0;
+};
+
+}  // namespace
+
+std::vector<Rule> apply_declared_space(const Demands& demands, Domains& domains) {
+  const SpaceDeclaration& declared = demands.stage.op.space;
+  std::vector<Rule> rules;
+  for (const SpaceDeclaration::Knob& list : declared.knobs) {
+    const std::size_t k = at(list.name, 0, [&] { return find_knob(list.name.text); });
+    const Knob& knob = knobs()[k];
+    std::vector<int> values;
+    std::vector<std::string> texts;
+    for (const Snippet& value : list.values) {
+      values.push_back(at(value, 0, [&] { return knob.parse(value.text); }));
+      texts.push_back(value.text);
+    }
+    std::ranges::sort(values);
+    values.erase(std::ranges::unique(values).begin(), values.end());
+    domains[k] = values;
+    rules.push_back(
+        {Rule::Kind::illegal, k,
+         fmt::format("the operator's [space] limits {} to {}", knob.name, fmt::join(texts, ", ")),
+         [&knob, values](const Geometry& g) {
+           return !std::ranges::binary_search(values, knob.get(g.schedule));
+         }});
+  }
+  for (const Snippet& constraint : declared.constraints)
+    rules.push_back(Constraint(constraint, demands).rule());
+  return rules;
+}
+
+}  // namespace warpfold

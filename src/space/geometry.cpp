@@ -1,0 +1,193 @@
+#include "space/geometry.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/numbers.hpp"
+
+namespace warpfold {
+namespace {
+
+constexpr std::int64_t kMostResidentBlocks = 32;
+constexpr std::int64_t kAddressRegisters = 16;
+
+bool is_transcendental(const Node& node) {
+  return node.operation >= Operation::exp && node.operation <= Operation::tanh;
+}
+
+std::vector<NodeId> find_carried(const Stage& stage, const std::vector<Sweep>& sweeps, bool gpu) {
+  std::vector<NodeId> carried;
+  for (NodeId id = 0; id < std::ssize(stage.op.nodes); ++id) {
+    const Node& node = stage.op.nodes[id];
+    const bool worth = gpu ? node.operation == Operation::load && stage.is_streamed(node.item)
+                           : is_transcendental(node);
+    const auto uses = [&](const Sweep& sweep) {
+      return std::ranges::binary_search(sweep.nodes, id);
+    };
+    if (worth && std::ranges::count_if(sweeps, uses) > 1) carried.push_back(id);
+  }
+  return carried;
+}
+
+std::int64_t inner_stride(const Stage& stage, const std::vector<int>& dims) {
+  return dims.empty() ? 0 : std::abs(stage.problem.tensors[stage.lead].strides[dims.back()]);
+}
+
+std::int64_t count_vectors(const Stage& stage, const std::vector<int>& dims, int lanes) {
+  std::int64_t count = 1;
+  for (const int d : dims)
+    count *= ceil_div(stage.problem.dims[d].size, d == dims.back() ? lanes : 1);
+  return count;
+}
+
+}  // namespace
+
+DType carried_type(const Stage& stage, NodeId node) {
+  const Node& of = stage.op.nodes[node];
+  return of.operation == Operation::load ? stage.problem.tensors[of.item].layout.dtype
+                                         : stage.types[node].result;
+}
+
+Demands::Demands(const Stage& of, const Target& on)
+    : stage(of),
+      target(on),
+      rows(of.size(of.kept)),
+      length(of.size(of.reduced)),
+      dynamic_rows(of.is_dynamic(of.kept)),
+      dynamic_length(of.is_dynamic(of.reduced)),
+      element_bytes(size_of(of.problem.tensors[of.lead].layout.dtype)),
+      kept_stride(inner_stride(of, of.kept)),
+      reduced_stride(inner_stride(of, of.reduced)),
+      carried{find_carried(of, of.separate, on.is_gpu()),
+              find_carried(of, of.online, on.is_gpu())} {
+  for (int t = 0; t < std::ssize(stage.problem.tensors); ++t) {
+    const BoundTensor& tensor = stage.problem.tensors[t];
+    uses_f64 = uses_f64 || (tensor.present && tensor.layout.dtype == DType::f64);
+    if (stage.is_streamed(t)) {
+      (tensor.output ? streamed_outputs : streamed_inputs) += size_of(tensor.layout.dtype);
+    }
+  }
+  for (NodeId id = 0; id < std::ssize(stage.op.nodes); ++id) {
+    const Node& node = stage.op.nodes[id];
+    uses_f64 = uses_f64 || stage.types[id].result == DType::f64;
+    transcendentals += is_transcendental(node) && (stage.along_row(id) || stage.over == 0) ? 1 : 0;
+    if (node.operation != Operation::reduce) continue;
+    // A position rides with an extreme, and a count or a copy of the first with an online pair.
+    const bool paired = std::ranges::count(stage.pairs, id, &OnlinePair::second) > 0;
+    const int parts = paired ? 3 : node.reducer >= Reducer::argmin ? 2 : 1;
+    const int bytes = size_of(stage.types[id].operands);
+    accumulator_parts += parts;
+    accumulator_bytes += node.reducer >= Reducer::argmin ? bytes + 8 : parts * bytes;
+  }
+  compute_bytes = std::max(uses_f64 ? 8 : 4, element_bytes);
+}
+
+int Geometry::row_lanes() const {
+  return schedule.vector_axis == VectorAxis::kept && !demands.stage.kept.empty() ? schedule.vector
+                                                                                 : 1;
+}
+
+int Geometry::step_lanes() const {
+  return schedule.vector_axis == VectorAxis::reduced && !demands.stage.reduced.empty()
+             ? schedule.vector
+             : 1;
+}
+
+int Geometry::threads() const {
+  return demands.target.is_gpu() ? schedule.rows * schedule.group : 1;
+}
+
+bool Geometry::rows_fastest() const {
+  return schedule.vector_axis == VectorAxis::kept && schedule.reduce >= Reduce::block;
+}
+
+int Geometry::members_in_warp() const {
+  return std::clamp(demands.target.warp / (rows_fastest() ? schedule.rows : 1), 1, schedule.group);
+}
+
+std::int64_t Geometry::tiles() const {
+  return count_vectors(demands.stage, demands.stage.kept, row_lanes());
+}
+
+std::int64_t Geometry::steps() const {
+  return count_vectors(demands.stage, demands.stage.reduced, step_lanes());
+}
+
+std::int64_t Geometry::steps_per_thread() const {
+  return ceil_div(steps(), std::int64_t{schedule.group} * schedule.splits);
+}
+
+std::int64_t Geometry::blocks() const {
+  return ceil_div(tiles(), std::int64_t{schedule.rows} * schedule.rows_per_thread) *
+         schedule.splits;
+}
+
+std::int64_t Geometry::block_cap() const {
+  const Target& target = demands.target;
+  if (!target.is_gpu()) return kMaxElements * schedule.splits;
+  std::int64_t cap = std::min(target.max_blocks, target.max_grid_threads / threads());
+  if (schedule.waves > 0) cap = std::min(cap, resident_blocks() * target.units * schedule.waves);
+  return std::max<std::int64_t>(cap / schedule.splits, 1) * schedule.splits;
+}
+
+const std::vector<Sweep>& Geometry::sweeps() const {
+  return schedule.passes == Passes::online ? demands.stage.online : demands.stage.separate;
+}
+
+const std::vector<NodeId>& Geometry::carried() const {
+  return demands.carried[static_cast<int>(schedule.passes)];
+}
+
+Keep Geometry::keep() const {
+  if (sweeps().size() <= 1 || (schedule.keep == Keep::shared && carried().empty()))
+    return Keep::reload;
+  return schedule.keep;
+}
+
+std::int64_t Geometry::shared_bytes() const {
+  const std::int64_t rows_held = std::int64_t{row_lanes()} * schedule.rows_per_thread;
+  std::int64_t bytes = 0;
+  if (keep() == Keep::shared) {
+    const std::int64_t slots = steps_per_thread() * step_lanes() * rows_held * threads();
+    for (const NodeId id : carried()) {
+      bytes += slots * size_of(carried_type(demands.stage, id)) + kFullAlignment;
+    }
+  }
+  std::int64_t slots = schedule.reduce == Reduce::cluster ? schedule.rows * schedule.splits : 0;
+  if (schedule.combine == Combine::tree && schedule.group > 1) {
+    slots += threads();
+  } else if (schedule.group > members_in_warp()) {
+    slots += threads() / members_in_warp();
+  }
+  if (slots == 0) return bytes;
+  // A kernel of a grid reduction combines the partials of earlier sweeps, and its own.
+  return bytes + slots * rows_held * demands.accumulator_bytes +
+         2 * demands.accumulator_parts * schedule.rows_per_thread * kFullAlignment;
+}
+
+std::int64_t Geometry::registers() const {
+  const std::int64_t words = demands.compute_bytes / 4;
+  const std::int64_t inputs = std::max(1, demands.streamed_inputs / demands.element_bytes);
+  const std::int64_t steps_held = keep() == Keep::registers
+                                      ? steps_per_thread()
+                                      : std::min<std::int64_t>(schedule.unroll, steps_per_thread());
+  const std::int64_t held =
+      steps_held * step_lanes() * words * (keep() == Keep::registers ? 1 : inputs);
+  const std::int64_t sums = std::min<std::int64_t>(demands.accumulator_bytes / 4, 3 * words);
+  return kAddressRegisters + (held + sums) * row_lanes() * schedule.rows_per_thread;
+}
+
+std::int64_t Geometry::resident_blocks() const {
+  const Target& target = demands.target;
+  const std::int64_t padded = round_up(threads(), target.warp);
+  std::int64_t blocks = std::min(kMostResidentBlocks, target.threads_per_unit / padded);
+  if (target.registers_per_unit > 0) {
+    blocks = std::min(blocks, target.registers_per_unit / (round_up(registers(), 8) * padded));
+  }
+  if (const std::int64_t bytes = shared_bytes(); bytes > 0 && target.shared_per_unit > 0) {
+    blocks = std::min(blocks, target.shared_per_unit / bytes);
+  }
+  return std::max<std::int64_t>(blocks, 1);
+}
+
+}  // namespace warpfold

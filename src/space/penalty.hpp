@@ -1,0 +1,10 @@
+#pragma once
+
+#include "space/geometry.hpp"
+
+namespace warpfold {
+
+// A guess at how many times longer than a plain copy the schedule takes. Only its order matters.
+double estimate_penalty(const Geometry& geometry);
+
+}  // namespace warpfold
