@@ -1,0 +1,183 @@
+#include "backends/nvptx/nvptx.hpp"
+
+#include <fmt/format.h>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/IR/Module.h>
+
+#include <algorithm>
+
+#include "backends/llvm/emitter.hpp"
+#include "backends/llvm/toolchain.hpp"
+
+namespace warpfold::codegen {
+namespace {
+
+using ir::Op;
+using llvm::Value;
+namespace Intrinsic = llvm::Intrinsic;
+
+// Older drivers refuse newer PTX, so the version is LLVM's least for the processor unless an
+// instruction needs more.
+Processor processor_for(const ir::Program& program, const Target& target, int generation) {
+  Processor processor{"nvptx64-nvidia-cuda", target.arch};
+  // A driver compiles older PTX for a GPU that is newer than LLVM.
+  if (!is_known(processor)) processor.name = "sm_90";
+  const bool clusters =
+      std::ranges::any_of(program.kernels, [](const ir::Kernel& k) { return k.cluster > 1; });
+  if (generation < 75) processor.features = "+ptx62";                        // activemask
+  if (clusters && processor.name == "sm_90") processor.features = "+ptx80";  // A relaxed arrival
+  return processor;
+}
+
+// LLVM drops the hint of a non-temporal access, so the instruction is spelt out.
+void spell_streaming(llvm::Instruction& access) {
+  llvm::IRBuilder<> b(&access);
+  auto* store = llvm::dyn_cast<llvm::StoreInst>(&access);
+  llvm::Type* type = llvm::getLoadStoreType(&access);
+  const auto bits = static_cast<unsigned>(type->getPrimitiveSizeInBits());
+  llvm::IntegerType* word = b.getIntNTy(std::min(bits, 32U));
+  const unsigned count = bits / word->getBitWidth();
+  auto* words = llvm::FixedVectorType::get(word, count);
+
+  // A load's outputs are numbered before its address, and so are a store's values here.
+  std::vector<std::string> registers;
+  std::string constraints;
+  for (unsigned i = 0; i < count; ++i) {
+    registers.push_back(fmt::format("${}", i));
+    constraints += fmt::format("{}{},", store ? "" : "=", bits == 16 ? 'h' : 'r');
+  }
+  const std::string suffix =
+      fmt::format("{}.b{}", count > 1 ? fmt::format(".v{}", count) : "", word->getBitWidth());
+  const std::string data = fmt::format("{{{}}}", fmt::join(registers, ", "));
+  const auto call = [&](llvm::Type* result, llvm::SmallVector<Value*> operands,
+                        const std::string& text) {
+    operands.push_back(llvm::getLoadStorePointerOperand(&access));
+    llvm::SmallVector<llvm::Type*> types;
+    for (const Value* operand : operands) types.push_back(operand->getType());
+    auto* signature = llvm::FunctionType::get(result, types, false);
+    return b.CreateCall(llvm::InlineAsm::get(signature, text, constraints + "l,~{memory}", true),
+                        operands);
+  };
+
+  if (store != nullptr) {
+    Value* vector = b.CreateBitCast(store->getValueOperand(), words);
+    llvm::SmallVector<Value*> parts;
+    for (unsigned i = 0; i < count; ++i) parts.push_back(b.CreateExtractElement(vector, i));
+    call(b.getVoidTy(), parts, fmt::format("st.global.cs{} [${}], {};", suffix, count, data));
+  } else {
+    const bool constant = access.hasMetadata(llvm::LLVMContext::MD_invariant_load);
+    llvm::Type* result = word;
+    if (count > 1) result = llvm::StructType::get(b.getContext(), std::vector(count, result));
+    Value* parts = call(
+        result, {},
+        fmt::format("ld.global.cs{}{} {}, [${}];", constant ? ".nc" : "", suffix, data, count));
+    Value* vector = llvm::PoisonValue::get(words);
+    for (unsigned i = 0; i < count; ++i) {
+      vector = b.CreateInsertElement(vector, count > 1 ? b.CreateExtractValue(parts, i) : parts, i);
+    }
+    access.replaceAllUsesWith(b.CreateBitCast(vector, type));
+  }
+  access.eraseFromParent();
+}
+
+class NvptxDialect final : public GpuDialect {
+ public:
+  NvptxDialect(const ir::Program& program, const Target& target)
+      : warp_(target.warp), processor_(processor_for(program, target, generation(target))) {}
+
+  Processor processor() const override { return processor_; }
+
+  Value* compute(Builder& b, Op op, DType /*from*/, DType to, Operands in) override {
+    switch (op) {
+      case Op::thread_id: return read_index(b, Intrinsic::nvvm_read_ptx_sreg_tid_x, threads());
+      case Op::lane_id: return read_index(b, Intrinsic::nvvm_read_ptx_sreg_laneid, warp_);
+      case Op::block_id: return read_index(b, Intrinsic::nvvm_read_ptx_sreg_ctaid_x, INT32_MAX);
+      case Op::active_mask:
+        return b.CreateZExt(b.CreateIntrinsic(Intrinsic::nvvm_activemask, {}), b.getInt64Ty());
+      case Op::exp2: return b.CreateUnaryIntrinsic(Intrinsic::nvvm_ex2_approx_ftz, in[0]);
+      case Op::min:
+      case Op::max: {
+        // There is no max.NaN for doubles, and LLVM's stand-in also orders the zeros.
+        if (to != DType::f64) return nullptr;
+        Value* beats =
+            op == Op::min ? b.CreateFCmpOLT(in[0], in[1]) : b.CreateFCmpOGT(in[0], in[1]);
+        return b.CreateSelect(b.CreateOr(beats, b.CreateFCmpUNO(in[0], in[0])), in[0], in[1]);
+      }
+      default: return nullptr;
+    }
+  }
+
+  // Inline assembly has no register for a byte.
+  bool streams(int bytes, int /*alignment*/, bool /*store*/) override { return bytes > 1; }
+
+  Value* shuffle(Builder& b, const ir::Shuffle& shuffle, Value* word, Value* lane) override {
+    using Mode = ir::Shuffle::Mode;
+    Intrinsic::ID id = Intrinsic::nvvm_shfl_sync_bfly_i32;
+    if (shuffle.mode == Mode::index) id = Intrinsic::nvvm_shfl_sync_idx_i32;
+    if (shuffle.mode == Mode::up) id = Intrinsic::nvvm_shfl_sync_up_i32;
+    if (shuffle.mode == Mode::down) id = Intrinsic::nvvm_shfl_sync_down_i32;
+    // The high byte has the bits of the lane that number its run; the low one, the end of the run
+    // that a source may not pass.
+    const int control = (warp_ - shuffle.width) << 8 | (shuffle.mode == Mode::up ? 0 : warp_ - 1);
+    return b.CreateIntrinsic(id, {b.getInt32(~0U), word, lane, b.getInt32(control)});
+  }
+
+  void barrier(Builder& b, ir::Barrier::Kind kind) override {
+    using Kind = ir::Barrier::Kind;
+    switch (kind) {
+      case Kind::block:
+        b.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all, {b.getInt32(0)});
+        break;
+      case Kind::cluster_start:
+        b.CreateIntrinsic(Intrinsic::nvvm_barrier_cluster_arrive_relaxed_aligned, {});
+        break;
+      case Kind::cluster_arrive:
+        b.CreateIntrinsic(Intrinsic::nvvm_barrier_cluster_arrive_aligned, {});
+        break;
+      case Kind::cluster_wait:
+        b.CreateIntrinsic(Intrinsic::nvvm_barrier_cluster_wait_aligned, {});
+        break;
+    }
+  }
+
+  Value* in_block(Builder& b, Value* pointer, Value* rank) override {
+    return b.CreateIntrinsic(Intrinsic::nvvm_mapa_shared_cluster, {pointer, rank});
+  }
+
+  void finish(llvm::Module& module) override {
+    for (llvm::Function& function : module) {
+      for (llvm::Instruction& access : llvm::make_early_inc_range(llvm::instructions(function))) {
+        if (access.hasMetadata(llvm::LLVMContext::MD_nontemporal)) spell_streaming(access);
+      }
+    }
+  }
+
+ private:
+  static int generation(const Target& target) {
+    llvm::StringRef number = llvm::StringRef(target.arch).drop_until(llvm::isDigit);
+    int value = 0;
+    number.consumeInteger(10, value);
+    return value;
+  }
+
+  void mark_kernel(llvm::Function& function, const ir::Kernel& kernel) override {
+    function.setCallingConv(llvm::CallingConv::PTX_Kernel);
+    function.addFnAttr("nvvm.reqntid", std::to_string(kernel.threads));
+    if (kernel.cluster > 1) function.addFnAttr("nvvm.cluster_dim", std::to_string(kernel.cluster));
+  }
+
+  int warp_;
+  Processor processor_;
+};
+
+}  // namespace
+
+std::unique_ptr<Dialect> nvptx_dialect(const ir::Program& program, const Target& target) {
+  return std::make_unique<NvptxDialect>(program, target);
+}
+
+}  // namespace warpfold::codegen

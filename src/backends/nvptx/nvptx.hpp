@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "backends/llvm/dialect.hpp"
+#include "space/target.hpp"
+
+namespace warpfold::codegen {
+
+std::unique_ptr<Dialect> nvptx_dialect(const ir::Program& program, const Target& target);
+
+}  // namespace warpfold::codegen
