@@ -1,0 +1,72 @@
+"""Reads configs/workloads/. As a program, prints the workloads as JSON for the kit's driver."""
+
+import json
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+FOLDER = Path(__file__).resolve().parents[2] / "configs" / "workloads"
+ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4}
+KEYS = {"op", "shape", "axis", "mebibytes", "widths", "record"}
+
+
+@dataclass(frozen=True)
+class Workload:
+    op: str
+    shape: tuple[int, ...]
+    dtype: str
+    axis: int | Literal["all"] = -1
+    record: bool = False
+
+    @property
+    def shape_text(self) -> str:
+        return "x".join(map(str, self.shape))
+
+    @property
+    def name(self) -> str:
+        axis = "" if self.axis == -1 else f"-axis-{self.axis}"
+        return f"{self.op}-{self.shape_text}{axis}-{self.dtype}"
+
+    @property
+    def arguments(self) -> list[str]:
+        return [self.op, "--shape", self.shape_text, "--dtype", self.dtype, f"--axis={self.axis}"]
+
+
+def expand(entry: dict[str, Any], dtypes: list[str]) -> Iterator[Workload]:
+    if unknown := entry.keys() - KEYS:
+        raise ValueError(f"unknown key '{min(unknown)}'; there are {', '.join(sorted(KEYS))}")
+    for width in entry.get("widths", [None]):
+        for dtype in dtypes:
+            if width is None:
+                shape = tuple(entry["shape"])
+            else:
+                shape = ((entry["mebibytes"] << 20) // (width * ELEMENT_BYTES[dtype]), width)
+            record = entry.get("record", False) and dtype == dtypes[0]
+            yield Workload(entry["op"], shape, dtype, entry.get("axis", -1), record)
+
+
+def load(device_kind: str, folder: Path = FOLDER) -> list[Workload]:
+    """The workloads for "cpu" or "gpu", in the order of the files' names and their lines."""
+    found: list[Workload] = []
+    for path in sorted(folder.glob("*.toml")):
+        try:
+            table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            for entry in table["workloads"]:
+                found += expand(entry, table["dtypes"].get(device_kind, []))
+        except KeyError as error:
+            raise SystemExit(
+                f"{path}: a key or element type is unknown or missing: {error}"
+            ) from None
+        except ValueError as error:
+            raise SystemExit(f"{path}: {error}") from None
+    return found
+
+
+if __name__ == "__main__":
+    listing = {
+        kind: [{"name": w.name, "arguments": w.arguments, "record": w.record} for w in load(kind)]
+        for kind in ("cpu", "gpu")
+    }
+    print(json.dumps(listing, indent=2))

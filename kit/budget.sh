@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# Shares the time among the phases, and holds commands to it.
+
+declare -A shares=([prepare]=24 [tune]=48 [peers]=18 [spaces]=10)
+running=()
+
+say() { printf '[%3d s] %s\n' "$SECONDS" "$*" >&2; }
+
+# begin_phase TOTAL PHASE LATER...: time that earlier phases left is shared among the rest.
+begin_phase() {
+  local name sum=0
+  for name in "${@:2}"; do ((sum += shares[$name])); done
+  deadline=$((SECONDS + ($1 - SECONDS) * shares[$2] / sum))
+}
+
+time_left() { echo $((deadline > SECONDS ? deadline - SECONDS : 0)); }
+
+# start LIMIT COMMAND...: `timeout` gives the command a process group, and signals all of it.
+start() {
+  timeout --kill-after=2 $(($1 > 0 ? $1 : 1)) "${@:2}" </dev/null &
+  running+=($!)
+}
+
+# Waits for what was started, and gives the last one's status. Nothing of theirs stays behind to
+# disturb a timing.
+await() {
+  local status=0
+  while ((${#running[@]})); do
+    wait "${running[0]}"
+    status=$?
+    kill -KILL -- "-${running[0]}" 2>/dev/null
+    running=("${running[@]:1}")
+  done
+  return $status
+}
+
+stop_jobs() {
+  ((${#running[@]})) && kill "${running[@]}" 2>/dev/null
+  await
+}
+
+was_stopped() { (($1 == 124 || $1 == 137)); }

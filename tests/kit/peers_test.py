@@ -1,0 +1,93 @@
+"""The peers, where PyTorch and Triton are installed. Triton's kernels run in its interpreter."""
+
+import json
+import os
+import subprocess
+import sys
+from typing import Literal
+
+import pytest
+
+os.environ["TRITON_INTERPRET"] = "1"
+pytest.importorskip("torch")
+pytest.importorskip("triton")
+
+import operators
+import peers
+import timing
+import triton_peer
+from operators import Tensors
+from torch import Tensor
+from workloads import Workload, load
+
+PROBLEMS: list[tuple[tuple[int, ...], int | Literal["all"]]] = [((5, 37), -1), ((2, 5003), -1)]
+OTHER_AXES: list[tuple[tuple[int, ...], int | Literal["all"]]] = [((2, 150, 5), 1), ((140, 70), 0)]
+
+
+def small_workloads() -> list[Workload]:
+    found = [Workload("sum", (30, 300), "f32", "all")]
+    for op in dict.fromkeys(w.op for w in load("gpu")):
+        problems = PROBLEMS if op in operators.OTHER_INPUTS else PROBLEMS + OTHER_AXES
+        found += [Workload(op, shape, "f32", axis) for shape, axis in problems]
+        found.append(Workload(op, (3, 1500), "f16"))
+    return found
+
+
+# Rows past a tile's end divide by zero, and are never stored.
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("workload", small_workloads(), ids=lambda w: w.name)
+def test_every_triton_variant_is_right(workload: Workload) -> None:
+    variants = triton_peer.variants(workload)
+    assert variants
+    assert [
+        name for name, f in variants.items() if not operators.is_right(workload, f, "cpu")
+    ] == []
+
+
+def test_every_workload_has_several_triton_variants() -> None:
+    assert [w.name for w in load("gpu") if len(triton_peer.variants(w)) < 3] == []
+
+
+def test_triton_copies_are_right() -> None:
+    peer = peers.copy_peer(Workload("softmax", (7, 333), "f32"), "cpu")
+    assert all(map(peer.is_right, triton_peer.copy_variants().values()))
+
+
+def test_a_variant_that_is_wrong_in_one_element_or_raises_is_never_timed_as_the_peer() -> None:
+    workload = Workload("softmax", (64, 100), "f32")
+
+    def wrong(x: Tensor) -> Tensors:
+        y = x.softmax(-1)
+        y[-1, -1] += 1e-3
+        return (y,)
+
+    def raises(x: Tensor) -> Tensors:
+        raise MemoryError
+
+    peer = peers.make_peer("eager", workload, "cpu")
+    assert peers.time_best(peer, 2)["variant"] == "eager"
+    result = peers.time_best(
+        peers.Peer({"a": wrong, "b": raises}, peer.make_inputs, peer.is_right), 2
+    )
+    assert "time_us" not in result
+    assert result["rejected"] == {"a": "a wrong result", "b": "MemoryError()"}
+
+
+def test_bytes_are_those_read_and_written_once() -> None:
+    assert operators.least_bytes(Workload("layer_norm", (8, 10), "bf16")) == 2 * (80 + 20 + 80)
+    assert operators.least_bytes(Workload("argmax", (8, 10), "f32")) == 4 * 80 + 8 * 8
+
+
+def test_the_rotation_overflows_the_cache_three_times() -> None:
+    assert timing.copies_needed(32 << 20, 50 << 20) == 5
+    assert timing.copies_needed(512 << 20, 50 << 20) == 1
+
+
+def test_the_command_prints_a_line_for_each_peer() -> None:
+    command = [sys.executable, peers.__file__, "--device=cpu", "--cache-bytes=1"]
+    command += ["--peer=copy", "--peer=eager", "sum-4096x1024-f32"]
+    lines = subprocess.run(command, check=True, capture_output=True).stdout.splitlines()
+    assert [(r["peer"], "time_us" in r) for r in map(json.loads, lines)] == [
+        ("copy", True),
+        ("eager", True),
+    ]
