@@ -101,9 +101,9 @@ Bits permlanex16(Scheduler& scheduler, const Site& site, Bits /*old*/, Bits valu
 void barrier(Scheduler& scheduler, const Site& site, int /*number*/) { scheduler.barrier(site); }
 void rendezvous(Scheduler& scheduler, const Site& site) { scheduler.rendezvous(site); }
 
-void fence(Scheduler& scheduler, const Site&, bool releases, bool acquires) {
-  if (releases) scheduler.release();
-  if (acquires) scheduler.acquire();
+void fence(Scheduler& scheduler, const Site&, Space space, bool releases, bool acquires) {
+  if (releases) scheduler.release(space);
+  if (acquires) scheduler.acquire(space);
 }
 
 template <bool releases, bool aligned>

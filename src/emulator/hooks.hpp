@@ -30,7 +30,7 @@ std::optional<Hook> find_intrinsic(std::string_view name);
 Hook access_hook();    // (pointer, size, iteration) at an AccessSite; gives the host's address.
 Hook require_hook();   // (condition): a trap unless it holds.
 Hook converge_hook();  // (): lets the rest of the warp catch up.
-Hook fence_hook();     // (releases, acquires)
+Hook fence_hook();     // (space, releases, acquires)
 
 // What the host's code generator calls for conversions that the host has no instruction for.
 struct Libcall {

@@ -21,13 +21,13 @@ Memory::Memory(Scheduler& scheduler) : scheduler_(scheduler) {}
 
 void Memory::add_global(Array array, std::byte* data, Traffic& traffic, bool may_write) {
   globals_.push_back({std::move(array), data, &traffic, std::nullopt});
-  if (may_write) globals_.back().shadow.emplace(false);
+  if (may_write) globals_.back().shadow.emplace(Space::global);
 }
 
 void Memory::add_shared(const Array& array) {
   const int blocks = scheduler_.grid().cluster;
   shared_.push_back({array, std::vector<std::byte>(blocks * array.bytes),
-                     std::vector<Shadow>(blocks, Shadow(true))});
+                     std::vector<Shadow>(blocks, Shadow(Space::shared))});
 }
 
 void Memory::add_local(const Array& array) {

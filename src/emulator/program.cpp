@@ -123,10 +123,6 @@ std::vector<std::string> retarget(llvm::Module& module, Program& program) {
   module.setTargetTriple(host_machine().getTargetTriple());
   module.setDataLayout(host_machine().createDataLayout());
 
-  // Each kernel numbers its own shared arrays, which constant expressions would hide.
-  llvm::SmallVector<llvm::Constant*> globals(llvm::make_pointer_range(module.globals()));
-  llvm::convertUsersOfConstantsToInstructions(globals);
-
   std::vector<llvm::Function*> functions;
   for (llvm::Function& function : module) {
     if (!function.isDeclaration()) functions.push_back(&function);
@@ -135,6 +131,11 @@ std::vector<std::string> retarget(llvm::Module& module, Program& program) {
     llvm::SmallPtrSet<llvm::Function*, 8> callers;
     if (function->hasKernelCallingConv()) inline_calls(*function, callers);
   }
+
+  // Each kernel numbers its own shared arrays, which constant expressions would hide.
+  llvm::SmallVector<llvm::Constant*> globals(llvm::make_pointer_range(module.globals()));
+  llvm::convertUsersOfConstantsToInstructions(globals);
+
   std::vector<std::string> names;
   for (llvm::Function* function : functions) {
     if (!function->hasKernelCallingConv()) continue;

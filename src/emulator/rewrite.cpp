@@ -7,6 +7,7 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/MemoryModelRelaxationAnnotations.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 
@@ -42,6 +43,19 @@ bool converges(const llvm::Loop& loop) {
 bool is_portable(const llvm::IntrinsicInst& call) {
   return !call.getCalledFunction()->isTargetIntrinsic() && call.doesNotAccessMemory() &&
          !call.isConvergent();
+}
+
+// Between the threads of a block. An AMDGPU fence may name the spaces that it is for.
+std::vector<Space> spaces_ordered_by(const llvm::FenceInst& fence) {
+  const llvm::StringRef scope =
+      fence.getContext().getSyncScopeName(fence.getSyncScopeID()).value_or("");
+  if (scope.starts_with("wavefront") || scope.starts_with("singlethread")) return {};
+  const llvm::MMRAMetadata tags(fence);
+  std::vector<Space> spaces;
+  if (tags.hasTag("amdgpu-synchronize-as", "local")) spaces.push_back(Space::shared);
+  if (tags.hasTag("amdgpu-synchronize-as", "global")) spaces.push_back(Space::global);
+  if (spaces.empty()) return {Space::shared, Space::global};
+  return spaces;
 }
 
 class Rewriter {
@@ -255,11 +269,10 @@ class Rewriter {
   }
 
   void visit_fence(llvm::FenceInst& fence) {
-    const llvm::StringRef scope =
-        fence.getContext().getSyncScopeName(fence.getSyncScopeID()).value_or("");
-    if (!scope.starts_with("wavefront") && !scope.starts_with("singlethread")) {
+    for (const Space space : spaces_ordered_by(fence)) {
       call_hook(fence_hook(), add_site(label(fence)),
-                {builder_.getInt1(llvm::isReleaseOrStronger(fence.getOrdering())),
+                {builder_.getInt32(static_cast<int>(space)),
+                 builder_.getInt1(llvm::isReleaseOrStronger(fence.getOrdering())),
                  builder_.getInt1(llvm::isAcquireOrStronger(fence.getOrdering()))});
     }
     fence.eraseFromParent();

@@ -67,7 +67,7 @@ void Scheduler::run_block(int rank) {
     block.waiting = 0;
     block.met = ++clock_;
     for (Thread& thread : std::span(threads_).subspan(rank * grid_.threads, grid_.threads)) {
-      thread.published = thread.released;
+      for (Order* order : {&thread.shared, &thread.global}) order->published = order->released;
       wake(thread);
     }
   }
@@ -180,9 +180,9 @@ void Scheduler::rendezvous(const Site& site) {
 }
 
 void Scheduler::barrier(const Site& site) {
-  release();
+  for (const Space space : {Space::shared, Space::global}) release(space);
   rendezvous(site);
-  acquire();
+  for (const Space space : {Space::shared, Space::global}) acquire(space);
 }
 
 void Scheduler::check_aligned(const Site& site) {

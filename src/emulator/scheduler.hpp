@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "emulator/address.hpp"
 #include "emulator/emulator.hpp"
 #include "emulator/fiber.hpp"
 
@@ -72,10 +73,10 @@ class Scheduler {
   Meeting converge(const Site& site, std::uint64_t value);
 
   // A block's barrier orders memory only from before a release to after an acquire.
-  void release() { current_->released = ++clock_; }
+  void release(Space space) { current_->order(space).released = ++clock_; }
   void rendezvous(const Site& site);
-  void acquire() { current_->acquired = blocks_[rank()].met; }
-  void barrier(const Site& site);  // All three.
+  void acquire(Space space) { current_->order(space).acquired = blocks_[rank()].met; }
+  void barrier(const Site& site);  // All three, for both spaces.
 
   // An `aligned` instruction must be the same one throughout a warp.
   void cluster_arrive(const Site& site, bool releases, bool aligned);
@@ -88,7 +89,7 @@ class Scheduler {
   bool in_this_cluster(Moment moment) const { return moment.time >= clusters_.back().start; }
   int rank_of(Moment moment) const { return threads_[moment.thread].rank; }
   // Whether every possible schedule puts `earlier` before the running thread's present.
-  bool happened_before(Moment earlier) const;
+  bool happened_before(Moment earlier, Space space) const;
 
   // Changes whenever another warp starts to run. A warp runs until it needs a barrier.
   std::uint64_t turn() const { return turn_; }
@@ -113,7 +114,17 @@ class Scheduler {
   // Threads are never more than two cluster barriers apart.
   static constexpr int kPhases = 4;
 
+  // How far a block's barriers have ordered one thread's accesses to one space.
+  struct Order {
+    std::uint64_t released = 0;
+    std::uint64_t published = 0;  // `released`, as of the last barrier.
+    std::uint64_t acquired = 0;
+  };
+
   struct Thread {
+    Order& order(Space space) { return space == Space::shared ? shared : global; }
+    const Order& order(Space space) const { return space == Space::shared ? shared : global; }
+
     int rank = 0;
     int thread = 0;
     int warp = 0;  // Within the cluster.
@@ -122,9 +133,8 @@ class Scheduler {
     const Site* site = nullptr;
     Lanes members = 0;  // While it waits, whom for (0 for anyone); afterwards, who came.
     std::uint64_t offered = 0;
-    std::uint64_t released = 0;
-    std::uint64_t published = 0;  // `released`, as of the last barrier.
-    std::uint64_t acquired = 0;
+    Order shared;
+    Order global;
     int arrivals = 0;
     int waits = 0;
     std::array<std::uint64_t, kPhases> cluster_released{};
@@ -180,12 +190,13 @@ class Scheduler {
   Fibers fibers_;
 };
 
-inline bool Scheduler::happened_before(Moment earlier) const {
+inline bool Scheduler::happened_before(Moment earlier, Space space) const {
   if (!in_this_cluster(earlier)) return false;
   const Thread& other = threads_[earlier.thread];
   if (&other == current_) return true;
   if (earlier.timeless) return false;
-  if (other.rank == rank() && earlier.time < other.published && earlier.time < current_->acquired) {
+  if (other.rank == rank() && earlier.time < other.order(space).published &&
+      earlier.time < current_->order(space).acquired) {
     return true;
   }
   return earlier.time < other.cluster_released[current_->waits % kPhases];

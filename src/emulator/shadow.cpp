@@ -22,17 +22,17 @@ Shadow::Page& Shadow::page_at(std::int64_t number, int shift) {
   return page;
 }
 
-void Shadow::read(const Scheduler& scheduler, Cell& cell, Moment now, Finding& finding) {
+void Shadow::read(const Scheduler& scheduler, Cell& cell, Moment now, Finding& finding) const {
   if (cell.writer.time == 0) {
     finding.unwritten = true;
-  } else if (now.timeless || !scheduler.happened_before(cell.writer)) {
+  } else if (now.timeless || !scheduler.happened_before(cell.writer, space_)) {
     // An invariant load may come from a cache that misses even this thread's own write.
     finding.rival = cell.writer;
     finding.rival_wrote = true;
   }
 
   for (Moment& reader : cell.readers) {
-    if (reader.time == 0 || scheduler.happened_before(reader)) {
+    if (reader.time == 0 || scheduler.happened_before(reader, space_)) {
       now.timeless |= reader.timeless;
       reader = now;
       return;
@@ -48,14 +48,14 @@ void Shadow::read(const Scheduler& scheduler, Cell& cell, Moment now, Finding& f
   if (!dropped.timeless) dropped = now;
 }
 
-void Shadow::write(const Scheduler& scheduler, Cell& cell, Moment now, Finding& finding) {
+void Shadow::write(const Scheduler& scheduler, Cell& cell, Moment now, Finding& finding) const {
   for (const Moment reader : cell.readers) {
-    if (reader.time != 0 && !scheduler.happened_before(reader)) {
+    if (reader.time != 0 && !scheduler.happened_before(reader, space_)) {
       finding.rival = reader;
       finding.rival_wrote = false;
     }
   }
-  if (cell.writer.time != 0 && !scheduler.happened_before(cell.writer)) {
+  if (cell.writer.time != 0 && !scheduler.happened_before(cell.writer, space_)) {
     finding.rival = cell.writer;
     finding.rival_wrote = true;
   }
@@ -73,7 +73,7 @@ Finding Shadow::record(const Scheduler& scheduler, Action action, std::int64_t o
   for (std::int64_t at = offset; at < offset + size;) {
     Page& page = page_at(at >> kPageShift, shift);
     Cell& cell = page.cells[(at & ((1 << kPageShift) - 1)) >> page.shift];
-    if (per_cluster_) {
+    if (space_ == Space::shared) {
       if (!scheduler.in_this_cluster(cell.writer)) cell.writer = {};
       if (!scheduler.in_this_cluster(cell.readers[0])) cell.readers = {};
     }

@@ -23,8 +23,8 @@ struct Finding {
 // sparse, and each page is kept no finer than the accesses to it.
 class Shadow {
  public:
-  // Shared memory is `per_cluster`: it forgets what earlier clusters did.
-  explicit Shadow(bool per_cluster) : per_cluster_(per_cluster) {}
+  // Shared memory forgets what earlier clusters did.
+  explicit Shadow(Space space) : space_(space) {}
 
   Finding record(const Scheduler& scheduler, Action action, std::int64_t offset, std::int64_t size);
 
@@ -44,10 +44,10 @@ class Shadow {
   };
 
   Page& page_at(std::int64_t number, int shift);
-  static void read(const Scheduler& scheduler, Cell& cell, Moment now, Finding& finding);
-  static void write(const Scheduler& scheduler, Cell& cell, Moment now, Finding& finding);
+  void read(const Scheduler& scheduler, Cell& cell, Moment now, Finding& finding) const;
+  void write(const Scheduler& scheduler, Cell& cell, Moment now, Finding& finding) const;
 
-  bool per_cluster_;
+  Space space_;
   std::unordered_map<std::int64_t, Page> pages_;
   std::int64_t last_number_ = -1;
   Page* last_page_ = nullptr;

@@ -81,6 +81,23 @@ TEST(Faults, AnAmdgpuBarrierOrdersNothingWithoutBothFences) {
   }
 }
 
+TEST(Faults, AnAmdgpuFenceOrdersOnlyTheSpaceThatItNames) {
+  const auto fenced = [](Kernel kernel, std::string_view tag) {
+    kernel.body = replaced(kernel.body, "BARRIER",
+                           replaced(R"(
+        fence syncscope("workgroup") release, !mmra TAG
+        call void @llvm.amdgcn.s.barrier()
+        fence syncscope("workgroup") acquire, !mmra TAG)",
+                                    "TAG", tag));
+    kernel.globals = R"(!0 = !{!"amdgpu-synchronize-as", !"local"}
+                        !1 = !{!"amdgpu-synchronize-as", !"global"})";
+    return kernel;
+  };
+  const Kernel global{"store i32 1, global %dst\n BARRIER\n %x = load i32, global %out"};
+  expect_twin_faults(kGfx942, fenced(kTrade, "!0"), "!0", "!1", race, "shared array");
+  expect_twin_faults(kGfx942, fenced(global, "!1"), "!1", "!0", race, "argument 1");
+}
+
 TEST_P(EveryGpu, CatchesReadsOfUnwrittenSharedMemory) {
   expect_twin_faults(GetParam(), kTrade, "%t, 1", "%t, 64", unwritten_shared, "offset 256");
   expect_twin_faults(GetParam(), kTrade, "store i32 %t,", "store i16 0,", unwritten_shared,
