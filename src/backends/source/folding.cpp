@@ -1,7 +1,8 @@
 #include "backends/source/folding.hpp"
 
 #include <algorithm>
-#include <type_traits>
+
+#include "lowering/visit.hpp"
 
 namespace warpfold::source {
 namespace {
@@ -14,53 +15,32 @@ constexpr int kDeepest = 3;  // Levels of operations below a statement's own.
 // Statements are numbered in the order of the text.
 struct Line {
   const ir::Block* block = nullptr;
-  const ir::Compute* compute = nullptr;
-  std::vector<Value> operands;
-  Value assigned = ir::kNone;
+  const ir::Statement* statement = nullptr;
   int loop_end = 0;  // For a loop, the number of the first line after it.
 };
 
-std::vector<Value> operands_of(const ir::Access& access, Value stored = ir::kNone) {
-  return {access.offset, access.predicate, access.count, access.rank, stored};
+// Whether the statement's text holds an operand more than once.
+bool repeats(const ir::Statement& statement, const ir::Kernel& kernel) {
+  if (const auto* shuffle = std::get_if<ir::Shuffle>(&statement.node)) {
+    return kernel.types[shuffle->value].lanes > 1;
+  }
+  const auto* compute = std::get_if<ir::Compute>(&statement.node);
+  if (compute == nullptr) return false;
+  return compute->op == Op::broadcast || compute->op == Op::extract ||
+         (compute->op == Op::abs && is_integer(kernel.types[compute->result].element));
 }
 
-void flatten(const ir::Block& block, const ir::Kernel& kernel, std::vector<Line>& lines) {
+void flatten(const ir::Block& block, std::vector<Line>& lines) {
   for (const ir::Statement& statement : block) {
     const std::size_t at = lines.size();
-    lines.push_back({&block});
-    // An operand that the text holds several times is listed twice.
-    const auto visit = [&]<typename Node>(const Node& node) {
-      if constexpr (std::is_same_v<Node, ir::Compute>) {
-        lines[at].compute = &node;
-        lines[at].operands = node.operands;
-        const bool integer_abs =
-            node.op == Op::abs && is_integer(kernel.types[node.result].element);
-        if (node.op == Op::broadcast || node.op == Op::extract || integer_abs) {
-          lines[at].operands.push_back(node.operands[0]);
-        }
-      } else if constexpr (std::is_same_v<Node, ir::Load>) {
-        lines[at].operands = operands_of(node.access);
-      } else if constexpr (std::is_same_v<Node, ir::Store>) {
-        lines[at].operands = operands_of(node.access, node.value);
-      } else if constexpr (std::is_same_v<Node, ir::Shuffle>) {
-        lines[at].operands = {node.value, node.lane};
-        if (kernel.types[node.value].lanes > 1) lines[at].operands.push_back(node.value);
-      } else if constexpr (std::is_same_v<Node, ir::Declare>) {
-        lines[at].operands = {node.initial};
-      } else if constexpr (std::is_same_v<Node, ir::Assign>) {
-        lines[at].operands = {node.value};
-        lines[at].assigned = node.variable;
-      } else if constexpr (std::is_same_v<Node, ir::For>) {
-        lines[at].operands = {node.begin, node.end};
-        flatten(node.body, kernel, lines);
-        lines[at].loop_end = static_cast<int>(lines.size());
-      } else if constexpr (std::is_same_v<Node, ir::If>) {
-        lines[at].operands = {node.condition};
-        flatten(node.then, kernel, lines);
-        flatten(node.otherwise, kernel, lines);
-      }
-    };
-    std::visit(visit, statement.node);
+    lines.push_back({&block, &statement});
+    if (const auto* loop = std::get_if<ir::For>(&statement.node)) {
+      flatten(loop->body, lines);
+      lines[at].loop_end = static_cast<int>(lines.size());
+    } else if (const auto* branch = std::get_if<ir::If>(&statement.node)) {
+      flatten(branch->then, lines);
+      flatten(branch->otherwise, lines);
+    }
   }
 }
 
@@ -82,20 +62,23 @@ bool changes(const std::vector<Line>& lines, Value variable, int first, int last
     }
   }
   return std::any_of(lines.begin() + first, lines.begin() + std::max(first, last),
-                     [&](const Line& line) { return line.assigned == variable; });
+                     [&](const Line& line) {
+                       const auto* assign = std::get_if<ir::Assign>(&line.statement->node);
+                       return assign != nullptr && assign->variable == variable;
+                     });
 }
 
 }  // namespace
 
 std::vector<bool> choose_folded(const ir::Kernel& kernel) {
   std::vector<Line> lines;
-  flatten(kernel.body, kernel, lines);
+  flatten(kernel.body, lines);
   std::vector<bool> folded(kernel.types.size());
   std::vector<Uses> all_uses(kernel.types.size());
   for (int i = static_cast<int>(lines.size()) - 1; i >= 0; --i) {
     const Line& line = lines[i];
     Uses passed_on{.last = i};
-    if (const ir::Compute* compute = line.compute) {
+    if (const auto* compute = std::get_if<ir::Compute>(&line.statement->node)) {
       const Value value = compute->result;
       const Uses& uses = all_uses[value];
       const bool scalar = kernel.types[value].lanes == 1;
@@ -110,11 +93,11 @@ std::vector<bool> choose_folded(const ir::Kernel& kernel) {
       }
       if (folded[value]) passed_on = {.last = std::max(i, uses.last), .depth = uses.depth + 1};
     }
-    for (const Value operand : line.operands) {
-      if (operand == ir::kNone) continue;
+    const int times = repeats(*line.statement, kernel) ? 2 : 1;
+    ir::for_each_operand(*line.statement, [&](Value operand) {
       Uses& uses = all_uses[operand];
-      uses = {uses.count + 1, std::max(uses.last, passed_on.last), passed_on.depth, line.block};
-    }
+      uses = {uses.count + times, std::max(uses.last, passed_on.last), passed_on.depth, line.block};
+    });
   }
   return folded;
 }

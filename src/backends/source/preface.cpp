@@ -11,10 +11,11 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-// A control character could end the comment.
-std::string one_line(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
-  return text;
+// Escapes control characters, which could end the comment, and bytes that are not UTF-8: NVRTC
+// takes 0xff for the end of the file.
+std::string one_line(std::string_view text) {
+  const std::string quoted = fmt::format("{:?}", text);
+  return quoted.substr(1, quoted.size() - 2);
 }
 
 // The parameter that carries a size, or else the size itself.
