@@ -78,7 +78,7 @@ class Compilation {
     return bytes;
   }
 
-  std::unique_ptr<OpaqueProgram, Destroy> program_;
+  std::unique_ptr<OpaqueCompilation, Destroy> program_;
 };
 
 }  // namespace

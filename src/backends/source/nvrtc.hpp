@@ -8,7 +8,7 @@
 // The part of NVRTC that we use, declared here so that building needs no toolkit.
 namespace warpfold::nvrtc {
 
-using Program = struct OpaqueProgram*;
+using Program = struct OpaqueCompilation*;
 
 inline constexpr int kInvalidOption = 5;
 inline constexpr int kBuiltinsFailure = 7;

@@ -15,13 +15,13 @@ namespace warpfold::cuda {
 inline constexpr int kOldestVersion = 12000;
 
 using Address = unsigned long long;
-using ContextHandle = struct OpaqueContext*;
-using ModuleHandle = struct OpaqueModule*;
-using Function = struct OpaqueFunction*;
-using StreamHandle = struct OpaqueStream*;
-using Event = struct OpaqueEvent*;
-using Graph = struct OpaqueGraph*;
-using GraphExec = struct OpaqueGraphExec*;
+using ContextHandle = struct OpaqueCudaContext*;
+using ModuleHandle = struct OpaqueCudaModule*;
+using Function = struct OpaqueCudaFunction*;
+using StreamHandle = struct OpaqueCudaStream*;
+using Event = struct OpaqueCudaEvent*;
+using Graph = struct OpaqueCudaGraph*;
+using GraphExec = struct OpaqueCudaGraphExec*;
 
 inline constexpr int kStubLibrary = 34;
 inline constexpr int kNoDevice = 100;

@@ -14,10 +14,10 @@
 namespace warpfold::hip {
 
 using Address = std::byte*;
-using ModuleHandle = struct OpaqueModule*;
-using Function = struct OpaqueFunction*;
-using StreamHandle = struct OpaqueStream*;
-using Event = struct OpaqueEvent*;
+using ModuleHandle = struct OpaqueHipModule*;
+using Function = struct OpaqueHipFunction*;
+using StreamHandle = struct OpaqueHipStream*;
+using Event = struct OpaqueHipEvent*;
 
 inline constexpr int kInvalidValue = 1;
 inline constexpr int kNotFound = 500;

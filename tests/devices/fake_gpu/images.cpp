@@ -62,7 +62,7 @@ void read_attributes(std::string_view records, Kernel& kernel) {
       }
       default: break;
     }
-    i += 4 + (records[i] == kSized ? at<std::uint16_t>(records.data(), i + 2) : 0);
+    i += 4 + (records[i] == kSized ? at<std::uint16_t>(&records[i], 2) : 0);
   }
 }
 
@@ -112,8 +112,8 @@ Kernels read_cubin(std::string_view file) {
   constexpr std::string_view kInfo = ".nv.info.";
   constexpr std::string_view kShared = ".nv.shared.";
   constexpr int kReservedShared = 1024;  // The section counts the system's share too.
-  const std::vector<Elf64_Shdr> all = sections(file.data());
-  const char* names = &file[all.at(at<Elf64_Ehdr>(file.data(), 0).e_shstrndx).sh_offset];
+  const std::vector<Elf64_Shdr> all = sections(&file.front());
+  const char* names = &file[all.at(at<Elf64_Ehdr>(&file.front(), 0).e_shstrndx).sh_offset];
   Kernels kernels;
   for (const Elf64_Shdr& section : all) {
     const std::string name = names + section.sh_name;
@@ -129,12 +129,12 @@ Kernels read_cubin(std::string_view file) {
 }
 
 Kernels read_code_object(std::string_view file) {
-  const std::vector<Elf64_Shdr> all = sections(file.data());
+  const std::vector<Elf64_Shdr> all = sections(&file.front());
   Kernels kernels;
   for (const Elf64_Shdr& table : all) {
     if (table.sh_type != SHT_DYNSYM) continue;
     for (std::size_t i = 0; i < table.sh_size; i += sizeof(Elf64_Sym)) {
-      const auto symbol = at<Elf64_Sym>(file.data(), table.sh_offset + i);
+      const auto symbol = at<Elf64_Sym>(&file.front(), table.sh_offset + i);
       const std::string name = &file[all.at(table.sh_link).sh_offset + symbol.st_name];
       if (!name.ends_with(".kd")) continue;
       const Elf64_Shdr& home = all.at(symbol.st_shndx);
