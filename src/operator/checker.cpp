@@ -44,13 +44,12 @@ int position_of(const Declarations& declarations, const std::string& name) {
   return found == declarations.end() ? -1 : static_cast<int>(found - declarations.begin());
 }
 
-bool is_condition(const Operator& op, NodeId id) {
-  const Node& node = op.nodes[id];
+// `earlier` has the answer for each of the node's operands.
+bool is_condition(const Signature& signature, const Node& node, const std::vector<bool>& earlier) {
   switch (node.operation) {
-    case Operation::load: return op.signature.tensors[node.item].dtype == DType::boolean;
+    case Operation::load: return signature.tensors[node.item].dtype == DType::boolean;
     case Operation::cast: return node.dtype == DType::boolean;
-    case Operation::select:
-      return is_condition(op, node.operands[1]) && is_condition(op, node.operands[2]);
+    case Operation::select: return earlier[node.operands[1]] && earlier[node.operands[2]];
     case Operation::logical_not: return true;
     default: return node.operation >= Operation::less && node.operation <= Operation::logical_or;
   }
@@ -109,7 +108,7 @@ void Checker::declare_tensor(const Snippet& snippet, bool output) {
 void Checker::declare_scalar(const Snippet& name, double value, bool integer) {
   snippet_ = &name;
   const Syntax syntax = parse_expression(name);
-  if (syntax.kind != Kind::name) fail_at(syntax, "a scalar's name must be a plain word");
+  if (syntax.kind != Kind::name) name.fail_at(0, "a scalar's name must be a plain word");
   claim(syntax.text, 0);
   op_.signature.scalars.push_back({syntax.text, value, integer});
 }
@@ -155,7 +154,7 @@ void Checker::define(const Snippet& snippet) {
   if (!tensor.dtype && node.operation == Operation::reduce && node.reducer >= Reducer::argmin) {
     tensor.dtype = DType::i64;
   }
-  if (!tensor.dtype && is_condition(op_, value)) tensor.dtype = DType::boolean;
+  if (!tensor.dtype && conditions_[value]) tensor.dtype = DType::boolean;
   op_.outputs.push_back({t, value});
 }
 
@@ -312,7 +311,7 @@ NodeId Checker::check_reduction(const Syntax& syntax, IndexSet scope) {
 
 NodeId Checker::check_condition(const Syntax& syntax, IndexSet scope) {
   const NodeId id = check(syntax, scope);
-  if (!is_condition(op_, id)) {
+  if (!conditions_[id]) {
     fail_at(syntax, "expected a condition: a comparison, or a tensor declared bool");
   }
   return id;
@@ -325,7 +324,10 @@ NodeId Checker::add(Node node) {
     operands.push_back(std::to_string(operand));
   }
   const auto [entry, fresh] = known_nodes_.emplace(spell_node(node, operands), op_.nodes.size());
-  if (fresh) op_.nodes.push_back(std::move(node));
+  if (fresh) {
+    conditions_.push_back(is_condition(op_.signature, node, conditions_));
+    op_.nodes.push_back(std::move(node));
+  }
   if (op_.nodes.size() > kMaxNodes) {
     snippet_->fail_at(
         0, fmt::format("the operator is too large; the limit is {} operations", kMaxNodes));

@@ -48,6 +48,7 @@ class Checker {
   std::vector<Snippet> tensor_snippets_;
   std::map<std::string, Definition> definitions_;
   std::map<std::string, NodeId> known_nodes_;
+  std::vector<bool> conditions_;  // Which nodes are true or false in every problem.
 };
 
 // Text that is equal exactly for equal nodes, given a name for each operand.

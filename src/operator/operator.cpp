@@ -21,9 +21,10 @@ constexpr auto kKeys = std::to_array<std::string_view>(
 class Reader {
  public:
   explicit Reader(const Operator& op) : op_(op), root_(parse_toml(op.source, op.file)) {
-    line_starts_.push_back(op.source.starts_with("\xef\xbb\xbf") ? 3 : 0);
-    for (std::size_t i = 0; i < op.source.size(); ++i) {
-      if (op.source[i] == '\n') line_starts_.push_back(i + 1);
+    const std::string& source = op.source;
+    for (std::size_t i = source.starts_with("\xef\xbb\xbf") ? 3 : 0; i <= source.size(); ++i) {
+      if ((source[i] & 0xc0) != 0x80) characters_.push_back(i);
+      if (source[i] == '\n') line_starts_.push_back(characters_.size());
     }
     for (const auto& [key, value] : root_) {
       if (std::ranges::count(kKeys, key.str()) == 0) {
@@ -53,19 +54,20 @@ class Reader {
   Snippet text(const toml::node& node) const {
     if (!node.is_string()) fail_at(node.source(), "expected text in quotes");
     Snippet snippet = place(node.as_string()->get(), node.source());
-    const std::string_view written =
-        std::string_view(op_.source)
-            .substr(
-                std::min(op_.source.size(), line_starts_[snippet.line - 1] + snippet.column - 1));
-    if (!written.starts_with(R"(""")") && !written.starts_with("'''")) {
-      snippet.column += 1;
-    } else if (written[3] == '\n' || written[3] == '\r') {
+    const std::size_t begin = offset_of(node.source().begin);
+    std::string_view written =
+        std::string_view(op_.source).substr(begin, offset_of(node.source().end) - begin);
+    const bool multiline = written.starts_with(R"(""")") || written.starts_with("'''");
+    const int quotes = multiline ? 3 : 1;
+    written.remove_prefix(quotes);
+    snippet.column += quotes;
+    if (multiline && (written.starts_with('\n') || written.starts_with("\r\n"))) {
       // TOML drops a line break that follows the opening quotes.
+      written.remove_prefix(written.find('\n') + 1);
       snippet.line += 1;
       snippet.column = 1;
-    } else {
-      snippet.column += 3;
     }
+    if (!written.starts_with(snippet.text)) snippet.escaped = written;
     return snippet;
   }
 
@@ -75,9 +77,16 @@ class Reader {
   }
 
  private:
+  // Columns count characters, not bytes.
+  std::size_t offset_of(const toml::source_position& position) const {
+    return characters_[std::min(line_starts_[position.line - 1] + position.column - 1,
+                                characters_.size() - 1)];
+  }
+
   const Operator& op_;
   toml::table root_;
-  std::vector<std::size_t> line_starts_;
+  std::vector<std::size_t> characters_;         // The offset of each, and of the end.
+  std::vector<std::size_t> line_starts_ = {0};  // In characters.
 };
 
 // The elements of a list. A lone value is a list of one.

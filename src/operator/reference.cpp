@@ -258,12 +258,15 @@ class Evaluator {
 };
 
 bool needs_long_double(const Operator& op, const Problem& problem) {
-  const auto wide_input = [](const BoundTensor& tensor) {
-    return !tensor.output && tensor.layout.dtype == DType::i64;
-  };
-  const auto wide_node = [](const NodeType& type) { return type.result == DType::f64; };
-  return std::ranges::any_of(problem.tensors, wide_input) ||
-         std::ranges::any_of(infer_types(op, problem), wide_node);
+  const std::vector<NodeType> types = infer_types(op, problem);
+  for (std::size_t id = 0; id < types.size(); ++id) {
+    // A double holds any position or written number, but not every i64 that is loaded or computed.
+    const Node& node = op.nodes[id];
+    const bool small =
+        node.operands.empty() ? node.operation != Operation::load : node.reducer >= Reducer::argmin;
+    if (types[id].result == DType::f64 || (types[id].result == DType::i64 && !small)) return true;
+  }
+  return false;
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "operator/syntax.hpp"
 
 #include <algorithm>
-#include <array>
+#include <bit>
 #include <cctype>
 #include <charconv>
 #include <string_view>
@@ -200,10 +200,33 @@ class Parser {
   int nesting_ = 0;
 };
 
+// How many characters of a TOML string as `written` lie before byte `offset` of its value, `text`.
+std::size_t written_offset(std::string_view written, std::string_view text, std::size_t offset) {
+  std::size_t at = 0;
+  for (std::size_t decoded = 0; at + 1 < written.size();) {
+    const bool escape = written[at] == '\\';
+    const char next = written[at + 1];
+    if (escape && std::isspace(static_cast<unsigned char>(next)) != 0) {
+      at = written.find_first_not_of(" \t\r\n", at + 1);  // A line is continued.
+      if (at == std::string_view::npos) break;
+    } else if (decoded >= std::min(offset, text.size())) {
+      break;
+    } else if (escape) {
+      at += next == 'u' ? 6 : next == 'U' ? 10 : 2;
+      decoded += std::max(1, std::countl_one(static_cast<unsigned char>(text[decoded])));
+    } else {
+      decoded += written[at++] == text[decoded] ? 1 : 0;  // The CR of a line break is dropped.
+    }
+  }
+  return at;
+}
+
 }  // namespace
 
 void Snippet::fail_at(std::size_t offset, const std::string& message) const {
-  const std::string_view before = std::string_view(text).substr(0, offset);
+  if (!escaped.empty()) offset = written_offset(escaped, text, offset);
+  const std::string_view before =
+      std::string_view(escaped.empty() ? text : escaped).substr(0, offset);
   const std::size_t newline = before.rfind('\n');
   fail("{}:{}:{}: {}", file, line + std::ranges::count(before, '\n'),
        newline == std::string_view::npos ? column + offset : offset - newline, message);

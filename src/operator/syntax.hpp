@@ -15,6 +15,7 @@ struct Snippet {
   std::string file;
   int line = 1;
   int column = 1;
+  std::string escaped;  // The file's characters from there on, if they are not those of `text`.
 
   // Throws InputError("file:line:column: message") for the character at `offset`.
   [[noreturn]] void fail_at(std::size_t offset, const std::string& message) const;

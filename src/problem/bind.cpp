@@ -51,6 +51,24 @@ void check_layout(const std::string& name, const Layout& layout) {
   }
 }
 
+// Threads would race for an element that two positions share. Each stride must clear all smaller
+// ones, which every slice, transpose and reversal of an array does.
+void check_no_overlap(const std::string& name, const Layout& layout) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> steps;
+  for (std::size_t i = 0; i < layout.shape.size() && layout.elements() > 0; ++i) {
+    if (layout.shape[i] > 1) steps.emplace_back(std::abs(layout.strides[i]), layout.shape[i]);
+  }
+  std::ranges::sort(steps);
+  std::int64_t reach = 0;
+  for (const auto& [stride, size] : steps) {
+    if (stride <= reach) {
+      fail("the output {} has strides {}, so its elements may overlap; make it contiguous", name,
+           fmt::join(layout.strides, ","));
+    }
+    reach += stride * (size - 1);
+  }
+}
+
 std::vector<int> chosen_axes(const ProblemRequest& request, const Extents& shape) {
   const auto rank = std::ssize(shape);
   std::vector<int> chosen;
@@ -262,10 +280,12 @@ std::string describe(const Signature& signature, const ProblemRequest& request) 
 
 Problem bind(const Signature& signature, const ProblemRequest& request) {
   for (const auto& [name, layout] : request.layouts) {
-    find_tensor(signature, name);
+    const bool output = signature.tensors[find_tensor(signature, name)].output;
     check_layout(name, layout);
+    if (output) check_no_overlap(name, layout);
   }
   for (const auto& [name, dtype] : request.dtypes) find_tensor(signature, name);
+  for (const std::string& name : request.omitted) find_tensor(signature, name);
   if (!request.layouts.contains(signature.tensors.front().name)) {
     fail("{} needs the input '{}'", signature.name, signature.tensors.front().name);
   }

@@ -40,7 +40,9 @@ Layout parse_layout(std::string_view header, bool& big_endian) {
   big_endian = descr.front() == '>';
 
   const std::string_view tuple = after_key(header, "shape");
-  Extents shape = parse_extents(tuple.substr(0, tuple.find(')') + 1), "shape");
+  const std::size_t close = tuple.find(')');
+  if (close == std::string_view::npos) fail("the header's shape is not a tuple");
+  Extents shape = parse_extents(tuple.substr(0, close + 1), "shape");
   const std::string_view order = after_key(header, "fortran_order");
   const bool fortran = order.starts_with("True");
   if (!fortran && !order.starts_with("False")) fail("fortran_order is neither True nor False");

@@ -11,7 +11,8 @@ namespace {
 template <typename Number>
 Number parse(std::string_view text, std::string_view what, std::string_view expected) {
   text = trim(text);
-  const std::string_view digits = text.substr(text.starts_with('+') ? 1 : 0);
+  const std::string_view digits =
+      text.substr(text.starts_with('+') && !text.starts_with("+-") ? 1 : 0);
   Number value{};
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
   if (error == std::errc::result_out_of_range) fail("{}: '{}' is out of range", what, text);
@@ -52,16 +53,17 @@ DType parse_dtype(std::string_view text) {
 
 Extents parse_extents(std::string_view text, std::string_view what) {
   const std::string place = fmt::format("{} '{}'", what, text);
+  const auto missing = [&] { fail("{}: a number is missing; write it as 4096x1024", place); };
   text = trim(text);
-  if (text.empty() || text.ends_with('x') || text.ends_with('X')) {
-    fail("{}: a number is missing; write it as 4096x1024", place);
-  }
+  if (text.empty()) missing();
   if ((text.starts_with('(') && text.ends_with(')')) ||
       (text.starts_with('[') && text.ends_with(']'))) {
-    text = text.substr(1, text.size() - 2);
+    text = trim(text.substr(1, text.size() - 2));
   }
+  if (text.ends_with('x') || text.ends_with('X')) missing();
   Extents extents;
   for (const std::string_view part : split(text, "xX,")) {
+    if (part.empty()) missing();
     extents.push_back(parse_integer(part, place));
   }
   return extents;
@@ -72,7 +74,9 @@ std::vector<std::pair<std::string, std::string>> parse_assignments(std::string_v
   std::vector<std::pair<std::string, std::string>> pairs;
   for (const std::string_view part : split(text)) {
     const std::size_t equals = part.find('=');
-    if (equals == std::string_view::npos) fail("{}: '{}' should be name=value", what, part);
+    if (equals == 0 || equals == std::string_view::npos) {
+      fail("{}: '{}' should be name=value", what, part);
+    }
     const std::string key(trim(part.substr(0, equals)));
     if (std::ranges::any_of(pairs, [&](const auto& pair) { return pair.first == key; })) {
       fail("{}: '{}' is given twice", what, key);

@@ -1,0 +1,208 @@
+#include "operator/reference.hpp"
+
+#include <cmath>
+#include <fstream>
+#include <limits>
+#include <set>
+
+#include "base/numbers.hpp"
+#include "problem/npy.hpp"
+#include "problem/support.hpp"
+#include "problem/text.hpp"
+
+namespace warpfold {
+namespace {
+
+using Values = std::vector<double>;
+constexpr double kInf = std::numeric_limits<double>::infinity();
+
+bool allows(const Expected& expected, std::int64_t i, long double value) {
+  const long double low = expected.low.at(i);
+  const long double high = expected.high.at(i);
+  return std::isnan(low) ? std::isnan(value) : low > high || (low <= value && value <= high);
+}
+
+bool allows_anything(const Expected& expected, std::int64_t i) {
+  return expected.low.at(i) > expected.high.at(i);
+}
+
+// The first output, with every input but the first left out.
+Expected evaluate(const Operator& op, const Tensor& x, ProblemRequest request = {}) {
+  request.layouts["x"] = x.layout;
+  request.dtype = x.layout.dtype;
+  for (const TensorDeclaration& tensor : op.signature.tensors) {
+    if (tensor.fallback) request.omitted.insert(tensor.name);
+  }
+  std::vector<Tensor> tensors(op.signature.tensors.size());
+  tensors[0] = x;
+  return evaluate_reference(op, warpfold::bind(op.signature, request), tensors)[0];
+}
+
+Tensor row(const Values& values, DType dtype = DType::f32) {
+  Tensor x(contiguous(dtype, {std::ssize(values)}));
+  for (std::size_t i = 0; i < values.size(); ++i) x.set(i, values[i]);
+  return x;
+}
+
+Expected of(const std::string& op, const Values& values, DType dtype = DType::f32) {
+  return evaluate(load_operator(op), row(values, dtype));
+}
+
+Expected of_formula(const std::string& formula, const Values& values) {
+  const std::string file = "name='own'\ninputs='x[n]'\noutputs='y'\ncompute='y = " + formula + "'";
+  return evaluate(parse_operator(file, "own.toml"), row(values));
+}
+
+Values drawn(std::size_t count, double low, double high) {
+  Random random(count);
+  Values values(count);
+  for (double& value : values) value = low + (high - low) * 0x1p-20 * random.below(1 << 20);
+  return values;
+}
+
+using Reference = NumPyTest;
+
+// Neighbours in `dtype` at most. In f64, NumPy's cancellations in long double differ from ours.
+bool is_near(long double ours, long double theirs, DType dtype) {
+  if (ours == theirs || (std::isnan(ours) && std::isnan(theirs))) return true;
+  if (!is_float(dtype)) return false;
+  const long double ulp = dtype == DType::f16 ? 0x1p-10 : dtype == DType::f32 ? 0x1p-23 : 0x1p-52;
+  return std::abs(ours - theirs) <= ulp * (std::abs(theirs) + (dtype == DType::f64 ? 0.1 : 0));
+}
+
+TEST_F(Reference, AgreesWithNumPyAndAllowsItsRoundings) {
+  ASSERT_TRUE(python("write_cases.py"));
+  std::set<std::string> covered;
+  std::ifstream cases(folder / "cases.txt");
+  for (std::string name, op_name, axes; cases >> name >> op_name >> axes;) {
+    const std::filesystem::path here = folder / name;
+    const Operator op = load_operator(op_name == "op.toml" ? (here / op_name).string() : op_name);
+    covered.insert(op_name);
+    ProblemRequest request{.axes = parse_extents(axes, "axes")};
+    std::vector<Tensor> tensors;
+    for (const TensorDeclaration& tensor : op.signature.tensors) {
+      tensors.push_back(read_npy(here / (tensor.name + ".npy")));
+      if (!tensor.output) request.layouts[tensor.name] = tensors.back().layout;
+    }
+    request.dtype = tensors[0].layout.dtype;
+    const Problem problem = warpfold::bind(op.signature, request);
+    SCOPED_TRACE(op.source + "\n" + problem.label);
+
+    const std::vector<Expected> results = evaluate_reference(op, problem, tensors);
+    for (std::size_t o = 0; o < results.size(); ++o) {
+      const int t = op.outputs[o].tensor;
+      const Tensor& truth = tensors[t];
+      const Tensor working = read_npy(here / (op.signature.tensors[t].name + "-working.npy"));
+      ASSERT_EQ(results[o].value.layout.shape, truth.layout.shape);
+      ASSERT_EQ(results[o].value.layout.dtype, truth.layout.dtype);
+      std::int64_t agreed = 0;
+      for (std::int64_t i = 0; i == agreed && i < truth.layout.elements(); ++i) {
+        const long double ours = results[o].value.at(i);
+        agreed += is_near(ours, truth.at(i), truth.layout.dtype) &&
+                  allows(results[o], i, working.at(i)) && !allows_anything(results[o], i);
+        EXPECT_GT(agreed, i) << ours << " in " << results[o].low.at(i) << ".."
+                             << results[o].high.at(i) << ", but NumPy has " << truth.at(i)
+                             << " and " << working.at(i);
+      }
+    }
+  }
+  EXPECT_THAT(covered, testing::IsSupersetOf(builtin_operators()));
+}
+
+TEST(ClosedForms, HalvesAccumulateWidely) {
+  EXPECT_EQ(of("mean", Values(70000, 1), DType::f16).value.at(0), 1);
+  EXPECT_EQ(of("sum", Values(1024, 1), DType::bf16).low.at(0), 1024);
+  EXPECT_EQ(of("sum", Values(70000, 1), DType::f16).low.at(0), kInf);
+}
+
+TEST(ClosedForms, LeftOutInputsTakeTheirDefaultsAndScalarsTheirSettings) {
+  EXPECT_NEAR(of("layer_norm", {10, 11, 12}).value.at(0), -1 / std::sqrt(2.0 / 3 + 1e-5), 1e-7);
+  EXPECT_EQ(evaluate(load_operator("rms_norm"), row({3, 3}), {.scalars = {{"eps", 7}}}).value.at(1),
+            0.75);
+}
+
+TEST(ClosedForms, AnEmptyAxisGivesTheIdentity) {
+  EXPECT_EQ(of("sum", {}).value.at(0), 0);
+  EXPECT_EQ(of_formula("prod(n: x[n])", {}).value.at(0), 1);
+  EXPECT_EQ(of("max", {}).value.at(0), -kInf);
+  EXPECT_EQ(of("min", {}, DType::i32).value.at(0), std::numeric_limits<std::int32_t>::max());
+  EXPECT_TRUE(std::isnan(of("mean", {}).value.at(0)));
+  EXPECT_EQ(of("softmax", {}).value.layout.elements(), 0);
+  EXPECT_EQ(evaluate(load_operator("sum"), Tensor(contiguous(DType::f32, {0, 5}))).low.layout.shape,
+            Extents{0});
+}
+
+TEST(ClosedForms, AViewGivesWhatItsCopyGives) {
+  for (const Extents& strides : {Extents{1, 5}, {-9, 1}, {20, -2}, {0, 1}}) {
+    Tensor view(Layout{DType::f32, {5, 7}, strides});
+    const Values values = drawn(35, -3, 3);
+    for (int i = 0; i < 35; ++i) view.set(i, values[i]);
+    for (const char* name : {"softmax", "argmax"}) {
+      const Operator op = load_operator(name);
+      EXPECT_EQ(evaluate(op, view).value.storage,
+                evaluate(op, convert(view, DType::f32)).value.storage);
+    }
+  }
+}
+
+TEST(Tolerance, RejectsAFewMillionthsInSoftmax) {
+  const Expected expected = of("softmax", drawn(1000, -4, 4));
+  for (int i = 0; i < 1000; ++i) {
+    const long double value = expected.value.at(i);
+    ASSERT_TRUE(allows(expected, i, value * (1 + 3e-7)));
+    ASSERT_FALSE(allows(expected, i, value * (1 + 5e-6)));
+    ASSERT_FALSE(allows(expected, i, value * (1 - 5e-6)));
+    ASSERT_FALSE(allows(expected, i, std::nan("")));
+  }
+}
+
+TEST(Tolerance, FollowsTheElementType) {
+  for (const auto& [dtype, wrong] :
+       {std::pair{DType::f64, 1e-13}, {DType::f16, 0x1p-9}, {DType::bf16, 0x1p-6}}) {
+    const Expected expected = of("log_softmax", drawn(300, -4, 4), dtype);
+    for (int i = 0; i < 300; ++i) {
+      ASSERT_FALSE(allows(expected, i, expected.value.at(i) * (1 + wrong))) << name(dtype);
+    }
+  }
+}
+
+TEST(Tolerance, AllowsAnyOrderOfASumButNoDroppedElement) {
+  const Values values = drawn(20000, 0.5, 1.5);
+  const Expected expected = of("sum", values);
+  for (const std::size_t lanes : {1, 8, 1024}) {
+    std::vector<float> partial(lanes);
+    for (std::size_t i = 0; i < values.size(); ++i)
+      partial[i % lanes] += static_cast<float>(values[i]);
+    float total = 0;
+    for (const float part : partial) total += part;
+    EXPECT_TRUE(allows(expected, 0, total)) << lanes;
+    EXPECT_FALSE(allows(expected, 0, total - 0.5)) << lanes;
+  }
+}
+
+TEST(Tolerance, RejectsTheVarianceOverOneTooFewAndALostEpsilon) {
+  const Expected wide = of("layer_norm", drawn(4096, -1, 1));
+  EXPECT_FALSE(allows(wide, 0, wide.value.at(0) * std::sqrt(4095.0 / 4096)));
+  EXPECT_FALSE(allows(of("rms_norm", {1, 1}), 0, 1));
+}
+
+TEST(Tolerance, IsZeroWhereTheAnswerIsExact) {
+  const std::pair<Expected, double> cases[] = {{of("max", {0.25, 0.5}), 0.5},
+                                               {of("argmax", {1, 7, 7}), 1},
+                                               {of("argmax", {-kInf, -kInf}), 0},
+                                               {of("sum", Values(100000, 3)), 300000}};
+  for (const auto& [expected, value] : cases) {
+    EXPECT_EQ(expected.low.at(0), value);
+    EXPECT_EQ(expected.high.at(0), value);
+  }
+  EXPECT_FALSE(allows(of("softmax", {-kInf, 0}), 0, 1e-40));
+}
+
+TEST(Tolerance, IsOpenOnlyWhereRoundingDecides) {
+  EXPECT_TRUE(allows_anything(of("sum", {3e38, 3e38, -3e38}), 0));
+  EXPECT_TRUE(allows(of_formula("argmax(n: tanh(x[n]))", {20, 21}), 0, 0));
+  EXPECT_FALSE(allows(of_formula("argmax(n: tanh(x[n]))", {1, 2}), 0, 0));
+}
+
+}  // namespace
+}  // namespace warpfold
