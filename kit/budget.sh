@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Shares the time among the phases, and holds commands to it.
 
-declare -A shares=([prepare]=24 [tune]=48 [peers]=18 [spaces]=10)
+declare -A shares=([prepare]=24 [tune]=46 [peers]=25 [spaces]=5)
 running=()
 
 say() { printf '[%3d s] %s\n' "$SECONDS" "$*" >&2; }
