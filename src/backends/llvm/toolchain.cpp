@@ -137,16 +137,17 @@ std::string generate(const ir::Program& program, Dialect& dialect, Output output
 
 std::string link(const std::string& object) {
   const MemoryFile input(object);
-  std::string linked;
+  const MemoryFile output;
   std::string errors;
-  llvm::raw_string_ostream out(linked);
-  llvm::raw_string_ostream err(errors);
+  llvm::raw_string_ostream messages(errors);
   const std::unique_lock lock(global_state);
-  const lld::Result result = lld::lldMain({"ld.lld", "-shared", "--no-undefined", "--threads=1",
-                                           "-z", "noexecstack", "-o", "-", input.path().c_str()},
-                                          out, err, {{lld::Gnu, &lld::elf::link}});
+  // With no mapping, lld writes to the path itself and not to a file beside it.
+  const lld::Result result =
+      lld::lldMain({"ld.lld", "-shared", "--no-undefined", "--threads=1", "--no-mmap-output-file",
+                    "-o", output.path().c_str(), input.path().c_str()},
+                   messages, messages, {{lld::Gnu, &lld::elf::link}});
   if (result.retCode != 0) fail<CompileError>("{}", llvm::StringRef(errors).trim().str());
-  return linked;
+  return output.read();
 }
 
 bool is_known(const Processor& processor) {
