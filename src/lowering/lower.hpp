@@ -14,4 +14,7 @@ inline constexpr int kGeneratorVersion = 1;
 // evaluates to 0 is skipped by whoever runs the plan.
 ir::Program lower(const Stage& stage, const Schedule& schedule, const Target& target);
 
+// Takes a kernel as it was built to the form that back ends accept.
+ir::Kernel run_passes(ir::Kernel kernel, const Plan& plan, const Target& target);
+
 }  // namespace warpfold

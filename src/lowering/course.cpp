@@ -1,0 +1,85 @@
+#include "lowering/course.hpp"
+
+#include <algorithm>
+
+namespace warpfold::lowering {
+namespace {
+
+// Rows of fewer vectors than these gain less from alignment than their edges cost.
+constexpr int kLeastPeeledOnGpu = 4;
+constexpr int kLeastPeeledOnCpu = 16;
+
+}  // namespace
+
+Course::Course(const Context& c, const Team& team, Expr split, const Point& row)
+    : c_(c), member_(c.b.cast(team.member, c.interface.index_type())), head_(c.index(0)) {
+  const std::vector<int>& dims = c.stage.reduced;
+  const int lanes = c.geometry.step_lanes();
+  const int group = c.schedule.group;
+  Expr vectors = count_points(c, dims, lanes);
+  if (dims.size() == 1 && lanes > 1) {
+    const Expr length = c.interface.size(c.b, dims[0]);
+    find_head(row, length);
+    vectors = c.b.assume((length - head_) / lanes, {0});
+    add_edges(split, length, vectors);
+  }
+
+  // A row that is kept has a fixed number of turns, whatever its length.
+  const bool fixed = !c.geometry.demands.dynamic_length || c.geometry.keep() != Keep::reload;
+  turns = ceil_div(fixed ? c.index(vectors.facts().most) : vectors,
+                   std::int64_t{group} * c.schedule.splits);
+  start_ = split * (turns * group);
+  end_ = vectors;
+  sure_turns = min(max(end_ - start_, 0) / group, turns);
+}
+
+void Course::find_head(const Point& row, Expr length) {
+  const BoundTensor& lead = c_.stage.problem.tensors[c_.stage.lead];
+  const int lanes = c_.geometry.step_lanes();
+  const int unit = std::min(lanes, lead.layout.alignment / size_of(lead.layout.dtype));
+  const int least = c_.target.is_gpu() ? kLeastPeeledOnGpu : kLeastPeeledOnCpu;
+  const Expr offset = tensor_offset(c_, c_.stage.lead, {row});
+  if (c_.interface.stride(c_.b, c_.stage.lead, c_.stage.reduced[0]).constant() != 1 ||
+      offset.facts().multiple >= unit || c_.geometry.demands.length < least * lanes) {
+    return;
+  }
+  // Where the row ends inside its head there is no body, so nothing depends on the assumption.
+  head_ = min(-offset & (unit - 1), length).named("head");
+  c_.b.assume(offset + head_, {.multiple = unit});
+}
+
+void Course::add_edges(Expr split, Expr length, Expr vectors) {
+  const std::vector<int>& dims = c_.stage.reduced;
+  const int lanes = c_.geometry.step_lanes();
+  const Expr body = vectors * lanes;
+  const Expr tail = c_.b.assume((length - head_) % lanes, {0, lanes - 1});
+  const Expr mine = equal(split, 0);
+  if (!c_.target.is_gpu()) {
+    for (const auto& [first, count] :
+         {std::pair(c_.index(0), head_), std::pair(head_ + body, tail)}) {
+      if (count.constant() == 0) continue;
+      edges.push_back(
+          {dims, {first}, lanes, mine & (c_.index(0) < count), c_.b.cast(count, DType::i32)});
+    }
+    return;
+  }
+  // The head's elements and then the tail's go to the members in turn, one at a time.
+  const Expr count = head_ + tail;
+  for (std::int64_t first = 0; first < count.facts().most; first += c_.schedule.group) {
+    const Expr number = member_ + first;
+    edges.push_back(
+        {dims, {select(number < head_, number, number + body)}, 1, mine & (number < count)});
+  }
+}
+
+Point Course::step(Expr turn, bool guarded) const {
+  const std::vector<int>& dims = c_.stage.reduced;
+  const int lanes = c_.geometry.step_lanes();
+  const Expr number = start_ + member_ + turn * c_.schedule.group;
+  Expr valid = c_.b.truth(true);
+  if (guarded) valid = c_.schedule.splits > 1 ? (number < end_) & (turn < turns) : number < end_;
+  if (dims.size() != 1) return locate(c_, dims, lanes, number, valid);
+  return {dims, {number * lanes}, lanes, valid, {}, head_};
+}
+
+}  // namespace warpfold::lowering

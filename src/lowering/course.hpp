@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "lowering/team.hpp"
+
+namespace warpfold::lowering {
+
+// The part of one row that one thread visits. A row is a body of whole vectors, which starts where
+// the lead tensor is aligned, and its edges: what is left before and after. The body is cut into a
+// stretch for each split, and a stretch's threads take its vectors in turn.
+class Course {
+ public:
+  Course(const Context& c, const Team& team, Expr split, const Point& row);
+
+  Expr sure_turns;  // Every member has at least so many.
+  Expr turns;       // No member has more.
+  std::vector<Point> edges;
+
+  Point step(Expr turn, bool guarded) const;
+
+ private:
+  void find_head(const Point& row, Expr length);
+  void add_edges(Expr split, Expr length, Expr vectors);
+
+  const Context& c_;
+  Expr member_;
+  Expr head_;
+  Expr start_;
+  Expr end_;
+};
+
+}  // namespace warpfold::lowering

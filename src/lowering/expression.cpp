@@ -1,0 +1,158 @@
+#include "lowering/expression.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+namespace warpfold::lowering {
+namespace {
+
+using ir::Op;
+
+Op plain_op(Operation operation) {
+  switch (operation) {
+    case Operation::negate: return Op::negate;
+    case Operation::logical_not: return Op::bit_not;
+    case Operation::abs: return Op::abs;
+    case Operation::exp: return Op::exp;
+    case Operation::log: return Op::log;
+    case Operation::sqrt: return Op::sqrt;
+    case Operation::tanh: return Op::tanh;
+    case Operation::add: return Op::add;
+    case Operation::subtract: return Op::subtract;
+    case Operation::multiply: return Op::multiply;
+    case Operation::divide: return Op::divide;
+    case Operation::min: return Op::min;
+    case Operation::max: return Op::max;
+    case Operation::less: return Op::less;
+    case Operation::less_equal: return Op::less_equal;
+    case Operation::equal: return Op::equal;
+    case Operation::not_equal: return Op::not_equal;
+    case Operation::logical_and: return Op::bit_and;
+    case Operation::logical_or: return Op::bit_or;
+    case Operation::select: return Op::select;
+    default: throw std::logic_error("the operation is not one instruction");
+  }
+}
+
+// Whether the node is a - max(a), which is never positive.
+bool is_below_peak(const Stage& stage, NodeId id) {
+  const Node& node = stage.op.nodes[id];
+  if (node.operation != Operation::subtract || !is_float(stage.types[id].result)) return false;
+  const Node& peak = stage.op.nodes[node.operands[1]];
+  return peak.operation == Operation::reduce && peak.reducer == Reducer::max &&
+         peak.operands[0] == node.operands[0];
+}
+
+// Whether the node's reciprocal is sure to be a normal number, or else exact.
+bool is_moderate(const Stage& stage, NodeId id) {
+  const Node& node = stage.op.nodes[id];
+  if (node.operation == Operation::number) return std::abs(std::log2(std::abs(node.number))) < 100;
+  const auto pair = std::ranges::find(stage.pairs, id, &OnlinePair::second);
+  return !is_float(stage.types[id].result) ||
+         (pair != stage.pairs.end() && pair->form == OnlinePair::Form::exponentials);
+}
+
+}  // namespace
+
+Values::Values(const Context& c, Point row)
+    : c_(c), row_(std::move(row)), values_(c.stage.op.nodes.size()) {}
+
+Values::Values(Values& whole_row, const Point& step, bool last_use)
+    : c_(whole_row.c_),
+      whole_row_(&whole_row),
+      step_(&step),
+      last_use_(last_use),
+      values_(whole_row.values_.size()) {}
+
+Expr Values::get(NodeId id, DType type) {
+  // A written number is rounded once, to the type that it meets.
+  const Node& node = c_.stage.op.nodes[id];
+  if (node.operation == Operation::number && is_float(type)) return c_.b.number(type, node.number);
+  return c_.b.cast(raw(id), type);
+}
+
+Expr Values::raw(NodeId id) {
+  if (whole_row_ != nullptr && !c_.stage.along_row(id)) return whole_row_->raw(id);
+  if (!values_[id]) values_[id] = emit(id);
+  return values_[id];
+}
+
+void Values::hoist(const std::vector<NodeId>& nodes) {
+  for (const NodeId id : nodes) {
+    if (!c_.stage.along_row(id)) {
+      raw(id);
+      continue;
+    }
+    for (const NodeId operand : c_.stage.op.nodes[id].operands) {
+      if (!c_.stage.along_row(operand)) get(operand, c_.stage.types[operand].result);
+    }
+    if (divides_by_row_value(id)) reciprocal(id);
+  }
+}
+
+bool Values::divides_by_row_value(NodeId id) const {
+  const Node& node = c_.stage.op.nodes[id];
+  return node.operation == Operation::divide && c_.stage.along_row(id) &&
+         !c_.stage.along_row(node.operands[1]);
+}
+
+// x / d is (x * scale) * value. The scale is a power of two that keeps 1 / d in the normal range.
+Values::Reciprocal Values::reciprocal(NodeId division) {
+  const NodeId id = c_.stage.op.nodes[division].operands[1];
+  const Expr divisor = get(id, c_.stage.types[division].operands);
+  Expr scale = divisor.like(1);
+  if (!is_moderate(c_.stage, id)) {
+    const double edge = divisor.type().element == DType::f32 ? 0x1p126 : 0x1p1022;
+    const Expr size = unary(Op::abs, divisor);
+    scale = select(size < 1 / edge, size.like(0x1p64),
+                   select(size.like(edge) < size, size.like(0.25), scale));
+  }
+  return {scale, divisor.like(1) / (divisor * scale)};
+}
+
+Expr Values::emit(NodeId id) {
+  const Node& node = c_.stage.op.nodes[id];
+  const Signature& signature = c_.stage.op.signature;
+  const DType type = c_.stage.types[id].result;
+  Builder& b = c_.b;
+  switch (node.operation) {
+    case Operation::number: return b.number(type, node.number);
+    case Operation::scalar: return c_.interface.scalar(b, node.item);
+    case Operation::size: return b.cast(extent(c_, only(node.item)), type);
+    case Operation::index:
+      return b.cast(position(c_, only(node.item), site(), c_.interface.position_type()), type);
+    case Operation::load: {
+      if (!c_.stage.problem.tensors[node.item].present)
+        return b.number(type, *signature.tensors[node.item].fallback);
+      const Stream hint = c_.schedule.stream;
+      const bool streaming = c_.target.cache_hints && c_.target.is_gpu() && last_use_ &&
+                             (hint == Stream::loads || hint == Stream::both) &&
+                             c_.stage.is_streamed(node.item);
+      return load_tensor(c_, node.item, site(), streaming).named(signature.tensors[node.item].name);
+    }
+    case Operation::cast:
+      return b.cast(b.cast(get(node.operands[0], c_.stage.types[id].operands), node.dtype), type);
+    case Operation::reduce: throw std::logic_error("a reduction is used before its sweep");
+    default: return emit_arithmetic(id);
+  }
+}
+
+Expr Values::emit_arithmetic(NodeId id) {
+  const Node& node = c_.stage.op.nodes[id];
+  std::vector<Expr> operands;
+  for (const NodeId operand : node.operands) {
+    const bool condition = node.operation == Operation::select && operands.empty();
+    operands.push_back(get(operand, condition ? DType::boolean : c_.stage.types[id].operands));
+  }
+  if (node.operation == Operation::rsqrt) return operands[0].like(1) / unary(Op::sqrt, operands[0]);
+  if (node.operation == Operation::exp && is_below_peak(c_.stage, node.operands[0]))
+    return unary(Op::exp_nonpositive, operands[0]);
+  if (divides_by_row_value(id)) {
+    const auto [scale, value] = reciprocal(id);
+    return operands[0] * scale * value;
+  }
+  return c_.b.apply(plain_op(node.operation), operands);
+}
+
+}  // namespace warpfold::lowering

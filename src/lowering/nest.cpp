@@ -1,0 +1,233 @@
+#include "lowering/nest.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/numbers.hpp"
+#include "lowering/walker.hpp"
+
+namespace warpfold::lowering {
+namespace {
+
+// Loads of partials that a thread has in flight at once.
+constexpr int kPartialsAtOnce = 8;
+
+// With reduce=grid each sweep is a kernel, which leaves a partial for each split in scratch memory.
+// Later kernels join those again, in a fixed order, so that no result depends on timing.
+using Scratch = std::vector<std::vector<int>>;  // By sweep: a parameter for each value of a row.
+
+// One kernel, which takes the sweeps from `first` to `end`.
+class Nest {
+ public:
+  Nest(const Context& c, Scratch& scratch, std::size_t first, std::size_t end)
+      : c_(c),
+        b_(c.b),
+        scratch_(scratch),
+        first_(first),
+        end_(end),
+        splits_(first == end ? 1 : c.schedule.splits),
+        team_(c) {}
+
+  CountFormula build() {
+    const Schedule& schedule = c_.schedule;
+    CountFormula formula = c_.interface.tiles();
+    formula.per_block = std::int64_t{schedule.rows} * schedule.rows_per_thread;
+    formula.multiplier = splits_;
+    if (c_.geometry.demands.rows == 0) {
+      team_.await_cluster();
+      return formula;
+    }
+
+    tiles_ = count_points(c_, c_.stage.kept, c_.geometry.row_lanes());
+    const Expr blocks = ceil_div(tiles_, formula.per_block) * splits_;
+    const std::int64_t cap = c_.geometry.block_cap();
+    const Expr id = b_.special(ir::Op::block_id, c_.target.is_gpu() ? DType::i32 : DType::i64);
+    const Expr block = b_.cast(b_.assume(id, {0, std::min(blocks.facts().most, cap) - 1}),
+                               c_.interface.index_type());
+    if (blocks.facts().most <= cap || !c_.target.is_gpu()) {
+      build_block(block);
+      team_.await_cluster();
+      return formula;
+    }
+    team_.await_cluster();
+    b_.loop(block, blocks, cap, [&](Expr each) {
+      build_block(each.named("block"));
+      team_.end_round();
+    });
+    formula.cap = cap;
+    return formula;
+  }
+
+ private:
+  // A GPU's neighbouring threads take neighbouring tiles; a CPU thread takes neighbours itself.
+  void build_block(Expr block) {
+    const int rows = c_.schedule.rows;
+    const int each = c_.schedule.rows_per_thread;
+    split_ = (block % splits_).named("split");
+    const Expr first = block / splits_ * (rows * each);
+    if (!c_.target.is_gpu()) {
+      if (rows == 1) return build_rows(first, 1, true);
+      return b_.loop(first, min(first + rows * each, tiles_), each,
+                     [&](Expr tile) { build_rows(tile, 1, true); });
+    }
+    const Expr tile = first + b_.cast(team_.slot, c_.interface.index_type());
+    if (rows == 1) return build_rows(tile, rows, true);
+    // Threads with no row may leave, unless a shuffle or a barrier waits for them.
+    const bool whole_warp =
+        c_.schedule.reduce == Reduce::warp && c_.schedule.combine == Combine::shuffle;
+    if (c_.schedule.group > 1 && !whole_warp) return build_rows(tile, rows, false);
+    b_.when(tile < tiles_, [&] { build_rows(tile, rows, true); });
+  }
+
+  void build_rows(Expr first_tile, int spacing, bool first_exists) {
+    std::vector<Values> rows;
+    std::vector<Expr> tiles;
+    const int each = c_.schedule.rows_per_thread;
+    const bool all_exist = first_exists && tiles_.facts().multiple % (each * spacing) == 0;
+    for (int k = 0; k < each; ++k) {
+      const Expr tile = tiles.emplace_back(first_tile + k * spacing).named("tile");
+      const Expr exists = all_exist || (first_exists && k == 0) ? b_.truth(true) : tile < tiles_;
+      rows.emplace_back(c_, locate(c_, c_.stage.kept, c_.geometry.row_lanes(), tile, exists));
+    }
+
+    const std::vector<Sweep>& sweeps = c_.geometry.sweeps();
+    Walker walker(c_, team_, split_, rows);
+    for (std::size_t sweep = 0; sweep < end_; ++sweep) {
+      const Accumulators accumulators = make_accumulators(c_, sweeps[sweep]);
+      Partials partials =
+          team_.join_block(sweep < first_ ? restore(sweep, accumulators, rows, tiles)
+                                          : walker.walk(sweep, accumulators));
+      if (c_.schedule.reduce == Reduce::cluster) partials = team_.join_cluster(partials, split_);
+      if (c_.schedule.reduce == Reduce::grid && sweep >= first_ && !partials.empty())
+        return save(partials, rows, tiles);
+      for (std::size_t i = 0; i < partials.size(); ++i)
+        partials[i].of->finish(partials[i].state, rows[i / accumulators.size()]);
+    }
+    for (Values& row : rows) {
+      for (const Output& output : c_.stage.row_outputs) {
+        store_tensor(c_, output.tensor, row.site(), row.raw(output.value),
+                     equal(team_.member, 0) & equal(split_, 0));
+      }
+    }
+  }
+
+  // Neighbouring threads find their partials side by side.
+  ir::Access partial_place(int parameter, DType type, Expr tile, Expr split, Expr predicate) const {
+    const int lanes = c_.geometry.row_lanes();
+    const Expr place =
+        c_.geometry.rows_fastest() ? split * tiles_ + tile : tile * c_.schedule.splits + split;
+    return {.array = parameter,
+            .offset = (place * lanes).id,
+            .predicate = predicate.id,
+            .alignment = std::min(lanes * size_of(type), kFullAlignment)};
+  }
+
+  void save(const Partials& partials, const std::vector<Values>& rows,
+            const std::vector<Expr>& tiles) {
+    const int lanes = c_.geometry.row_lanes();
+    std::size_t per_row = 0;
+    for (const Partial& partial : partials) per_row += partial.state.size();
+    per_row /= rows.size();
+    std::vector<int>& buffers = scratch_.emplace_back();
+    map_values(partials, [&](Expr value, int number) {
+      const DType type = value.type().element;
+      const std::size_t row = number / per_row;
+      if (row == 0)
+        buffers.push_back(c_.interface.add_scratch(type, std::int64_t{c_.schedule.splits} * lanes));
+      const Expr writes = rows[row].row().valid & equal(team_.member, 0);
+      b_.store(b_.broadcast(value, lanes),
+               partial_place(buffers[number % per_row], type, tiles[row], split_, writes));
+      return value;
+    });
+  }
+
+  // This thread's share of what an earlier kernel saved.
+  Partials restore(std::size_t sweep, const Accumulators& accumulators,
+                   const std::vector<Values>& rows, const std::vector<Expr>& tiles) {
+    const int lanes = c_.geometry.row_lanes();
+    const int splits = c_.schedule.splits;
+    const int group = c_.schedule.group;
+    const std::vector<int>& buffers = scratch_[sweep];
+    Partials identities;
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      for (const auto& accumulator : accumulators)
+        identities.push_back({accumulator.get(), accumulator->identity()});
+    }
+    const std::int64_t turns = warpfold::ceil_div(splits, group);
+    const auto batch = [&](Expr first) {
+      std::vector<Partials> loaded;
+      for (int k = 0; k < std::min<std::int64_t>(turns, kPartialsAtOnce); ++k) {
+        const Expr split = (first + k) * group + b_.cast(team_.member, c_.interface.index_type());
+        loaded.push_back(map_values(identities, [&](Expr identity, int number) {
+          const DType type = identity.type().element;
+          const std::size_t row = number / buffers.size();
+          const ir::Access place = partial_place(buffers[number % buffers.size()], type, tiles[row],
+                                                 split, rows[row].row().valid & (split < splits));
+          return select(split < splits, b_.load({type, lanes}, place), identity);
+        }));
+      }
+      return fold_pairwise(loaded, merge);
+    };
+    if (turns <= kPartialsAtOnce) return batch(c_.index(0));
+
+    std::vector<Expr> variables;
+    map_values(identities, [&](Expr identity, int) {
+      return variables.emplace_back(b_.declare(b_.broadcast(identity, lanes)));
+    });
+    const auto so_far = [&] {
+      return map_values(identities, [&](Expr, int number) { return b_.read(variables[number]); });
+    };
+    b_.loop(c_.index(0), c_.index(turns), kPartialsAtOnce, [&](Expr first) {
+      const Partials loaded = batch(first);
+      map_values(merge(so_far(), loaded), [&](Expr value, int number) {
+        b_.assign(variables[number], value);
+        return value;
+      });
+    });
+    return so_far();
+  }
+
+  const Context& c_;
+  Builder& b_;
+  Scratch& scratch_;
+  std::size_t first_;
+  std::size_t end_;
+  int splits_;
+  Team team_;
+  Expr tiles_;
+  Expr split_;
+};
+
+}  // namespace
+
+ir::Program build_loop_nests(const Geometry& geometry) {
+  ir::Program program;
+  Interface interface(geometry, program);
+  Scratch scratch;
+  const auto add_kernel = [&](std::size_t first, std::size_t end) {
+    ir::Kernel kernel{.name = fmt::format("kernel{}", program.kernels.size()),
+                      .threads = geometry.threads()};
+    if (geometry.schedule.reduce == Reduce::cluster) kernel.cluster = geometry.schedule.splits;
+    Builder builder(kernel);
+    const Context context{geometry, interface, builder};
+    const CountFormula blocks = Nest(context, scratch, first, end).build();
+    const Target& target = context.target;
+    kernel.dynamic_shared = target.is_gpu() && kernel.shared_bytes > target.static_shared_bytes;
+    program.plan.launches.push_back(
+        {kernel.name, blocks, kernel.threads, kernel.cluster,
+         kernel.dynamic_shared ? static_cast<int>(kernel.shared_bytes) : 0});
+    program.kernels.push_back(std::move(kernel));
+  };
+
+  const std::vector<Sweep>& sweeps = geometry.sweeps();
+  if (geometry.schedule.reduce != Reduce::grid) {
+    add_kernel(0, sweeps.size());
+    return program;
+  }
+  for (std::size_t sweep = 0; sweep < sweeps.size(); ++sweep) add_kernel(sweep, sweep + 1);
+  if (scratch.size() == sweeps.size()) add_kernel(sweeps.size(), sweeps.size());
+  return program;
+}
+
+}  // namespace warpfold::lowering

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "lowering/ir.hpp"
+#include "space/geometry.hpp"
+
+namespace warpfold::lowering {
+
+// The plan, and its kernels before any pass has run.
+ir::Program build_loop_nests(const Geometry& geometry);
+
+}  // namespace warpfold::lowering

@@ -1,0 +1,151 @@
+#include "lowering/sites.hpp"
+
+#include <algorithm>
+
+namespace warpfold::lowering {
+namespace {
+
+// The CPU can stream only aligned vectors of at least this size.
+constexpr int kLeastStreamedBytes = 16;
+
+Expr dot(const Context& c, Site site, const auto& stride_of) {
+  Expr sum = c.index(0);
+  for (const Point* point : {&site.row, site.step}) {
+    if (point == nullptr) continue;
+    if (point->shift) sum = sum + point->shift * stride_of(point->dims.back());
+    for (std::size_t k = 0; k < point->dims.size(); ++k)
+      sum = sum + point->coordinates[k] * stride_of(point->dims[k]);
+  }
+  return sum;
+}
+
+const Point& vector_point(Site site) {
+  return site.step != nullptr && site.step->lanes > 1 ? *site.step : site.row;
+}
+
+// One tensor's elements at a site.
+struct Elements {
+  Elements(const Context& context, int of, Site site, Expr wanted)
+      : c(context),
+        tensor(of),
+        point(vector_point(site)),
+        predicate(wanted),
+        offset(tensor_offset(c, of, site)),
+        stride(point.lanes > 1 ? c.interface.stride(c.b, of, point.dims.back()) : c.index(0)) {}
+
+  bool contiguous() const { return stride.constant() == 1; }
+  DType dtype() const { return c.stage.problem.tensors[tensor].layout.dtype; }
+
+  ir::Access whole(bool streaming) const {
+    const int alignment = c.interface.alignment(tensor, offset, point.lanes * size_of(dtype()));
+    return {.array = c.interface.pointer(tensor),
+            .offset = offset.id,
+            .predicate = predicate.id,
+            .count = point.count.id,
+            .alignment = alignment,
+            .streaming = streaming && (c.target.is_gpu() || alignment >= kLeastStreamedBytes)};
+  }
+
+  ir::Access lane(int number, bool streaming) const {
+    const Expr exists = point.count && number > 0
+                            ? predicate & (point.count.like(number) < point.count)
+                            : predicate;
+    return {.array = c.interface.pointer(tensor),
+            .offset = (offset + stride * number).id,
+            .predicate = exists.id,
+            .alignment = size_of(dtype()),
+            .streaming = streaming && c.target.is_gpu()};
+  }
+
+  const Context& c;
+  int tensor;
+  const Point& point;
+  Expr predicate;
+  Expr offset;
+  Expr stride;  // From lane to lane.
+};
+
+}  // namespace
+
+Expr count_points(const Context& c, const std::vector<int>& dims, int lanes) {
+  Expr count = c.index(1);
+  for (const int d : dims)
+    count = count * ceil_div(c.interface.size(c.b, d), d == dims.back() ? lanes : 1);
+  return c.b.assume(count, {0, c.interface.most_elements()});
+}
+
+Point locate(const Context& c, const std::vector<int>& dims, int lanes, Expr number, Expr valid) {
+  Point point{dims, std::vector<Expr>(dims.size()), lanes, valid};
+  for (std::size_t k = dims.size(); k-- > 0;) {
+    const int width = k + 1 == dims.size() ? lanes : 1;
+    const Expr size = c.interface.size(c.b, dims[k]);
+    const Expr points = ceil_div(size, width);
+    point.coordinates[k] = (k == 0 ? number : number % points) * width;
+    if (k > 0) number = number / points;
+    if (size.facts().multiple % width != 0)
+      point.count = c.b.cast(min(size - point.coordinates[k], width), DType::i32);
+  }
+  return point;
+}
+
+Expr tensor_offset(const Context& c, int tensor, Site site) {
+  return dot(c, site, [&](int dim) { return c.interface.stride(c.b, tensor, dim); });
+}
+
+Expr load_tensor(const Context& c, int tensor, Site site, bool streaming) {
+  // Where the tensor does not vary, a place that does not exist reads as one that does.
+  const Extents& strides = c.stage.problem.tensors[tensor].strides;
+  Expr wanted = c.b.truth(true);
+  for (const Point* point : {&site.row, site.step}) {
+    if (point != nullptr &&
+        std::ranges::any_of(point->dims, [&](int d) { return strides[d] != 0; }))
+      wanted = wanted & point->valid;
+  }
+  const Elements elements(c, tensor, site, wanted);
+  if (elements.contiguous())
+    return c.b.load({elements.dtype(), elements.point.lanes}, elements.whole(streaming), true);
+  std::vector<Expr> lanes;
+  for (int lane = 0; lane < (elements.stride.constant() == 0 ? 1 : elements.point.lanes); ++lane) {
+    lanes.push_back(c.b.load({elements.dtype()}, elements.lane(lane, streaming), true));
+  }
+  return c.b.pack(lanes);
+}
+
+void store_tensor(const Context& c, int tensor, Site site, Expr value, Expr predicate) {
+  predicate = predicate & site.row.valid;
+  const Elements elements(c, tensor, site,
+                          site.step != nullptr ? predicate & site.step->valid : predicate);
+  const bool streaming =
+      c.target.cache_hints && c.schedule.stream >= Stream::stores && c.stage.is_streamed(tensor);
+  value = c.b.cast(value, elements.dtype());
+  if (elements.contiguous())
+    return c.b.store(c.b.broadcast(value, elements.point.lanes), elements.whole(streaming));
+  for (int lane = 0; lane < elements.point.lanes; ++lane)
+    c.b.store(c.b.extract(value, lane), elements.lane(lane, streaming));
+}
+
+Expr position(const Context& c, IndexSet indices, Site site, DType type) {
+  const std::vector<int> dims = c.stage.problem.dims_of(indices);
+  const auto stride_of = [&](int dim) {
+    Expr stride = c.index(std::ranges::count(dims, dim));
+    for (const int inner : dims)
+      stride = inner > dim ? stride * c.interface.size(c.b, inner) : stride;
+    return stride;
+  };
+  const Expr first = c.b.cast(dot(c, site, stride_of), type);
+  const Point& point = vector_point(site);
+  if (point.lanes == 1) return first;
+  const Expr stride = c.b.cast(stride_of(point.dims.back()), type);
+  return stride.constant() == 0 ? first : first + c.b.iota(type, point.lanes) * stride;
+}
+
+Expr extent(const Context& c, IndexSet indices) {
+  return count_points(c, c.stage.problem.dims_of(indices), 1);
+}
+
+Expr lane_mask(const Context& c, const Point& point) {
+  return point.count ? point.valid & (c.b.iota(DType::i32, point.lanes) < point.count)
+                     : point.valid;
+}
+
+}  // namespace warpfold::lowering

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <vector>
+
+#include "lowering/interface.hpp"
+
+namespace warpfold::lowering {
+
+// What every part of building one kernel needs.
+struct Context {
+  const Geometry& geometry;
+  Interface& interface;
+  Builder& b;
+  const Stage& stage = geometry.demands.stage;
+  const Schedule& schedule = geometry.schedule;
+  const Target& target = geometry.demands.target;
+
+  Expr index(std::int64_t value) const { return b.integer(interface.index_type(), value); }
+};
+
+// A place among some dims: one point, or `lanes` neighbours along the last dim.
+struct Point {
+  std::vector<int> dims;
+  std::vector<Expr> coordinates;
+  int lanes = 1;
+  Expr valid;
+  Expr count;  // If present, only so many of the lanes exist.
+  Expr shift;  // If present, it adds to the last coordinate. Apart, it can make an offset aligned.
+};
+
+// How many points with so many lanes cover the dims, and the `number`-th of them.
+Expr count_points(const Context& c, const std::vector<int>& dims, int lanes);
+Point locate(const Context& c, const std::vector<int>& dims, int lanes, Expr number, Expr valid);
+
+// A tile, or a step along its rows.
+struct Site {
+  const Point& row;
+  const Point* step = nullptr;
+};
+
+// In elements, to the first lane.
+Expr tensor_offset(const Context& c, int tensor, Site site);
+
+// In the tensor's own type. It is a scalar if all lanes would be alike.
+Expr load_tensor(const Context& c, int tensor, Site site, bool streaming);
+void store_tensor(const Context& c, int tensor, Site site, Expr value, Expr predicate);
+
+// Each lane's position in C order among the dims of `indices`.
+Expr position(const Context& c, IndexSet indices, Site site, DType type);
+Expr extent(const Context& c, IndexSet indices);
+
+// Which lanes of the point exist.
+Expr lane_mask(const Context& c, const Point& point);
+
+}  // namespace warpfold::lowering

@@ -1,0 +1,250 @@
+#include "lowering/walker.hpp"
+
+#include <algorithm>
+
+namespace warpfold::lowering {
+namespace {
+
+// A longer chain of sums is taken in chunks of this many, or its rounding errors would pile up.
+constexpr std::int64_t kLongestChain = 64;
+
+}  // namespace
+
+Walker::Walker(const Context& c, const Team& team, Expr split, std::vector<Values>& rows)
+    : c_(c), team_(team), rows_(rows) {
+  for (const Values& row : rows) courses_.emplace_back(c, team, split, row.row());
+}
+
+// A GPU thread adds a vector's lanes up at once. The CPU leaves that until the row ends.
+int Walker::state_lanes() const {
+  return c_.geometry.row_lanes() * (c_.target.is_gpu() ? 1 : c_.geometry.step_lanes());
+}
+
+Partials Walker::settle(const State& state) const {
+  Partials partials;
+  for (std::size_t i = 0; i < state.size(); ++i) {
+    const Accumulator& accumulator = *(*accumulators_)[i % accumulators_->size()];
+    partials.push_back({&accumulator, state[i] ? *state[i] : accumulator.identity()});
+  }
+  return map_values(partials,
+                    [&](Expr value, int) { return c_.b.broadcast(value, state_lanes()); });
+}
+
+Partials Walker::walk(std::size_t sweep_number, const Accumulators& accumulators) {
+  sweep_ = sweep_number;
+  accumulators_ = &accumulators;
+  std::vector<NodeId> needed = sweep().nodes;
+  for (const auto& accumulator : accumulators) needed.push_back(accumulator->operand);
+  for (const Output& output : sweep().outputs) needed.push_back(output.value);
+  for (Values& row : rows_) row.hoist(needed);
+
+  State state(rows_.size() * accumulators.size());
+  if (c_.geometry.demands.length > 0) {
+    std::vector<std::vector<Visit>> edges(rows_.size());
+    for (std::size_t row = 0; row < rows_.size(); ++row) {
+      for (const Point& edge : courses_[row].edges) {
+        edges[row].push_back({edge});
+        // Asked for now, they arrive while the body is read.
+        Values early(rows_[row], edge, true);
+        fetch(early, row, {edge});
+      }
+    }
+    walk_body(state);
+    visit(state, edges);
+  }
+
+  Partials partials = settle(state);
+  for (int lanes = state_lanes() / 2; lanes >= c_.geometry.row_lanes(); lanes /= 2) {
+    const auto half = [&](int first) {
+      return map_values(partials,
+                        [&](Expr value, int) { return c_.b.extract(value, first, lanes); });
+    };
+    const Partials low = half(0);
+    partials = merge(low, half(lanes));
+  }
+  return partials;
+}
+
+void Walker::walk_body(State& state) {
+  Expr sure = courses_[0].sure_turns;
+  Expr turns = courses_[0].turns;
+  for (const Course& course : courses_) {
+    sure = course.sure_turns.id == sure.id ? sure : min(sure, course.sure_turns);
+    turns = course.turns.id == turns.id ? turns : max(turns, course.turns);
+  }
+  if (c_.geometry.keep() == Keep::registers)
+    return take_turns(state, c_.index(0), turns.facts().most, true);
+
+  // Whole batches that every member has need no guards. The rest is straight-line code if little
+  // of it is left for any row, and a second loop otherwise.
+  const int unroll = c_.schedule.unroll;
+  const std::int64_t whole = sure.facts().least / unroll * unroll;
+  if (const std::int64_t left = turns.facts().most - whole; left <= unroll + 1) {
+    walk_loop(state, c_.index(0), c_.index(whole), unroll, false);
+    return take_turns(state, c_.index(whole), left, true);
+  }
+  const Expr done = sure / unroll * unroll;
+  walk_loop(state, c_.index(0), done, unroll, false);
+  // The last split may end long before the others; what it lacks is guarded like the rest.
+  walk_loop(state, done, turns, c_.target.is_gpu() ? unroll : 1, true);
+}
+
+void Walker::walk_loop(State& state, Expr begin, Expr end, int width, bool guarded) {
+  const auto batch = [&](State& inner, Expr turn) { take_turns(inner, turn, width, guarded); };
+  const std::int64_t chunk = kLongestChain * width;
+  const bool rounds = std::ranges::any_of(
+      *accumulators_, [](const auto& accumulator) { return accumulator->rounds(); });
+  if (!rounds || guarded || end.facts().most <= chunk)
+    return carry(state, begin, end, width, batch);
+
+  carry(state, begin, end, chunk, [&](State& outer, Expr first) {
+    State inner(outer.size());
+    carry(inner, first, min(first + chunk, end), width, batch);
+    const Partials merged = merge(settle(outer), settle(inner));
+    std::ranges::transform(merged, outer.begin(), &Partial::state);
+  });
+}
+
+// A loop that takes the state from each round to the next.
+void Walker::carry(State& state, Expr begin, Expr end, std::int64_t step,
+                   const std::function<void(State&, Expr)>& body) {
+  Builder& b = c_.b;
+  if (ir::decide(ir::Op::less, begin.facts(), end.facts()) == false) return;
+  const Partials variables =
+      map_values(settle(state), [&](Expr value, int) { return b.declare(value).named("partial"); });
+  const auto read = [&] {
+    std::ranges::transform(
+        map_values(variables, [&](Expr variable, int) { return b.read(variable); }), state.begin(),
+        &Partial::state);
+  };
+  b.loop(begin, end, step, [&](Expr counter) {
+    read();
+    body(state, counter.named("turn"));
+    for (std::size_t i = 0; i < state.size(); ++i) {
+      for (std::size_t k = 0; k < state[i]->size(); ++k)
+        b.assign(variables[i].state[k], (*state[i])[k]);
+    }
+  });
+  read();
+}
+
+void Walker::take_turns(State& state, Expr first, std::int64_t count, bool guarded) {
+  std::vector<std::vector<Visit>> visits(rows_.size());
+  for (std::size_t row = 0; row < rows_.size(); ++row) {
+    for (std::int64_t k = 0; k < count; ++k)
+      visits[row].push_back({courses_[row].step(first + k, guarded), first + k});
+  }
+  visit(state, visits);
+}
+
+void Walker::visit(State& state, const std::vector<std::vector<Visit>>& visits) {
+  // All the loads come first, so that they are in flight together.
+  const bool last_use =
+      c_.geometry.keep() != Keep::reload || sweep_ + 1 == c_.geometry.sweeps().size();
+  std::vector<std::vector<Values>> values(rows_.size());
+  for (std::size_t row = 0; row < rows_.size(); ++row) {
+    for (const Visit& at : visits[row])
+      fetch(values[row].emplace_back(rows_[row], at.step, last_use), row, at);
+  }
+
+  for (std::size_t row = 0; row < rows_.size(); ++row) {
+    if (visits[row].empty()) continue;
+    std::vector<std::vector<Term>> terms(accumulators_->size());
+    for (std::size_t k = 0; k < visits[row].size(); ++k) {
+      Values& here = values[row][k];
+      if (c_.schedule.prefetch > 0 && visits[row][k].turn &&
+          k * c_.schedule.vector * c_.geometry.demands.element_bytes % kFullAlignment == 0)
+        prefetch(here.site());
+      for (std::size_t a = 0; a < terms.size(); ++a)
+        add_terms(terms[a], here, *(*accumulators_)[a]);
+      for (const Output& output : sweep().outputs) {
+        store_tensor(c_, output.tensor, here.site(), here.raw(output.value), c_.b.truth(true));
+      }
+      set_aside(here, row, visits[row][k]);
+    }
+    for (std::size_t a = 0; a < terms.size(); ++a) {
+      std::optional<Tuple>& so_far = state[row * terms.size() + a];
+      so_far =
+          (*accumulators_)[a]->absorb(so_far, terms[a], static_cast<bool>(visits[row][0].turn));
+    }
+  }
+}
+
+void Walker::add_terms(std::vector<Term>& terms, Values& values, const Accumulator& accumulator) {
+  Builder& b = c_.b;
+  const Point& step = *values.site().step;
+  const Term whole{values.get(accumulator.operand, accumulator.type), lane_mask(c_, step),
+                   position(c_, c_.stage.over, values.site(), c_.interface.position_type())};
+  if (!c_.target.is_gpu() || step.lanes == 1) return terms.push_back(whole);
+  for (int lane = 0; lane < step.lanes; ++lane) {
+    terms.push_back({b.extract(whole.value, lane), b.extract(whole.mask, lane),
+                     b.extract(whole.position, lane)});
+  }
+}
+
+// An edge is outside every loop, so it stays in registers anyway.
+bool Walker::is_kept(NodeId id, const Visit& visit) const {
+  return visit.turn && c_.geometry.keep() == Keep::shared &&
+         std::ranges::binary_search(c_.geometry.carried(), id);
+}
+
+// A thread reads back only what it wrote itself, so no barrier is needed.
+ir::Access Walker::kept_place(NodeId id, std::size_t row, const Visit& visit) {
+  const int lanes = c_.geometry.row_lanes() * c_.geometry.step_lanes();
+  const int threads = c_.geometry.threads();
+  const DType type = carried_type(c_.stage, id);
+  if (!kept_.contains(id)) {
+    kept_[id] = {
+        c_.b.add_shared(type, courses_[0].turns.facts().most * std::ssize(rows_) * threads * lanes),
+        sweep_};
+  }
+  const Expr place = (visit.turn * rows_.size() + row) * threads +
+                     c_.b.cast(team_.thread, c_.interface.index_type());
+  return {.shared = true,
+          .array = kept_[id].array,
+          .offset = (place * lanes).id,
+          .predicate = visit.step.valid.id,
+          .alignment = std::min(lanes * size_of(type), kFullAlignment)};
+}
+
+void Walker::fetch(Values& values, std::size_t row, const Visit& visit) {
+  for (const NodeId id : sweep().nodes) {
+    const Node& node = c_.stage.op.nodes[id];
+    if (is_kept(id, visit) && kept_.contains(id) && kept_[id].sweep < sweep_) {
+      values.set(id, c_.b.load({carried_type(c_.stage, id),
+                                c_.geometry.row_lanes() * c_.geometry.step_lanes()},
+                               kept_place(id, row, visit)));
+    } else if (node.operation == Operation::load && c_.stage.is_streamed(node.item)) {
+      values.raw(id);
+    }
+  }
+}
+
+void Walker::set_aside(Values& values, std::size_t row, const Visit& visit) {
+  for (const NodeId id : sweep().nodes) {
+    if (!is_kept(id, visit) || (kept_.contains(id) && kept_[id].sweep < sweep_)) continue;
+    c_.b.store(c_.b.broadcast(values.raw(id), c_.geometry.row_lanes() * c_.geometry.step_lanes()),
+               kept_place(id, row, visit));
+  }
+}
+
+// The second sweep finds its row in the cache and leaves the memory idle, so it asks for the
+// inputs of the thread's next rows, and for the lines that a later sweep will write.
+void Walker::prefetch(Site site) {
+  if (sweep_ != 1 || c_.target.is_gpu() || c_.stage.kept.empty()) return;
+  for (int t = 0; t < std::ssize(c_.stage.problem.tensors); ++t) {
+    const BoundTensor& tensor = c_.stage.problem.tensors[t];
+    if (!c_.stage.is_streamed(t) || (tensor.output && c_.schedule.stream >= Stream::stores))
+      continue;
+    const bool this_row = tensor.output && sweep().outputs.empty();
+    const int rows_ahead = this_row ? 0 : c_.schedule.rows_per_thread * c_.geometry.row_lanes();
+    const Expr offset = tensor_offset(c_, t, site) +
+                        c_.interface.stride(c_.b, t, c_.stage.kept.back()) * rows_ahead;
+    c_.b.prefetch({.array = c_.interface.pointer(t),
+                   .offset = offset.id,
+                   .alignment = size_of(tensor.layout.dtype)},
+                  tensor.output);
+  }
+}
+
+}  // namespace warpfold::lowering
