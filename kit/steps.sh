@@ -26,7 +26,11 @@ list_checks() {
 start_checks() {
   list_checks >"$results/planned-checks.txt"
   say "$(wc -l <"$results/planned-checks.txt") checks, for at most $(time_left) s"
-  start "$(time_left)" xargs -r -a "$results/planned-checks.txt" -L 1 -P "$1" "$kit/check" "$results"
+  # Two queues, so that a slow or stuck sanitizer cannot starve the plain checks.
+  grep '^plain' "$results/planned-checks.txt" >"$work/plain"
+  grep -v '^plain' "$results/planned-checks.txt" >"$work/sanitized"
+  start "$(time_left)" xargs -r -a "$work/plain" -L 1 -P $(($1 / 3 + 1)) "$kit/check" "$results"
+  start "$(time_left)" xargs -r -a "$work/sanitized" -L 1 -P $(($1 / 8 + 1)) "$kit/check" "$results"
 }
 
 # Sets `peers` to the command that runs them. Its caches go with the run.
@@ -52,31 +56,31 @@ step_prepare() {
   cores=$(nproc)
   # Each process holds a context and buffers on the device, so their count has a ceiling.
   ((cores = cores > 16 ? 16 : cores))
-  chosen check && start_checks $((cores / 2 + 1))
+  chosen check && start_checks $cores
   # An odd count gives each process both element types, whose compile times differ.
   chosen peers && start_peer_compilers $((cores * 2 / 3 | 1))
   await
 }
 
-# tune_into FILE NAME LIMIT ARGUMENTS...: tunes a workload, and adds a line to FILE.jsonl.
+# tune_into FILE NAME LIMIT [SIZE]: tunes a workload, and adds a line to FILE.jsonl. Given the size
+# of its space, it tries every config.
 tune_into() {
   local log=$results/logs/$1-$2.log began=$SECONDS code status=finished answer=$work/answer.json
   look_up "$2"
-  # The grace is for the start and the final round. Trials are in the log even if it runs out.
+  # The grace is for the start and the final round. A stopped tuning still gives its best so far.
   start $(($3 + seconds / 40 + 5)) warpfold tune "${problem[@]}" --db "$results/$1.db" \
-    --seconds "$3" --trials 1000000 --json "${@:4}" >"$answer" 2>"$log"
+    --seconds "$3" --json ${4:+--strategy exhaustive} >"$answer" 2>"$log"
   await
   code=$?
   if was_stopped $code; then
     status=stopped
-    timeout 5 warpfold lookup "${problem[@]}" --db "$results/$1.db" --exact --json >"$answer" 2>>"$log"
   elif ((code)); then
     status=failed
   fi
   jq -e 'type == "object"' "$answer" >/dev/null 2>&1 && [[ -s $answer ]] || echo '{}' >"$answer"
   jq -c --arg workload "$2" --arg status $status --arg said "$(tail -n 1 "$log")" \
-    --argjson limit "$3" --argjson seconds $((SECONDS - began)) \
-    '. + {$workload, $status, $limit, $seconds, $said}' "$answer" >>"$results/$1.jsonl"
+    --argjson size "${4:-null}" --argjson seconds $((SECONDS - began)) \
+    '. + {$workload, $status, $size, $seconds, $said}' "$answer" >>"$results/$1.jsonl"
   say "$1: $2: $status$(jq -r '.time_us // empty | ", \(. * 100 | round / 100) us"' "$answer")"
 }
 
@@ -111,7 +115,7 @@ step_spaces() {
   while read -r size name; do
     ((SECONDS < deadline)) || break
     say "recording the $size configs of $name"
-    tune_into spaces "$name" "$(time_left)" --strategy exhaustive
+    tune_into spaces "$name" "$(time_left)" "$size"
   done < <(jq -r '.[] | select(.record).name' "$results/workloads.json" | while read -r name; do
     look_up "$name"
     echo "$(timeout 10 warpfold space "${problem[@]}" --json | jq .size | grep . || echo 0) $name"

@@ -5,7 +5,12 @@ echo "$*" >>"$CALLS"
 read -r action pattern <<<"${FAULT-}"
 if [[ -n $action && $* =~ $pattern ]]; then
   case $action in
-    hang) echo $$ >"$CALLS.hung" && exec sleep 600 ;;
+    hang)
+      trap 'echo "{\"time_us\": 7}"; exit 143' TERM
+      sleep 600 &
+      echo $! >"$CALLS.hung"
+      wait
+      ;;
     wrong) echo '{"checked": 8, "failed": 1}' && echo 'y[3] is off' >&2 && exit 1 ;;
     idle) echo '{"checked": 0, "failed": 0}' && exit 0 ;;
     refuse) echo 'no NVRTC' >&2 && exit 2 ;;
@@ -20,7 +25,6 @@ case $1 in
     ;;
   check) echo '{"checked": 8, "failed": 0}' ;;
   space) echo '{"size": 40}' ;;
-  lookup) echo '{"time_us": 7}' ;;
   tune)
     echo '{"time_us": 5, "default_time_us": 6.5, "measured": 40, "failed": 0, "bytes": 8000,
       "copy_gbps": 2}'
