@@ -63,7 +63,7 @@ std::string spell_node(const Node& node, const std::vector<std::string>& operand
                      node.integer, name(node.dtype), static_cast<int>(node.reducer), node.over);
 }
 
-void Checker::declare_tensor(const Snippet& snippet, bool output) {
+void FormulaChecker::declare_tensor(const Snippet& snippet, bool output) {
   snippet_ = &snippet;
   const Statement statement = parse_statement(snippet);
   const Syntax& target = statement.target;
@@ -105,7 +105,7 @@ void Checker::declare_tensor(const Snippet& snippet, bool output) {
   tensor_snippets_.push_back(snippet);
 }
 
-void Checker::declare_scalar(const Snippet& name, double value, bool integer) {
+void FormulaChecker::declare_scalar(const Snippet& name, double value, bool integer) {
   snippet_ = &name;
   const Syntax syntax = parse_expression(name);
   if (syntax.kind != Kind::name) name.fail_at(0, "a scalar's name must be a plain word");
@@ -113,7 +113,7 @@ void Checker::declare_scalar(const Snippet& name, double value, bool integer) {
   op_.signature.scalars.push_back({syntax.text, value, integer});
 }
 
-void Checker::declare_axis(const Snippet& name) {
+void FormulaChecker::declare_axis(const Snippet& name) {
   snippet_ = &name;
   const Syntax syntax = parse_expression(name);
   const int index = find_index(syntax);
@@ -126,7 +126,7 @@ void Checker::declare_axis(const Snippet& name) {
   op_.signature.axis = index;
 }
 
-void Checker::define(const Snippet& snippet) {
+void FormulaChecker::define(const Snippet& snippet) {
   snippet_ = &snippet;
   const Statement statement = parse_statement(snippet);
   const Syntax& target = statement.target;
@@ -158,7 +158,7 @@ void Checker::define(const Snippet& snippet) {
   op_.outputs.push_back({t, value});
 }
 
-void Checker::finish() {
+void FormulaChecker::finish() {
   Signature& signature = op_.signature;
   for (std::size_t t = 0; t < signature.tensors.size(); ++t) {
     const TensorDeclaration& tensor = signature.tensors[t];
@@ -178,7 +178,7 @@ void Checker::finish() {
   }
 }
 
-NodeId Checker::check(const Syntax& syntax, IndexSet scope) {
+NodeId FormulaChecker::check(const Syntax& syntax, IndexSet scope) {
   switch (syntax.kind) {
     case Kind::number: {
       const double value = parse_number(syntax.text, "number");
@@ -204,7 +204,7 @@ NodeId Checker::check(const Syntax& syntax, IndexSet scope) {
   fail_at(syntax, "a formula cannot hold quoted text");
 }
 
-NodeId Checker::check_name(const Syntax& syntax, IndexSet scope) {
+NodeId FormulaChecker::check_name(const Syntax& syntax, IndexSet scope) {
   const Signature& signature = op_.signature;
   const std::string& name = syntax.text;
   if (syntax.kind == Kind::name) {
@@ -241,7 +241,7 @@ NodeId Checker::check_name(const Syntax& syntax, IndexSet scope) {
   return add({.operation = Operation::load, .item = t, .free = signature.tensors[t].index_set()});
 }
 
-NodeId Checker::check_binary(const Syntax& syntax, IndexSet scope) {
+NodeId FormulaChecker::check_binary(const Syntax& syntax, IndexSet scope) {
   static const std::map<std::string, Operation> operations = {
       {"+", Operation::add},         {"-", Operation::subtract},     {"*", Operation::multiply},
       {"/", Operation::divide},      {"<", Operation::less},         {">", Operation::less},
@@ -260,7 +260,7 @@ NodeId Checker::check_binary(const Syntax& syntax, IndexSet scope) {
   return add(std::move(node));
 }
 
-NodeId Checker::check_call(const Syntax& syntax, IndexSet scope) {
+NodeId FormulaChecker::check_call(const Syntax& syntax, IndexSet scope) {
   const std::vector<Syntax>& arguments = syntax.children;
   const auto* function = std::ranges::find(kFunctions, syntax.text, &Function::name);
   if (function == kFunctions.end() || arguments.size() != function->arity) {
@@ -293,7 +293,7 @@ NodeId Checker::check_call(const Syntax& syntax, IndexSet scope) {
   return add(std::move(node));
 }
 
-NodeId Checker::check_reduction(const Syntax& syntax, IndexSet scope) {
+NodeId FormulaChecker::check_reduction(const Syntax& syntax, IndexSet scope) {
   const auto* reducer = std::ranges::find(kReducers, syntax.text);
   if (reducer == kReducers.end()) {
     fail_at(syntax, fmt::format("unknown reducer '{}'; there are {}", syntax.text,
@@ -309,7 +309,7 @@ NodeId Checker::check_reduction(const Syntax& syntax, IndexSet scope) {
   return add(std::move(node));
 }
 
-NodeId Checker::check_condition(const Syntax& syntax, IndexSet scope) {
+NodeId FormulaChecker::check_condition(const Syntax& syntax, IndexSet scope) {
   const NodeId id = check(syntax, scope);
   if (!conditions_[id]) {
     fail_at(syntax, "expected a condition: a comparison, or a tensor declared bool");
@@ -317,7 +317,7 @@ NodeId Checker::check_condition(const Syntax& syntax, IndexSet scope) {
   return id;
 }
 
-NodeId Checker::add(Node node) {
+NodeId FormulaChecker::add(Node node) {
   std::vector<std::string> operands;
   for (const NodeId operand : node.operands) {
     node.free |= op_.nodes[operand].free & ~node.over;
@@ -335,7 +335,7 @@ NodeId Checker::add(Node node) {
   return entry->second;
 }
 
-void Checker::drop_unused_nodes() {
+void FormulaChecker::drop_unused_nodes() {
   std::vector<bool> used(op_.nodes.size());
   for (const Output& output : op_.outputs) used[output.value] = true;
   for (std::size_t id = used.size(); id-- > 0;) {
@@ -353,7 +353,7 @@ void Checker::drop_unused_nodes() {
   for (Output& output : op_.outputs) output.value = renamed[output.value];
 }
 
-void Checker::claim(const std::string& name, std::size_t offset) {
+void FormulaChecker::claim(const std::string& name, std::size_t offset) {
   const Signature& signature = op_.signature;
   if (name == "inf" || name == "nan" || definitions_.contains(name) ||
       position_of(signature.tensors, name) >= 0 || position_of(signature.scalars, name) >= 0 ||
@@ -362,7 +362,7 @@ void Checker::claim(const std::string& name, std::size_t offset) {
   }
 }
 
-int Checker::find_index(const Syntax& syntax) const {
+int FormulaChecker::find_index(const Syntax& syntax) const {
   const std::vector<std::string>& indices = op_.signature.indices;
   if (syntax.kind != Kind::name) fail_at(syntax, "expected the name of an index");
   const auto found = std::ranges::find(indices, syntax.text);
@@ -376,7 +376,7 @@ int Checker::find_index(const Syntax& syntax) const {
   return static_cast<int>(found - indices.begin());
 }
 
-std::vector<int> Checker::distinct_indices(std::span<const Syntax> names) const {
+std::vector<int> FormulaChecker::distinct_indices(std::span<const Syntax> names) const {
   std::vector<int> indices;
   for (const Syntax& name : names) {
     const int index = find_index(name);
@@ -388,14 +388,14 @@ std::vector<int> Checker::distinct_indices(std::span<const Syntax> names) const 
   return indices;
 }
 
-void Checker::require_in_scope(const Syntax& syntax, IndexSet scope) const {
+void FormulaChecker::require_in_scope(const Syntax& syntax, IndexSet scope) const {
   if (contains(scope, find_index(syntax))) return;
   fail_at(syntax, fmt::format("index '{0}' is not on the left of '='; add it there, or reduce over "
                               "it, as in sum({0}: ...)",
                               syntax.text));
 }
 
-DType Checker::find_type(const Syntax& syntax) const {
+DType FormulaChecker::find_type(const Syntax& syntax) const {
   const auto type = syntax.kind == Kind::name ? find_dtype(syntax.text) : std::nullopt;
   if (!type) {
     fail_at(syntax,
@@ -405,14 +405,14 @@ DType Checker::find_type(const Syntax& syntax) const {
   return *type;
 }
 
-std::string Checker::spell(const std::string& name, const std::vector<int>& indices) const {
+std::string FormulaChecker::spell(const std::string& name, const std::vector<int>& indices) const {
   std::vector<std::string_view> names;
   names.reserve(indices.size());
   for (const int index : indices) names.emplace_back(op_.signature.indices[index]);
   return fmt::format("{}[{}]", name, fmt::join(names, ", "));
 }
 
-void Checker::fail_at(const Syntax& syntax, const std::string& message) const {
+void FormulaChecker::fail_at(const Syntax& syntax, const std::string& message) const {
   snippet_->fail_at(syntax.offset, message);
 }
 

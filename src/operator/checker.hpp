@@ -10,9 +10,9 @@
 namespace warpfold {
 
 // Turns declarations and formulas, given in the order of these functions, into the checked form.
-class Checker {
+class FormulaChecker {
  public:
-  explicit Checker(Operator& op) : op_(op) {}
+  explicit FormulaChecker(Operator& op) : op_(op) {}
 
   void declare_tensor(const Snippet& snippet, bool output);
   void declare_scalar(const Snippet& name, double value, bool integer);

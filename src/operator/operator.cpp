@@ -134,7 +134,7 @@ Operator parse_operator(std::string_view source, const std::string& file) {
     op.description = reader.text(*text).text;
   }
 
-  Checker checker(op);
+  FormulaChecker checker(op);
   for (const toml::node* item : items(reader.required("inputs"))) {
     checker.declare_tensor(reader.text(*item), false);
   }
