@@ -1,0 +1,182 @@
+#include "lowering/draws.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.hpp"
+
+namespace warpfold::testing {
+namespace {
+
+template <typename T>
+T pick(Random& random, std::initializer_list<T> values) {
+  return values.begin()[random.below(values.size())];
+}
+
+// Beside the built-ins, the parts of the language that those leave out.
+const std::vector<Operator>& operators() {
+  static const std::vector<Operator> all = [] {
+    std::vector<Operator> made;
+    for (const std::string& name : builtin_operators()) made.push_back(load_operator(name));
+    const auto add = [&](std::string_view name, std::string_view inputs, std::string_view outputs,
+                         std::string_view compute) {
+      made.push_back(
+          make_operator(fmt::format("name = '{}'\naxis = 'n'\nscalars = {{ scale = 0.75, limit = 5 "
+                                    "}}\ninputs = ['x[m, n]'{}]\noutputs = [{}]\ncompute = [{}]",
+                                    name, inputs, outputs, compute)));
+    };
+    add("sum_and_prod", "", "'s[m]', 'p[m]'",
+        "'s[m] = sum(n: x[m, n])', 'p[m] = prod(n: x[m, n])'");
+    add("blend", ", 'z[m, n]'", "'y[m, n]'", "'y[m, n] = max(x[m, n], z[m, n]) - abs(z[m, n])'");
+    add("curves", "", "'y[m, n]', 'z[m, n]'",
+        "'y[m, n] = tanh(x[m, n]) + exp(x[m, n] * scale)', 'z[m, n] = log(x[m, n]) * sqrt(x[m, "
+        "n])'");
+    add("masked", ", 'mask[m, n]: bool'", "'y[m, n]', 'lse[m]'",
+        "'v[m, n] = select(mask[m, n] && n <= m + limit, x[m, n] * scale, -inf)', 'peak[m] = "
+        "max(n: v[m, n])',"
+        "'total[m] = sum(n: exp(v[m, n] - peak[m]))', 'y[m, n] = exp(v[m, n] - peak[m]) / "
+        "total[m]', 'lse[m] = peak[m] + log(total[m])'");
+    add("spread", ", 'gain[m]'", "'y[m]', 'at[m]'",
+        "'c[m] = mean(n: x[m, n])', 'y[m] = gain[m] * sum(n: (x[m, n] - c[m]) * (x[m, n] - c[m])) "
+        "/ size(n)', 'at[m] = argmin(n: x[m, n])'");
+    add("shares", "", "'y[m, n]', 'above[m, n]: bool'",
+        "'y[m, n] = x[m, n] / max(n: abs(x[m, n]))', 'above[m, n] = x[m, n] > min(n: x[m, n])'");
+    return made;
+  }();
+  return all;
+}
+
+Extents draw_shape(Random& random) {
+  Extents shape(pick(random, {1, 2, 2, 2, 2, 3, 3, 4}));
+  std::int64_t room = pick(random, {300, 3000, 3000, 20000});
+  for (std::int64_t& size : shape) {
+    const std::int64_t round = std::int64_t{1} << random.below(12);
+    size = random.below(2) == 0 ? round + pick(random, {-1, 0, 0, 1})
+                                : 1 + static_cast<std::int64_t>(random.below(2 * round));
+    if (size == 0 && random.below(4) != 0) size = 1;
+    if (shape.size() == 1 && random.below(4) == 0) size *= 16;
+    size = std::min(size, room);
+    room = std::max<std::int64_t>(room / std::max<std::int64_t>(size, 1), 2);
+  }
+  random.shuffle(shape);
+  return shape;
+}
+
+// A contiguous array, or a view that is transposed, padded, sliced, reversed or broadcast.
+Layout draw_layout(Random& random, DType dtype, const Extents& shape) {
+  Layout layout = contiguous(dtype, shape);
+  if (random.below(5) == 0) layout.alignment = size_of(dtype) << random.below(3);
+  if (random.below(2) == 0) return layout;
+  std::vector<std::size_t> order(shape.size());
+  std::iota(order.rbegin(), order.rend(), 0);
+  if (random.below(2) == 0) random.shuffle(order);
+  std::int64_t stride = pick(random, {1, 1, 1, 2});
+  for (const std::size_t axis : order) {
+    layout.strides[axis] = stride * pick(random, {1, 1, 1, 1, 1, 1, -1, 0});
+    stride *= std::max<std::int64_t>(
+        pick(random, {shape[axis], shape[axis] + 1, round_up(shape[axis], 8)}), 1);
+  }
+  return layout;
+}
+
+ProblemRequest draw_request(Random& random, const Operator& op, const Extents& shape) {
+  ProblemRequest request{.dtype = pick(random, {DType::f32, DType::f32, DType::f32, DType::f16,
+                                                DType::bf16, DType::f64, DType::i32, DType::i64})};
+  const std::vector<TensorDeclaration>& tensors = op.signature.tensors;
+  for (const TensorDeclaration& tensor : tensors) {
+    if (tensor.fallback && random.below(3) == 0) {
+      request.omitted.insert(tensor.name);
+    } else if (tensor.fallback && is_half(request.dtype) && random.below(2) == 0) {
+      request.dtypes[tensor.name] = DType::f32;
+    } else if (!tensor.output && tensor.indices == tensors.front().indices) {
+      request.layouts[tensor.name] =
+          draw_layout(random, tensor.dtype.value_or(request.dtype), shape);
+    }
+  }
+  if (random.below(2) == 0) {
+    request.axes.emplace();
+    for (std::int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+      if (random.below(2) == 0) request.axes->push_back(axis);
+    }
+  }
+  for (const std::string& index : op.signature.indices) {
+    if (random.below(5) == 0) request.dynamic.insert(index);
+  }
+  return request;
+}
+
+}  // namespace
+
+Schedule draw_schedule(const Space& space, Random& random) {
+  for (int tries = random.below(2) == 0 ? 0 : 20000; tries > 0; --tries) {
+    Schedule schedule;
+    for (std::size_t k = 0; k < kKnobCount; ++k)
+      knobs()[k].set(schedule, space.domain(k)[random.below(space.domain(k).size())]);
+    const Target& target = space.target();
+    if (schedule.reduce == Reduce::thread) schedule.group = 1;
+    if (schedule.reduce == Reduce::warp) schedule.group = target.warp;
+    schedule.splits = schedule.reduce < Reduce::cluster ? 1 : pick(random, {2, 2, 3, 4, 8, 21});
+    if (random.below(4) == 0) schedule.rows = pick(random, {3, 6, 24});
+    if (random.below(4) == 0) schedule.rows_per_thread = 3;
+    if (random.below(4) == 0) schedule.unroll = 3;
+    // Small enough to compile and emulate in a moment.
+    const Demands demands(space.stage(), target);
+    const Geometry geometry{demands, schedule};
+    const std::int64_t steps =
+        geometry.keep() == Keep::registers ? geometry.steps_per_thread() : schedule.unroll;
+    if (!space.refusal(schedule) &&
+        steps * schedule.rows_per_thread * (target.is_gpu() ? schedule.vector : 2) <= 48 &&
+        geometry.blocks() * geometry.threads() <= 40000) {
+      return schedule;
+    }
+  }
+  return space.configs()[random.below(space.configs().size())];
+}
+
+std::string check_draw(const Rig& rig, std::uint64_t seed) {
+  Random random(seed);
+  // So that the grid-stride loop of `waves` turns more than once on a small problem.
+  Target target = rig.target;
+  if (target.is_gpu() && random.below(2) == 0) {
+    target.units = 1;
+    target.threads_per_unit = target.max_threads;
+  }
+  while (true) {
+    const Operator& op = operators()[random.below(operators().size())];
+    Extents shape = draw_shape(random);
+    const Random before = random;
+    std::optional<Space> space;
+    try {
+      space.emplace(op, make_problem(op, shape, draw_request(random, op, shape)), target);
+    } catch (const InputError&) {
+      continue;  // Fractions of integers, or an argmax of nothing.
+    }
+    if (space->configs().empty()) continue;  // A type that the target lacks.
+
+    const Schedule schedule = draw_schedule(*space, random);
+    try {
+      const ir::Program program = lower(space->stage(), schedule, target);
+      std::string fault = rig.fault(program, make_check_data(op, space->stage().problem, seed));
+
+      // The same binary must be right for any other problem that its guard lets in.
+      std::int64_t& size = shape[random.below(shape.size())];
+      size = std::max<std::int64_t>(
+          pick(random, {size - 1, size + 1, size / 2, size / 9, size + 37}), 2);
+      Random again = before;
+      if (fault.empty() && std::ranges::count(shape, 0) == 0) {
+        const Problem other = make_problem(op, shape, draw_request(again, op, shape));
+        if (!program.plan.refusal(other))
+          fault = rig.fault(program, make_check_data(op, other, seed));
+        if (!fault.empty()) fault += fmt::format(", when run on {}", other.label);
+      }
+      return fault;
+    } catch (const std::exception& error) {
+      return fmt::format("{} {}: {} on {}: {}", op.signature.name, space->stage().problem.label,
+                         format_config(schedule), target.spelling(), error.what());
+    }
+  }
+}
+
+}  // namespace warpfold::testing

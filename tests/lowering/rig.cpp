@@ -1,0 +1,58 @@
+#include "lowering/rig.hpp"
+
+#include "backends/backend.hpp"
+#include "backends/source/source.hpp"
+#include "emulator/emulator.hpp"
+#include "source/emulate.hpp"
+
+namespace warpfold::testing {
+
+Rig::Rig(std::string_view name) : target(find_target(name)) {
+  if (target.backend == Backend::cpu || target.backend == Backend::opencl) {
+    device = open_device(target.is_gpu() ? Api::opencl : Api::cpu);
+  } else {
+    device = std::make_unique<Emulator>(EmulatorLimits{target.warp, target.max_threads,
+                                                       target.max_blocks, target.max_shared_bytes,
+                                                       target.max_cluster});
+  }
+}
+
+Bounds Rig::bounds() const {
+  return dynamic_cast<Emulator*>(device.get()) != nullptr ? Bounds::exact : Bounds::guard_bands;
+}
+
+std::unique_ptr<Module> Rig::load(const ir::Program& program) const {
+  if (target.backend == Backend::cuda)
+    return device->load(cuda_c_for_emulator(render_source(program, target)));
+  return device->load(bounds() == Bounds::exact ? compile_for_emulator(program, target)
+                                                : compile(program, target));
+}
+
+std::string Rig::fault(const ir::Program& program, const CheckData& data) const {
+  const Outcome outcome = Checker(*device, data, bounds()).check(program.plan, *load(program));
+  if (outcome.status == Status::correct) return {};
+  return fmt::format("{} on {}: {}", program.title, target.spelling(), outcome.message);
+}
+
+std::vector<Tensor> Rig::run(const Space& space, const Schedule& schedule,
+                             std::vector<Tensor> inputs) const {
+  const Stage& stage = space.stage();
+  const ir::Program program = lower(stage, schedule, target);
+  inputs.resize(stage.problem.tensors.size());
+  std::vector<Tensor> tensors =
+      run_plan(*device, program.plan, *load(program), stage.problem, std::move(inputs), bounds());
+  tensors.erase(tensors.begin(), tensors.end() - std::ssize(stage.op.outputs));
+  return tensors;
+}
+
+Operator make_operator(std::string_view text) {
+  return text.find('=') == std::string_view::npos ? load_operator(std::string(text))
+                                                  : parse_operator(text, "test.toml");
+}
+
+Problem make_problem(const Operator& op, const Extents& shape, ProblemRequest request) {
+  request.layouts.emplace(op.signature.tensors.front().name, contiguous(request.dtype, shape));
+  return warpfold::bind(op.signature, request);
+}
+
+}  // namespace warpfold::testing
