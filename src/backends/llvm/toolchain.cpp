@@ -1,7 +1,8 @@
 #include "backends/llvm/toolchain.hpp"
 
+#include <fcntl.h>
 #include <lld/Common/Driver.h>
-#include <llvm/Analysis/TargetLibraryInfo.h>
+#include <llvm/ADT/ScopeExit.h>
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
@@ -11,16 +12,19 @@
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Pass.h>
+#include <llvm/Support/FileSystem.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
 #include <llvm/TargetParser/SubtargetFeature.h>
 #include <llvm/Transforms/Scalar.h>
 #include <llvm/Transforms/Utils.h>
+#include <unistd.h>
 
 #include <map>
 #include <mutex>
 #include <shared_mutex>
+#include <thread>
 
 #include "backends/backend.hpp"
 #include "backends/llvm/emitter.hpp"
@@ -103,6 +107,25 @@ std::string machine_code(llvm::Module& module, llvm::TargetMachine& machine, Out
   return std::string(bytes);
 }
 
+// All that `write` puts into the path that it is given. lld cannot write to a MemoryFile, as it
+// first makes a file beside any regular one; and a pipe, too, leaves nothing behind.
+std::string piped(llvm::function_ref<void(const std::string&)> write) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    throw std::system_error(errno, std::generic_category(), "pipe");
+  llvm::SmallString<0> bytes;
+  {
+    std::jthread reader;
+    // Closed before the reader is joined, which ends its input.
+    const llvm::scope_exit closer([&] { close(ends[1]); });
+    reader = std::jthread(
+        [&] { llvm::consumeError(llvm::sys::fs::readNativeFileToEOF(ends[0], bytes)); });
+    write(fmt::format("/proc/self/fd/{}", ends[1]));
+  }
+  close(ends[0]);
+  return std::string(bytes);
+}
+
 }  // namespace
 
 std::string generate(const ir::Program& program, Dialect& dialect, Output output) {
@@ -137,17 +160,17 @@ std::string generate(const ir::Program& program, Dialect& dialect, Output output
 
 std::string link(const std::string& object) {
   const MemoryFile input(object);
-  const MemoryFile output;
   std::string errors;
   llvm::raw_string_ostream messages(errors);
-  const std::unique_lock lock(global_state);
-  // With no mapping, lld writes to the path itself and not to a file beside it.
-  const lld::Result result =
-      lld::lldMain({"ld.lld", "-shared", "--no-undefined", "--threads=1", "--no-mmap-output-file",
-                    "-o", output.path().c_str(), input.path().c_str()},
-                   messages, messages, {{lld::Gnu, &lld::elf::link}});
+  lld::Result result{};
+  std::string linked = piped([&](const std::string& output) {
+    const std::unique_lock lock(global_state);
+    result = lld::lldMain({"ld.lld", "-shared", "--no-undefined", "--threads=1", "-o",
+                           output.c_str(), input.path().c_str()},
+                          messages, messages, {{lld::Gnu, &lld::elf::link}});
+  });
   if (result.retCode != 0) fail<CompileError>("{}", llvm::StringRef(errors).trim().str());
-  return output.read();
+  return linked;
 }
 
 bool is_known(const Processor& processor) {

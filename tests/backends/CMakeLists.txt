@@ -1,0 +1,1 @@
+warpfold_test(warpfold_backends warpfold_emulator nlohmann_json::nlohmann_json)
