@@ -86,8 +86,8 @@ class Evaluator {
       }
       for (std::int64_t i = 0; i < count_; ++i) {
         for (std::size_t k = 0; k < dims_.size(); ++k) coordinates_[dims_[k]][i] = point[k];
-        for (std::size_t k = dims_.size();
-             k-- > 0 && ++point[k] == e_.problem_.dims[dims_[k]].size;) {
+        for (std::size_t k = dims_.size(); k-- > 0;) {
+          if (++point[k] < e_.problem_.dims[dims_[k]].size) break;
           point[k] = 0;
         }
       }
