@@ -15,6 +15,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <system_error>
 #include <thread>
@@ -30,6 +31,10 @@ constexpr int kChildSocket = 3;
 
 constexpr std::uint64_t kMaxMessageBytes = std::uint64_t{1} << 30;
 constexpr int kPollMilliseconds = 20;
+
+// The request that asks a child to exit, and how long it has to.
+constexpr std::string_view kLeave;
+constexpr int kLeaveMilliseconds = 3000;
 
 // Messages over a socket, each after its length. `wait` is called whenever the socket is not ready.
 struct Channel {
@@ -137,6 +142,10 @@ Process::Process(const Launcher& launcher) : stop_(launcher.stop) {
 }
 
 Process::~Process() {
+  // Profilers and sanitizers lose their findings, or report a crash, if a process is killed.
+  if (idle_ && Channel{socket_, [](short) {}}.send(kLeave)) {
+    is_ready(socket_, POLLRDHUP, stop_ != nullptr && *stop_ ? 0 : kLeaveMilliseconds);
+  }
   end();
   close(socket_);
 }
@@ -165,10 +174,11 @@ std::string Process::call(std::string_view request, Seconds timeout) {
     waited -= std::chrono::milliseconds(kPollMilliseconds);
   };
   const Channel channel{socket_, wait};
-  if (channel.send(request)) {
-    if (auto reply = channel.receive()) return std::move(*reply);
-  }
-  throw ProcessFailure(describe_end(end()), false);
+  idle_ = false;
+  std::optional<std::string> reply = channel.send(request) ? channel.receive() : std::nullopt;
+  if (!reply) throw ProcessFailure(describe_end(end()), false);
+  idle_ = true;
+  return std::move(*reply);
 }
 
 void answer_requests(const std::function<std::string(std::string_view)>& answer) {
@@ -190,6 +200,7 @@ void answer_requests(const std::function<std::string(std::string_view)>& answer)
 
   const Channel channel{kChildSocket, [](short events) { is_ready(kChildSocket, events, -1); }};
   while (const auto request = channel.receive()) {
+    if (*request == kLeave) std::exit(0);
     if (!channel.send(answer(*request))) break;
   }
   end_own_group();

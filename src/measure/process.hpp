@@ -46,7 +46,7 @@ class Process {
   Process& operator=(const Process&) = delete;
   ~Process();
 
-  // After it throws, the process is of no more use.
+  // The request is not empty. After it throws, the process is of no more use.
   std::string call(std::string_view request, Seconds timeout);
 
  private:
@@ -55,6 +55,7 @@ class Process {
   const std::atomic<bool>* stop_;
   pid_t pid_ = 0;
   int socket_ = -1;
+  bool idle_ = true;
 };
 
 // The child's side. It answers requests until the parent goes.

@@ -1,0 +1,150 @@
+// The subcommands that write or read the log: tune, lookup and report.
+
+#include "search/tune.hpp"
+
+#include <csignal>
+
+#include "base/error.hpp"
+#include "cli/output.hpp"
+#include "cli/request.hpp"
+#include "report/figures.hpp"
+#include "report/report.hpp"
+#include "search/lookup.hpp"
+#include "search/strategy.hpp"
+
+namespace warpfold::cli {
+namespace {
+
+// What shells report for a command that a signal ended, less the signal's number.
+constexpr int kSignalled = 128;
+
+std::atomic<bool> stop_asked;
+std::atomic<int> stop_signal;
+
+void stop_on_signals() {
+  for (const int number : {SIGINT, SIGTERM}) {
+    std::signal(number, [](int received) {
+      stop_signal = received;
+      stop_asked = true;
+    });
+  }
+}
+
+void show_trial(Progress& progress, const TuneProgress& now) {
+  const std::string count = now.total ? fmt::format("[{:>{}}/{}]", now.done,
+                                                    std::to_string(*now.total).size(), *now.total)
+                                      : fmt::format("[{:>3}]", now.done);
+  const Outcome& outcome = now.trial.outcome;
+  if (now.improved) {
+    progress.line(fmt::format("{} {:>10.2f} us  {}", count, *now.best_us, now.trial.config));
+  } else if (outcome.status != Status::correct) {
+    progress.line(fmt::format("{} {:>13}  {}: {}", count, name(outcome.status), now.trial.config,
+                              outcome.message.substr(0, outcome.message.find('\n'))));
+  } else {
+    progress.status(fmt::format("{} the best so far takes {:.2f} us", count, *now.best_us));
+  }
+}
+
+OrderedJson tune_json(const TuneResult& result) {
+  const TaskSummary& summary = result.summary;
+  const std::int64_t correct = summary.counts[static_cast<std::size_t>(Status::correct)];
+  return {{"config", config_json(parse_schedule(summary.best->config))},
+          {"time_us", or_null(time_of(summary.best))},
+          {"match", name(Match::exact)},
+          {"default_time_us", or_null(time_of(summary.default_trial))},
+          {"measured", result.measured},
+          {"reused", result.reused},
+          {"failed", trial_count(summary) - correct},
+          {"bytes", summary.task.bytes},
+          {"copy_gbps", or_null(summary.copy_gbps)},
+          {"device", summary.task.key.device},
+          {"interrupted", result.interrupted}};
+}
+
+[[noreturn]] void fail_without_best(const TaskSummary& summary, const std::string& db) {
+  std::string failures;
+  for_each_failure(summary, [&](std::string_view status, std::int64_t count) {
+    failures += fmt::format("{}{} {}", failures.empty() ? "" : ", ", count, status);
+  });
+  fail<NoResult>("no schedule was correct ({}); the table 'trials' of {} has each cause", failures,
+                 db);
+}
+
+}  // namespace
+
+int tune_command(const Options& options) {
+  find_strategy(options.strategy);
+  const Operator op = load_operator(options.op);
+  const Problem problem = problem_from_flags(op.signature, options);
+  const Machine machine = machine_to_run_on(options, problem);
+  const Space space(op, problem, machine.target);
+  TuneSettings settings{options.db, cache_of(options), options.strategy, options.seed,
+                        options.trials};
+  if (options.seconds) settings.seconds = Seconds(*options.seconds);
+
+  stop_on_signals();
+  Progress progress;
+  progress.line(fmt::format("Tuning {} {} on {} ({}), among {} schedules", op.signature.name,
+                            problem.label, machine.name, machine.target.spelling(),
+                            space.configs().size()));
+  const TuneResult result =
+      tune(space, machine, processes_for(options, machine, problem, &stop_asked), settings,
+           [&](const TuneProgress& now) { show_trial(progress, now); });
+  if (!result.warning.empty()) progress.line("warning: " + result.warning);
+  progress.line(fmt::format("{}{} new trials, and {} from {}",
+                            result.interrupted ? "Interrupted after " : "", result.measured,
+                            result.reused, options.db));
+
+  if (result.summary.best && options.json) {
+    print_json(tune_json(result));
+  } else if (result.summary.best) {
+    fmt::print("{}", render_comparison(result.summary));
+  } else if (!result.interrupted) {
+    fail_without_best(result.summary, options.db);
+  }
+  return result.interrupted ? kSignalled + stop_signal : kDone;
+}
+
+int lookup_command(const Options& options) {
+  const Operator op = load_operator(options.op);
+  const Problem problem = problem_from_flags(op.signature, options);
+  const Machine machine = find_machine(options.target, options.device);
+  const Space space(op, problem, machine.target);
+  const Answer answer = lookup(options.db, space, machine, cache_of(options));
+  if (options.exact && answer.match != Match::exact) {
+    fail<NoResult>("{} has no result for {} {} on {}; run warpfold tune, or drop --exact",
+                   options.db, op.signature.name, problem.label,
+                   make_task(space, machine, cache_of(options)).key.device);
+  }
+
+  const std::optional<Task>& source = answer.source;
+  if (options.json) {
+    print_json({{"config", config_json(answer.schedule)},
+                {"time_us", or_null(answer.time_us)},
+                {"match", name(answer.match)},
+                {"tuned_problem", source ? OrderedJson(source->label) : OrderedJson()},
+                {"device", source ? OrderedJson(source->key.device) : OrderedJson()}});
+    return kDone;
+  }
+  fmt::print("config  {}\nmatch   {}\n", format_config(answer.schedule), name(answer.match));
+  if (source) {
+    fmt::print("tuned   {} on {}, {} cache\n", source->label, source->key.device,
+               source->key.cache);
+  }
+  if (answer.time_us) fmt::print("time    {:.2f} us\n", *answer.time_us);
+  return kDone;
+}
+
+int report_command(const Options& options) {
+  const bool json = options.json || options.format == "json";
+  const std::string report = render_report(Log::open_for_reading(options.db).summaries(),
+                                           json ? ReportFormat::json : ReportFormat::text);
+  if (std::error_code error;
+      options.output_file && std::filesystem::equivalent(*options.output_file, options.db, error)) {
+    fail("-o {} is the log itself; choose another file", *options.output_file);
+  }
+  write_result(options, report);
+  return kDone;
+}
+
+}  // namespace warpfold::cli

@@ -1,0 +1,105 @@
+#include "search/compilers.hpp"
+
+#include <tuple>
+
+#include "backends/backend.hpp"
+#include "base/numbers.hpp"
+#include "lowering/lower.hpp"
+#include "measure/helper.hpp"
+
+namespace warpfold {
+namespace {
+
+// The binding stops compiling when Target gains a field, so none can be left behind.
+auto fields_of(Target& target) {
+  auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w] = target;
+  return std::tie(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w);
+}
+
+Json write_target(Target target) { return fields_of(target); }
+
+Target read_target(const Json& json) {
+  Target target;
+  std::size_t next = 0;
+  std::apply([&](auto&... field) { (json[next++].get_to(field), ...); }, fields_of(target));
+  return target;
+}
+
+Binary compile_for(Runner runner, const ir::Program& program, const Target& target) {
+  return runner == Runner::emulator ? compile_for_emulator(program, target)
+                                    : compile(program, target);
+}
+
+Json setup_for(const Space& space, Runner runner) {
+  return {{"source", space.stage().op.source},
+          {"file", space.stage().op.file},
+          {"problem", space.stage().problem},
+          {"target", write_target(space.target())},
+          {"runner", runner}};
+}
+
+}  // namespace
+
+Candidate build_candidate(const Stage& stage, const Schedule& schedule, const Target& target,
+                          Runner runner) {
+  const ir::Program program = lower(stage, schedule, target);
+  return {program.plan, compile_for(runner, program, target)};
+}
+
+Compilers::Compilers(const Launcher& launcher, const Space& space, Runner runner, int jobs,
+                     Seconds timeout)
+    : pool_(jobs,
+            [launcher, setup = setup_for(space, runner)] {
+              return std::make_unique<Helper>("the compiler", launcher, setup);
+            }),
+      timeout_(timeout) {}
+
+Compilers::~Compilers() = default;
+
+Compiled Compilers::compile(const Schedule& schedule) {
+  return pool_.with_one([&](Helper& helper) {
+    helper.start();
+    Compiled result;
+    const auto start = std::chrono::steady_clock::now();
+    try {
+      const Json reply = helper.call(format_config(schedule), timeout_);
+      result.code = reply["code"];
+      if (reply.contains("refused")) {
+        result.failure = {Status::compile, reply["refused"]};
+      } else {
+        result.candidate = {reply["plan"], reply["binary"]};
+      }
+    } catch (const ProcessFailure& failure) {
+      result.failure = {failure.timed_out() ? Status::timeout : Status::compile, failure.what()};
+    }
+    result.milliseconds = 1e3 * Seconds(std::chrono::steady_clock::now() - start).count();
+    return result;
+  });
+}
+
+void serve_compiler() {
+  Stage stage;
+  Target target;
+  Runner runner{};
+  const auto set_up = [&](const Json& setup) {
+    stage = make_stage(
+        parse_operator(setup["source"].get<std::string>(), setup["file"].get<std::string>()),
+        setup["problem"]);
+    target = read_target(setup["target"]);
+    runner = setup["runner"];
+    return Json();
+  };
+  serve(set_up, [&](const Json& config) {
+    const ir::Program program = lower(stage, parse_schedule(config.get<std::string>()), target);
+    Json reply = {{"plan", program.plan}};
+    reply["code"] = fingerprint(ir::print(program) + reply["plan"].dump());
+    try {
+      reply["binary"] = compile_for(runner, program, target);
+    } catch (const CompileError& error) {
+      reply["refused"] = error.what();
+    }
+    return reply;
+  });
+}
+
+}  // namespace warpfold

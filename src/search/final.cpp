@@ -1,0 +1,50 @@
+#include "search/final.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "measure/statistics.hpp"
+
+namespace warpfold {
+namespace {
+
+constexpr std::size_t kChallengers = 5;
+
+double time_or_worst(const Trial& trial) {
+  return trial.outcome.time_us.value_or(std::numeric_limits<double>::infinity());
+}
+
+}  // namespace
+
+std::vector<Trial> choose_finalists(std::vector<Trial> trials,
+                                    const std::optional<std::string>& incumbent) {
+  std::erase_if(trials, [](const Trial& trial) { return !trial.outcome.time_us; });
+  std::ranges::sort(trials, {}, [&](const Trial& trial) {
+    return std::tuple(trial.config != incumbent, !trial.is_default, time_or_worst(trial));
+  });
+  std::vector<Trial> finalists;
+  std::set<std::string> codes;
+  std::size_t challengers = 0;
+  for (Trial& trial : trials) {
+    const bool seeded = trial.config == incumbent || trial.is_default;
+    const bool is_new = codes.insert(trial.code).second;
+    if (seeded || (is_new && ++challengers <= kChallengers)) finalists.push_back(std::move(trial));
+  }
+  return finalists;
+}
+
+std::optional<std::size_t> choose_winner(std::span<const Trial> finalists) {
+  const auto fastest = std::ranges::min_element(finalists, {}, time_or_worst);
+  if (fastest == finalists.end() || !fastest->outcome.time_us) return std::nullopt;
+  auto winner =
+      clearly_faster(fastest->outcome, finalists.front().outcome) ? fastest : finalists.begin();
+  // A tuned schedule that is behind the default, by however little, has no claim to stay.
+  const auto untuned = std::ranges::find_if(finalists, &Trial::is_default);
+  if (untuned != finalists.end() && time_or_worst(*untuned) < time_or_worst(*winner)) {
+    winner = untuned;
+  }
+  return winner - finalists.begin();
+}
+
+}  // namespace warpfold

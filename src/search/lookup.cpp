@@ -1,0 +1,122 @@
+#include "search/lookup.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <tuple>
+
+#include "lowering/lower.hpp"
+#include "problem/text.hpp"
+
+namespace warpfold {
+namespace {
+
+// In doublings of a kept size. A row's length decides more of a schedule than the count of rows.
+constexpr double kReducedWeight = 4;
+constexpr double kOtherTypeDistance = 6;
+
+bool is_on(const Task& task, const Task& wanted, const Machine& machine) {
+  if (machine.device) {
+    return task.key.device == wanted.key.device && task.key.units == wanted.key.units;
+  }
+  return machine.name.empty() ? task.arch == wanted.arch
+                              : same_model(task.key.device, machine.name);
+}
+
+// What a Problem::key says beside the sizes. "f32 i0=64 i1=37 f32[37,1]@64 ..." has the type "f32",
+// and its first tensor is densest along "i1".
+struct Traits {
+  std::string_view dtype;
+  std::string_view densest_index;
+};
+
+Traits traits_of(std::string_view key) {
+  const std::vector<std::string_view> words = split(key, " ");
+  const std::size_t open = key.find('[');
+  if (open == std::string_view::npos) return {};
+  const auto strides = split(key.substr(open + 1, key.find(']') - open - 1));
+  const auto densest = std::ranges::min_element(strides, {}, [](std::string_view stride) {
+    // A stride of 0 wraps around, and so comes last.
+    return static_cast<std::uint64_t>(std::abs(parse_integer(stride, "the log")) - 1);
+  });
+  const std::size_t word = 1 + (densest - strides.begin());
+  if (strides.empty() || word >= words.size()) return {words.front()};
+  return {words.front(), words[word].substr(0, words[word].find('='))};
+}
+
+// Absent if the two have little to do with each other, as with rows and columns.
+std::optional<double> distance(const Task& task, const Task& wanted, IndexSet reduced) {
+  const Traits own = traits_of(task.key.problem);
+  const Traits other = traits_of(wanted.key.problem);
+  if (own.densest_index != other.densest_index || task.sizes.size() != wanted.sizes.size()) {
+    return std::nullopt;
+  }
+  const auto doublings = [](std::int64_t size) { return std::log2(std::max<double>(size, 1)); };
+  double total = own.dtype == other.dtype ? 0 : kOtherTypeDistance;
+  for (int i = 0; i < std::ssize(task.sizes); ++i) {
+    total += (contains(reduced, i) ? kReducedWeight : 1) *
+             std::abs(doublings(task.sizes[i]) - doublings(wanted.sizes[i]));
+  }
+  return total;
+}
+
+}  // namespace
+
+Task make_task(const Space& space, const Machine& machine, Cache cache) {
+  const Operator& op = space.stage().op;
+  const Problem& problem = space.stage().problem;
+  Task task{.key = {.meaning = op.meaning(),
+                    .problem = problem.key(),
+                    .cache = std::string(name(cache)),
+                    .backend = std::string(name(machine.target.backend)),
+                    .device = machine.name.empty() ? machine.target.model : machine.name,
+                    .units = machine.target.units,
+                    .generator = kGeneratorVersion},
+            .op = op.signature.name,
+            .label = problem.label,
+            .arch = machine.target.arch,
+            .bytes = problem.bytes()};
+  for (int i = 0; i < std::ssize(op.signature.indices); ++i) {
+    task.sizes.push_back(problem.extent(only(i)));
+  }
+  return task;
+}
+
+std::string_view name(Match match) {
+  constexpr std::array<std::string_view, 3> kNames = {"exact", "nearest", "default"};
+  return kNames[static_cast<std::size_t>(match)];
+}
+
+Answer lookup(const std::filesystem::path& log, const Space& space, const Machine& machine,
+              Cache cache) {
+  const Task wanted = make_task(space, machine, cache);
+  std::vector<TaskSummary> tuned;
+  if (std::error_code error; std::filesystem::exists(log, error) || error) {
+    tuned = Log::open_for_reading(log).summaries(wanted.key.meaning);
+  }
+
+  std::optional<Answer> answer;
+  std::tuple<bool, double, bool, bool, bool> best_rank;
+  for (const TaskSummary& summary : tuned) {
+    const TaskKey& key = summary.task.key;
+    if (!summary.best || key.backend != wanted.key.backend ||
+        key.generator != wanted.key.generator || !is_on(summary.task, wanted, machine)) {
+      continue;
+    }
+    const auto apart = distance(summary.task, wanted, space.stage().op.signature.reduced);
+    const Schedule schedule = parse_schedule(summary.best->config);
+    if (!apart || space.refusal(schedule)) continue;
+
+    const bool exact = key.problem == wanted.key.problem && key.cache == wanted.key.cache;
+    const std::tuple rank(!exact, *apart, key.cache != wanted.key.cache,
+                          !same_model(key.device, wanted.key.device),
+                          key.units != wanted.key.units);
+    if (answer && rank >= best_rank) continue;
+    best_rank = rank;
+    answer = {schedule, exact ? Match::exact : Match::nearest,
+              exact ? summary.best->outcome.time_us : std::nullopt, summary.task};
+  }
+  return answer ? *answer : Answer{space.configs()[space.default_config()]};
+}
+
+}  // namespace warpfold

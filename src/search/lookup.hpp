@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string_view>
+
+#include "log/log.hpp"
+#include "measure/timer.hpp"
+#include "search/machine.hpp"
+#include "space/space.hpp"
+
+namespace warpfold {
+
+// How the log knows a problem on a machine.
+Task make_task(const Space& space, const Machine& machine, Cache cache);
+
+enum class Match { exact, nearest, by_default };
+
+std::string_view name(Match match);
+
+struct Answer {
+  Schedule schedule;
+  Match match = Match::by_default;
+  std::optional<double> time_us;  // Only for an exact match.
+  std::optional<Task> source;     // The tuned problem that the schedule is from.
+};
+
+// The log's best for this problem, else for the nearest one whose best can run it, else the default
+// schedule. A file that is not there is an empty log, and is not made.
+Answer lookup(const std::filesystem::path& log, const Space& space, const Machine& machine,
+              Cache cache);
+
+}  // namespace warpfold

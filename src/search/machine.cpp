@@ -1,0 +1,172 @@
+#include "search/machine.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+
+#include "base/error.hpp"
+
+namespace warpfold {
+namespace {
+
+// In the order of preference. OpenCL comes after the CPU, so it is used only when asked for.
+constexpr std::array kDefaultBackends = {Backend::nvptx, Backend::rocm, Backend::cpu,
+                                         Backend::opencl};
+
+Api api_of(Backend backend) {
+  switch (backend) {
+    case Backend::cpu: return Api::cpu;
+    case Backend::nvptx:
+    case Backend::cuda: return Api::cuda;
+    case Backend::rocm: return Api::hip;
+    case Backend::opencl: break;
+  }
+  return Api::opencl;
+}
+
+// The largest first. Throws InputError if the back end has no driver.
+std::vector<Machine> machines_of(Backend backend) {
+  std::vector<Machine> machines;
+  for (const DeviceInfo& device : list_devices(api_of(backend))) {
+    machines.push_back({live_target(nearest_target(backend, device.arch, device.model), device),
+                        device, device.model});
+  }
+  std::ranges::sort(machines, {}, [](const Machine& machine) {
+    return std::tuple(machine.device->is_cpu, -machine.device->units, machine.device->ordinal);
+  });
+  return machines;
+}
+
+std::vector<Machine> machines_if_any(Backend backend) {
+  try {
+    return machines_of(backend);
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+// An OpenCL device runs what is written for any other, and an x86 what is for a narrower one.
+bool can_stand_in(const Target& own, const Target& wanted) {
+  if (own.backend == Backend::opencl) return true;
+  return own.backend == Backend::cpu && own.arch != "neon" && wanted.arch != "neon" &&
+         wanted.vector_bytes <= own.vector_bytes;
+}
+
+// The device asked for, or why there is none.
+struct Found {
+  std::optional<Machine> machine;
+  std::string reason;
+};
+
+Found find_by_model(std::string_view model) {
+  for (const Backend backend : kDefaultBackends) {
+    for (Machine& machine : machines_if_any(backend)) {
+      if (model.empty() || same_model(machine.name, model)) return {std::move(machine)};
+    }
+  }
+  return {.reason = fmt::format(
+              "this machine has no {}; 'warpfold devices' lists what it has, and needs each "
+              "GPU's driver to be installed",
+              model)};
+}
+
+Found find_live(std::string_view target, std::string_view model, bool stand_ins) {
+  if (target.empty()) return find_by_model(model);
+  const std::string_view family = target.substr(0, target.find(':'));
+  const auto all = {Backend::cpu, Backend::nvptx, Backend::cuda, Backend::rocm, Backend::opencl};
+  const auto backend = std::ranges::find(all, family, [](Backend each) { return name(each); });
+  if (backend == all.end()) return {};
+
+  std::vector<Machine> machines;
+  try {
+    machines = machines_of(*backend);
+  } catch (const InputError& error) {
+    return {.reason = error.what()};
+  }
+  std::vector<std::string> present;
+  for (Machine& machine : machines) {
+    present.push_back(fmt::format("{} (--target {})", machine.name, machine.target.spelling()));
+    if (!model.empty() && !same_model(machine.name, model)) continue;
+    if (target == family || target == machine.target.spelling()) return {std::move(machine)};
+    if (const Target wanted = find_target(target);
+        stand_ins && can_stand_in(machine.target, wanted)) {
+      // The code differs, so its times must not mix with the device's own.
+      return {Machine{live_target(wanted, *machine.device), machine.device,
+                      fmt::format("{} as {}", machine.name, wanted.arch)}};
+    }
+  }
+  return {.reason = fmt::format("no device here is {}{}{}; this machine has {}", target,
+                                model.empty() ? "" : " ", model, fmt::join(present, ", "))};
+}
+
+}  // namespace
+
+Machine find_machine(std::string_view target, std::string_view model) {
+  if (auto live = find_live(target, model, false).machine) return std::move(*live);
+  return {.target = find_target(target, model), .name = std::string(model)};
+}
+
+Machine require_machine(std::string_view target, std::string_view model) {
+  Found found = find_live(target, model, true);
+  if (found.machine) return std::move(*found.machine);
+  // A misspelt name is the likelier cause, so it is reported first. "nvptx" alone is not one.
+  if (found.reason.empty() || target.empty() || target.find(':') != std::string_view::npos) {
+    find_target(target, model);
+  }
+  throw InputError(found.reason);
+}
+
+std::vector<Machine> list_machines() {
+  std::vector<Machine> all;
+  for (const Backend backend : kDefaultBackends) {
+    std::ranges::move(machines_if_any(backend), std::back_inserter(all));
+  }
+  return all;
+}
+
+Target live_target(Target description, const DeviceInfo& device) {
+  Target target = std::move(description);
+  const auto take = [](auto& field, auto reported) {
+    if (reported > 0) field = reported;
+  };
+  // An OpenCL kernel may get smaller work-groups than its device's, so a model's own limit stays.
+  const bool keeps_limit = target.backend == Backend::opencl && !target.arch.empty();
+  take(target.max_threads,
+       keeps_limit ? std::min(target.max_threads, device.max_threads) : device.max_threads);
+  take(target.units, device.units);
+  take(target.warp, device.warp);
+  take(target.threads_per_unit, device.threads_per_unit);
+  take(target.registers_per_unit, device.registers_per_unit);
+  take(target.max_shared_bytes, device.max_shared_bytes);
+  take(target.shared_per_unit, device.shared_per_unit);
+  take(target.cache_bytes, device.cache_bytes);
+  target.has_f64 = target.has_f64 && device.has_f64;
+  if (target.backend == Backend::opencl) {
+    target.shuffles = device.warp > 0;
+    target.static_shared_bytes = target.max_shared_bytes;
+  }
+  target.static_shared_bytes = std::min(target.static_shared_bytes, target.max_shared_bytes);
+  target.shared_per_unit = std::max(target.shared_per_unit, target.max_shared_bytes);
+  target.threads_per_unit = std::max(target.threads_per_unit, target.max_threads);
+  return target;
+}
+
+bool same_model(std::string_view a, std::string_view b) {
+  const auto known_as = [](std::string_view text) {
+    try {
+      return find_target({}, text).model;
+    } catch (const InputError&) {
+      return std::string(text);
+    }
+  };
+  return a == b || known_as(a) == known_as(b);
+}
+
+std::string_view name(Api api) {
+  constexpr std::array<std::string_view, 4> kNames = {"cpu", "cuda", "hip", "opencl"};
+  return kNames[static_cast<std::size_t>(api)];
+}
+
+}  // namespace warpfold

@@ -1,0 +1,88 @@
+#include "search/processes.hpp"
+
+#include <tbb/global_control.h>
+#include <tbb/info.h>
+#include <tbb/task_arena.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "problem/text.hpp"
+
+namespace warpfold {
+namespace {
+
+// Unlike its path, this stays the same program if the file is rebuilt during a long run.
+constexpr const char* kSelf = "/proc/self/exe";
+
+constexpr const char* kCompiler = "__compiler";
+constexpr const char* kWorker = "__worker";
+constexpr const char* kEmulator = "__emulator";
+
+// More compilers than this only wait for the one device.
+constexpr int kMostDefaultJobs = 32;
+
+template <typename... Numbers>
+std::vector<std::string> own_command(const char* subcommand, Numbers... numbers) {
+  return {kSelf, subcommand, std::to_string(numbers)...};
+}
+
+std::vector<std::string> worker_command(const Machine& machine, Runner runner) {
+  if (runner == Runner::device) {
+    return own_command(kWorker, static_cast<int>(machine.device->api), machine.device->ordinal);
+  }
+  const auto [warp, threads, blocks, shared_bytes, cluster] = emulator_limits(machine.target);
+  return own_command(kEmulator, warp, threads, blocks, shared_bytes, cluster);
+}
+
+// Far more than the slowest sound schedule takes.
+Seconds default_timeout(const Problem& problem, Runner runner) {
+  const auto elements = static_cast<double>(problem.extent(~IndexSet{0}));
+  return Seconds(runner == Runner::emulator ? 120 + 1e-4 * elements : 20 + 2e-7 * elements);
+}
+
+}  // namespace
+
+Processes own_processes(const Machine& machine, Runner runner, const Problem& problem,
+                        const std::atomic<bool>* stop) {
+  return {.compiler = {own_command(kCompiler), stop},
+          .worker = {worker_command(machine, runner), stop},
+          .jobs = std::min(tbb::info::default_concurrency(), kMostDefaultJobs),
+          .timeout = default_timeout(problem, runner)};
+}
+
+void serve_if_asked(std::span<const std::string> arguments) {
+  const auto is = [&](std::string_view subcommand, std::size_t numbers) {
+    return arguments.size() == numbers + 1 && arguments.front() == subcommand;
+  };
+  const auto wide = [&](std::size_t i) { return parse_integer(arguments[i], arguments.front()); };
+  const auto narrow = [&](std::size_t i) { return static_cast<int>(wide(i)); };
+  if (is(kCompiler, 0)) serve_compiler();
+  if (is(kWorker, 2)) {
+    serve_worker([&] { return open_device(static_cast<Api>(narrow(1)), narrow(2)); },
+                 Bounds::guard_bands);
+  }
+  if (is(kEmulator, 5)) {
+    const EmulatorLimits limits{narrow(1), narrow(2), wide(3), wide(4), narrow(5)};
+    serve_worker([&] { return std::make_unique<Emulator>(limits); }, Bounds::exact);
+  }
+}
+
+EmulatorLimits emulator_limits(const Target& target) {
+  if (target.backend != Backend::nvptx && target.backend != Backend::rocm) {
+    fail(
+        "the emulator runs nvptx and rocm kernels, not {}; pass a target such as --target "
+        "nvptx:sm_90, or drop --emulate",
+        target.spelling());
+  }
+  return {target.warp, target.max_threads, target.max_blocks, target.max_shared_bytes,
+          target.max_cluster};
+}
+
+void with_threads(int count, const std::function<void()>& work) {
+  const tbb::global_control allowed(tbb::global_control::max_allowed_parallelism,
+                                    std::max(count, tbb::info::default_concurrency()));
+  tbb::task_arena(count).execute(work);
+}
+
+}  // namespace warpfold

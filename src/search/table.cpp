@@ -1,0 +1,98 @@
+#include "search/table.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <queue>
+
+#include "base/numbers.hpp"
+#include "space/space.hpp"
+
+namespace warpfold {
+namespace {
+
+class Pairs {
+ public:
+  explicit Pairs(const ConfigTable& table) : table_(table) {
+    for (const std::size_t count : table.value_counts) {
+      starts_.push_back(values_);
+      values_ += count;
+    }
+    covered_.resize(values_ * values_);
+  }
+
+  int count_new(ConfigId config) {
+    int count = 0;
+    each_pair(config, [&](std::uint8_t covered) { count += covered == 0 ? 1 : 0; });
+    return count;
+  }
+
+  void cover(ConfigId config) {
+    each_pair(config, [](std::uint8_t& covered) { covered = 1; });
+  }
+
+ private:
+  // A knob pairs with itself too, so that a table of one knob is covered.
+  void each_pair(ConfigId config, const auto& visit) {
+    const auto row = table_.row(config);
+    for (std::size_t a = 0; a < row.size(); ++a) {
+      for (std::size_t b = a; b < row.size(); ++b) {
+        visit(covered_[(starts_[a] + row[a]) * values_ + starts_[b] + row[b]]);
+      }
+    }
+  }
+
+  const ConfigTable& table_;
+  std::vector<std::size_t> starts_;  // Where each knob's values begin, among those of all.
+  std::size_t values_ = 0;
+  std::vector<std::uint8_t> covered_;
+};
+
+}  // namespace
+
+ConfigTable make_table(const Space& space) {
+  ConfigTable table;
+  for (std::size_t k = 0; k < kKnobCount; ++k) table.value_counts.push_back(space.domain(k).size());
+  std::vector<double> penalties;
+  for (const Schedule& schedule : space.configs()) {
+    for (std::size_t k = 0; k < kKnobCount; ++k) {
+      const std::vector<int>& domain = space.domain(k);
+      table.positions.push_back(std::ranges::lower_bound(domain, knobs()[k].get(schedule)) -
+                                domain.begin());
+    }
+    penalties.push_back(space.penalty(schedule));
+  }
+  table.ranking.resize(penalties.size());
+  std::iota(table.ranking.begin(), table.ranking.end(), 0);
+  std::ranges::sort(table.ranking, {},
+                    [&](ConfigId config) { return std::pair(penalties[config], config); });
+  return table;
+}
+
+std::vector<ConfigId> cover_pairs(const ConfigTable& table, std::uint64_t seed) {
+  const std::vector<ConfigId> order = shuffled_configs(table, seed);
+  Pairs pairs(table);
+  // Greedy. A config's gain only falls, so a stale one is a bound, and most are never counted anew.
+  std::priority_queue<std::pair<int, std::size_t>> gains;
+  for (std::size_t i = 0; i < order.size(); ++i) gains.emplace(pairs.count_new(order[i]), i);
+  std::vector<ConfigId> chosen;
+  while (!gains.empty()) {
+    const auto [stale, i] = gains.top();
+    gains.pop();
+    if (const int gain = pairs.count_new(order[i]); gain == stale) {
+      pairs.cover(order[i]);
+      chosen.push_back(order[i]);
+    } else if (gain > 0) {
+      gains.emplace(gain, i);
+    }
+  }
+  return chosen;
+}
+
+std::vector<ConfigId> shuffled_configs(const ConfigTable& table, std::uint64_t seed) {
+  std::vector<ConfigId> order(table.size());
+  std::iota(order.begin(), order.end(), 0);
+  Random(seed).shuffle(order);
+  return order;
+}
+
+}  // namespace warpfold

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "log/log.hpp"
+#include "search/processes.hpp"
+
+namespace warpfold {
+
+inline constexpr std::int64_t kDefaultTrials = 200;
+
+struct TuneSettings {
+  std::filesystem::path log;
+  Cache cache = Cache::cold;
+  std::string strategy;
+  std::uint64_t seed = 0;
+  // With neither budget, it is kDefaultTrials, or the whole space for `exhaustive`.
+  std::optional<std::int64_t> trials;  // The total for the problem, counting those in the log.
+  std::optional<Seconds> seconds;
+};
+
+struct TuneProgress {
+  const Trial& trial;                 // Already in the log.
+  std::int64_t done;                  // With those that were there before.
+  std::optional<std::int64_t> total;  // Absent if only time limits the run.
+  std::optional<double> best_us;
+  bool improved;
+};
+
+struct TuneResult {
+  TaskSummary summary;
+  std::int64_t measured = 0;
+  std::int64_t reused = 0;
+  bool interrupted = false;
+  std::string warning;
+};
+
+// Searches the space on the machine's device, resuming from the log. The log is not touched before
+// the worker has taken the problem. `progress` is called by one thread at a time.
+TuneResult tune(const Space& space, const Machine& machine, const Processes& processes,
+                const TuneSettings& settings,
+                const std::function<void(const TuneProgress&)>& progress);
+
+}  // namespace warpfold
