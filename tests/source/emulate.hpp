@@ -21,7 +21,7 @@ inline constexpr std::string_view kCudaShim = R"(
 #define __forceinline__ inline __attribute__((always_inline))
 #define __align__(n) __attribute__((aligned(n)))
 #define __launch_bounds__(n) __attribute__((launch_bounds(n)))
-#define __cluster_dims__(x, y, z) __attribute__((cluster_dims(x, y, z)))
+#define __cluster_dims__(x, y, z) __attribute__((section("cluster " #x)))
 #define SHIM static __device__ __forceinline__
 struct Index { int x; };
 struct alignas(8) uint2 { unsigned x, y; };
@@ -100,10 +100,17 @@ inline Binary through_clang(std::string_view flags, std::string_view shim,
 }
 
 inline Binary cuda_c_for_emulator(std::string_view source) {
-  return through_clang(
+  Binary binary = through_clang(
       "-x cuda -std=c++17 --cuda-device-only --cuda-gpu-arch=sm_90 --cuda-feature=+ptx80 "
       "-nocudainc -nocudalib -Wno-unknown-cuda-version",
       kCudaShim, source);
+  // Clang leaves its own cluster_dims out of the IR, so the shim passes the size in a section's
+  // name.
+  const std::string_view mark = "section \"cluster ";
+  for (std::size_t at = 0; (at = binary.bytes.find(mark, at)) != std::string::npos;) {
+    binary.bytes.replace(at, mark.size(), R"("nvvm.cluster_dim"=")");
+  }
+  return binary;
 }
 
 // For sub-group shuffles, which PoCL lacks. Each pointer argument must be followed by an i64 0.

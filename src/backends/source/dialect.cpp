@@ -35,7 +35,7 @@ Helper instruction(std::string_view result, std::string_view function, std::stri
                    std::string_view builtin, std::string_view ptx, int least_arch = 0) {
   return {fmt::format("{}(", function),
           fmt::format(R"(static __device__ __forceinline__ {0} {1}({2}) {{
-#if (defined(__clang__) && defined(__CUDA__)){5}
+#if {5}defined(__clang__) && defined(__CUDA__)
   return {3};
 #else
   {0} result;
@@ -45,11 +45,19 @@ Helper instruction(std::string_view result, std::string_view function, std::stri
 }}
 )",
                       result, function, parameters, builtin, ptx,
-                      least_arch > 0 ? fmt::format(" || __CUDA_ARCH__ < {}", least_arch) : "")};
+                      least_arch > 0 ? fmt::format("__CUDA_ARCH__ < {} || ", least_arch) : "")};
 }
 
 std::vector<Helper> cuda_helpers() {
   return {
+      {"infinity_f32(", R"(static __device__ __forceinline__ float infinity_f32() {
+  return __int_as_float(0x7f800000);
+}
+)"},
+      {"not_a_number(", R"(static __device__ __forceinline__ float not_a_number() {
+  return __int_as_float(0x7fc00000);
+}
+)"},
       {"Vec<", R"(template <typename T, int N>
 struct alignas(sizeof(T) * N) Vec {
   T lane[N];
@@ -101,8 +109,8 @@ Dialect make_cuda() {
                   .elements = {"unsigned short", "unsigned short", "float", "double", "int",
                                "long long", "unsigned char"},
                   .i64_suffix = "LL",
-                  .infinity = "__int_as_float(0x7f800000)",
-                  .nan = "__int_as_float(0x7fc00000)",
+                  .infinity = "infinity_f32()",
+                  .nan = "not_a_number()",
                   .vector_type = "Vec<{0}, {1}>",
                   .vector_value = "{0}{{{{{1}}}}}",
                   .vector_lane = "{0}.lane[{1}]",

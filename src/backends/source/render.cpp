@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <stdexcept>
+#include <limits>
 
 #include "backends/source/dialect.hpp"
 #include "backends/source/expression.hpp"
@@ -18,6 +18,30 @@ using ir::Op;
 using ir::Value;
 
 constexpr std::string_view kSharedBuffer = "shared_memory";
+
+// Breaks a long statement at spaces, choosing those that lie within the fewest brackets.
+std::string wrapped(std::string_view statement, std::size_t indent) {
+  constexpr std::size_t kColumns = 100;
+  std::string text;
+  for (std::size_t margin = indent;; margin = indent + 4) {
+    text.append(margin, ' ');
+    std::size_t cut = 0;
+    const bool fits = margin + statement.size() <= kColumns;
+    int least = std::numeric_limits<int>::max();
+    int depth = 0;
+    for (std::size_t i = 0; !fits && margin + i < kColumns; ++i) {
+      const char c = statement[i];
+      depth += (c == '(' || c == '{' || c == '[') - (c == ')' || c == '}' || c == ']');
+      if (c == ' ' && margin + i >= kColumns / 2 && depth <= least) {
+        least = depth;
+        cut = i;
+      }
+    }
+    if (cut == 0) return text.append(statement) + '\n';
+    text.append(statement.substr(0, cut)) += '\n';
+    statement.remove_prefix(cut + 1);
+  }
+}
 
 class KernelWriter {
  public:
@@ -40,8 +64,7 @@ class KernelWriter {
  private:
   template <typename... Args>
   void line(fmt::format_string<Args...> format, Args&&... args) {
-    text_.append(2 * depth_, ' ');
-    text_ += fmt::format(format, std::forward<Args>(args)...) + '\n';
+    text_ += wrapped(fmt::format(format, std::forward<Args>(args)...), 2 * depth_);
   }
 
   std::string pointer_type(std::string_view pointee, bool shared, bool read_only) const {
@@ -85,8 +108,9 @@ class KernelWriter {
     const std::string cluster =
         kernel_.cluster > 1 ? filled(need(dialect_, dialect_.cluster, "clusters"), kernel_.cluster)
                             : "";
-    line("{}(\n    {}) {{", filled(dialect_.kernel, kernel_.name, kernel_.threads, cluster),
-         fmt::join(declared, ",\n    "));
+    text_ = fmt::format("{}(\n    {}) {{\n",
+                        filled(dialect_.kernel, kernel_.name, kernel_.threads, cluster),
+                        fmt::join(declared, ",\n    "));
     ++depth_;
     for (const std::string& statement : opening) line("{}", statement);
   }
