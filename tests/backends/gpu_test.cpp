@@ -274,6 +274,17 @@ TEST(Nvptx, TheLogGivesTheLargestFiguresOverTheKernels) {
   EXPECT_EQ(parse_ptxas_log("warning: too many registers").registers, std::nullopt);
 }
 
+TEST(Rocm, LoadsOfInputsDoNotWaitForEarlierStores) {
+  const auto program = make_program(DType::f32, DType::f32, 64, [&](ir::Builder& b) {
+    for (int turn = 0; turn < 4; ++turn) {
+      const Expr place = thread_id(b) + 64 * turn;
+      b.store(-b.load({DType::f32}, at(kIn, place, 4)), at(kOut, place, 4));
+    }
+  });
+  const std::string code = emit(program, find_target("rocm:gfx942"), Form::assembly);
+  EXPECT_EQ(occurrences(code.substr(0, code.find("global_store")), "global_load"), 4) << code;
+}
+
 TEST(Rocm, ConstantButterfliesAvoidThePermuteInstruction) {
   const auto program = make_program(DType::f32, DType::f32, 64, [&](ir::Builder& b) {
     Expr sum = b.load({DType::f32}, at(kIn, thread_id(b), 4));

@@ -195,10 +195,15 @@ class CpuDialect final : public Dialect {
   Value* extreme(Builder& b, Op op, Value* x, Value* y) const {
     const bool least = op == Op::min || op == Op::fast_min;
     if (!x86_) return least ? b.CreateMinimum(x, y) : b.CreateMaximum(x, y);
-    // Exactly minps or maxps, which give `y` if either is NaN.
-    Value* chosen = b.CreateSelect(least ? b.CreateFCmpOLT(x, y) : b.CreateFCmpOGT(x, y), x, y);
-    if (op == Op::fast_min || op == Op::fast_max) return chosen;
-    return b.CreateSelect(b.CreateFCmpUNO(x, x), x, chosen);
+    // Exactly minps or maxps, which give their second operand if either is NaN.
+    const auto instruction = [&](Value* first, Value* second) {
+      Value* wins = least ? b.CreateFCmpOLT(first, second) : b.CreateFCmpOGT(first, second);
+      return b.CreateSelect(wins, first, second);
+    };
+    if (op == Op::fast_min || op == Op::fast_max) return instruction(x, y);
+    // In a loop `x` is the running value, so testing `y` keeps the test off the critical path.
+    Value* chosen = instruction(y, x);
+    return b.CreateSelect(b.CreateFCmpORD(y, y), chosen, y);
   }
 
   Processor processor_;

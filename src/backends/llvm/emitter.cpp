@@ -33,7 +33,14 @@ class Emitter {
     function()->setDoesNotThrow();
     function()->addFnAttr("no-builtins");
     for (std::size_t i = 0; i < program_.parameters.size(); ++i) {
-      frame_.parameters[i]->setName(program_.parameters[i].name);
+      Value* parameter = frame_.parameters[i];
+      parameter->setName(program_.parameters[i].name);
+      // Without this, AMD's scheduler moves no load above a store, and each waits for the last.
+      auto* argument = llvm::dyn_cast<llvm::Argument>(parameter);
+      if (argument && argument->getType()->isPointerTy() && program_.parameters[i].read_only) {
+        argument->addAttr(llvm::Attribute::NoAlias);
+        argument->addAttr(llvm::Attribute::ReadOnly);
+      }
     }
     emit(kernel_.body);
     dialect_.close_kernel(b_);
