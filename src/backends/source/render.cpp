@@ -32,7 +32,11 @@ std::string wrapped(std::string_view statement, std::size_t indent) {
     for (std::size_t i = 0; !fits && margin + i < kColumns; ++i) {
       const char c = statement[i];
       depth += (c == '(' || c == '{' || c == '[') - (c == ')' || c == '}' || c == ']');
-      if (c == ' ' && margin + i >= kColumns / 2 && depth <= least) {
+      if (c != ' ' || margin + i < kColumns / 2) continue;
+      const std::size_t after_number = statement.find_first_not_of("0123456789", i + 1);
+      const bool in_type =
+          after_number > i + 1 && after_number < statement.size() && statement[after_number] == '>';
+      if (!in_type && depth <= least) {
         least = depth;
         cut = i;
       }
