@@ -131,7 +131,8 @@ bool mentions(std::string_view text, std::string_view model) {
   for (auto first = given.begin(); first != given.end(); ++first) {
     std::string run;
     for (auto word = first; word != given.end(); ++word) {
-      if ((run += *word) == wanted) return true;
+      run += *word;
+      if (run == wanted) return true;
     }
   }
   return false;
