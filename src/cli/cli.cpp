@@ -30,7 +30,11 @@ class Flags {
 
   CLI::Option* text(const std::string& name, const char* value, auto& field,
                     const std::string& help) {
-    return add(name, value, help, [&field](const std::string& given) { field = given; });
+    return add(name, value, help, [name, &field](const std::string& given) {
+      // Most likely a shell variable that was not set.
+      if (trim(given).empty()) fail("{} is empty", name);
+      field = given;
+    });
   }
 
   CLI::Option* integer(const std::string& name, const char* value, auto& field, std::int64_t least,

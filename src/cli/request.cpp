@@ -18,7 +18,7 @@ std::string joined(const std::vector<std::string>& values) {
 Types parse_types(const Options& options) {
   Types types;
   if (!options.dtype) return types;
-  if (trim(*options.dtype).empty()) fail("--dtype is empty; write it as f32");
+
   std::vector<std::string> singles;
   for (const std::string_view part : split(*options.dtype)) {
     if (part.find('=') != std::string_view::npos) {

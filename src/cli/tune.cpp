@@ -18,6 +18,8 @@ namespace {
 // What shells report for a command that a signal ended, less the signal's number.
 constexpr int kSignalled = 128;
 
+constexpr int kFailuresShown = 10;  // The log has them all.
+
 std::atomic<bool> stop_asked;
 std::atomic<int> stop_signal;
 
@@ -30,18 +32,20 @@ void stop_on_signals() {
   }
 }
 
-void show_trial(Progress& progress, const TuneProgress& now) {
+void show_trial(Progress& progress, const TuneProgress& now, int& failures) {
   const std::string count = now.total ? fmt::format("[{:>{}}/{}]", now.done,
                                                     std::to_string(*now.total).size(), *now.total)
                                       : fmt::format("[{:>3}]", now.done);
   const Outcome& outcome = now.trial.outcome;
   if (now.improved) {
     progress.line(fmt::format("{} {:>10.2f} us  {}", count, *now.best_us, now.trial.config));
-  } else if (outcome.status != Status::correct) {
+  } else if (outcome.status != Status::correct && ++failures <= kFailuresShown) {
     progress.line(fmt::format("{} {:>13}  {}: {}", count, name(outcome.status), now.trial.config,
                               outcome.message.substr(0, outcome.message.find('\n'))));
   } else {
-    progress.status(fmt::format("{} the best so far takes {:.2f} us", count, *now.best_us));
+    progress.status(fmt::format(
+        "{} {}, {} failed", count,
+        now.best_us ? fmt::format("best {:.2f} us", *now.best_us) : "none correct", failures));
   }
 }
 
@@ -87,9 +91,10 @@ int tune_command(const Options& options) {
   progress.line(fmt::format("Tuning {} {} on {} ({}), among {} schedules", op.signature.name,
                             problem.label, machine.name, machine.target.spelling(),
                             space.configs().size()));
+  int failures = 0;
   const TuneResult result =
       tune(space, machine, processes_for(options, machine, problem, &stop_asked), settings,
-           [&](const TuneProgress& now) { show_trial(progress, now); });
+           [&](const TuneProgress& now) { show_trial(progress, now, failures); });
   if (!result.warning.empty()) progress.line("warning: " + result.warning);
   progress.line(fmt::format("{}{} new trials, and {} from {}",
                             result.interrupted ? "Interrupted after " : "", result.measured,

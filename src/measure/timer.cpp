@@ -28,7 +28,7 @@ constexpr double kCandidateUs = 40e3;  // Spent on the samples of one that is ne
 constexpr int kLeastSamples = 3;
 constexpr int kMostSamples = 15;
 
-constexpr int kLeastTurns = 7;
+constexpr int kLeastTurns = 5;
 constexpr int kMostTurns = 31;
 constexpr std::chrono::seconds kFinalTime{1};
 
@@ -171,8 +171,10 @@ std::vector<Outcome> Timer::time_in_turns(std::span<const Entrant> entrants) {
     if (turn >= kLeastTurns && std::chrono::steady_clock::now() > end) break;
     for (std::size_t i = 0; i < entrants.size(); ++i) {
       const std::size_t next = (i + turn) % entrants.size();
+      Sampler& sampler = samplers[next];
+      const bool is_long = turn > 0 && times[next].back() * sampler.runs() > kCandidateUs / 4;
       // Samples of one turn share its conditions, so they count as one.
-      times[next].push_back(std::ranges::min(samplers[next].sample(2)));
+      times[next].push_back(std::ranges::min(sampler.sample(is_long ? 1 : 2)));
     }
   }
   std::vector<Outcome> outcomes;

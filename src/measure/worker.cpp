@@ -107,6 +107,9 @@ Measurement Worker::measure(const Candidate& candidate, std::optional<double> be
   try {
     return helper_->call({{"candidate", candidate}, {"best_us", best_us}}, timeout_);
   } catch (const ProcessFailure& failure) {
+    // If the device stays dead this throws, and the candidate, which may be innocent, has no
+    // verdict.
+    helper_->start();
     return {outcome_of(failure), candidate.binary.resources};
   }
 }

@@ -1,0 +1,149 @@
+#include "search/strategy.hpp"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <tuple>
+
+#include "base/error.hpp"
+#include "search/final.hpp"
+
+namespace warpfold {
+namespace {
+
+using ::testing::ElementsAre;
+
+// Knobs of 6 values, of which the first two must agree in parity, so that neither can step alone.
+ConfigTable constrained_table(std::size_t knobs) {
+  ConfigTable table{.value_counts = std::vector<std::size_t>(knobs, 6)};
+  std::vector<ConfigTable::Position> row(knobs);
+  for (std::size_t k = 0; k < knobs;) {
+    if (row[0] % 2 == row[1] % 2) {
+      table.positions.insert(table.positions.end(), row.begin(), row.end());
+      table.ranking.push_back(table.ranking.size());
+    }
+    for (k = 0; k < knobs && ++row[k] == 6; ++k) row[k] = 0;
+  }
+  return table;
+}
+
+// A bowl whose bottom, of time 10, is far from the best-ranked configs. Part of the space fails.
+Outcome outcome_of(const ConfigTable& table, ConfigId config) {
+  const auto row = table.row(config);
+  if (row[2] == 5) return {Status::runtime};
+  double time = 10;
+  for (const int position : row) time += std::abs(position - 3);
+  return {.time_us = time};
+}
+
+std::vector<ConfigId> play(Strategy& strategy, const ConfigTable& table, std::size_t trials) {
+  std::vector<ConfigId> tried;
+  while (tried.size() < trials) {
+    const std::vector<ConfigId> batch = strategy.propose(4);
+    if (batch.empty()) break;
+    for (const ConfigId config : batch) {
+      strategy.observe(config, outcome_of(table, config));
+      tried.push_back(config);
+    }
+  }
+  return tried;
+}
+
+TEST(Strategies, ProposeEachUnobservedConfigOnce) {
+  const ConfigTable table = constrained_table(3);
+  for (const std::string_view name : strategy_names()) {
+    const auto strategy = find_strategy(name)(table, {1, 50});
+    for (const ConfigId logged : {0, 1}) strategy->observe(logged, outcome_of(table, logged));
+    std::vector<ConfigId> tried = play(*strategy, table, 1000);
+    std::ranges::sort(tried);
+    EXPECT_EQ(tried, std::vector(table.ranking.begin() + 2, table.ranking.end())) << name;
+  }
+}
+
+TEST(Strategies, FollowTheSeed) {
+  const ConfigTable table = constrained_table(4);
+  for (const std::string_view name : {"random", "local"}) {
+    const auto trials = [&](std::uint64_t seed) {
+      return play(*find_strategy(name)(table, {seed, 60}), table, 60);
+    };
+    EXPECT_EQ(trials(1), trials(1)) << name;
+    EXPECT_NE(trials(1), trials(2)) << name;
+  }
+  EXPECT_THROW(find_strategy("annealing"), InputError);
+}
+
+TEST(LocalSearch, OpensWithDifferentValues) {
+  const ConfigTable table = constrained_table(6);
+  std::set<int> values;
+  for (const ConfigId config : make_local_strategy(table, {0, 40})->propose(6)) {
+    values.insert(table.row(config)[3]);
+  }
+  EXPECT_EQ(values.size(), 6);
+}
+
+TEST(LocalSearch, FindsTheOneBestOf23328ConfigsIn150Trials) {
+  const ConfigTable table = constrained_table(6);
+  for (const std::uint64_t seed : {0, 1, 2, 3, 4}) {
+    double best = 100;
+    for (const ConfigId config : play(*make_local_strategy(table, {seed, 150}), table, 150)) {
+      best = std::min(best, outcome_of(table, config).time_us.value_or(best));
+    }
+    EXPECT_EQ(best, 10) << "seed " << seed;
+  }
+}
+
+TEST(CoverPairs, HasEveryPairInFewConfigs) {
+  const ConfigTable table = constrained_table(5);
+  const auto pairs_of = [&](const std::vector<ConfigId>& configs) {
+    std::set<std::tuple<int, int, int, int>> pairs;
+    for (const ConfigId config : configs) {
+      for (int a = 0; a < 5; ++a) {
+        for (int b = 0; b < a; ++b) pairs.emplace(a, table.row(config)[a], b, table.row(config)[b]);
+      }
+    }
+    return pairs;
+  };
+  const std::vector<ConfigId> cover = cover_pairs(table, 0);
+  EXPECT_EQ(pairs_of(cover), pairs_of(table.ranking));
+  EXPECT_LE(cover.size(), 60);
+}
+
+Trial trial(const std::string& config, double time_us, double spread_us = 0) {
+  return {.config = config,
+          .code = config.substr(0, 1),
+          .outcome = {.time_us = time_us, .spread_us = spread_us, .samples = 9},
+          .is_default = config == "default"};
+}
+
+TEST(Final, HasTheIncumbentTheDefaultAndTheFastestDistinctCode) {
+  std::vector<std::string> configs;
+  for (const Trial& finalist : choose_finalists({trial("default", 50),
+                                                 trial("1", 1),
+                                                 trial("1 again", 1.5),
+                                                 trial("2", 2),
+                                                 trial("3", 3),
+                                                 trial("4", 4),
+                                                 trial("5", 5),
+                                                 trial("6", 6),
+                                                 trial("old", 70),
+                                                 {"failed"}},
+                                                "old")) {
+    configs.push_back(finalist.config);
+  }
+  EXPECT_THAT(configs, ElementsAre("old", "default", "1", "2", "3", "4", "5"));
+}
+
+TEST(Final, KeepsTheIncumbentUnlessItIsBeatenByMoreThanTheNoise) {
+  const auto winner = [](const std::vector<Trial>& finalists) { return choose_winner(finalists); };
+  EXPECT_EQ(winner({trial("old", 100, 3), trial("default", 120), trial("new", 97, 3)}), 0);
+  EXPECT_EQ(winner({trial("old", 100, 0.3), trial("default", 120), trial("new", 97, 0.3)}), 2);
+  EXPECT_EQ(winner({trial("old", 100), trial("new", 99.9)}), 0);
+  EXPECT_EQ(winner({trial("old", 100, 3), trial("default", 99, 3)}), 1);
+  EXPECT_EQ(winner({{"old"}, trial("new", 97)}), 1);
+  EXPECT_EQ(winner({{"old"}, {"new"}}), std::nullopt);
+}
+
+}  // namespace
+}  // namespace warpfold

@@ -1,0 +1,220 @@
+#include "search/tune.hpp"
+
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "base/error.hpp"
+#include "search/check.hpp"
+#include "search/lookup.hpp"
+
+namespace warpfold {
+namespace {
+
+using ::testing::HasSubstr;
+using Words = std::vector<std::string>;
+
+Space space_of(const Extents& shape, const Target& target, std::int64_t axis = -1) {
+  const Operator op = load_operator("softmax");
+  return {op,
+          warpfold::bind(op.signature, {.layouts = {{"x", contiguous(DType::f32, shape)}},
+                                        .axes = Extents{axis}}),
+          target};
+}
+
+class Search : public ::testing::Test {
+ protected:
+  Search() { std::filesystem::create_directories(folder); }
+  ~Search() override { std::filesystem::remove_all(folder); }
+
+  Launcher helper(const std::string& role, const Words& faults = {}) {
+    Words command = {WARPFOLD_HELPER, role, folder / "journal"};
+    command.insert(command.end(), faults.begin(), faults.end());
+    return {command, &stop};
+  }
+
+  TuneResult run(std::optional<std::int64_t> trials, const std::string& strategy = "random") {
+    return tune(space, machine, processes, {.log = log, .strategy = strategy, .trials = trials},
+                [&](const TuneProgress& now) { stop = now.done == stop_after; });
+  }
+
+  std::vector<Trial> logged(const TuneResult& result) const {
+    return Log::open_for_reading(log).trials(result.summary.id);
+  }
+
+  Words journal() const {
+    Words lines;
+    std::ifstream in(folder / "journal");
+    for (std::string line; std::getline(in, line);) lines.push_back(line);
+    return lines;
+  }
+
+  const std::filesystem::path folder = ::testing::TempDir() + "search-" + std::to_string(getpid());
+  const std::filesystem::path log = folder / "log.db";
+  std::atomic<bool> stop = false;
+  std::int64_t stop_after = 0;
+  Machine machine{find_target("cpu:avx2"), DeviceInfo{.is_cpu = true}, "Made-up CPU"};
+  Space space = space_of({4096, 1024}, machine.target);
+  Processes processes{helper("compiler"), helper("worker"), 3, Seconds(60)};
+};
+
+TEST_F(Search, RunsTheDefaultFirstAndResumesWithoutRepeats) {
+  machine.device->is_cpu = false;
+  const TuneResult first = run(10);
+  EXPECT_EQ(first.measured, 10);
+  EXPECT_EQ(first.summary.copy_gbps, 12.5);
+  EXPECT_EQ(logged(first)[0].config, format_config(space.configs()[space.default_config()]));
+  EXPECT_TRUE(logged(first)[0].is_default);
+  EXPECT_EQ(logged(first)[0].resources.registers, 32);
+
+  const TuneResult second = run(25, "local");
+  EXPECT_EQ(second.reused, 10);
+  EXPECT_EQ(second.measured, 15);
+  EXPECT_EQ(logged(second).size(), 25);  // The log would drop a repeat.
+
+  const std::size_t requests = journal().size();
+  EXPECT_EQ(run(25).measured, 0);
+  EXPECT_EQ(journal().size(), requests);
+}
+
+TEST_F(Search, MeasuresEqualCodeOnceAndCrownsTheFastest) {
+  const TuneResult result = run(std::nullopt, "exhaustive");
+  EXPECT_EQ(result.measured, space.configs().size());
+  std::set<std::string> codes;
+  for (const Trial& trial : logged(result)) codes.insert(trial.code);
+  EXPECT_LT(codes.size(), space.configs().size());
+  EXPECT_EQ(std::ranges::count(journal(), "worker begins"), codes.size());
+  EXPECT_EQ(result.summary.best->outcome.time_us, 121);
+}
+
+TEST_F(Search, NeverCompilesWhileTheCpuIsTimed) {
+  run(40);
+  int compiling = 0;
+  int timing = 0;
+  for (const std::string& line : journal()) {
+    (line.starts_with("worker") ? timing : compiling) += line.ends_with("begins") ? 1 : -1;
+    ASSERT_EQ(timing * compiling, 0);
+  }
+  EXPECT_GE(std::ranges::count(journal(), "compiler ends"), 40);
+}
+
+TEST_F(Search, GoesOnPastCrashesInCompilersAndTheWorker) {
+  processes.compiler = helper("compiler", {"crash", "unroll=1"});
+  processes.worker = helper("worker", {"crash", "unroll=2"});
+  const TuneResult result = run(30);
+  std::set<Status> seen;
+  for (const Trial& trial : logged(result)) {
+    const int unroll = parse_schedule(trial.config).unroll;
+    EXPECT_EQ(trial.outcome.status, unroll == 1   ? Status::compile
+                                    : unroll == 2 ? Status::runtime
+                                                  : Status::correct);
+    seen.insert(trial.outcome.status);
+  }
+  EXPECT_EQ(seen.size(), 3);
+  EXPECT_EQ(parse_schedule(result.summary.best->config).unroll, 4);
+}
+
+TEST_F(Search, AHungCompilerCostsOneSchedule) {
+  Compilers compilers(helper("compiler", {"hang", "unroll=2"}), space, Runner::device, 1,
+                      Seconds(1));
+  const Outcome hung = compilers.compile({.unroll = 2}).failure;
+  EXPECT_EQ(hung.status, Status::timeout);
+  EXPECT_THAT(hung.message, HasSubstr("the compiler gave no answer"));
+  EXPECT_TRUE(compilers.compile({.unroll = 4}).candidate);
+}
+
+TEST_F(Search, StopsWhenAskedAndKeepsWhatItHas) {
+  stop_after = 7;
+  const TuneResult result = run(100);
+  EXPECT_TRUE(result.interrupted);
+  EXPECT_EQ(logged(result).size(), 7);
+  EXPECT_TRUE(result.summary.best);
+}
+
+TEST_F(Search, MakesNoLogIfTheWorkerCannotStart) {
+  processes.worker = {{"/bin/false"}};
+  EXPECT_THROW(run(5), NoResult);
+  EXPECT_FALSE(exists(log));
+}
+
+TEST_F(Search, ACrashFailsOnlyItsOwnCheck) {
+  processes.worker = helper("worker", {"crash", "unroll=2"});
+  const std::vector<Schedule> schedules = {{.unroll = 1}, {.unroll = 2}, {.unroll = 4}};
+  std::vector<Status> statuses;
+  for (const Outcome& outcome :
+       check_schedules(space, schedules, Runner::emulator, processes, 0, [](auto&, auto&) {})) {
+    statuses.push_back(outcome.status);
+  }
+  EXPECT_EQ(statuses, std::vector({Status::correct, Status::runtime, Status::correct}));
+}
+
+class Lookup : public Search {
+ protected:
+  void add(const Extents& shape, const std::string& config, int generator_step = 0) {
+    const Space tuned = space_of(shape, h100.target);
+    Task task = make_task(tuned, h100, Cache::cold);
+    task.key.generator += generator_step;
+    Log file = Log::open_for_writing(log);
+    file.add_trial(file.add_run(file.add_task(task), {}),
+                   {format_config(tuned.complete(config)), "code", {.time_us = 5, .samples = 1}});
+  }
+
+  // The match, and the shape that the answer was tuned for.
+  std::string ask(const Extents& shape, const Machine& on, Cache cache = Cache::cold,
+                  std::int64_t axis = -1) {
+    const Answer answer = lookup(log, space_of(shape, on.target, axis), on, cache);
+    EXPECT_EQ(answer.time_us.has_value(), answer.match == Match::exact);
+    const std::string label = answer.source ? " " + answer.source->label : "";
+    return std::string(name(answer.match)) + label.substr(0, label.find(" f32"));
+  }
+
+  const Machine h100{find_target("nvptx:sm_90"), DeviceInfo{}, "NVIDIA H100 80GB HBM3"};
+};
+
+TEST_F(Lookup, GoesDimensionByDimension) {
+  EXPECT_EQ(ask({64, 64}, h100), "default");
+  EXPECT_FALSE(exists(log));
+  add({4096, 128}, "reduce=warp,keep=reload");
+  add({128, 4096}, "reduce=block,keep=reload");
+  EXPECT_EQ(ask({128, 4096}, h100), "exact 128x4096");
+  EXPECT_EQ(ask({100, 5000}, h100), "nearest 128x4096");
+  EXPECT_EQ(ask({5000, 100}, h100), "nearest 4096x128");
+  EXPECT_EQ(ask({128, 4096}, h100, Cache::warm), "nearest 128x4096");
+  EXPECT_EQ(ask({4096, 128}, h100, Cache::cold, 0), "default");
+}
+
+TEST_F(Lookup, PassesOverSchedulesThatCannotRunAndStaleOnes) {
+  add({64, 1024}, "reduce=warp,keep=registers");
+  add({64, 1 << 20}, "reduce=block,keep=reload", -1);
+  EXPECT_EQ(ask({64, 1 << 20}, h100), "default");
+  add({64, 32}, "reduce=warp,keep=reload");
+  EXPECT_EQ(ask({64, 1 << 20}, h100), "nearest 64x32");
+}
+
+TEST_F(Lookup, TellsDevicesApart) {
+  add({64, 64}, "reduce=warp");
+  Machine slice = h100;
+  slice.target.units = 16;
+  EXPECT_EQ(ask({64, 64}, slice), "default");
+  EXPECT_EQ(ask({64, 64}, {find_target("", "h100"), {}, "h100"}), "exact 64x64");
+  EXPECT_EQ(ask({64, 64}, {find_target("", "H200"), {}, "H200"}), "default");
+  EXPECT_EQ(ask({64, 64}, {find_target("nvptx:sm_90")}), "exact 64x64");
+  EXPECT_EQ(ask({64, 64}, {find_target("nvptx:sm_80")}), "default");
+  EXPECT_EQ(ask({64, 64}, {find_target("cuda:sm_90")}), "default");
+}
+
+TEST(LiveTarget, TakesWhatTheDeviceReportsAndKeepsTheRest) {
+  const Target target = live_target(find_target("nvptx:sm_90"),
+                                    {.units = 16, .max_shared_bytes = 1024, .cache_bytes = 5});
+  EXPECT_EQ(target.units, 16);
+  EXPECT_EQ(target.cache_bytes, 5);
+  EXPECT_EQ(target.static_shared_bytes, 1024);
+  EXPECT_EQ(target.warp, 32);
+  EXPECT_EQ(target.max_cluster, 8);
+}
+
+}  // namespace
+}  // namespace warpfold
