@@ -33,10 +33,11 @@ start_checks() {
   start "$(time_left)" xargs -r -a "$work/sanitized" -L 1 -P $(($1 / 8 + 1)) "$kit/check" "$results"
 }
 
-# Sets `peers` to the command that runs them. Its caches go with the run.
+# Sets `peers` to the command that runs them. Its caches go with the run. It gets the user's library
+# path, since the toolkit's libraries would displace PyTorch's own.
 peers_command() {
   peers=(env TRITON_CACHE_DIR="$work/triton" TORCHINDUCTOR_CACHE_DIR="$work/inductor"
-    TORCHINDUCTOR_COMPILE_THREADS=1
+    TORCHINDUCTOR_COMPILE_THREADS=1 LD_LIBRARY_PATH="$users_libraries"
     python3 "$kit/bench/peers/peers.py" --device "$api" --cache-bytes "$cache_bytes")
 }
 

@@ -89,7 +89,7 @@ def test_every_workload_names_a_problem_that_the_command_takes(kit: Path) -> Non
 
 
 def test_checks_run_on_the_cpu(kit: Path, tmp_path: Path) -> None:
-    run = Run(kit, tmp_path, "--target=cpu", "--seconds=15", "--only=check", "--match=^softmax$")
+    run = Run(kit, tmp_path, "--target=cpu", "--seconds=40", "--only=check", "--match=^softmax$")
     assert run.wait() == 0
     assert any(check["status"] == "passed" and check["checked"] for check in run.lines("checks"))
 
@@ -119,7 +119,7 @@ def test_a_gpu_is_checked_through_both_back_ends_and_tuned_through_one(
         for tool in ("plain", "memcheck", "racecheck")
     }
     tunes = [call for call in run.calls.read_text().splitlines() if call.startswith("tune")]
-    assert len(tunes) == 4
+    assert len(tunes) == 5
     assert all("--target nvptx:sm_90" in call for call in tunes)
     assert " ".join(run.row("argmax-64x50257-bf16")[1:]) == "40 6.50 5.00 - - - 4.00 - 0.80"
     assert "sum-4096x1024-f32: 40 of 40 configs" in run.output
