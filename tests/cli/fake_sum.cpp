@@ -1,0 +1,37 @@
+// Preloaded, it makes every launch on the double of libcuda a right `sum` of 10x37 f32, or, with
+// FAKE_SUM_HANGS set to a path, makes that file and never ends.
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <numeric>
+
+#include "devices/fake_gpu/control.hpp"
+
+namespace {
+
+constexpr int kRows = 10;
+constexpr int kColumns = 37;
+
+int sum_rows(const fake_gpu::Launch& launch) {
+  if (const char* marker = std::getenv("FAKE_SUM_HANGS")) {
+    std::ofstream{marker}.flush();
+    for (;;) pause();
+  }
+  struct {
+    const float* x;
+    float* y;
+  } tensors{};
+  std::memcpy(&tensors, launch.arguments.data(), sizeof tensors);
+  for (int m = 0; m < kRows; ++m) {
+    const float* row = tensors.x + m * kColumns;
+    tensors.y[m] = std::accumulate(row, row + kColumns, 0.0F);
+  }
+  return 0;
+}
+
+[[gnu::constructor]] void install() { fake_cuda_control(false)->execute = sum_rows; }
+
+}  // namespace
