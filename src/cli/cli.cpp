@@ -96,7 +96,8 @@ class Flags {
   }
 
   CLI::Option* config() {
-    return text("--config", "C", options_.config, "reduce=warp,vector=4; the rest is filled in");
+    return add("--config", "C", "reduce=warp,vector=4; the rest is filled in",
+               [&field = options_.config](const std::string& given) { field = given; });
   }
   CLI::Option* db() { return text("--db", "FILE", options_.db, "The log; by default warpfold.db"); }
   void emulate() { flag("--emulate", options_.emulate, "Run on the emulator, with no GPU"); }
