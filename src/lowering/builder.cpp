@@ -99,7 +99,10 @@ Expr Builder::integer(DType type, std::int64_t value) {
 
 Expr Builder::number(DType type, double value) {
   if (!is_float(type)) return integer(type, static_cast<std::int64_t>(value));
-  if (is_half(type)) return cast(number(DType::f32, value), type);
+  // As bits, since not every target can round to bf16.
+  if (type == DType::bf16)
+    return reinterpret(integer(DType::i32, to_half(type, static_cast<float>(value))), type);
+  if (type == DType::f16) return cast(number(DType::f32, value), type);
   return compute({.real = type == DType::f32 ? static_cast<float>(value) : value}, {type});
 }
 

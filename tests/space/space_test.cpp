@@ -1,0 +1,168 @@
+#include "space/space.hpp"
+
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <set>
+
+#include "base/error.hpp"
+
+namespace warpfold {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+Space make_space(const Operator& op, const Extents& shape, std::string_view target = "nvptx:sm_90",
+                 ProblemRequest request = {}) {
+  request.layouts[op.signature.tensors[0].name] = contiguous(request.dtype, shape);
+  return {op, warpfold::bind(op.signature, request), find_target(target)};
+}
+
+Operator softmax_with(std::string_view table) {
+  return parse_operator(fmt::format("{}[space]\n{}", load_operator("softmax").source, table),
+                        "my.toml");
+}
+
+TEST(Config, RoundTrips) {
+  const Space space = make_space(load_operator("softmax"), {64, 300});
+  for (ConfigId id = 0; id < space.configs().size(); id += 7) {
+    const std::string text = format_config(space.configs()[id]);
+    EXPECT_EQ(space.find(parse_schedule(text)), id);
+    EXPECT_EQ(space.complete(text), space.configs()[id]);
+  }
+}
+
+TEST(Config, EachFaultIsNamed) {
+  const Space space = make_space(load_operator("softmax"), {64, 100000}, "nvptx:sm_80");
+  for (const auto& [config, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"reduce=cluster", "reduce=cluster needs sm_90 or later; the target is sm_80"},
+           {"reduse=warp", "unknown knob 'reduse'"},
+           {"reduce=wrap", "it takes thread, subwarp, warp"},
+           {"vector=0", "vector must be from 1"},
+           {"vector=3", "power of two"},
+           {"vector=8", "at most 16 bytes"},
+           {"reduce=warp,group=16", "reduce=warp has group=32"},
+           {"reduce=subwarp,group=32", "from 2 to 16"},
+           {"group=1024,rows=2", "at most 1024 threads"},
+           {"group=4,rows=3,combine=shuffle", "whole warps"},
+           {"reduce=warp,splits=2", "the rest splits=1"},
+           {"reduce=warp,keep=registers", "cannot hold so much"},
+           {"reduce=block,keep=shared", "bytes of shared memory"},
+           {"reduce=grid,keep=registers", "needs keep=reload"}}) {
+    EXPECT_THAT([&] { space.complete(config); }, ThrowsMessage<InputError>(HasSubstr(cause)))
+        << config;
+  }
+}
+
+TEST(Config, AWastefulOneIsAllowedButNotTuned) {
+  const Space space = make_space(load_operator("sum"), {1000, 4});
+  const Schedule schedule = space.complete("reduce=block,group=1024");
+  EXPECT_EQ(space.refusal(schedule), std::nullopt);
+  EXPECT_EQ(space.find(schedule), std::nullopt);
+}
+
+TEST(Space, EveryCombinationIsAConfigOrHasAReason) {
+  for (const char* target : {"cpu:avx2", "nvptx:sm_90", "rocm:gfx942", "opencl"}) {
+    const Space space = make_space(load_operator("layer_norm"), {300, 1000}, target);
+    std::int64_t left = 1;
+    for (std::size_t k = 0; k < kKnobCount; ++k) left *= std::ssize(space.domain(k));
+    for (const auto& [reason, count] : space.rejections()) left -= count;
+    EXPECT_EQ(left, std::ssize(space.configs())) << target;
+    for (const Schedule& schedule : space.configs())
+      ASSERT_EQ(space.refusal(schedule), std::nullopt);
+  }
+}
+
+TEST(Space, HoldsTheWholeFamily) {
+  const Space space = make_space(load_operator("softmax"), {4096, 1024});
+  for (const char* name : {"reduce", "combine", "passes", "keep", "stream"}) {
+    const Knob& knob = knobs()[find_knob(name)];
+    std::set<int> seen;
+    for (const Schedule& schedule : space.configs()) seen.insert(knob.get(schedule));
+    EXPECT_EQ(seen.size(), knob.words.size()) << name;
+  }
+}
+
+TEST(Default, ExistsForAnyProblemOnAnyTarget) {
+  for (const Target& target : builtin_targets()) {
+    for (const Extents& shape :
+         {Extents{1, 1}, {0, 5}, {5, 0}, {1, 1 << 28}, {1 << 28, 2}, {37, 1001}}) {
+      for (const std::int64_t axis : {0, 1}) {
+        const Space space =
+            make_space(load_operator("softmax"), shape, target.spelling(), {.axes = Extents{axis}});
+        EXPECT_EQ(space.refusal(space.configs().at(space.default_config())), std::nullopt);
+      }
+    }
+  }
+}
+
+TEST(Default, FollowsTheShape) {
+  const auto chosen = [](const char* op, const Extents& shape, const ProblemRequest& request = {}) {
+    return make_space(load_operator(op), shape, "nvptx:sm_90", request).complete("");
+  };
+  EXPECT_EQ(chosen("softmax", {1 << 20, 32}).reduce, Reduce::subwarp);
+  EXPECT_EQ(chosen("softmax", {4096, 1024}).keep, Keep::registers);
+  EXPECT_EQ(chosen("softmax", {4096, 1024}).vector, 4);
+  EXPECT_EQ(chosen("softmax", {256, 262144}).reduce, Reduce::cluster);
+  EXPECT_EQ(chosen("softmax", {4096, 1024}, {.dynamic = {"n"}}).keep, Keep::reload);
+  EXPECT_EQ(chosen("sum", {1, 1 << 26}).reduce, Reduce::grid);
+  EXPECT_EQ(chosen("sum", {4096, 1024}, {.axes = Extents{0}}).vector_axis, VectorAxis::kept);
+}
+
+TEST(Declared, ListsAndConstraintsHold) {
+  const Space space = make_space(softmax_with(R"toml(
+reduce = ["warp", "block"]
+rows = [3, 1]
+constraints = ["group * rows <= min(n, 4 * warp)", "reduce == 'warp' or not (keep != reload)"])toml"),
+                                 {99, 1000});
+  std::set<int> rows;
+  for (const Schedule& s : space.configs()) {
+    EXPECT_TRUE(s.reduce == Reduce::warp || (s.reduce == Reduce::block && s.keep == Keep::reload));
+    EXPECT_LE(s.group * s.rows, 128);
+    rows.insert(s.rows);
+  }
+  EXPECT_EQ(rows, (std::set{1, 3}));
+  EXPECT_THAT([&] { space.complete("reduce=thread"); },
+              ThrowsMessage<InputError>(HasSubstr("limits reduce to warp, block")));
+  EXPECT_THAT([&] { space.complete("group=256"); },
+              ThrowsMessage<InputError>(HasSubstr("group * rows <= min")));
+}
+
+TEST(Declared, AListMeantForAGpuStillServesTheCpu) {
+  EXPECT_EQ(make_space(softmax_with("reduce = ['subwarp', 'warp', 'block']"), {9, 100}, "cpu")
+                .complete("")
+                .reduce,
+            Reduce::warp);
+}
+
+TEST(Declared, FaultsHaveALineAndColumn) {
+  for (const auto& [table, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"vectr = [1]", "my.toml:12:1: unknown knob 'vectr'"},
+           {"keep = ['register']", "my.toml:12:10: keep cannot be 'register'"},
+           {"constraints = ['rows < grp']", "my.toml:12:24: unknown knob 'grp'"},
+           {"constraints = ['keep == cache']", "my.toml:12:25: keep cannot be 'cache'"},
+           {"constraints = ['reduce < 2']", "my.toml:12:17: reduce is not a number"},
+           {"constraints = ['exp(rows) < 2']", "my.toml:12:17: the functions of a constraint"}}) {
+    EXPECT_THAT([&] { make_space(softmax_with(table), {9, 100}); },
+                ThrowsMessage<InputError>(HasSubstr(cause)));
+  }
+}
+
+TEST(Declared, AnEmptySpaceCountsItsReasons) {
+  const Space space = make_space(softmax_with("constraints = ['group > 5000']"), {9, 100});
+  EXPECT_THAT([&] { space.default_config(); },
+              ThrowsMessage<NoResult>(HasSubstr("constraint 'group > 5000' fails")));
+}
+
+TEST(Stage, OnlinePairsAreFoundByForm) {
+  for (const auto& [name, separate, online] :
+       {std::tuple("softmax", 3, 2), {"layer_norm", 3, 2}, {"rms_norm", 2, 2}, {"argmax", 1, 1}}) {
+    const Space space = make_space(load_operator(name), {4, 9});
+    EXPECT_EQ(space.stage().separate.size(), separate) << name;
+    EXPECT_EQ(space.stage().online.size(), online) << name;
+  }
+}
+
+}  // namespace
+}  // namespace warpfold
