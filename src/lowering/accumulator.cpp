@@ -208,7 +208,7 @@ class Deviations : public Pair {
 Accumulators make_accumulators(const Context& c, const Sweep& sweep) {
   Accumulators all;
   for (const NodeId id : sweep.reductions) {
-    if (c.stage.op.nodes[id].reducer >= Reducer::argmin) {
+    if (finds_position(c.stage.op.nodes[id].reducer)) {
       all.push_back(std::make_unique<Search>(c, id));
     } else {
       all.push_back(std::make_unique<Plain>(c, id));

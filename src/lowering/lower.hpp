@@ -1,9 +1,7 @@
 #pragma once
 
 #include "lowering/ir.hpp"
-#include "space/schedule.hpp"
-#include "space/stage.hpp"
-#include "space/target.hpp"
+#include "space/operator_space.hpp"
 
 namespace warpfold {
 
@@ -12,6 +10,9 @@ inline constexpr int kGeneratorVersion = 1;
 
 // The schedule must be one that the space does not refuse. A launch whose count of blocks
 // evaluates to 0 is skipped by whoever runs the plan.
+ir::Program lower(const OperatorSpace& space, const Config& config);
+
+// For an operator of one stage.
 ir::Program lower(const Stage& stage, const Schedule& schedule, const Target& target);
 
 // Takes a kernel as it was built to the form that back ends accept.

@@ -151,7 +151,7 @@ void FormulaChecker::define(const Snippet& snippet) {
     fail_at(target, "this output is declared as " + spell(tensor.name, tensor.indices));
   }
   const Node& node = op_.nodes[value];
-  if (!tensor.dtype && node.operation == Operation::reduce && node.reducer >= Reducer::argmin) {
+  if (!tensor.dtype && node.operation == Operation::reduce && finds_position(node.reducer)) {
     tensor.dtype = DType::i64;
   }
   if (!tensor.dtype && conditions_[value]) tensor.dtype = DType::boolean;
@@ -171,7 +171,7 @@ void FormulaChecker::finish() {
   drop_unused_nodes();
   for (const Node& node : op_.nodes) {
     signature.reduced |= node.over;
-    if (node.reducer >= Reducer::argmin) signature.searched |= node.over;
+    if (finds_position(node.reducer)) signature.searched |= node.over;
     if (node.operation == Operation::index || node.operation == Operation::size) {
       signature.counted |= only(node.item);
     }

@@ -202,7 +202,7 @@ class Reduction {
   }
 
   Value result() const {
-    if (reducer_ >= Reducer::argmin) {
+    if (finds_position(reducer_)) {
       const bool contested =
           inexact_ > 0 && count_ > 1 && !(total_.value - runner_up_ > 2 * inexact_);
       return {position_, contested ? count_ : 0};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -45,8 +46,13 @@ enum class Operation {
   logical_or,
   select,
   reduce,
+  argument,  // Of a combination.
 };
-enum class Reducer { sum, prod, min, max, mean, argmin, argmax };
+enum class Reducer { sum, prod, min, max, mean, argmin, argmax, custom };
+
+constexpr bool finds_position(Reducer reducer) {
+  return reducer == Reducer::argmin || reducer == Reducer::argmax;
+}
 
 using NodeId = int;
 
@@ -62,11 +68,28 @@ struct Node {
   Reducer reducer = Reducer::sum;
   IndexSet over = 0;  // What a reduction runs over.
   IndexSet free = 0;  // What the value varies with.
+
+  // For a load, the tensor's index that each operand stands in for. Out of range, it reads 0.
+  std::vector<int> gathered;
+  // For a reduction, the offsets that it runs between. Their own index is then among the free.
+  std::optional<int> segment;
+  // For a custom reduction, whose `item` is its combination: which value of the tuple this is.
+  int part = 0;
 };
 
 struct Output {
   int tensor = 0;
   NodeId value = 0;
+  std::optional<int> segment;  // The offsets, if it is written as y[e in offsets[i]].
+};
+
+// One use of a user's reducer. Each list has a node for each value of the tuple, as have the
+// operands of its reductions. None of these nodes varies with an index or holds a reduction.
+struct Combination {
+  std::vector<NodeId> identity;
+  std::vector<NodeId> left;  // Arguments. Their types are the tuple's, to which the rest convert.
+  std::vector<NodeId> right;
+  std::vector<NodeId> combined;
 };
 
 // The file's [space] table. Only the space knows the knobs, so it checks their names and values.
@@ -84,6 +107,8 @@ struct Operator {
   std::string description;
   std::vector<Node> nodes;  // Operands come before their users, and the outputs need every one.
   std::vector<Output> outputs;
+  std::vector<Combination> combinations;  // Their nodes come before the reductions that use them.
+  std::optional<double> empty;  // What each reduction of an empty segment gives, if not its usual.
   SpaceDeclaration space;
   std::string file;
   std::string source;

@@ -263,7 +263,7 @@ bool needs_long_double(const Operator& op, const Problem& problem) {
     // A double holds any position or written number, but not every i64 that is loaded or computed.
     const Node& node = op.nodes[id];
     const bool small =
-        node.operands.empty() ? node.operation != Operation::load : node.reducer >= Reducer::argmin;
+        node.operands.empty() ? node.operation != Operation::load : finds_position(node.reducer);
     if (types[id].result == DType::f64 || (types[id].result == DType::i64 && !small)) return true;
   }
   return false;

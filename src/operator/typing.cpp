@@ -68,7 +68,7 @@ NodeType infer(const Operator& op, const Problem& problem, const std::vector<Nod
     case Operation::not_equal: return {DType::boolean, number};
     case Operation::reduce:
       if (node.reducer == Reducer::mean) return same(fraction);
-      return {node.reducer >= Reducer::argmin ? DType::i64 : number, number};
+      return {finds_position(node.reducer) ? DType::i64 : number, number};
     default: return same(number);
   }
 }

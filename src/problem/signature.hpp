@@ -22,6 +22,12 @@ struct TensorDeclaration {
   std::optional<DType> dtype;      // Absent: the problem's type.
   std::optional<double> fallback;  // Every element's value when an optional input is left out.
 
+  // Positions along `target`: "col[e]: index(j)" picks them, and "offsets[i + 1]: offsets(e)" cuts
+  // it into a segment for each i. Offsets are contiguous, and their target has exactly one Dim.
+  enum class Role { data, index, offsets };
+  Role role = Role::data;
+  int target = 0;
+
   IndexSet index_set() const {
     IndexSet set = 0;
     for (const int index : indices) set |= only(index);

@@ -74,10 +74,10 @@ Demands::Demands(const Stage& of, const Target& on)
     if (node.operation != Operation::reduce) continue;
     // A position rides with an extreme, and a count or a copy of the first with an online pair.
     const bool paired = std::ranges::count(stage.pairs, id, &OnlinePair::second) > 0;
-    const int parts = paired ? 3 : node.reducer >= Reducer::argmin ? 2 : 1;
+    const int parts = paired ? 3 : finds_position(node.reducer) ? 2 : 1;
     const int bytes = size_of(stage.types[id].operands);
     accumulator_parts += parts;
-    accumulator_bytes += node.reducer >= Reducer::argmin ? bytes + 8 : parts * bytes;
+    accumulator_bytes += finds_position(node.reducer) ? bytes + 8 : parts * bytes;
   }
   compute_bytes = std::max(uses_f64 ? 8 : 4, element_bytes);
 }
