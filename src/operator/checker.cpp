@@ -6,12 +6,14 @@
 #include <array>
 #include <limits>
 
+#include "operator/nodes.hpp"
 #include "problem/text.hpp"
 
 namespace warpfold {
 namespace {
 
 using Kind = Syntax::Kind;
+using Role = TensorDeclaration::Role;
 
 struct Function {
   std::string_view name;
@@ -33,149 +35,19 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"size", Operation::size, 1},
 });
 
-// In the order of Reducer.
-constexpr auto kReducers =
-    std::to_array<std::string_view>({"sum", "prod", "min", "max", "mean", "argmin", "argmax"});
-
-template <typename Declarations>
-int position_of(const Declarations& declarations, const std::string& name) {
-  const auto found =
-      std::ranges::find_if(declarations, [&](const auto& d) { return d.name == name; });
-  return found == declarations.end() ? -1 : static_cast<int>(found - declarations.begin());
-}
-
-// `earlier` has the answer for each of the node's operands.
-bool is_condition(const Signature& signature, const Node& node, const std::vector<bool>& earlier) {
-  switch (node.operation) {
-    case Operation::load: return signature.tensors[node.item].dtype == DType::boolean;
-    case Operation::cast: return node.dtype == DType::boolean;
-    case Operation::select: return earlier[node.operands[1]] && earlier[node.operands[2]];
-    case Operation::logical_not: return true;
-    default: return node.operation >= Operation::less && node.operation <= Operation::logical_or;
-  }
-}
-
 }  // namespace
 
-std::string spell_node(const Node& node, const std::vector<std::string>& operands) {
-  return fmt::format("{}({}) {} {} {} {} {} {}", static_cast<int>(node.operation),
-                     fmt::join(operands, ","), node.item, std::bit_cast<std::uint64_t>(node.number),
-                     node.integer, name(node.dtype), static_cast<int>(node.reducer), node.over);
-}
-
-void FormulaChecker::declare_tensor(const Snippet& snippet, bool output) {
-  snippet_ = &snippet;
-  const Statement statement = parse_statement(snippet);
-  const Syntax& target = statement.target;
-  if (target.kind != Kind::subscript && target.kind != Kind::name) {
-    fail_at(target, "declare a tensor as name[indices], such as x[m, n]");
-  }
-  claim(target.text, target.offset);
-  Signature& signature = op_.signature;
-  if (signature.tensors.size() == kMaxTensors) {
-    fail_at(target, fmt::format("too many tensors; the limit is {}", kMaxTensors));
-  }
-  signature.tensors.push_back({.name = target.text, .output = output});
-  for (const Syntax& index : target.children) {
-    if (output || index.kind != Kind::name ||
-        std::ranges::count(signature.indices, index.text) > 0) {
-      continue;
-    }
-    claim(index.text, index.offset);
-    if (signature.indices.size() == kMaxIndices) {
-      fail_at(index, fmt::format("too many indices; the limit is {}", kMaxIndices));
-    }
-    signature.indices.push_back(index.text);
-  }
-  TensorDeclaration& tensor = signature.tensors.back();
-  tensor.indices = distinct_indices(target.children);
-  if (statement.type) tensor.dtype = find_type(*statement.type);
-  if (statement.value) {
-    if (output || signature.tensors.size() == 1) {
-      fail_at(*statement.value, output
-                                    ? "an output has no default; define it in 'compute'"
-                                    : "the first input gives the shape, so it cannot be optional");
-    }
-    const Node& value = op_.nodes[check(*statement.value, 0)];
-    if (value.operation != Operation::number) {
-      fail_at(*statement.value, "a default must be a number");
-    }
-    tensor.fallback = value.number;
-  }
-  tensor_snippets_.push_back(snippet);
-}
-
-void FormulaChecker::declare_scalar(const Snippet& name, double value, bool integer) {
-  snippet_ = &name;
-  const Syntax syntax = parse_expression(name);
-  if (syntax.kind != Kind::name) name.fail_at(0, "a scalar's name must be a plain word");
-  claim(syntax.text, 0);
-  op_.signature.scalars.push_back({syntax.text, value, integer});
-}
-
-void FormulaChecker::declare_axis(const Snippet& name) {
-  snippet_ = &name;
-  const Syntax syntax = parse_expression(name);
-  const int index = find_index(syntax);
-  const TensorDeclaration& first = op_.signature.tensors.front();
-  if (!contains(first.index_set(), index) || first.indices.size() > 2) {
-    fail_at(syntax, fmt::format("with 'axis', the first input must have index '{}' and at most one "
-                                "other, but it is {}",
-                                syntax.text, spell(first.name, first.indices)));
-  }
-  op_.signature.axis = index;
-}
-
-void FormulaChecker::define(const Snippet& snippet) {
-  snippet_ = &snippet;
-  const Statement statement = parse_statement(snippet);
-  const Syntax& target = statement.target;
-  if (!statement.value || statement.type ||
-      (target.kind != Kind::subscript && target.kind != Kind::name)) {
-    fail_at(target, "write a formula as name[indices] = expression");
-  }
-  const std::vector<int> indices = distinct_indices(target.children);
-  IndexSet scope = 0;
-  for (const int index : indices) scope |= only(index);
-
-  const int t = position_of(op_.signature.tensors, target.text);
-  const bool is_output =
-      t >= 0 && op_.signature.tensors[t].output && !definitions_.contains(target.text);
-  if (!is_output) claim(target.text, target.offset);
-  const NodeId value = check(*statement.value, scope);
-  definitions_[target.text] = {indices, value};
-  if (!is_output) return;
-
-  TensorDeclaration& tensor = op_.signature.tensors[t];
-  if (indices != tensor.indices) {
-    fail_at(target, "this output is declared as " + spell(tensor.name, tensor.indices));
-  }
-  const Node& node = op_.nodes[value];
-  if (!tensor.dtype && node.operation == Operation::reduce && finds_position(node.reducer)) {
-    tensor.dtype = DType::i64;
-  }
-  if (!tensor.dtype && conditions_[value]) tensor.dtype = DType::boolean;
-  op_.outputs.push_back({t, value});
-}
-
-void FormulaChecker::finish() {
-  Signature& signature = op_.signature;
-  for (std::size_t t = 0; t < signature.tensors.size(); ++t) {
-    const TensorDeclaration& tensor = signature.tensors[t];
-    if (tensor.output && !definitions_.contains(tensor.name)) {
-      tensor_snippets_[t].fail_at(
-          0, fmt::format("no formula in 'compute' defines the output '{}'", tensor.name));
+std::vector<Syntax> flatten(std::span<const Syntax> subscripts) {
+  std::vector<Syntax> flat;
+  for (const Syntax& each : subscripts) {
+    if (each.kind == Kind::split) {
+      flat.insert(flat.end(), each.children.begin(), each.children.end());
+    } else {
+      flat.push_back(each.kind == Kind::rest || each.kind == Kind::segment ? each.children[0]
+                                                                           : each);
     }
   }
-  std::ranges::sort(op_.outputs, {}, &Output::tensor);
-  drop_unused_nodes();
-  for (const Node& node : op_.nodes) {
-    signature.reduced |= node.over;
-    if (finds_position(node.reducer)) signature.searched |= node.over;
-    if (node.operation == Operation::index || node.operation == Operation::size) {
-      signature.counted |= only(node.item);
-    }
-  }
+  return flat;
 }
 
 NodeId FormulaChecker::check(const Syntax& syntax, IndexSet scope) {
@@ -198,7 +70,10 @@ NodeId FormulaChecker::check(const Syntax& syntax, IndexSet scope) {
     }
     case Kind::binary: return check_binary(syntax, scope);
     case Kind::call: return check_call(syntax, scope);
-    case Kind::reduction: return check_reduction(syntax, scope);
+    case Kind::reduction: return check_reduction(syntax, scope, 1).front();
+    case Kind::split:
+    case Kind::rest:
+    case Kind::segment: fail_at(syntax, "this names indices, and is not a value");
     case Kind::string: break;
   }
   fail_at(syntax, "a formula cannot hold quoted text");
@@ -208,16 +83,23 @@ NodeId FormulaChecker::check_name(const Syntax& syntax, IndexSet scope) {
   const Signature& signature = op_.signature;
   const std::string& name = syntax.text;
   if (syntax.kind == Kind::name) {
+    if (locals_ && locals_->contains(name)) return locals_->at(name);
     if (name == "inf") return add({.number = std::numeric_limits<double>::infinity()});
     if (name == "nan") return add({.number = std::numeric_limits<double>::quiet_NaN()});
     if (const int s = position_of(signature.scalars, name); s >= 0) {
       return add({.operation = Operation::scalar, .item = s});
     }
-    if (std::ranges::count(signature.indices, name) > 0) {
+    if (is_index(syntax) && !locals_) {
       require_in_scope(syntax, scope);
       const int index = find_index(syntax);
       return add({.operation = Operation::index, .item = index, .free = only(index)});
     }
+  }
+  if (locals_) {
+    fail_at(syntax,
+            fmt::format("unknown name '{}'; a reducer sees scalars and, in 'combine', a.NAME, "
+                        "b.NAME and its own earlier formulas",
+                        name));
   }
   const auto definition = definitions_.find(name);
   const bool defined = definition != definitions_.end();
@@ -230,15 +112,76 @@ NodeId FormulaChecker::check_name(const Syntax& syntax, IndexSet scope) {
   if (!defined && signature.tensors[t].output) {
     fail_at(syntax, fmt::format("the output '{}' is used before it is defined", name));
   }
-  const std::vector<int>& declared =
-      defined ? definition->second.indices : signature.tensors[t].indices;
-  if (distinct_indices(syntax.children) != declared) {
-    fail_at(syntax, fmt::format("'{}' must be written as it was declared: {}", name,
-                                spell(name, declared)));
+  if (!defined) return check_load(syntax, t, scope);
+
+  require_as_declared(syntax, definition->second.indices, false, scope);
+  const NodeId value = definition->second.value;
+  if ((op_.nodes[value].free & ~scope) != 0) {
+    fail_at(syntax, fmt::format("'{}' is defined by segment, so it can be used only in one", name));
   }
-  for (const Syntax& index : syntax.children) require_in_scope(index, scope);
-  if (defined) return definition->second.value;
-  return add({.operation = Operation::load, .item = t, .free = signature.tensors[t].index_set()});
+  return value;
+}
+
+NodeId FormulaChecker::check_load(const Syntax& syntax, int tensor, IndexSet scope) {
+  const TensorDeclaration& declared = op_.signature.tensors[tensor];
+  if (declared.role == Role::offsets) {
+    fail_at(syntax, fmt::format("offsets are not values; a segment's length is sum({} in {}: 1)",
+                                op_.signature.indices[declared.target],
+                                spell(declared.name, declared.indices)));
+  }
+  require_as_declared(syntax, declared.indices, !declared.fallback, scope);
+  Node node{.operation = Operation::load, .item = tensor};
+  const std::vector<Syntax> subscripts = flatten(syntax.children);
+  for (std::size_t k = 0; k < subscripts.size(); ++k) {
+    const int index = declared.indices[k];
+    if (is_index(subscripts[k])) {
+      node.free |= only(index);
+    } else {
+      node.operands.push_back(check_position(subscripts[k], index, scope));
+      node.gathered.push_back(index);
+    }
+  }
+  return add(std::move(node));
+}
+
+NodeId FormulaChecker::check_position(const Syntax& syntax, int index, IndexSet scope) {
+  const Signature& signature = op_.signature;
+  const NodeId id = check(syntax, scope);
+  if (sorts_[id] != Sort::whole) {
+    fail_at(syntax, fmt::format("a position must be a whole number, such as an input declared "
+                                "index({}), or cast(..., i64)",
+                                signature.indices[index]));
+  }
+  if (op_.nodes[id].operation != Operation::load) return id;
+  const TensorDeclaration& source = signature.tensors[op_.nodes[id].item];
+  if (source.role == Role::index && source.target != index) {
+    fail_at(syntax,
+            fmt::format("'{}' holds positions along {}, but here it stands for {}", source.name,
+                        signature.indices[source.target], signature.indices[index]));
+  }
+  return id;
+}
+
+// Another index in a subscript's place is far more often a slip than a gather, so it is refused.
+void FormulaChecker::require_as_declared(const Syntax& syntax, const std::vector<int>& declared,
+                                         bool gathers, IndexSet scope) const {
+  const std::vector<Syntax> subscripts = flatten(syntax.children);
+  bool matches = subscripts.size() == declared.size();
+  for (std::size_t k = 0; k < subscripts.size() && matches; ++k) {
+    const Syntax& subscript = subscripts[k];
+    const bool value = subscript.kind != Kind::name || definitions_.contains(subscript.text) ||
+                       position_of(op_.signature.scalars, subscript.text) >= 0 ||
+                       position_of(op_.signature.tensors, subscript.text) >= 0;
+    if (value && !gathers) fail_at(subscript, "only an input with no default can be gathered");
+    matches = value || find_index(subscript) == declared[k];
+  }
+  if (!matches) {
+    fail_at(syntax, fmt::format("'{}' must be written as it was declared: {}", syntax.text,
+                                spell(syntax.text, declared)));
+  }
+  for (const Syntax& subscript : subscripts) {
+    if (is_index(subscript)) require_in_scope(subscript, scope);
+  }
 }
 
 NodeId FormulaChecker::check_binary(const Syntax& syntax, IndexSet scope) {
@@ -264,7 +207,7 @@ NodeId FormulaChecker::check_call(const Syntax& syntax, IndexSet scope) {
   const std::vector<Syntax>& arguments = syntax.children;
   const auto* function = std::ranges::find(kFunctions, syntax.text, &Function::name);
   if (function == kFunctions.end() || arguments.size() != function->arity) {
-    if (std::ranges::count(kReducers, syntax.text) > 0) {
+    if (is_reducer(syntax.text)) {
       fail_at(syntax,
               fmt::format("name the index to reduce over, as in {}(n: x[m, n])", syntax.text));
     }
@@ -293,25 +236,9 @@ NodeId FormulaChecker::check_call(const Syntax& syntax, IndexSet scope) {
   return add(std::move(node));
 }
 
-NodeId FormulaChecker::check_reduction(const Syntax& syntax, IndexSet scope) {
-  const auto* reducer = std::ranges::find(kReducers, syntax.text);
-  if (reducer == kReducers.end()) {
-    fail_at(syntax, fmt::format("unknown reducer '{}'; there are {}", syntax.text,
-                                fmt::join(kReducers, ", ")));
-  }
-  Node node{.operation = Operation::reduce,
-            .reducer = static_cast<Reducer>(reducer - kReducers.begin())};
-  for (const int index :
-       distinct_indices(std::span(syntax.children).first(syntax.children.size() - 1))) {
-    node.over |= only(index);
-  }
-  node.operands = {check(syntax.children.back(), scope | node.over)};
-  return add(std::move(node));
-}
-
 NodeId FormulaChecker::check_condition(const Syntax& syntax, IndexSet scope) {
   const NodeId id = check(syntax, scope);
-  if (!conditions_[id]) {
+  if (sorts_[id] != Sort::condition) {
     fail_at(syntax, "expected a condition: a comparison, or a tensor declared bool");
   }
   return id;
@@ -325,7 +252,7 @@ NodeId FormulaChecker::add(Node node) {
   }
   const auto [entry, fresh] = known_nodes_.emplace(spell_node(node, operands), op_.nodes.size());
   if (fresh) {
-    conditions_.push_back(is_condition(op_.signature, node, conditions_));
+    sorts_.push_back(sort_of(node));
     op_.nodes.push_back(std::move(node));
   }
   if (op_.nodes.size() > kMaxNodes) {
@@ -335,31 +262,52 @@ NodeId FormulaChecker::add(Node node) {
   return entry->second;
 }
 
-void FormulaChecker::drop_unused_nodes() {
-  std::vector<bool> used(op_.nodes.size());
-  for (const Output& output : op_.outputs) used[output.value] = true;
-  for (std::size_t id = used.size(); id-- > 0;) {
-    for (const NodeId operand : op_.nodes[id].operands) used[operand] = used[operand] || used[id];
+FormulaChecker::Sort FormulaChecker::sort_of(const Node& node) const {
+  const auto of_type = [](std::optional<DType> type) {
+    if (type == DType::boolean) return Sort::condition;
+    return type && is_integer(*type) ? Sort::whole : Sort::number;
+  };
+  const auto whole_if = [](bool whole) { return whole ? Sort::whole : Sort::number; };
+  const auto fraction = [&](NodeId id) { return sorts_[id] == Sort::number; };
+  switch (node.operation) {
+    case Operation::number: return whole_if(node.integer);
+    case Operation::scalar: return whole_if(op_.signature.scalars[node.item].integer);
+    case Operation::load: return of_type(op_.signature.tensors[node.item].dtype);
+    case Operation::cast: return of_type(node.dtype);
+    case Operation::argument: return node.typed ? of_type(node.dtype) : Sort::number;
+    case Operation::select: return std::min(sorts_[node.operands[1]], sorts_[node.operands[2]]);
+    case Operation::exp:
+    case Operation::log:
+    case Operation::sqrt:
+    case Operation::rsqrt:
+    case Operation::tanh:
+    case Operation::divide: return Sort::number;
+    case Operation::logical_not: return Sort::condition;
+    case Operation::reduce:
+      if (node.reducer == Reducer::custom)
+        return sorts_[op_.combinations[node.item].left[node.part]];
+      return whole_if(finds_position(node.reducer) ||
+                      (node.reducer != Reducer::mean && !fraction(node.operands[0])));
+    default: break;
   }
-  std::vector<Node> kept;
-  std::vector<NodeId> renamed(used.size());
-  for (std::size_t id = 0; id < used.size(); ++id) {
-    if (!used[id]) continue;
-    renamed[id] = static_cast<NodeId>(kept.size());
-    kept.push_back(op_.nodes[id]);
-    for (NodeId& operand : kept.back().operands) operand = renamed[operand];
+  if (node.operation >= Operation::less && node.operation <= Operation::logical_or) {
+    return Sort::condition;
   }
-  op_.nodes = std::move(kept);
-  for (Output& output : op_.outputs) output.value = renamed[output.value];
+  return whole_if(std::ranges::none_of(node.operands, fraction));
 }
 
-void FormulaChecker::claim(const std::string& name, std::size_t offset) {
+void FormulaChecker::claim(const std::string& name, std::size_t offset) const {
   const Signature& signature = op_.signature;
+  if (name.find('.') != std::string::npos) snippet_->fail_at(offset, "a name must be a plain word");
   if (name == "inf" || name == "nan" || definitions_.contains(name) ||
       position_of(signature.tensors, name) >= 0 || position_of(signature.scalars, name) >= 0 ||
       std::ranges::count(signature.indices, name) > 0) {
     snippet_->fail_at(offset, fmt::format("the name '{}' is already taken", name));
   }
+}
+
+bool FormulaChecker::is_index(const Syntax& syntax) const {
+  return syntax.kind == Kind::name && std::ranges::count(op_.signature.indices, syntax.text) > 0;
 }
 
 int FormulaChecker::find_index(const Syntax& syntax) const {
@@ -378,7 +326,7 @@ int FormulaChecker::find_index(const Syntax& syntax) const {
 
 std::vector<int> FormulaChecker::distinct_indices(std::span<const Syntax> names) const {
   std::vector<int> indices;
-  for (const Syntax& name : names) {
+  for (const Syntax& name : flatten(names)) {
     const int index = find_index(name);
     if (std::ranges::count(indices, index) > 0) {
       fail_at(name, fmt::format("index '{}' is repeated", name.text));

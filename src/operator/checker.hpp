@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,33 +11,74 @@
 
 namespace warpfold {
 
+// A [reducers.NAME] table.
+struct ReducerDeclaration {
+  Snippet name;
+  std::vector<Snippet> tuple;     // "count", or "count: i64".
+  std::vector<Snippet> identity;  // As many as the tuple has values.
+  std::vector<Snippet> combine;   // "count = a.count + b.count"
+};
+
 // Turns declarations and formulas, given in the order of these functions, into the checked form.
+// Its parts are declarations.cpp, checker.cpp (expressions) and reductions.cpp.
 class FormulaChecker {
  public:
   explicit FormulaChecker(Operator& op) : op_(op) {}
 
-  void declare_tensor(const Snippet& snippet, bool output);
+  void declare_inputs(std::span<const Snippet> snippets);
+  void declare_output(const Snippet& snippet) { declare_tensor(snippet, true); }
   void declare_scalar(const Snippet& name, double value, bool integer);
   void declare_axis(const Snippet& name);
+  void declare_dynamic(const Snippet& name);
+  void declare_reducer(const ReducerDeclaration& reducer);
   void define(const Snippet& snippet);
   void finish();
 
  private:
+  // What a value is in every problem.
+  enum class Sort { number, whole, condition };
+
+  // The left of a formula, or the head of a reduction.
+  struct Loops {
+    std::vector<int> indices;
+    std::optional<int> segment;
+    IndexSet scope = 0;  // With the segment's own index.
+
+    bool operator==(const Loops&) const = default;
+  };
+
   struct Definition {
     std::vector<int> indices;
     NodeId value = 0;
   };
 
+  void declare_tensor(const Snippet& snippet, bool output);
+  void declare_indices(const Syntax& target);
+  void declare_role(const Syntax& type);
+  void define_target(const Syntax& target, const Loops& loops, NodeId value);
+  void describe_loops();
+
   NodeId check(const Syntax& syntax, IndexSet scope);
   NodeId check_name(const Syntax& syntax, IndexSet scope);
+  NodeId check_load(const Syntax& syntax, int tensor, IndexSet scope);
+  NodeId check_position(const Syntax& syntax, int index, IndexSet scope);
   NodeId check_binary(const Syntax& syntax, IndexSet scope);
   NodeId check_call(const Syntax& syntax, IndexSet scope);
-  NodeId check_reduction(const Syntax& syntax, IndexSet scope);
   NodeId check_condition(const Syntax& syntax, IndexSet scope);
+  void require_as_declared(const Syntax& syntax, const std::vector<int>& declared, bool gathers,
+                           IndexSet scope) const;
+
+  // A node for each of the `wanted` values that the reduction must give.
+  std::vector<NodeId> check_reduction(const Syntax& syntax, IndexSet scope, std::size_t wanted);
+  Loops check_loops(std::span<const Syntax> heads) const;
+  void require_untied(const Syntax& syntax, IndexSet free) const;
+  int combine(const ReducerDeclaration& reducer);
+  bool is_reducer(const std::string& name) const;
 
   NodeId add(Node node);
-  void drop_unused_nodes();
-  void claim(const std::string& name, std::size_t offset);
+  Sort sort_of(const Node& node) const;
+  void claim(const std::string& name, std::size_t offset) const;
+  bool is_index(const Syntax& syntax) const;
   int find_index(const Syntax& syntax) const;
   std::vector<int> distinct_indices(std::span<const Syntax> names) const;
   void require_in_scope(const Syntax& syntax, IndexSet scope) const;
@@ -47,11 +90,22 @@ class FormulaChecker {
   const Snippet* snippet_ = nullptr;  // The one being read.
   std::vector<Snippet> tensor_snippets_;
   std::map<std::string, Definition> definitions_;
+  std::map<std::string, ReducerDeclaration> reducers_;
+  std::optional<std::map<std::string, NodeId>> locals_;  // While a reducer's formulas are read.
   std::map<std::string, NodeId> known_nodes_;
-  std::vector<bool> conditions_;  // Which nodes are true or false in every problem.
+  std::vector<Sort> sorts_;
 };
 
-// Text that is equal exactly for equal nodes, given a name for each operand.
-std::string spell_node(const Node& node, const std::vector<std::string>& operands);
+// The subscripts with one for each index: (g c) gives g and c, s... gives s, e in offsets[i] gives
+// e.
+std::vector<Syntax> flatten(std::span<const Syntax> subscripts);
+
+// Negative if there is none of that name.
+template <typename Declarations>
+int position_of(const Declarations& declarations, const std::string& name) {
+  const auto found =
+      std::ranges::find_if(declarations, [&](const auto& d) { return d.name == name; });
+  return found == declarations.end() ? -1 : static_cast<int>(found - declarations.begin());
+}
 
 }  // namespace warpfold

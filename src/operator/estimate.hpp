@@ -58,6 +58,8 @@ class Arithmetic {
     return {read_element<Real>(type, stored), 0};
   }
 
+  Value constant(double number) const { return convert({number, 0}, DType::f64); }
+
   Value unary(Operation operation, Value a) const {
     const Real x = a.value;
     const Real e = a.error;
@@ -134,6 +136,7 @@ class Arithmetic {
   Real unit;  // Half an ulp of 1.
   Real tiniest;
   Real largest;
+  bool any_order = false;  // The steps are one order of several that a kernel may take.
 
  private:
   Real pick(double f16, double bf16, double f32, double f64) const {
@@ -144,7 +147,8 @@ class Arithmetic {
   Value summed(Real value, Real error) const {
     const Real nearest =
         type == DType::f32 ? Real(static_cast<float>(value)) : Real(static_cast<double>(value));
-    return error == 0 && nearest == value ? Value{value, 0} : rounded(value, error);
+    const bool sure = !any_order || (value == std::trunc(value) && std::abs(value) * unit <= 1);
+    return error == 0 && nearest == value && sure ? Value{value, 0} : rounded(value, error);
   }
 
   // What a factor's error becomes in a product. An infinite or NaN product stays what it is.
@@ -197,6 +201,7 @@ class Reduction {
       case Reducer::max: total_ = arithmetic_.binary(Operation::max, total_, x); break;
       case Reducer::argmin: search({-x.value, x.error}); break;
       case Reducer::argmax: search(x); break;
+      case Reducer::custom: break;
     }
     count_ += 1;
   }

@@ -14,4 +14,8 @@ namespace warpfold {
 std::optional<std::string> find_bad_index(const Operator& op, const Problem& problem,
                                           std::span<const Tensor> tensors);
 
+// The same, of the offsets alone.
+std::optional<std::string> find_bad_offsets(const Operator& op, const Problem& problem,
+                                            std::span<const Tensor> tensors);
+
 }  // namespace warpfold

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <filesystem>
 
 #include "base/embedded.hpp"
@@ -11,12 +12,25 @@
 #include "base/numbers.hpp"
 #include "base/toml.hpp"
 #include "operator/checker.hpp"
+#include "operator/nodes.hpp"
 
 namespace warpfold {
 namespace {
 
-constexpr auto kKeys = std::to_array<std::string_view>(
-    {"name", "description", "inputs", "outputs", "axis", "scalars", "compute", "space"});
+constexpr auto kKeys = std::to_array<std::string_view>({"name", "description", "inputs", "outputs",
+                                                        "axis", "scalars", "compute", "space",
+                                                        "dynamic", "empty", "reducers", "example"});
+constexpr auto kReducerKeys = std::to_array<std::string_view>({"tuple", "identity", "combine"});
+
+void require_known_keys(const toml::table& table, std::span<const std::string_view> keys,
+                        std::string_view owner) {
+  for (const auto& [key, value] : table) {
+    if (std::ranges::count(keys, key.str()) == 0) {
+      fail_at(key.source(),
+              fmt::format("unknown key '{}'; {} has {}", key.str(), owner, fmt::join(keys, ", ")));
+    }
+  }
+}
 
 class Reader {
  public:
@@ -26,12 +40,7 @@ class Reader {
       if ((source[i] & 0xc0) != 0x80) characters_.push_back(i);
       if (source[i] == '\n') line_starts_.push_back(characters_.size());
     }
-    for (const auto& [key, value] : root_) {
-      if (std::ranges::count(kKeys, key.str()) == 0) {
-        fail_at(key.source(), fmt::format("unknown key '{}'; an operator has {}", key.str(),
-                                          fmt::join(kKeys, ", ")));
-      }
-    }
+    require_known_keys(root_, kKeys, "an operator");
   }
 
   const toml::node* optional(std::string_view key) const { return root_.get(key); }
@@ -98,28 +107,82 @@ std::vector<const toml::node*> items(const toml::node& node, bool may_be_empty =
   return found;
 }
 
+std::vector<Snippet> texts(const Reader& reader, const toml::node* node,
+                           bool may_be_empty = false) {
+  std::vector<Snippet> found;
+  if (node == nullptr) return found;
+  for (const toml::node* item : items(*node, may_be_empty)) found.push_back(reader.text(*item));
+  return found;
+}
+
+SpaceDeclaration::Knob read_knob(const Reader& reader, const std::string& prefix,
+                                 const toml::key& key, const toml::node& values) {
+  SpaceDeclaration::Knob knob{reader.place(prefix + std::string(key.str()), key.source())};
+  for (const toml::node* item : items(values)) {
+    if (!item->is_integer() && !item->is_string()) {
+      fail_at(item->source(), "a knob's value is a whole number, or a word in quotes");
+    }
+    knob.values.push_back(
+        item->is_string()
+            ? reader.text(*item)
+            : reader.place(std::to_string(item->as_integer()->get()), item->source()));
+  }
+  return knob;
+}
+
 SpaceDeclaration read_space(const Reader& reader) {
   SpaceDeclaration space;
   for (const auto& [key, value] : reader.table("space")) {
     if (key == "constraints") {
-      for (const toml::node* item : items(value, true)) {
-        space.constraints.push_back(reader.text(*item));
+      space.constraints = texts(reader, &value, true);
+    } else if (const toml::table* stage = value.as_table()) {
+      for (const auto& [knob, values] : *stage) {
+        space.knobs.push_back(read_knob(reader, std::string(key.str()) + ".", knob, values));
       }
-      continue;
+    } else {
+      space.knobs.push_back(read_knob(reader, "", key, value));
     }
-    SpaceDeclaration::Knob knob{reader.place(key.str(), key.source())};
-    for (const toml::node* item : items(value)) {
-      if (!item->is_integer() && !item->is_string()) {
-        fail_at(item->source(), "a knob's value is a whole number, or a word in quotes");
-      }
-      knob.values.push_back(
-          item->is_string()
-              ? reader.text(*item)
-              : reader.place(std::to_string(item->as_integer()->get()), item->source()));
-    }
-    space.knobs.push_back(std::move(knob));
   }
   return space;
+}
+
+ReducerDeclaration read_reducer(const Reader& reader, const toml::key& name,
+                                const toml::node& node) {
+  const toml::table* table = node.as_table();
+  if (table == nullptr) fail_at(node.source(), "a reducer is a table, such as [reducers.pair]");
+  require_known_keys(*table, kReducerKeys, "a reducer");
+  for (const std::string_view key : kReducerKeys) {
+    if (!table->contains(key)) fail_at(name.source(), fmt::format("the key '{}' is missing", key));
+  }
+  ReducerDeclaration reducer{.name = reader.place(name.str(), name.source()),
+                             .tuple = texts(reader, table->get("tuple")),
+                             .combine = texts(reader, table->get("combine"))};
+  const toml::node& identity = table->at("identity");
+  for (const toml::node* item : items(identity)) {
+    if (const auto* whole = item->as_integer()) {
+      reducer.identity.push_back(reader.place(std::to_string(whole->get()), item->source()));
+    } else if (const auto* real = item->as_floating_point()) {
+      reducer.identity.push_back(reader.place(fmt::format("{:.17e}", real->get()), item->source()));
+    } else {
+      reducer.identity.push_back(reader.text(*item));
+    }
+  }
+  if (reducer.identity.size() != reducer.tuple.size()) {
+    fail_at(identity.source(), fmt::format("the identity must have as many values as the tuple, {}",
+                                           reducer.tuple.size()));
+  }
+  return reducer;
+}
+
+std::optional<double> read_empty(const Reader& reader, const Operator& op) {
+  const toml::node* node = reader.optional("empty");
+  if (node == nullptr) return std::nullopt;
+  const std::optional<double> number = node->value<double>();
+  if (!node->is_number() || !number) fail_at(node->source(), "'empty' must be a number");
+  if (std::ranges::none_of(op.nodes, [](const Node& each) { return each.segment.has_value(); })) {
+    fail_at(node->source(), "'empty' is the value of an empty segment, but none is reduced here");
+  }
+  return number;
 }
 
 }  // namespace
@@ -133,13 +196,12 @@ Operator parse_operator(std::string_view source, const std::string& file) {
   if (const toml::node* text = reader.optional("description")) {
     op.description = reader.text(*text).text;
   }
+  if (const toml::node* text = reader.optional("example")) op.example = reader.text(*text).text;
 
   FormulaChecker checker(op);
-  for (const toml::node* item : items(reader.required("inputs"))) {
-    checker.declare_tensor(reader.text(*item), false);
-  }
-  for (const toml::node* item : items(reader.required("outputs"))) {
-    checker.declare_tensor(reader.text(*item), true);
+  checker.declare_inputs(texts(reader, &reader.required("inputs")));
+  for (const Snippet& output : texts(reader, &reader.required("outputs"))) {
+    checker.declare_output(output);
   }
 
   // toml++ sorts keys by name; the file's order keeps the meaning the same when one is renamed.
@@ -157,10 +219,15 @@ Operator parse_operator(std::string_view source, const std::string& file) {
     checker.declare_scalar(reader.place(key->str(), key->source()), *number, value->is_integer());
   }
   if (const toml::node* axis = reader.optional("axis")) checker.declare_axis(reader.text(*axis));
-  for (const toml::node* item : items(reader.required("compute"))) {
-    checker.define(reader.text(*item));
+  for (const Snippet& index : texts(reader, reader.optional("dynamic"), true)) {
+    checker.declare_dynamic(index);
   }
+  for (const auto& [key, value] : reader.table("reducers")) {
+    checker.declare_reducer(read_reducer(reader, key, value));
+  }
+  for (const Snippet& formula : texts(reader, &reader.required("compute"))) checker.define(formula);
   checker.finish();
+  op.empty = read_empty(reader, op);
   op.space = read_space(reader);
   return op;
 }
@@ -189,6 +256,9 @@ std::string Operator::meaning() const {
     std::vector<std::string> operands;
     operands.reserve(node.operands.size());
     for (const NodeId operand : node.operands) operands.push_back(hashes[operand]);
+    if (node.reducer == Reducer::custom) {
+      for (const NodeId inner : combinations[node.item].all()) operands.push_back(hashes[inner]);
+    }
     hashes.push_back(fingerprint(spell_node(node, operands)));
   }
   std::string text;
@@ -196,11 +266,16 @@ std::string Operator::meaning() const {
     text += fmt::format(
         "[{}] {};", fmt::join(tensor.indices, ","),
         tensor.fallback ? std::to_string(std::bit_cast<std::uint64_t>(*tensor.fallback)) : "");
+    if (tensor.role != TensorDeclaration::Role::data) {
+      text += fmt::format("role {} {};", static_cast<int>(tensor.role), tensor.target);
+    }
   }
   for (const ScalarDeclaration& scalar : signature.scalars) text += scalar.integer ? "i" : "f";
   for (const Output& output : outputs) {
     text += fmt::format(" {}={}", output.tensor, hashes[output.value]);
+    if (output.segment) text += " by segment";
   }
+  if (empty) text += fmt::format(" empty {}", std::bit_cast<std::uint64_t>(*empty));
   return fingerprint(text);
 }
 

@@ -74,7 +74,9 @@ struct Node {
   // For a reduction, the offsets that it runs between. Their own index is then among the free.
   std::optional<int> segment;
   // For a custom reduction, whose `item` is its combination: which value of the tuple this is.
+  // An argument has the same `item`, and its place among the left and then the right arguments.
   int part = 0;
+  bool typed = false;  // An argument has the type `dtype`, and not the problem's.
 };
 
 struct Output {
@@ -90,6 +92,14 @@ struct Combination {
   std::vector<NodeId> left;  // Arguments. Their types are the tuple's, to which the rest convert.
   std::vector<NodeId> right;
   std::vector<NodeId> combined;
+
+  std::vector<NodeId> all() const {
+    std::vector<NodeId> ids;
+    for (const auto* list : {&identity, &left, &right, &combined}) {
+      ids.insert(ids.end(), list->begin(), list->end());
+    }
+    return ids;
+  }
 };
 
 // The file's [space] table. Only the space knows the knobs, so it checks their names and values.
@@ -112,6 +122,7 @@ struct Operator {
   SpaceDeclaration space;
   std::string file;
   std::string source;
+  std::string example;  // The flags of a small problem, where "--shape 4x5" does not fit.
 
   // A hash of what is computed. Names, comments, layout and the space do not enter it.
   std::string meaning() const;

@@ -5,7 +5,11 @@
 
 #include <array>
 
+#include "base/error.hpp"
 #include "operator/estimate.hpp"
+#include "operator/indices.hpp"
+#include "operator/nodes.hpp"
+#include "operator/tuple_reduction.hpp"
 #include "operator/typing.hpp"
 
 namespace warpfold {
@@ -25,11 +29,21 @@ class Evaluator {
         problem_(problem),
         tensors_(tensors),
         types_(infer_types(op, problem)),
-        reduced_(op.nodes.size()) {}
+        segments_(find_segments(op.signature)),
+        reduced_(op.nodes.size()) {
+    if (!segments_) return;
+    const Tensor& offsets = tensors[segments_->tensor];
+    for (std::int64_t i = 0; i < offsets.layout.elements(); ++i) {
+      bounds_.push_back(static_cast<std::int64_t>(offsets.at(i)));
+      owners_.resize(bounds_.back(), i - 1);
+    }
+  }
 
   std::vector<Expected> run(bool with_values) {
     for (NodeId id = 0; id < std::ssize(op_.nodes); ++id) {
-      if (op_.nodes[id].operation == Operation::reduce) reduce(id);
+      const Node& node = op_.nodes[id];
+      if (node.operation != Operation::reduce) continue;
+      node.segment || node.reducer == Reducer::custom ? reduce_by_row(id) : reduce(id);
     }
     std::vector<Expected> results;
     results.reserve(op_.outputs.size());
@@ -45,8 +59,10 @@ class Evaluator {
         : e_(evaluator),
           root_(root),
           dims_(dims),
+          located_(dims),
           coordinates_(e_.problem_.dims.size()),
           values_(root + 1) {
+      if (const auto tie = e_.tie_among(dims)) located_.push_back((tie_ = tie)->first);
       values_[root].resize(kStrip);
       for (NodeId id = root; id >= 0; --id) {
         if (values_[id].empty() || e_.op_.nodes[id].operation == Operation::reduce) continue;
@@ -69,7 +85,7 @@ class Evaluator {
 
     const std::array<std::int64_t, kStrip>& offsets(const Extents& strides) {
       offsets_.fill(0);
-      for (const int d : dims_) {
+      for (const int d : located_) {
         for (std::int64_t i = 0; i < count_ && strides[d] != 0; ++i) {
           offsets_[i] += coordinates_[d][i] * strides[d];
         }
@@ -90,6 +106,7 @@ class Evaluator {
           if (++point[k] < e_.problem_.dims[dims_[k]].size) break;
           point[k] = 0;
         }
+        if (tie_) coordinates_[tie_->first][i] = e_.owners_[coordinates_[tie_->second][i]];
       }
     }
 
@@ -106,7 +123,7 @@ class Evaluator {
     }
 
     static Value constant(double number, DType type) {
-      return Arithmetic<Real>(type).convert({number, 0}, DType::f64);
+      return Arithmetic<Real>(type).constant(number);
     }
 
     template <typename Compute>
@@ -117,7 +134,7 @@ class Evaluator {
     void compute(NodeId id) {
       const Node& node = e_.op_.nodes[id];
       const NodeType type = e_.types_[id];
-      const auto uniform = [&](Value value) { std::ranges::fill(values_[id], value); };
+      const auto uniform = [&](Value value) { std::fill_n(values_[id].begin(), count_, value); };
       switch (node.operation) {
         case Operation::number: return uniform(constant(node.number, type.result));
         case Operation::scalar:
@@ -128,7 +145,7 @@ class Evaluator {
           return fill(id, [&](auto i) { return Value{Real(at[i]), 0}; });
         }
         case Operation::reduce: {
-          const auto& at = offsets(e_.dense_strides(node.free));
+          const auto& at = offsets(e_.dense_strides(e_.loops(node.free)));
           return fill(id, [&](auto i) { return e_.reduced_[id][at[i]]; });
         }
         case Operation::load: {
@@ -136,6 +153,7 @@ class Evaluator {
           if (!tensor.present) {
             return uniform(constant(*e_.op_.signature.tensors[node.item].fallback, type.result));
           }
+          if (!node.gathered.empty()) return gather(id, node, tensor);
           const auto& at = offsets(tensor.strides);
           const std::byte* origin = e_.tensors_[node.item].origin();
           const DType stored = tensor.layout.dtype;
@@ -145,6 +163,37 @@ class Evaluator {
         }
         default: return combine(id, node, type.operands);
       }
+    }
+
+    void gather(NodeId id, const Node& node, const BoundTensor& tensor) {
+      const Problem& problem = e_.problem_;
+      Extents direct = tensor.strides;
+      std::vector<std::vector<int>> picked;
+      for (const int index : node.gathered) {
+        for (const int d : picked.emplace_back(problem.dims_of(only(index)))) direct[d] = 0;
+      }
+      const auto& start = offsets(direct);
+      const std::byte* origin = e_.tensors_[node.item].origin();
+      const DType stored = tensor.layout.dtype;
+      fill(id, [&](auto i) {
+        std::int64_t at = start[i];
+        bool inside = true;
+        Real error = 0;
+        for (std::size_t k = 0; k < picked.size(); ++k) {
+          const Value position = values_[node.operands[k]][i];
+          if (position.error > 0) error = Arithmetic<Real>::kInfinity;
+          inside = inside && position.value >= 0 &&
+                   position.value < Real(problem.extent(only(node.gathered[k])));
+          if (!inside) continue;
+          auto left = static_cast<std::int64_t>(position.value);
+          for (std::size_t p = picked[k].size(); p-- > 0;) {
+            const int d = picked[k][p];
+            at += left % problem.dims[d].size * tensor.strides[d];
+            left /= problem.dims[d].size;
+          }
+        }
+        return Value{inside ? read_element<Real>(stored, origin + at * size_of(stored)) : 0, error};
+      });
     }
 
     void combine(NodeId id, const Node& node, DType type) {
@@ -168,12 +217,28 @@ class Evaluator {
     const Evaluator& e_;
     NodeId root_;
     const std::vector<int>& dims_;
+    std::vector<int> located_;  // Those, and one that they fix.
+    std::optional<std::pair<int, int>> tie_;
     std::int64_t count_ = 0;
     std::vector<std::array<std::int64_t, kStrip>> coordinates_;
     std::vector<std::vector<Value>> values_;  // Empty for nodes that the root does not need.
     std::array<std::array<Value, kStrip>, 2> converted_;
     std::array<std::int64_t, kStrip> offsets_{};
   };
+
+  IndexSet loops(IndexSet indices) const { return loop_indices(op_.signature, indices); }
+
+  // The dim of the segments and that of their members, if `dims` has only the second.
+  std::optional<std::pair<int, int>> tie_among(const std::vector<int>& dims) const {
+    if (!segments_) return std::nullopt;
+    const std::vector<int> rows = problem_.dims_of(only(segments_->row));
+    const int member = problem_.dims_of(only(segments_->member)).front();
+    if (rows.empty() || std::ranges::count(dims, rows.front()) > 0 ||
+        std::ranges::count(dims, member) == 0) {
+      return std::nullopt;
+    }
+    return std::pair(rows.front(), member);
+  }
 
   // The strides of a contiguous array over the dims of `indices`.
   Extents dense_strides(IndexSet indices) const {
@@ -190,12 +255,12 @@ class Evaluator {
   void reduce(NodeId id) {
     const Node& node = op_.nodes[id];
     const DType type = types_[id].operands;
-    std::vector<int> dims = problem_.dims_of(node.free);
+    std::vector<int> dims = problem_.dims_of(loops(node.free));
     for (const int d : problem_.dims_of(node.over)) dims.push_back(d);
     const std::int64_t length = problem_.extent(node.over);
     const Reduction<Real> empty(node.reducer, type);
     std::vector<Value>& results = reduced_[id];
-    results.assign(problem_.extent(node.free), empty.result());
+    results.assign(problem_.extent(loops(node.free)), empty.result());
 
     const std::int64_t grain = 1 + kGrain / std::max<std::int64_t>(length, 1);
     tbb::parallel_for(
@@ -214,6 +279,59 @@ class Evaluator {
                 }
               });
         });
+  }
+
+  // The points of result `row`, in a walk that leaves out the index of the segments.
+  std::pair<std::int64_t, std::int64_t> points_of(const Node& node, std::int64_t row) const {
+    const std::int64_t length = problem_.extent(node.over);
+    if (!node.segment) return {row * length, (row + 1) * length};
+    const IndexSet own = op_.signature.tensors[*node.segment].index_set();
+    const std::int64_t count = problem_.extent(own);
+    const std::int64_t inner = problem_.extent(node.free & ~(own | (own - 1)));
+    const std::int64_t segment = row / inner % count;
+    const std::int64_t start = (row / inner / count * inner + row % inner) * length;
+    return {start + bounds_[segment], start + bounds_[segment + 1]};
+  }
+
+  // Rows of their own lengths, or of several values to an element, cannot share strips.
+  void reduce_by_row(NodeId id) {
+    const Node& node = op_.nodes[id];
+    const bool custom = node.reducer == Reducer::custom;
+    std::vector<int> dims = problem_.dims_of(loops(node.free | node.over) & ~node.over);
+    for (const int d : problem_.dims_of(node.over)) dims.push_back(d);
+    std::vector<Value>& results = reduced_[id];
+    results.resize(problem_.extent(loops(node.free)));
+
+    tbb::parallel_for(tbb::blocked_range<std::int64_t>(0, std::ssize(results), 16),
+                      [&](const auto& rows) {
+                        std::vector<Walk> walks;
+                        walks.reserve(node.operands.size());
+                        for (const NodeId operand : node.operands)
+                          walks.emplace_back(*this, operand, dims);
+                        std::optional<TupleReduction<Real>> tuple;
+                        if (custom)
+                          tuple.emplace(op_, problem_, types_, op_.combinations[node.item]);
+                        std::vector<std::vector<Value>> columns(walks.size());
+                        for (std::int64_t row = rows.begin(); row < rows.end(); ++row) {
+                          const auto [begin, end] = points_of(node, row);
+                          for (std::size_t k = 0; k < walks.size(); ++k) {
+                            const NodeId typed = custom ? op_.combinations[node.item].left[k] : id;
+                            columns[k].clear();
+                            walks[k].over(begin, end, types_[typed].operands, [&](auto values) {
+                              columns[k].insert(columns[k].end(), values.begin(), values.end());
+                            });
+                          }
+                          if (node.segment && begin == end && op_.empty) {
+                            results[row] = Arithmetic<Real>(types_[id].result).constant(*op_.empty);
+                          } else if (tuple) {
+                            results[row] = tuple->reduce(columns, node.part);
+                          } else {
+                            Reduction<Real> reduction(node.reducer, types_[id].operands);
+                            for (const Value& value : columns.front()) reduction.add(value);
+                            results[row] = reduction.result();
+                          }
+                        }
+                      });
   }
 
   Expected write(const Output& output, bool with_values) const {
@@ -254,6 +372,9 @@ class Evaluator {
   const Problem& problem_;
   std::span<const Tensor> tensors_;
   std::vector<NodeType> types_;
+  std::optional<Segments> segments_;
+  Extents bounds_;                           // The offsets.
+  Extents owners_;                           // The segment of each member.
   std::vector<std::vector<Value>> reduced_;  // Each reduction's results, in C order.
 };
 
@@ -262,8 +383,9 @@ bool needs_long_double(const Operator& op, const Problem& problem) {
   for (std::size_t id = 0; id < types.size(); ++id) {
     // A double holds any position or written number, but not every i64 that is loaded or computed.
     const Node& node = op.nodes[id];
-    const bool small =
-        node.operands.empty() ? node.operation != Operation::load : finds_position(node.reducer);
+    const bool small = node.operation == Operation::load
+                           ? op.signature.tensors[node.item].role == TensorDeclaration::Role::index
+                           : node.operands.empty() || finds_position(node.reducer);
     if (types[id].result == DType::f64 || (types[id].result == DType::i64 && !small)) return true;
   }
   return false;
@@ -273,6 +395,7 @@ bool needs_long_double(const Operator& op, const Problem& problem) {
 
 std::vector<Expected> evaluate_reference(const Operator& op, const Problem& problem,
                                          std::span<const Tensor> tensors, bool with_values) {
+  if (const auto fault = find_bad_offsets(op, problem, tensors)) fail("{}", *fault);
   if (needs_long_double(op, problem)) {
     return Evaluator<long double>(op, problem, tensors).run(with_values);
   }

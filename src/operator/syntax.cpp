@@ -38,6 +38,16 @@ int precedence(const Token& token) {
 
 bool is_word(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
 
+// A dot between two words is part of the name, as in a.count.
+std::size_t name_length(std::string_view text) {
+  std::size_t end = 0;
+  while (end < text.size() && (is_word(text[end]) || (text[end] == '.' && end + 1 < text.size() &&
+                                                      is_word(text[end + 1])))) {
+    ++end;
+  }
+  return end;
+}
+
 class Parser {
  public:
   explicit Parser(const Snippet& snippet) : snippet_(snippet) { advance(); }
@@ -59,6 +69,7 @@ class Parser {
   Statement statement() {
     if (token_.type != Token::Type::name) expected("a name");
     Statement result{operand()};
+    while (accept(",")) result.further.push_back(operand());
     if (accept(":")) result.type = operand();
     if (accept("=")) result.value = expression();
     return result;
@@ -76,6 +87,10 @@ class Parser {
     if (accept("!")) return make(Kind::unary, first, expression(kNotPrecedence));
     if (accept("(")) {
       Syntax inner = expression();
+      if (inner.kind == Kind::name && token_.type == Token::Type::name) {
+        inner = make(Kind::split, first, std::move(inner));
+        while (token_.type == Token::Type::name) adopt(inner, make(Kind::name, advance()));
+      }
       expect(")");
       return inner;
     }
@@ -85,6 +100,7 @@ class Parser {
       return make(first.type == Token::Type::number ? Kind::number : Kind::string, first);
     }
     Syntax result = make(Kind::name, first);
+    if (accept("...")) return make(Kind::rest, first, std::move(result));
     if (accept("[")) {
       result.kind = Kind::subscript;
       list(result, "]");
@@ -94,7 +110,10 @@ class Parser {
       list(result, ")");
       if (accept(":")) {
         result.kind = Kind::reduction;
-        adopt(result, expression());
+        result.heads = result.children.size();
+        do {
+          adopt(result, expression());
+        } while (accept(","));
       }
       expect(")");
     }
@@ -103,7 +122,13 @@ class Parser {
 
   void list(Syntax& parent, std::string_view closer) {
     while (!at(closer)) {
-      adopt(parent, expression());
+      const Token first = token_;
+      Syntax item = expression();
+      if (token_.type == Token::Type::name && token_.text == "in") {
+        advance();
+        item = make(Kind::segment, first, std::move(item), expression());
+      }
+      adopt(parent, std::move(item));
       if (!accept(",")) break;
     }
   }
@@ -156,6 +181,7 @@ class Parser {
       return Token{type, std::string(rest.substr(0, length)), std::exchange(next_, next_ + length)};
     };
     if (rest.empty()) return take(Token::Type::end, 0);
+    if (rest.starts_with("...")) return take(Token::Type::symbol, 3);
 
     if (std::isdigit(static_cast<unsigned char>(rest[0])) != 0 || rest[0] == '.') {
       double value = 0;
@@ -166,7 +192,7 @@ class Parser {
       return take(Token::Type::number, end - rest.begin());
     }
     if (is_word(rest[0])) {
-      Token word = take(Token::Type::name, std::ranges::find_if_not(rest, is_word) - rest.begin());
+      Token word = take(Token::Type::name, name_length(rest));
       for (const auto& [spelling, symbol] : {std::pair{"and", "&&"}, {"or", "||"}, {"not", "!"}}) {
         if (word.text == spelling) return {Token::Type::symbol, symbol, word.offset};
       }

@@ -30,14 +30,18 @@ struct Syntax {
     unary,  // `text` is the operator; `and`, `or` and `not` are spelled &&, || and !.
     binary,
     call,       // text(children)
-    reduction,  // text(all children but the last: the last)
+    reduction,  // text(the first `heads` children: the others)
     subscript,  // text[children]
+    split,      // (g c), with a child for each part
+    rest,       // s..., with the name as its child
+    segment,    // e in offsets[i], with a child for each side
   };
   Kind kind = Kind::name;
   std::string text;
   std::size_t offset = 0;
   std::vector<Syntax> children;
   int depth = 1;
+  std::size_t heads = 0;
 };
 
 // `target[: type] [= value]`, which covers both "mask[m, n]: bool" and "y[m] = sum(n: x[m, n])".
@@ -45,6 +49,7 @@ struct Statement {
   Syntax target;
   std::optional<Syntax> type;
   std::optional<Syntax> value;
+  std::vector<Syntax> further;  // The other targets of "a[m], b[m] = ...".
 };
 
 Syntax parse_expression(const Snippet& snippet);

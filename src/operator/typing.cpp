@@ -43,7 +43,11 @@ NodeType infer(const Operator& op, const Problem& problem, const std::vector<Nod
       return same(op.signature.scalars[node.item].integer ? DType::i64 : real);
     case Operation::index:
     case Operation::size: return same(DType::i64);
-    case Operation::load: return same(arithmetic_type(problem.tensors[node.item].layout.dtype));
+    case Operation::load: {
+      const DType loaded = arithmetic_type(problem.tensors[node.item].layout.dtype);
+      return {loaded, node.gathered.empty() ? loaded : DType::i64};
+    }
+    case Operation::argument: return same(arithmetic_type(node.typed ? node.dtype : problem.dtype));
     case Operation::cast: return {arithmetic_type(node.dtype), types[node.operands[0]].result};
     case Operation::select:
       return same(common_type(op, types, std::span(node.operands).subspan(1)));
@@ -52,6 +56,7 @@ NodeType infer(const Operator& op, const Problem& problem, const std::vector<Nod
     case Operation::logical_or: return same(DType::boolean);
     default: break;
   }
+  if (node.reducer == Reducer::custom) return types[op.combinations[node.item].left[node.part]];
   const DType common = common_type(op, types, node.operands);
   const DType number = common == DType::boolean ? DType::i64 : common;
   const DType fraction = is_float(common) ? common : real;
@@ -73,12 +78,36 @@ NodeType infer(const Operator& op, const Problem& problem, const std::vector<Nod
   }
 }
 
+// A fraction that became a whole number at each step would make the result depend on the order.
+void check_tuple(const Operator& op, const std::vector<NodeType>& types, const Node& reduction) {
+  const Combination& combination = op.combinations[reduction.item];
+  for (std::size_t part = 0; part < combination.left.size(); ++part) {
+    const DType type = types[combination.left[part]].result;
+    for (const NodeId id :
+         {combination.identity[part], combination.combined[part], reduction.operands[part]}) {
+      if (is_float(types[id].result) && !is_float(type)) {
+        fail(
+            "{} gives fractions to value {} of a reducer's tuple, which is {}; declare it f32 or "
+            "f64",
+            op.signature.name, part + 1, name(type));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<NodeType> infer_types(const Operator& op, const Problem& problem) {
   std::vector<NodeType> types;
   types.reserve(op.nodes.size());
   for (const Node& node : op.nodes) types.push_back(infer(op, problem, types, node));
+  for (const Node& node : op.nodes) {
+    if (node.reducer == Reducer::custom) check_tuple(op, types, node);
+    if (node.segment && op.empty && *op.empty != std::trunc(*op.empty) &&
+        !is_float(types[&node - op.nodes.data()].result)) {
+      fail("{} reduces whole numbers here, so 'empty' cannot be {}", op.signature.name, *op.empty);
+    }
+  }
   for (const Output& output : op.outputs) {
     const DType stored = problem.tensors[output.tensor].layout.dtype;
     if (is_float(types[output.value].result) && !is_float(stored)) {

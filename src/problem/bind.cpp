@@ -3,35 +3,16 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <functional>
 #include <numeric>
 
 #include "base/error.hpp"
+#include "problem/axes.hpp"
 #include "problem/problem.hpp"
 
 namespace warpfold {
 namespace {
 
-template <typename Items, typename Name>
-int find_name(const Items& items, Name name_of, const std::string& wanted, std::string_view kind,
-              const Signature& signature) {
-  std::vector<std::string> names;
-  for (const auto& item : items) names.push_back(std::invoke(name_of, item));
-  const auto found = std::ranges::find(names, wanted);
-  if (found == names.end()) {
-    fail("unknown {} '{}'; {} has {}", kind, wanted, signature.name,
-         names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")));
-  }
-  return static_cast<int>(found - names.begin());
-}
-
-int find_index(const Signature& signature, const std::string& name) {
-  return find_name(signature.indices, std::identity{}, name, "index", signature);
-}
-
-int find_tensor(const Signature& signature, const std::string& name) {
-  return find_name(signature.tensors, &TensorDeclaration::name, name, "tensor", signature);
-}
+using Role = TensorDeclaration::Role;
 
 void check_layout(const std::string& name, const Layout& layout) {
   check_shape(layout.shape);
@@ -69,108 +50,28 @@ void check_no_overlap(const std::string& name, const Layout& layout) {
   }
 }
 
-std::vector<int> chosen_axes(const ProblemRequest& request, const Extents& shape) {
-  const auto rank = std::ssize(shape);
-  std::vector<int> chosen;
-  for (const std::int64_t axis : request.axes.value_or(rank == 0 ? Extents{} : Extents{-1})) {
-    if (axis < -rank || axis >= rank) {
-      fail("axis {} is out of range for shape {}, which has {} axes", axis, format_shape(shape),
-           rank);
-    }
-    const auto positive = static_cast<int>(axis < 0 ? axis + rank : axis);
-    if (std::ranges::count(chosen, positive) > 0) fail("axis {} is named twice", positive);
-    chosen.push_back(positive);
+Extents shape_of(const TensorDeclaration& tensor, const std::vector<std::vector<int>>& parts,
+                 const std::vector<Dim>& axes) {
+  Extents shape;
+  for (const std::vector<int>& axis : parts) {
+    Extents sizes;
+    for (const int part : axis) sizes.push_back(axes[part].size);
+    shape.push_back(contiguous(DType::f32, sizes).elements() +
+                    (tensor.role == Role::offsets ? 1 : 0));
   }
-  if (chosen.empty()) {
-    chosen.resize(rank);
-    std::iota(chosen.begin(), chosen.end(), 0);
-  }
-  std::ranges::sort(chosen);
-  return chosen;
-}
-
-// The first input's axes in order, then one for each index that it does not have.
-std::vector<Dim> assign_axes(const Signature& signature, const ProblemRequest& request) {
-  const TensorDeclaration& first = signature.tensors.front();
-  const Extents& shape = request.layouts.at(first.name).shape;
-  std::vector<Dim> axes;
-  if (signature.axis) {
-    const std::vector<int> chosen = chosen_axes(request, shape);
-    const int other =
-        first.indices[first.indices.front() == *signature.axis ? first.indices.size() - 1 : 0];
-    if (other == *signature.axis && chosen.size() < shape.size()) {
-      fail("{} has one index, so --axis must name every axis: pass --axis all", signature.name);
-    }
-    for (int a = 0; a < std::ssize(shape); ++a) {
-      axes.push_back({std::ranges::count(chosen, a) > 0 ? *signature.axis : other, shape[a]});
-    }
-  } else {
-    if (request.axes && *request.axes != Extents{-1}) {
-      fail("{} declares no axis, so --axis does not apply", signature.name);
-    }
-    if (shape.size() != first.indices.size()) {
-      fail("{} takes {} with {} axes, and shape {} has {}", signature.name, first.name,
-           first.indices.size(), format_shape(shape), shape.size());
-    }
-    for (std::size_t a = 0; a < shape.size(); ++a) axes.push_back({first.indices[a], shape[a]});
-  }
-  return axes;
-}
-
-// Which of `axes` a tensor has. Indices in the first input's order keep its interleaving.
-std::vector<int> axes_of(const TensorDeclaration& tensor, const TensorDeclaration& first,
-                         const std::vector<Dim>& axes) {
-  std::vector<int> own;
-  for (const int index : tensor.indices) {
-    for (int a = 0; a < std::ssize(axes); ++a) {
-      if (axes[a].index == index) own.push_back(a);
-    }
-  }
-  if (tensor.indices == first.indices) std::ranges::sort(own);
-  return own;
-}
-
-// Gives each remaining index one axis, sized by --dims or by a tensor that has it.
-void add_open_axes(const Signature& signature, const ProblemRequest& request,
-                   std::vector<Dim>& axes) {
-  const IndexSet known = signature.tensors.front().index_set();
-  const auto rank_of = [&](int index) {
-    return contains(known, index) ? std::ranges::count(axes, index, &Dim::index) : 1;
-  };
-  std::map<int, std::int64_t> sizes;
-  for (const auto& [name, size] : request.dims) {
-    if (size < 0) fail("--dims: {} has a negative size", name);
-    sizes[find_index(signature, name)] = size;
-  }
-  for (const TensorDeclaration& tensor : signature.tensors) {
-    const auto layout = request.layouts.find(tensor.name);
-    if (layout == request.layouts.end()) continue;
-    std::int64_t a = 0;
-    for (const int index : tensor.indices) {
-      if (!contains(known, index) && a < std::ssize(layout->second.shape)) {
-        sizes.emplace(index, layout->second.shape[a]);
-      }
-      a += rank_of(index);
-    }
-  }
-  for (int index = 0; index < std::ssize(signature.indices); ++index) {
-    if (contains(known, index)) continue;
-    if (!sizes.contains(index)) {
-      fail("the size of index '{0}' is unknown; pass --dims {0}=N", signature.indices[index]);
-    }
-    axes.push_back({index, sizes[index]});
-  }
+  return shape;
 }
 
 // Fills the tensors, with a stride for each of `axes`.
 void bind_tensors(const Signature& signature, const ProblemRequest& request,
                   const std::vector<Dim>& axes, Problem& problem) {
   for (const TensorDeclaration& tensor : signature.tensors) {
-    const std::vector<int> own = axes_of(tensor, signature.tensors.front(), axes);
-    Extents shape;
-    for (const int a : own) shape.push_back(axes[a].size);
+    const std::vector<std::vector<int>> parts = parts_of(signature, tensor, axes);
+    const Extents shape = shape_of(tensor, parts, axes);
 
-    BoundTensor bound{.present = !request.omitted.contains(tensor.name), .output = tensor.output};
+    BoundTensor bound{.present = !request.omitted.contains(tensor.name),
+                      .output = tensor.output,
+                      .gathers = tensor.gathers};
     if (!bound.present && !tensor.fallback) {
       fail("{} needs the input '{}'", signature.name, tensor.name);
     }
@@ -193,12 +94,35 @@ void bind_tensors(const Signature& signature, const ProblemRequest& request,
       fail("{} is {}, but {} declares it {}", tensor.name, name(dtype), signature.name,
            name(*tensor.dtype));
     }
+    if (tensor.role == Role::offsets && shape[0] > 1 && bound.layout.strides[0] != 1) {
+      fail("{} has stride {}, but offsets must be contiguous", tensor.name,
+           bound.layout.strides[0]);
+    }
     bound.strides.assign(axes.size(), 0);
-    for (std::size_t i = 0; i < own.size() && bound.present; ++i) {
-      bound.strides[own[i]] = bound.layout.strides[i];
+    for (std::size_t a = 0; a < parts.size() && bound.present; ++a) {
+      std::int64_t stride = bound.layout.strides[a];
+      for (std::size_t k = parts[a].size(); k-- > 0;) {
+        bound.strides[parts[a][k]] = stride;
+        stride *= std::max<std::int64_t>(axes[parts[a][k]].size, 1);
+      }
     }
     problem.tensors.push_back(std::move(bound));
   }
+}
+
+// Whether the work is the same at every point, so that it does not matter which index a dim has.
+bool indices_are_alike(const Signature& signature) {
+  return (signature.reduced | signature.counted | signature.gathered) == 0 &&
+         std::ranges::all_of(signature.tensors, [&](const TensorDeclaration& tensor) {
+           return tensor.role == Role::data &&
+                  tensor.index_set() == signature.tensors.front().index_set();
+         });
+}
+
+bool is_cut_into_segments(const Signature& signature, int index) {
+  return std::ranges::any_of(signature.tensors, [&](const TensorDeclaration& tensor) {
+    return tensor.role == Role::offsets && tensor.target == index;
+  });
 }
 
 // Drops axes of size 1 and merges neighbours, so that equal work gets equal dims.
@@ -207,7 +131,7 @@ void merge_axes(const Signature& signature, const std::vector<Dim>& axes, Proble
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int a) { return std::pair(axes[a].index, a); });
 
-  const IndexSet distinct = signature.reduced | signature.counted;
+  const bool alike = indices_are_alike(signature);
   std::vector<int> inner;  // The innermost axis of each dim, which has its strides.
   for (const int a : order) {
     const Dim& axis = axes[a];
@@ -215,12 +139,13 @@ void merge_axes(const Signature& signature, const std::vector<Dim>& axes, Proble
         axis.dynamic && std::ranges::none_of(order, [&](int b) {
           return axes[b].index == axis.index && (axes[b].size != 1 || b > a);
         });
-    if (axis.size == 1 && !stands_for_index) continue;
+    if (axis.size == 1 && !stands_for_index && !is_cut_into_segments(signature, axis.index))
+      continue;
 
     bool merges = !inner.empty();
     if (merges && problem.dims.back().index != axis.index) {
       const Dim& outer = problem.dims.back();
-      merges = distinct == 0 && outer.dynamic == axis.dynamic && outer.size != 0 && axis.size != 0;
+      merges = alike && outer.dynamic == axis.dynamic && outer.size != 0 && axis.size != 0;
     }
     for (const BoundTensor& tensor : problem.tensors) {
       merges = merges && tensor.strides[inner.back()] == tensor.strides[a] * axis.size;
@@ -244,7 +169,7 @@ std::vector<double> bind_scalars(const Signature& signature, const ProblemReques
   std::vector<double> values;
   for (const ScalarDeclaration& scalar : signature.scalars) values.push_back(scalar.value);
   for (const auto& [name, value] : request.scalars) {
-    const int s = find_name(signature.scalars, &ScalarDeclaration::name, name, "scalar", signature);
+    const int s = find_scalar(signature, name);
     if (signature.scalars[s].integer && (value != std::trunc(value) || std::abs(value) > 0x1p53)) {
       fail("{} is an integer in {}, so it cannot be {}", name, signature.name, value);
     }
@@ -290,24 +215,18 @@ Problem bind(const Signature& signature, const ProblemRequest& request) {
     fail("{} needs the input '{}'", signature.name, signature.tensors.front().name);
   }
 
-  std::vector<Dim> axes = assign_axes(signature, request);
-  add_open_axes(signature, request, axes);
-  for (const std::string& name : request.dynamic) {
-    const int index = find_index(signature, name);
-    for (Dim& axis : axes) axis.dynamic = axis.dynamic || axis.index == index;
-  }
-  Extents whole;
-  for (const Dim& axis : axes) whole.push_back(axis.size);
-  check_shape(whole);
-
-  Problem problem{.dtype = request.dtype, .dims = axes};
+  const std::vector<Dim> axes = find_axes(signature, request);
+  Problem problem{.dtype = request.dtype, .dims = axes, .nests = signature.nests};
+  for (const Extents& shape : problem.nest_shapes()) check_shape(shape);
   for (const auto& [name, size] : request.dims) {
     if (const std::int64_t extent = problem.extent(only(find_index(signature, name)));
         extent != size) {
       fail("--dims gives {}={}, but the shape makes it {}", name, size, extent);
     }
   }
-  if (problem.extent(signature.searched) == 0) {
+  if (std::ranges::any_of(axes, [&](const Dim& axis) {
+        return axis.size == 0 && contains(signature.searched, axis.index);
+      })) {
     fail("{} looks for a position along an axis of size 0, which has none", signature.name);
   }
   problem.dims.clear();

@@ -24,8 +24,8 @@ using Json = nlohmann::json;
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, dtype, shape, strides, alignment)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Dim, index, size, dynamic)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BoundTensor, layout, strides, present, output)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, dtype, dims, tensors, scalars, label)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BoundTensor, layout, strides, present, output, gathers)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, dtype, dims, tensors, scalars, label, nests)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CountFormula::Factor, dim, step)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CountFormula, factors, per_block, multiplier, cap)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, kind, item, dim, dtype, offset)

@@ -67,7 +67,11 @@ std::int64_t Plan::scratch_offset(const Problem& problem, std::size_t buffer) co
 
 std::int64_t largest_offset(const Problem& problem) {
   std::int64_t largest = 1;
-  for (const Dim& dim : problem.dims) largest *= std::max<std::int64_t>(dim.size, 1);
+  for (const Extents& shape : problem.nest_shapes()) {
+    std::int64_t points = 1;
+    for (const std::int64_t size : shape) points *= std::max<std::int64_t>(size, 1);
+    largest = std::max(largest, points);
+  }
   for (const BoundTensor& tensor : problem.tensors) {
     if (tensor.present) {
       largest = std::max(largest, tensor.layout.bytes() / size_of(tensor.layout.dtype));

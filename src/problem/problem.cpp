@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace warpfold {
 
 std::vector<int> Problem::dims_of(IndexSet indices) const {
@@ -18,15 +20,27 @@ std::int64_t Problem::extent(IndexSet indices) const {
   return count;
 }
 
+std::vector<Extents> Problem::nest_shapes() const {
+  std::vector<Extents> shapes;
+  for (const IndexSet nest : nests.empty() ? std::vector{~IndexSet{0}} : nests) {
+    Extents& shape = shapes.emplace_back();
+    for (const int d : dims_of(nest)) shape.push_back(dims[d].size);
+  }
+  return shapes;
+}
+
 std::int64_t Problem::bytes() const {
   std::int64_t total = 0;
   for (const BoundTensor& tensor : tensors) {
-    if (!tensor.present || tensor.layout.elements() == 0) continue;
-    std::int64_t count = size_of(tensor.layout.dtype);
-    for (std::size_t d = 0; d < dims.size(); ++d) {
-      count *= tensor.strides[d] != 0 ? dims[d].size : 1;
+    const Layout& layout = tensor.layout;
+    if (!tensor.present || layout.elements() == 0) continue;
+    std::int64_t count = 1;
+    for (std::size_t a = 0; a < layout.shape.size(); ++a) {
+      count *= layout.strides[a] != 0 ? layout.shape[a] : 1;
     }
-    total += count;
+    std::int64_t picked = 0;
+    for (const IndexSet gather : tensor.gathers) picked += extent(gather);
+    total += size_of(layout.dtype) * (tensor.gathers.empty() ? count : std::min(count, picked));
   }
   return total;
 }

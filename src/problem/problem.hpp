@@ -23,6 +23,7 @@ struct BoundTensor {
   Extents strides;  // One for each Dim; 0 where the tensor does not vary.
   bool present = true;
   bool output = false;
+  std::vector<IndexSet> gathers;  // As in its declaration.
 };
 
 // An operator's signature with everything fixed that a kernel depends on.
@@ -31,10 +32,14 @@ struct Problem {
   std::vector<Dim> dims;  // By index, and in C order within one. Axes of size 1 have none.
   std::vector<BoundTensor> tensors;
   std::vector<double> scalars;
-  std::string label;  // For people: "4096x1024 f32 axis 1".
+  std::string label;            // For people: "4096x1024 f32 axis 1".
+  std::vector<IndexSet> nests;  // As in the signature. Empty: one nest of every dim.
 
   std::vector<int> dims_of(IndexSet indices) const;
   std::int64_t extent(IndexSet indices) const;
+
+  // The sizes of the dims of each nest. A gathered index is in none, since nothing loops over it.
+  std::vector<Extents> nest_shapes() const;
 
   // The least that a kernel must read and write.
   std::int64_t bytes() const;

@@ -28,6 +28,10 @@ struct TensorDeclaration {
   Role role = Role::data;
   int target = 0;
 
+  IndexSet joined = 0;  // Indices that share an axis with the one before, as c does in (g c).
+  // What each load varies with, if all of them are gathers, which may leave elements unread.
+  std::vector<IndexSet> gathers;
+
   IndexSet index_set() const {
     IndexSet set = 0;
     for (const int index : indices) set |= only(index);
@@ -51,6 +55,10 @@ struct Signature {
   IndexSet reduced = 0;     // Indices that some reduction runs over.
   IndexSet counted = 0;     // Indices whose value or extent is used.
   IndexSet searched = 0;    // Indices that an argmin or argmax runs over, which cannot be empty.
+  std::optional<int> rest;  // The index written s..., which takes the first input's spare axes.
+  IndexSet dynamic = 0;     // Indices whose size is symbolic without being asked.
+  IndexSet gathered = 0;    // Indices that some gather stands in for.
+  std::vector<IndexSet> nests;  // The indices that each reduction and output loops over together.
 };
 
 }  // namespace warpfold
