@@ -1,5 +1,6 @@
 #include "lowering/accumulator.hpp"
 
+#include <algorithm>
 #include <limits>
 
 namespace warpfold::lowering {
@@ -23,13 +24,23 @@ Expr fold_terms(Op op, const std::vector<Term>& terms, Expr neutral, const auto&
   return fold_pairwise(values, [&](Expr a, Expr b) { return a.builder->apply(op, {a, b}); });
 }
 
-Expr own_value(const Term& term) { return term.value; }
+Expr own_value(const Term& term) { return term.values[0]; }
+
+Tuple choose(Expr condition, const Tuple& x, const Tuple& y) {
+  Tuple chosen;
+  for (std::size_t k = 0; k < x.size(); ++k) chosen.push_back(select(condition, x[k], y[k]));
+  return chosen;
+}
+
+bool same_combination(const Node& a, const Node& b) {
+  return a.reducer == Reducer::custom && b.reducer == Reducer::custom && a.item == b.item;
+}
 
 class Reduction : public Accumulator {
  public:
-  Reduction(const Context& context, NodeId node) : c(context), b(context.b), first(node) {
-    operand = c.stage.op.nodes[node].operands[0];
-    type = c.stage.types[node].operands;
+  Reduction(const Context& context, NodeId node)
+      : c(context), b(context.b), first(node), type(c.stage.types[node].operands) {
+    operands = {{c.stage.op.nodes[node].operands[0], type}};
   }
 
   bool rounds() const override { return is_float(type); }
@@ -39,13 +50,18 @@ class Reduction : public Accumulator {
   Expr number(double value) const { return b.number(type, value); }
 
   void give(Values& row, NodeId node, Expr total) const {
-    if (reducer(node) == Reducer::mean) total = total / b.cast(extent(c, c.stage.over), type);
-    row.set(node, b.cast(total, c.stage.types[node].result).named("total"));
+    const Expr length = row_span(c, row.row()).length;
+    if (reducer(node) == Reducer::mean) total = total / b.cast(length, type);
+    total = b.cast(total, c.stage.types[node].result);
+    if (c.stage.rows.segment && c.stage.op.empty)
+      total = select(equal(length, 0), total.like(*c.stage.op.empty), total);
+    row.set(node, total.named("total"));
   }
 
   const Context& c;
   Builder& b;
   NodeId first;
+  DType type;
 };
 
 // A sum, product, least or largest value.
@@ -95,7 +111,7 @@ class Search : public Reduction {
                bool in_order) const override {
     std::vector<Tuple> items;
     for (const Term& term : terms)
-      items.push_back({select(term.mask, term.value, identity()[0]), term.position});
+      items.push_back({select(term.mask, term.values[0], identity()[0]), term.position});
     const auto merge_two = [&](const Tuple& x, const Tuple& y) {
       return in_order ? choose(beats(y[0], x[0]), y, x) : merge(x, y);
     };
@@ -116,10 +132,6 @@ class Search : public Reduction {
   Expr beats(Expr challenger, Expr holder) const {
     const Expr better = ~(least() ? holder <= challenger : challenger <= holder);
     return is_float(type) ? better & equal(holder, holder) : better;
-  }
-
-  static Tuple choose(Expr condition, const Tuple& x, const Tuple& y) {
-    return {select(condition, x[0], y[0]), select(condition, x[1], y[1])};
   }
 };
 
@@ -144,7 +156,7 @@ class Exponentials : public Pair {
     Expr peak = fold_terms(Op::max, terms, number(-kInfinity), own_value);
     if (so_far) peak = max((*so_far)[0], peak);
     const Expr sum = fold_terms(Op::add, terms, number(0),
-                                [&](const Term& term) { return weight(term.value, peak); });
+                                [&](const Term& term) { return weight(term.values[0], peak); });
     return {peak, so_far ? fma((*so_far)[1], weight((*so_far)[0], peak), sum) : sum};
   }
 
@@ -156,7 +168,7 @@ class Exponentials : public Pair {
   void finish(const Tuple& total, Values& row) const override {
     give(row, first, total[0]);
     // The formula as written gives NaN for a row with a NaN, or with nothing but -inf.
-    const Expr sound = (number(-kInfinity) < total[0]) | equal(extent(c, c.stage.over), 0);
+    const Expr sound = (number(-kInfinity) < total[0]) | equal(row_span(c, row.row()).length, 0);
     give(row, second, select(sound, total[1], number(std::numeric_limits<double>::quiet_NaN())));
   }
 
@@ -184,7 +196,7 @@ class Deviations : public Pair {
     const Expr sum = fold_terms(Op::add, terms, number(0), own_value);
     const Expr centre = sum * (number(1) / max(count, 1));
     const Expr squares = fold_terms(Op::add, terms, number(0), [&](const Term& term) {
-      return (term.value - centre) * (term.value - centre);
+      return (term.values[0] - centre) * (term.values[0] - centre);
     });
     const Tuple batch = {count, sum, squares};
     return so_far ? merge(*so_far, batch) : batch;
@@ -203,12 +215,70 @@ class Deviations : public Pair {
   }
 };
 
+// A reducer from the operator file.
+class Custom : public Reduction {
+ public:
+  Custom(const Context& context, NodeId node)
+      : Reduction(context, node), use_(c.stage.op.combinations[c.stage.op.nodes[node].item]) {
+    operands.clear();
+    for (const NodeId operand : c.stage.op.nodes[node].operands)
+      operands.emplace_back(operand, c.stage.types[use_.left[operands.size()]].result);
+  }
+
+  Tuple identity() const override { return evaluate(use_.identity, {}, {}); }
+
+  Tuple absorb(const std::optional<Tuple>& so_far, const std::vector<Term>& terms,
+               bool) const override {
+    const Tuple neutral = identity();
+    std::vector<Tuple> items;
+    for (const Term& term : terms) items.push_back(choose(term.mask, term.values, neutral));
+    // Even one term meets the identity, as it does in every other order of combining.
+    return merge(so_far.value_or(neutral),
+                 fold_pairwise(items, [&](const Tuple& x, const Tuple& y) { return merge(x, y); }));
+  }
+
+  Tuple merge(const Tuple& x, const Tuple& y) const override {
+    return evaluate(use_.combined, x, y);
+  }
+
+  void finish(const Tuple& total, Values& row) const override {
+    const std::vector<Node>& nodes = c.stage.op.nodes;
+    for (NodeId id = first; id < std::ssize(nodes); ++id) {
+      if (same_combination(nodes[id], nodes[first])) give(row, id, total[nodes[id].part]);
+    }
+  }
+
+  bool rounds() const override { return true; }
+
+ private:
+  Tuple evaluate(const std::vector<NodeId>& formulas, const Tuple& left, const Tuple& right) const {
+    Values values(c, {});
+    for (std::size_t k = 0; k < left.size(); ++k) {
+      values.set(use_.left[k], left[k]);
+      values.set(use_.right[k], right[k]);
+    }
+    Tuple results;
+    for (const NodeId formula : formulas)
+      results.push_back(values.get(formula, operands[results.size()].second));
+    return results;
+  }
+
+  const Combination& use_;
+};
+
 }  // namespace
 
 Accumulators make_accumulators(const Context& c, const Sweep& sweep) {
   Accumulators all;
   for (const NodeId id : sweep.reductions) {
-    if (finds_position(c.stage.op.nodes[id].reducer)) {
+    const std::vector<Node>& nodes = c.stage.op.nodes;
+    if (nodes[id].reducer == Reducer::custom) {
+      const auto is_sibling = [&](NodeId other) {
+        return same_combination(nodes[other], nodes[id]);
+      };
+      if (*std::ranges::find_if(sweep.reductions, is_sibling) == id)
+        all.push_back(std::make_unique<Custom>(c, id));
+    } else if (finds_position(nodes[id].reducer)) {
       all.push_back(std::make_unique<Search>(c, id));
     } else {
       all.push_back(std::make_unique<Plain>(c, id));

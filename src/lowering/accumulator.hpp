@@ -13,7 +13,7 @@ using Tuple = std::vector<Expr>;
 
 // One element's part in a reduction, or one vector's.
 struct Term {
-  Expr value;
+  Tuple values;
   Expr mask;      // Where it is false, there is no element.
   Expr position;  // Along the row.
 };
@@ -23,9 +23,8 @@ class Accumulator {
  public:
   virtual ~Accumulator() = default;
 
-  // The node whose values are reduced, and the type that they are taken in.
-  NodeId operand = 0;
-  DType type = DType::f32;
+  // The nodes whose values are reduced, and the types that they are taken in.
+  std::vector<std::pair<NodeId, DType>> operands;
 
   virtual Tuple identity() const = 0;
 
@@ -34,7 +33,7 @@ class Accumulator {
   virtual Tuple absorb(const std::optional<Tuple>& so_far, const std::vector<Term>& terms,
                        bool in_order) const = 0;
 
-  // Gives the very same bits with its operands swapped, so that all of a row's threads agree.
+  // Built-in reducers give the very same bits with the operands swapped, so a row's threads agree.
   virtual Tuple merge(const Tuple& a, const Tuple& b) const = 0;
 
   // Gives the reductions' nodes their values.

@@ -16,9 +16,10 @@ Course::Course(const Context& c, const Team& team, Expr split, const Point& row)
   const std::vector<int>& dims = c.stage.reduced;
   const int lanes = c.geometry.step_lanes();
   const int group = c.schedule.group;
-  Expr vectors = count_points(c, dims, lanes);
+  const auto [begin, length] = row_span(c, row);
+  begin_ = begin;
+  Expr vectors = dims.size() == 1 ? length : count_points(c, dims, lanes);
   if (dims.size() == 1 && lanes > 1) {
-    const Expr length = c.interface.size(c.b, dims[0]);
     find_head(row, length);
     vectors = c.b.assume((length - head_) / lanes, {0});
     add_edges(split, length, vectors);
@@ -26,11 +27,19 @@ Course::Course(const Context& c, const Team& team, Expr split, const Point& row)
 
   // A row that is kept has a fixed number of turns, whatever its length.
   const bool fixed = !c.geometry.demands.dynamic_length || c.geometry.keep() != Keep::reload;
-  turns = ceil_div(fixed ? c.index(vectors.facts().most) : vectors,
-                   std::int64_t{group} * c.schedule.splits);
-  start_ = split * (turns * group);
+  const int splits = c.schedule.splits;
+  stretch_ =
+      ceil_div(fixed ? c.index(vectors.facts().most) : vectors, std::int64_t{group} * splits);
+  busy_splits = c.index(splits);
+  if (c.stage.rows.segment && splits > 1) {
+    stretch_ = max(stretch_, kLeastSegmentTurns);
+    busy_splits = max((vectors + stretch_ * group - 1) / (stretch_ * group), 1);
+  }
+  start_ = split * (stretch_ * group);
   end_ = vectors;
-  sure_turns = min(max(end_ - start_, 0) / group, turns);
+  const Expr left = max(end_ - start_, 0);
+  sure_turns = min(left / group, stretch_);
+  turns = fixed || splits == 1 ? stretch_ : min(ceil_div(left, group), stretch_);
 }
 
 void Course::find_head(const Point& row, Expr length) {
@@ -39,13 +48,14 @@ void Course::find_head(const Point& row, Expr length) {
   const int unit = std::min(lanes, lead.layout.alignment / size_of(lead.layout.dtype));
   const int least = c_.target.is_gpu() ? kLeastPeeledOnGpu : kLeastPeeledOnCpu;
   const Expr offset = tensor_offset(c_, c_.stage.lead, {row});
-  if (c_.interface.stride(c_.b, c_.stage.lead, c_.stage.reduced[0]).constant() != 1 ||
-      offset.facts().multiple >= unit || c_.geometry.demands.length < least * lanes) {
+  if (c_.stage.lead_is_gathered ||
+      c_.interface.stride(c_.b, c_.stage.lead, c_.stage.reduced[0]).constant() != 1 ||
+      (offset + begin_).facts().multiple >= unit || c_.geometry.demands.length < least * lanes) {
     return;
   }
   // Where the row ends inside its head there is no body, so nothing depends on the assumption.
-  head_ = min(-offset & (unit - 1), length).named("head");
-  c_.b.assume(offset + head_, {.multiple = unit});
+  head_ = min(-(offset + begin_) & (unit - 1), length).named("head");
+  c_.b.assume(offset + (begin_ + head_), {.multiple = unit});
 }
 
 void Course::add_edges(Expr split, Expr length, Expr vectors) {
@@ -58,8 +68,12 @@ void Course::add_edges(Expr split, Expr length, Expr vectors) {
     for (const auto& [first, count] :
          {std::pair(c_.index(0), head_), std::pair(head_ + body, tail)}) {
       if (count.constant() == 0) continue;
-      edges.push_back(
-          {dims, {first}, lanes, mine & (c_.index(0) < count), c_.b.cast(count, DType::i32)});
+      edges.push_back({dims,
+                       {first},
+                       lanes,
+                       mine & (c_.index(0) < count),
+                       c_.b.cast(count, DType::i32),
+                       begin_});
     }
     return;
   }
@@ -67,8 +81,12 @@ void Course::add_edges(Expr split, Expr length, Expr vectors) {
   const Expr count = head_ + tail;
   for (std::int64_t first = 0; first < count.facts().most; first += c_.schedule.group) {
     const Expr number = member_ + first;
-    edges.push_back(
-        {dims, {select(number < head_, number, number + body)}, 1, mine & (number < count)});
+    edges.push_back({dims,
+                     {select(number < head_, number, number + body)},
+                     1,
+                     mine & (number < count),
+                     {},
+                     begin_});
   }
 }
 
@@ -77,9 +95,9 @@ Point Course::step(Expr turn, bool guarded) const {
   const int lanes = c_.geometry.step_lanes();
   const Expr number = start_ + member_ + turn * c_.schedule.group;
   Expr valid = c_.b.truth(true);
-  if (guarded) valid = c_.schedule.splits > 1 ? (number < end_) & (turn < turns) : number < end_;
+  if (guarded) valid = c_.schedule.splits > 1 ? (number < end_) & (turn < stretch_) : number < end_;
   if (dims.size() != 1) return locate(c_, dims, lanes, number, valid);
-  return {dims, {number * lanes}, lanes, valid, {}, head_};
+  return {dims, {number * lanes}, lanes, valid, {}, begin_ + head_};
 }
 
 }  // namespace warpfold::lowering

@@ -13,8 +13,9 @@ class Course {
  public:
   Course(const Context& c, const Team& team, Expr split, const Point& row);
 
-  Expr sure_turns;  // Every member has at least so many.
-  Expr turns;       // No member has more.
+  Expr sure_turns;   // Every member has at least so many.
+  Expr turns;        // No member has more.
+  Expr busy_splits;  // The first so many splits have all the work.
   std::vector<Point> edges;
 
   Point step(Expr turn, bool guarded) const;
@@ -25,7 +26,9 @@ class Course {
 
   const Context& c_;
   Expr member_;
+  Expr begin_;
   Expr head_;
+  Expr stretch_;  // In turns.
   Expr start_;
   Expr end_;
 };

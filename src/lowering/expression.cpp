@@ -113,7 +113,7 @@ Values::Reciprocal Values::reciprocal(NodeId division) {
 
 Expr Values::emit(NodeId id) {
   const Node& node = c_.stage.op.nodes[id];
-  const Signature& signature = c_.stage.op.signature;
+
   const DType type = c_.stage.types[id].result;
   Builder& b = c_.b;
   switch (node.operation) {
@@ -122,20 +122,37 @@ Expr Values::emit(NodeId id) {
     case Operation::size: return b.cast(extent(c_, only(node.item)), type);
     case Operation::index:
       return b.cast(position(c_, only(node.item), site(), c_.interface.position_type()), type);
-    case Operation::load: {
-      if (!c_.stage.problem.tensors[node.item].present)
-        return b.number(type, *signature.tensors[node.item].fallback);
-      const Stream hint = c_.schedule.stream;
-      const bool streaming = c_.target.cache_hints && c_.target.is_gpu() && last_use_ &&
-                             (hint == Stream::loads || hint == Stream::both) &&
-                             c_.stage.is_streamed(node.item);
-      return load_tensor(c_, node.item, site(), streaming).named(signature.tensors[node.item].name);
-    }
+    case Operation::load: return emit_load(id);
     case Operation::cast:
       return b.cast(b.cast(get(node.operands[0], c_.stage.types[id].operands), node.dtype), type);
-    case Operation::reduce: throw std::logic_error("a reduction is used before its sweep");
+    case Operation::argument:
+    case Operation::reduce: throw std::logic_error("a node is used before it is given its value");
     default: return emit_arithmetic(id);
   }
+}
+
+Expr Values::emit_load(NodeId id) {
+  const Node& node = c_.stage.op.nodes[id];
+  const TensorDeclaration& tensor = c_.stage.op.signature.tensors[node.item];
+  if (!c_.stage.problem.tensors[node.item].present)
+    return c_.b.number(c_.stage.types[id].result, *tensor.fallback);
+
+  Gather gather = plain_access(c_);
+  for (std::size_t k = 0; k < node.gathered.size(); ++k) {
+    const NodeId index = node.operands[k];
+    add_index(c_, node.item, node.gathered[k], get(index, c_.stage.types[index].result), gather);
+  }
+  // Other loads are safe in either arm of a select, and faster without a guard for each lane.
+  for (const Condition condition :
+       node.gathered.empty() ? std::vector<Condition>{} : c_.stage.conditions[id]) {
+    const Expr truth = get(condition.node, DType::boolean);
+    gather.wanted = gather.wanted & (condition.holds ? truth : ~truth);
+  }
+  const Stream hint = c_.schedule.stream;
+  const bool streaming = c_.target.cache_hints && c_.target.is_gpu() && last_use_ &&
+                         (hint == Stream::loads || hint == Stream::both) &&
+                         c_.stage.streamed[node.item];
+  return load_tensor(c_, node.item, site(), gather, streaming).named(tensor.name);
 }
 
 Expr Values::emit_arithmetic(NodeId id) {

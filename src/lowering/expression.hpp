@@ -32,6 +32,7 @@ class Values {
   };
 
   Expr emit(NodeId id);
+  Expr emit_load(NodeId id);
   Expr emit_arithmetic(NodeId id);
   bool divides_by_row_value(NodeId id) const;
   Reciprocal reciprocal(NodeId division);

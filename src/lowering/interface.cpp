@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <limits>
 
 #include "base/numbers.hpp"
 
@@ -25,23 +26,36 @@ bool is_symbolic(const Problem& problem, const Extents& strides, int dim) {
   return false;
 }
 
+bool has_few_partials(const Geometry& g) {
+  return g.schedule.splits == 1 ||
+         (!g.demands.dynamic_rows && g.tiles() * g.row_lanes() * g.schedule.splits <= kNarrowLimit);
+}
+
+// How large the dim may grow before a row that is kept no longer fits.
+std::int64_t capacity(const Geometry& g, int dim) {
+  const Stage& stage = g.demands.stage;
+  if (std::ranges::count(stage.reduced, dim) == 0 || g.keep() == Keep::reload)
+    return std::numeric_limits<std::int64_t>::max();
+  if (stage.reduced.size() > 1) return stage.problem.dims[dim].size;
+  return g.steps_per_thread() * g.schedule.group * g.schedule.splits * g.step_lanes();
+}
+
 }  // namespace
 
-Interface::Interface(const Geometry& geometry, ir::Program& program)
-    : geometry_(geometry), stage_(geometry.demands.stage), program_(program) {
+Interface::Interface(const std::vector<Geometry>& stages, ir::Program& program)
+    : stage_(stages.front().demands.stage), program_(program) {
   const Problem& problem = stage_.problem;
   const Signature& signature = stage_.op.signature;
-  const int splits = geometry.schedule.splits;
   const bool small = largest_offset(problem) <= kNarrowLimit;
-  const bool few_partials =
-      splits == 1 || (!geometry.demands.dynamic_rows &&
-                      geometry.tiles() * geometry.row_lanes() * splits <= kNarrowLimit);
   position_type_ = small ? DType::i32 : DType::i64;
-  index_type_ = geometry.demands.target.is_gpu() && small && few_partials ? DType::i32 : DType::i64;
+  index_type_ = stages.front().demands.target.is_gpu() && small &&
+                        std::ranges::all_of(stages, has_few_partials)
+                    ? DType::i32
+                    : DType::i64;
   program.plan.guard.most_elements =
       small ? kNarrowLimit : std::max(kMaxElements, largest_offset(problem));
 
-  for (int t = 0; t < std::ssize(problem.tensors); ++t) {
+  for (int t = 0; t < stage_.first_temporary; ++t) {
     const BoundTensor& tensor = problem.tensors[t];
     const DType dtype = tensor.layout.dtype;
     program.plan.guard.tensors.push_back({tensor.present, dtype, size_of(dtype)});
@@ -49,15 +63,26 @@ Interface::Interface(const Geometry& geometry, ir::Program& program)
                                              signature.tensors[t].name, !tensor.output)
                                        : -1);
   }
-  add_sizes();
-  for (int t = 0; t < std::ssize(problem.tensors); ++t) add_strides(t);
+  add_sizes(stages);
+  for (int t = 0; t < stage_.first_temporary; ++t) add_strides(t);
 
-  scalars_.resize(signature.scalars.size());
-  for (NodeId id = 0; id < std::ssize(stage_.op.nodes); ++id) {
-    const Node& node = stage_.op.nodes[id];
-    if (node.operation != Operation::scalar) continue;
-    scalars_[node.item] = add({Parameter::Kind::scalar, node.item, 0, stage_.types[id].result},
-                              signature.scalars[node.item].name);
+  scalars_.assign(signature.scalars.size(), -1);
+  for (const Geometry& geometry : stages) {
+    const Stage& stage = geometry.demands.stage;
+    for (NodeId id = 0; id < std::ssize(stage.op.nodes); ++id) {
+      const Node& node = stage.op.nodes[id];
+      if (node.operation != Operation::scalar || scalars_[node.item] >= 0) continue;
+      scalars_[node.item] = add({Parameter::Kind::scalar, node.item, 0, stage.types[id].result},
+                                signature.scalars[node.item].name);
+    }
+  }
+
+  for (int t = stage_.first_temporary; t < std::ssize(problem.tensors); ++t) {
+    CountFormula elements;
+    for (const int d : problem.dims_of(signature.tensors[t].index_set()))
+      elements.factors.push_back({d});
+    pointers_.push_back(
+        add_scratch(problem.tensors[t].layout.dtype, elements, 1, signature.tensors[t].name));
   }
 }
 
@@ -72,21 +97,18 @@ int Interface::add(Parameter parameter, std::string name, bool read_only) {
   return static_cast<int>(parameters.size()) - 1;
 }
 
-void Interface::add_sizes() {
+void Interface::add_sizes(const std::vector<Geometry>& stages) {
   const Problem& problem = stage_.problem;
-  const Schedule& schedule = geometry_.schedule;
+
   for (int d = 0; d < std::ssize(problem.dims); ++d) {
     const Dim& dim = problem.dims[d];
     Guard::Size allowed{dim.index, dim.size, dim.size};
     sizes_.emplace_back();
     if (dim.dynamic && dim.size > 0) {
       allowed.least = 1;
-      if (!contains(stage_.over, dim.index) || geometry_.keep() == Keep::reload) {
-        allowed.most = most_elements();
-      } else if (stage_.reduced.size() == 1) {
-        allowed.most = geometry_.steps_per_thread() * schedule.group * schedule.splits *
-                       geometry_.step_lanes();
-      }
+      allowed.most = most_elements();
+      for (const Geometry& geometry : stages)
+        allowed.most = std::min(allowed.most, capacity(geometry, d));
       std::string name = stage_.op.signature.indices[dim.index];
       if (problem.dims_of(only(dim.index)).size() > 1) name += std::to_string(d);
       sizes_.back() = add({Parameter::Kind::size, 0, d, index_type_}, name);
@@ -128,8 +150,17 @@ Expr Interface::size(Builder& b, int dim) const {
 }
 
 Expr Interface::stride(Builder& b, int tensor, int dim) const {
+  if (tensor >= stage_.first_temporary)
+    return dense_stride(b, stage_.op.signature.tensors[tensor].index_set(), dim);
   const Guard::Stride& stride = program_.plan.guard.tensors[tensor].strides[dim];
   return stride.parameter ? read(b, *stride.parameter) : b.integer(index_type_, stride.value);
+}
+
+Expr Interface::dense_stride(Builder& b, IndexSet indices, int dim) const {
+  const std::vector<int> dims = stage_.problem.dims_of(indices);
+  Expr stride = b.integer(index_type_, std::ranges::count(dims, dim));
+  for (const int inner : dims) stride = inner > dim ? stride * size(b, inner) : stride;
+  return stride;
 }
 
 Expr Interface::scalar(Builder& b, int item) const { return read(b, scalars_[item]); }
@@ -138,24 +169,19 @@ int Interface::alignment(int tensor, Expr offset, int bytes) {
   const Layout& layout = stage_.problem.tensors[tensor].layout;
   const auto known = static_cast<int>(std::min<std::int64_t>(
       {offset.facts().multiple * size_of(layout.dtype), layout.alignment, bytes}));
+  if (tensor >= stage_.first_temporary) return known;
   int& demanded = program_.plan.guard.tensors[tensor].alignment;
   demanded = std::max(demanded, known);
   return known;
 }
 
-CountFormula Interface::tiles() const {
-  CountFormula formula;
-  for (const int d : stage_.kept)
-    formula.factors.push_back({d, d == stage_.kept.back() ? geometry_.row_lanes() : 1});
-  return formula;
-}
-
-int Interface::add_scratch(DType type, std::int64_t per_tile) {
+int Interface::add_scratch(DType type, CountFormula count, std::int64_t each, std::string name) {
   std::vector<CountFormula>& scratch = program_.plan.scratch;
-  const auto item = static_cast<int>(scratch.size());
-  scratch.push_back(tiles());
-  scratch.back().multiplier = per_tile * size_of(type);
-  return add({Parameter::Kind::scratch, item, 0, type}, fmt::format("partials{}", item), false);
+  count.multiplier = each * size_of(type);
+  name += std::to_string(scratch.size());
+  scratch.push_back(std::move(count));
+  return add({Parameter::Kind::scratch, static_cast<int>(scratch.size()) - 1, 0, type},
+             std::move(name), false);
 }
 
 }  // namespace warpfold::lowering

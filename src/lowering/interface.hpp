@@ -14,7 +14,7 @@ using ir::Expr;
 // What a program's kernels are given, and what they assume: the plan's parameters and its guard.
 class Interface {
  public:
-  Interface(const Geometry& geometry, ir::Program& program);
+  Interface(const std::vector<Geometry>& stages, ir::Program& program);
 
   // For offsets and counts: i32 where that is faster and provably enough.
   DType index_type() const { return index_type_; }
@@ -24,26 +24,23 @@ class Interface {
 
   Expr size(Builder& b, int dim) const;
   Expr stride(Builder& b, int tensor, int dim) const;
+  Expr dense_stride(Builder& b, IndexSet indices, int dim) const;  // Of an array in C order.
   Expr scalar(Builder& b, int item) const;
   int pointer(int tensor) const { return pointers_[tensor]; }
 
   // The alignment of `bytes` bytes at this offset, which the guard then demands.
   int alignment(int tensor, Expr offset, int bytes);
 
-  // A buffer with so many elements for each tile. Gives its parameter.
-  int add_scratch(DType type, std::int64_t per_tile);
-
-  // The count of tiles.
-  CountFormula tiles() const;
+  // A buffer with so many elements for each of the `count`. Gives its parameter.
+  int add_scratch(DType type, CountFormula count, std::int64_t each, std::string name);
 
  private:
   int add(Parameter parameter, std::string name, bool read_only = true);
-  void add_sizes();
+  void add_sizes(const std::vector<Geometry>& stages);
   void add_strides(int tensor);
   Expr read(Builder& b, int parameter) const;
 
-  const Geometry& geometry_;
-  const Stage& stage_;
+  const Stage& stage_;  // Any one: all have the same tensors and dims.
   ir::Program& program_;
   DType index_type_;
   DType position_type_;

@@ -22,6 +22,16 @@ constexpr std::array<Pass, 6> kPasses = {{{"remove_dead_code", ir::remove_dead_c
                                           {"split_accesses", ir::split_accesses},
                                           {"remove_dead_code", ir::remove_dead_code}}};
 
+ir::Program lower_stages(const std::vector<Geometry>& stages, std::string_view config) {
+  const Demands& first = stages.front().demands;
+  ir::Program program = lowering::build_loop_nests(stages);
+  for (ir::Kernel& kernel : program.kernels)
+    kernel = run_passes(std::move(kernel), program.plan, first.target);
+  program.title =
+      fmt::format("{} {}: {}", first.stage.op.signature.name, first.stage.problem.label, config);
+  return program;
+}
+
 }  // namespace
 
 ir::Kernel run_passes(ir::Kernel kernel, const Plan& plan, const Target& target) {
@@ -33,14 +43,16 @@ ir::Kernel run_passes(ir::Kernel kernel, const Plan& plan, const Target& target)
   return kernel;
 }
 
+ir::Program lower(const OperatorSpace& space, const Config& config) {
+  std::vector<Geometry> stages;
+  for (const Space& stage : space.stages())
+    stages.push_back({stage.demands(), config[stages.size()]});
+  return lower_stages(stages, space.format(config));
+}
+
 ir::Program lower(const Stage& stage, const Schedule& schedule, const Target& target) {
   const Demands demands(stage, target);
-  ir::Program program = lowering::build_loop_nests({demands, schedule});
-  for (ir::Kernel& kernel : program.kernels)
-    kernel = run_passes(std::move(kernel), program.plan, target);
-  program.title = fmt::format("{} {}: {}", stage.op.signature.name, stage.problem.label,
-                              format_config(schedule));
-  return program;
+  return lower_stages({{demands, schedule}}, format_config(schedule));
 }
 
 }  // namespace warpfold

@@ -31,7 +31,7 @@ class Nest {
 
   CountFormula build() {
     const Schedule& schedule = c_.schedule;
-    CountFormula formula = c_.interface.tiles();
+    CountFormula formula = tile_formula();
     formula.per_block = std::int64_t{schedule.rows} * schedule.rows_per_thread;
     formula.multiplier = splits_;
     if (c_.geometry.demands.rows == 0) {
@@ -60,6 +60,13 @@ class Nest {
   }
 
  private:
+  CountFormula tile_formula() const {
+    CountFormula formula;
+    for (const int d : c_.stage.kept)
+      formula.factors.push_back({d, d == c_.stage.kept.back() ? c_.geometry.row_lanes() : 1});
+    return formula;
+  }
+
   // A GPU's neighbouring threads take neighbouring tiles; a CPU thread takes neighbours itself.
   void build_block(Expr block) {
     const int rows = c_.schedule.rows;
@@ -88,11 +95,13 @@ class Nest {
     for (int k = 0; k < each; ++k) {
       const Expr tile = tiles.emplace_back(first_tile + k * spacing).named("tile");
       const Expr exists = all_exist || (first_exists && k == 0) ? b_.truth(true) : tile < tiles_;
-      rows.emplace_back(c_, locate(c_, c_.stage.kept, c_.geometry.row_lanes(), tile, exists));
+      rows.emplace_back(c_,
+                        locate(c_, c_.geometry.tile_dims(), c_.geometry.row_lanes(), tile, exists));
     }
 
     const std::vector<Sweep>& sweeps = c_.geometry.sweeps();
     Walker walker(c_, team_, split_, rows);
+    for (int k = 0; k < each; ++k) busy_splits_.push_back(walker.busy_splits(k));
     for (std::size_t sweep = 0; sweep < end_; ++sweep) {
       const Accumulators accumulators = make_accumulators(c_, sweeps[sweep]);
       Partials partials =
@@ -134,8 +143,10 @@ class Nest {
       const DType type = value.type().element;
       const std::size_t row = number / per_row;
       if (row == 0)
-        buffers.push_back(c_.interface.add_scratch(type, std::int64_t{c_.schedule.splits} * lanes));
-      const Expr writes = rows[row].row().valid & equal(team_.member, 0);
+        buffers.push_back(c_.interface.add_scratch(
+            type, tile_formula(), std::int64_t{c_.schedule.splits} * lanes, "partials"));
+      const Expr writes =
+          rows[row].row().valid & equal(team_.member, 0) & (split_ < busy_splits_[row]);
       b_.store(b_.broadcast(value, lanes),
                partial_place(buffers[number % per_row], type, tiles[row], split_, writes));
       return value;
@@ -162,9 +173,10 @@ class Nest {
         loaded.push_back(map_values(identities, [&](Expr identity, int number) {
           const DType type = identity.type().element;
           const std::size_t row = number / buffers.size();
-          const ir::Access place = partial_place(buffers[number % buffers.size()], type, tiles[row],
-                                                 split, rows[row].row().valid & (split < splits));
-          return select(split < splits, b_.load({type, lanes}, place), identity);
+          const ir::Access place =
+              partial_place(buffers[number % buffers.size()], type, tiles[row], split,
+                            rows[row].row().valid & (split < busy_splits_[row]));
+          return select(split < busy_splits_[row], b_.load({type, lanes}, place), identity);
         }));
       }
       return fold_pairwise(loaded, merge);
@@ -197,13 +209,10 @@ class Nest {
   Team team_;
   Expr tiles_;
   Expr split_;
+  std::vector<Expr> busy_splits_;  // By row. The others leave no partial.
 };
 
-}  // namespace
-
-ir::Program build_loop_nests(const Geometry& geometry) {
-  ir::Program program;
-  Interface interface(geometry, program);
+void add_stage(const Geometry& geometry, Interface& interface, ir::Program& program) {
   Scratch scratch;
   const auto add_kernel = [&](std::size_t first, std::size_t end) {
     ir::Kernel kernel{.name = fmt::format("kernel{}", program.kernels.size()),
@@ -221,12 +230,17 @@ ir::Program build_loop_nests(const Geometry& geometry) {
   };
 
   const std::vector<Sweep>& sweeps = geometry.sweeps();
-  if (geometry.schedule.reduce != Reduce::grid) {
-    add_kernel(0, sweeps.size());
-    return program;
-  }
+  if (geometry.schedule.reduce != Reduce::grid) return add_kernel(0, sweeps.size());
   for (std::size_t sweep = 0; sweep < sweeps.size(); ++sweep) add_kernel(sweep, sweep + 1);
   if (scratch.size() == sweeps.size()) add_kernel(sweeps.size(), sweeps.size());
+}
+
+}  // namespace
+
+ir::Program build_loop_nests(const std::vector<Geometry>& stages) {
+  ir::Program program;
+  Interface interface(stages, program);
+  for (const Geometry& geometry : stages) add_stage(geometry, interface, program);
   return program;
 }
 

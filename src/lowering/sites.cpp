@@ -25,15 +25,20 @@ const Point& vector_point(Site site) {
 
 // One tensor's elements at a site.
 struct Elements {
-  Elements(const Context& context, int of, Site site, Expr wanted)
-      : c(context),
-        tensor(of),
-        point(vector_point(site)),
-        predicate(wanted),
-        offset(tensor_offset(c, of, site)),
-        stride(point.lanes > 1 ? c.interface.stride(c.b, of, point.dims.back()) : c.index(0)) {}
+  Elements(const Context& context, int of, Site site, const Gather& gather)
+      : c(context), tensor(of), point(vector_point(site)), predicate(gather.wanted) {
+    const auto stride_of = [&](int dim) {
+      return contains(gather.replaced, c.stage.problem.dims[dim].index)
+                 ? c.index(0)
+                 : c.interface.stride(c.b, tensor, dim);
+    };
+    offset = dot(c, site, stride_of) + gather.offset;
+    stride = point.lanes > 1 ? stride_of(point.dims.back()) : c.index(0);
+  }
 
-  bool contiguous() const { return stride.constant() == 1; }
+  bool one_address() const { return offset.lanes() == 1 && predicate.lanes() == 1; }
+  bool contiguous() const { return one_address() && stride.constant() == 1; }
+  bool uniform() const { return one_address() && stride.constant() == 0; }
   DType dtype() const { return c.stage.problem.tensors[tensor].layout.dtype; }
 
   ir::Access whole(bool streaming) const {
@@ -47,11 +52,10 @@ struct Elements {
   }
 
   ir::Access lane(int number, bool streaming) const {
-    const Expr exists = point.count && number > 0
-                            ? predicate & (point.count.like(number) < point.count)
-                            : predicate;
+    Expr exists = c.b.extract(predicate, number);
+    if (point.count && number > 0) exists = exists & (point.count.like(number) < point.count);
     return {.array = c.interface.pointer(tensor),
-            .offset = (offset + stride * number).id,
+            .offset = (c.b.extract(offset, number) + stride * number).id,
             .predicate = exists.id,
             .alignment = size_of(dtype()),
             .streaming = streaming && c.target.is_gpu()};
@@ -92,20 +96,34 @@ Expr tensor_offset(const Context& c, int tensor, Site site) {
   return dot(c, site, [&](int dim) { return c.interface.stride(c.b, tensor, dim); });
 }
 
-Expr load_tensor(const Context& c, int tensor, Site site, bool streaming) {
+Gather plain_access(const Context& c) { return {0, c.index(0), c.b.truth(true)}; }
+
+void add_index(const Context& c, int tensor, int index, Expr value, Gather& gather) {
+  const std::vector<int> dims = c.stage.problem.dims_of(only(index));
+  const Expr bound = extent(c, only(index));
+  const DType wide = value.type().element == DType::i32 ? c.interface.index_type() : DType::i64;
+  value = c.b.cast(value, wide);
+  gather.replaced |= only(index);
+  gather.wanted = gather.wanted & (value.like(0) <= value) & (value < c.b.cast(bound, wide));
+  if (bound.constant() == 0) return;
+  const Point point = locate(c, dims, 1, c.b.cast(value, c.interface.index_type()), gather.wanted);
+  gather.offset = gather.offset + tensor_offset(c, tensor, {point});
+}
+
+Expr load_tensor(const Context& c, int tensor, Site site, const Gather& gather, bool streaming) {
   // Where the tensor does not vary, a place that does not exist reads as one that does.
   const Extents& strides = c.stage.problem.tensors[tensor].strides;
-  Expr wanted = c.b.truth(true);
+  const auto varies = [&](int d) { return gather.replaced != 0 || strides[d] != 0; };
+  Gather guarded = gather;
   for (const Point* point : {&site.row, site.step}) {
-    if (point != nullptr &&
-        std::ranges::any_of(point->dims, [&](int d) { return strides[d] != 0; }))
-      wanted = wanted & point->valid;
+    if (point != nullptr && std::ranges::any_of(point->dims, varies))
+      guarded.wanted = guarded.wanted & point->valid;
   }
-  const Elements elements(c, tensor, site, wanted);
+  const Elements elements(c, tensor, site, guarded);
   if (elements.contiguous())
     return c.b.load({elements.dtype(), elements.point.lanes}, elements.whole(streaming), true);
   std::vector<Expr> lanes;
-  for (int lane = 0; lane < (elements.stride.constant() == 0 ? 1 : elements.point.lanes); ++lane) {
+  for (int lane = 0; lane < (elements.uniform() ? 1 : elements.point.lanes); ++lane) {
     lanes.push_back(c.b.load({elements.dtype()}, elements.lane(lane, streaming), true));
   }
   return c.b.pack(lanes);
@@ -113,10 +131,11 @@ Expr load_tensor(const Context& c, int tensor, Site site, bool streaming) {
 
 void store_tensor(const Context& c, int tensor, Site site, Expr value, Expr predicate) {
   predicate = predicate & site.row.valid;
-  const Elements elements(c, tensor, site,
-                          site.step != nullptr ? predicate & site.step->valid : predicate);
+  const Elements elements(
+      c, tensor, site,
+      {0, c.index(0), site.step != nullptr ? predicate & site.step->valid : predicate});
   const bool streaming =
-      c.target.cache_hints && c.schedule.stream >= Stream::stores && c.stage.is_streamed(tensor);
+      c.target.cache_hints && c.schedule.stream >= Stream::stores && c.stage.streamed[tensor];
   value = c.b.cast(value, elements.dtype());
   if (elements.contiguous())
     return c.b.store(c.b.broadcast(value, elements.point.lanes), elements.whole(streaming));
@@ -125,13 +144,7 @@ void store_tensor(const Context& c, int tensor, Site site, Expr value, Expr pred
 }
 
 Expr position(const Context& c, IndexSet indices, Site site, DType type) {
-  const std::vector<int> dims = c.stage.problem.dims_of(indices);
-  const auto stride_of = [&](int dim) {
-    Expr stride = c.index(std::ranges::count(dims, dim));
-    for (const int inner : dims)
-      stride = inner > dim ? stride * c.interface.size(c.b, inner) : stride;
-    return stride;
-  };
+  const auto stride_of = [&](int dim) { return c.interface.dense_stride(c.b, indices, dim); };
   const Expr first = c.b.cast(dot(c, site, stride_of), type);
   const Point& point = vector_point(site);
   if (point.lanes == 1) return first;
@@ -141,6 +154,27 @@ Expr position(const Context& c, IndexSet indices, Site site, DType type) {
 
 Expr extent(const Context& c, IndexSet indices) {
   return count_points(c, c.stage.problem.dims_of(indices), 1);
+}
+
+Span row_span(const Context& c, const Point& row) {
+  const Expr size = extent(c, c.stage.rows.over);
+  if (!c.stage.rows.segment) return {c.index(0), size};
+  const int offsets = *c.stage.rows.segment;
+  const DType dtype = c.stage.problem.tensors[offsets].layout.dtype;
+  const Expr number = position(c, c.stage.segment_owner(), {row}, c.interface.index_type());
+  // Clamped, so that bad offsets cannot lead outside the tensors.
+  const auto offset = [&](Expr at) {
+    const Expr stored = c.b.load({dtype},
+                                 {.array = c.interface.pointer(offsets),
+                                  .offset = at.id,
+                                  .predicate = row.valid.id,
+                                  .alignment = size_of(dtype)},
+                                 true);
+    const Expr clamped = min(max(c.b.cast(stored, DType::i64), 0), c.b.cast(size, DType::i64));
+    return c.b.assume(c.b.cast(clamped, c.interface.index_type()), {0, size.facts().most});
+  };
+  const Expr begin = offset(number).named("begin");
+  return {begin, max(offset(number + 1) - begin, 0).named("length")};
 }
 
 Expr lane_mask(const Context& c, const Point& point) {

@@ -41,13 +41,30 @@ struct Site {
 // In elements, to the first lane.
 Expr tensor_offset(const Context& c, int tensor, Site site);
 
+// Where a gather's indices lead. Either value is a vector if the lanes go separate ways.
+struct Gather {
+  IndexSet replaced = 0;
+  Expr offset;
+  Expr wanted;  // False also where an index is out of range.
+};
+
+Gather plain_access(const Context& c);
+void add_index(const Context& c, int tensor, int index, Expr value, Gather& gather);
+
 // In the tensor's own type. It is a scalar if all lanes would be alike.
-Expr load_tensor(const Context& c, int tensor, Site site, bool streaming);
+Expr load_tensor(const Context& c, int tensor, Site site, const Gather& gather, bool streaming);
 void store_tensor(const Context& c, int tensor, Site site, Expr value, Expr predicate);
 
 // Each lane's position in C order among the dims of `indices`.
 Expr position(const Context& c, IndexSet indices, Site site, DType type);
 Expr extent(const Context& c, IndexSet indices);
+
+// The stretch of the reduced dims that is the row: all of them, unless it is a segment.
+struct Span {
+  Expr begin;
+  Expr length;
+};
+Span row_span(const Context& c, const Point& row);
 
 // Which lanes of the point exist.
 Expr lane_mask(const Context& c, const Point& point);

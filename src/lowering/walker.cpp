@@ -34,19 +34,21 @@ Partials Walker::walk(std::size_t sweep_number, const Accumulators& accumulators
   sweep_ = sweep_number;
   accumulators_ = &accumulators;
   std::vector<NodeId> needed = sweep().nodes;
-  for (const auto& accumulator : accumulators) needed.push_back(accumulator->operand);
+  for (const auto& accumulator : accumulators) {
+    for (const auto& [operand, type] : accumulator->operands) needed.push_back(operand);
+  }
   for (const Output& output : sweep().outputs) needed.push_back(output.value);
   for (Values& row : rows_) row.hoist(needed);
 
   State state(rows_.size() * accumulators.size());
-  if (c_.geometry.demands.length > 0) {
+  if (c_.stage.size(c_.stage.reduced) > 0) {
     std::vector<std::vector<Visit>> edges(rows_.size());
     for (std::size_t row = 0; row < rows_.size(); ++row) {
       for (const Point& edge : courses_[row].edges) {
         edges[row].push_back({edge});
         // Asked for now, they arrive while the body is read.
         Values early(rows_[row], edge, true);
-        fetch(early, row, {edge});
+        for (const NodeId id : sweep().nodes) fetch(id, early, row, {edge});
       }
     }
     walk_body(state);
@@ -110,6 +112,8 @@ void Walker::carry(State& state, Expr begin, Expr end, std::int64_t step,
                    const std::function<void(State&, Expr)>& body) {
   Builder& b = c_.b;
   if (ir::decide(ir::Op::less, begin.facts(), end.facts()) == false) return;
+  if (begin.constant() && end.constant() && *end.constant() - *begin.constant() <= step)
+    return body(state, begin);
   const Partials variables =
       map_values(settle(state), [&](Expr value, int) { return b.declare(value).named("partial"); });
   const auto read = [&] {
@@ -143,8 +147,13 @@ void Walker::visit(State& state, const std::vector<std::vector<Visit>>& visits) 
       c_.geometry.keep() != Keep::reload || sweep_ + 1 == c_.geometry.sweeps().size();
   std::vector<std::vector<Values>> values(rows_.size());
   for (std::size_t row = 0; row < rows_.size(); ++row) {
-    for (const Visit& at : visits[row])
-      fetch(values[row].emplace_back(rows_[row], at.step, last_use), row, at);
+    for (const Visit& at : visits[row]) values[row].emplace_back(rows_[row], at.step, last_use);
+  }
+  for (const NodeId id : sweep().nodes) {
+    for (std::size_t row = 0; row < rows_.size(); ++row) {
+      for (std::size_t k = 0; k < visits[row].size(); ++k)
+        fetch(id, values[row][k], row, visits[row][k]);
+    }
   }
 
   for (std::size_t row = 0; row < rows_.size(); ++row) {
@@ -173,12 +182,15 @@ void Walker::visit(State& state, const std::vector<std::vector<Visit>>& visits) 
 void Walker::add_terms(std::vector<Term>& terms, Values& values, const Accumulator& accumulator) {
   Builder& b = c_.b;
   const Point& step = *values.site().step;
-  const Term whole{values.get(accumulator.operand, accumulator.type), lane_mask(c_, step),
-                   position(c_, c_.stage.over, values.site(), c_.interface.position_type())};
+  Term whole{{},
+             lane_mask(c_, step),
+             position(c_, c_.stage.rows.over, values.site(), c_.interface.position_type())};
+  for (const auto& [operand, type] : accumulator.operands)
+    whole.values.push_back(values.get(operand, type));
   if (!c_.target.is_gpu() || step.lanes == 1) return terms.push_back(whole);
   for (int lane = 0; lane < step.lanes; ++lane) {
-    terms.push_back({b.extract(whole.value, lane), b.extract(whole.mask, lane),
-                     b.extract(whole.position, lane)});
+    terms.push_back({{}, b.extract(whole.mask, lane), b.extract(whole.position, lane)});
+    for (const Expr value : whole.values) terms.back().values.push_back(b.extract(value, lane));
   }
 }
 
@@ -207,16 +219,14 @@ ir::Access Walker::kept_place(NodeId id, std::size_t row, const Visit& visit) {
           .alignment = std::min(lanes * size_of(type), kFullAlignment)};
 }
 
-void Walker::fetch(Values& values, std::size_t row, const Visit& visit) {
-  for (const NodeId id : sweep().nodes) {
-    const Node& node = c_.stage.op.nodes[id];
-    if (is_kept(id, visit) && kept_.contains(id) && kept_[id].sweep < sweep_) {
-      values.set(id, c_.b.load({carried_type(c_.stage, id),
-                                c_.geometry.row_lanes() * c_.geometry.step_lanes()},
-                               kept_place(id, row, visit)));
-    } else if (node.operation == Operation::load && c_.stage.is_streamed(node.item)) {
-      values.raw(id);
-    }
+void Walker::fetch(NodeId id, Values& values, std::size_t row, const Visit& visit) {
+  if (is_kept(id, visit) && kept_.contains(id) && kept_[id].sweep < sweep_) {
+    values.set(id, c_.b.load({carried_type(c_.stage, id),
+                              c_.geometry.row_lanes() * c_.geometry.step_lanes()},
+                             kept_place(id, row, visit)));
+  } else if (c_.stage.is_bulk(id) ||
+             (c_.stage.op.nodes[id].operation == Operation::load && c_.stage.gathers())) {
+    values.raw(id);
   }
 }
 
@@ -234,16 +244,16 @@ void Walker::prefetch(Site site) {
   if (sweep_ != 1 || c_.target.is_gpu() || c_.stage.kept.empty()) return;
   for (int t = 0; t < std::ssize(c_.stage.problem.tensors); ++t) {
     const BoundTensor& tensor = c_.stage.problem.tensors[t];
-    if (!c_.stage.is_streamed(t) || (tensor.output && c_.schedule.stream >= Stream::stores))
+    if (!c_.stage.streamed[t] || (c_.stage.writes(t) && c_.schedule.stream >= Stream::stores))
       continue;
-    const bool this_row = tensor.output && sweep().outputs.empty();
+    const bool this_row = c_.stage.writes(t) && sweep().outputs.empty();
     const int rows_ahead = this_row ? 0 : c_.schedule.rows_per_thread * c_.geometry.row_lanes();
     const Expr offset = tensor_offset(c_, t, site) +
                         c_.interface.stride(c_.b, t, c_.stage.kept.back()) * rows_ahead;
     c_.b.prefetch({.array = c_.interface.pointer(t),
                    .offset = offset.id,
                    .alignment = size_of(tensor.layout.dtype)},
-                  tensor.output);
+                  c_.stage.writes(t));
   }
 }
 

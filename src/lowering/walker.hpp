@@ -17,6 +17,8 @@ class Walker {
   // with a lane for each row of a tile.
   Partials walk(std::size_t sweep, const Accumulators& accumulators);
 
+  Expr busy_splits(std::size_t row) const { return courses_[row].busy_splits; }
+
  private:
   // Absent until something has been absorbed, which spares straight-line code the identities.
   using State = std::vector<std::optional<Tuple>>;
@@ -36,7 +38,7 @@ class Walker {
              const std::function<void(State&, Expr)>& body);
   void take_turns(State& state, Expr first, std::int64_t count, bool guarded);
   void visit(State& state, const std::vector<std::vector<Visit>>& visits);
-  void fetch(Values& values, std::size_t row, const Visit& visit);
+  void fetch(NodeId id, Values& values, std::size_t row, const Visit& visit);
   void set_aside(Values& values, std::size_t row, const Visit& visit);
   ir::Access kept_place(NodeId id, std::size_t row, const Visit& visit);
   bool is_kept(NodeId id, const Visit& visit) const;

@@ -14,15 +14,6 @@ namespace {
 
 using Formula = std::function<double(const Schedule&)>;
 
-// Gives an error from `parse` the place of the text that it read.
-auto at(const Snippet& snippet, std::size_t offset, const auto& parse) {
-  try {
-    return parse();
-  } catch (const InputError& error) {
-    snippet.fail_at(offset, error.what());
-  }
-}
-
 class Constraint {
  public:
   Constraint(const Snippet& snippet, const Demands& demands)
@@ -48,7 +39,7 @@ class Constraint {
   }
 
   Formula read_knob(const Syntax& syntax) {
-    const std::size_t k = at(snippet_, syntax.offset, [&] { return find_knob(syntax.text); });
+    const std::size_t k = at_place(snippet_, syntax.offset, [&] { return find_knob(syntax.text); });
     last_knob_ = std::max(last_knob_, k);
     return knobs()[k].get;
   }
@@ -75,7 +66,7 @@ class Constraint {
       const Knob* knob = worded_knob(syntax.children[side]);
       if (knob == nullptr) continue;
       const Syntax& other = syntax.children[1 - side];
-      const int word = at(snippet_, other.offset, [&] { return knob->parse(other.text); });
+      const int word = at_place(snippet_, other.offset, [&] { return knob->parse(other.text); });
       return [value = read_knob(syntax.children[side]), word, equal = syntax.text == "=="](
                  const Schedule& s) { return (value(s) == word) == equal; };
     }
@@ -138,12 +129,12 @@ std::vector<Rule> apply_declared_space(const Demands& demands, Domains& domains)
   const SpaceDeclaration& declared = demands.stage.op.space;
   std::vector<Rule> rules;
   for (const SpaceDeclaration::Knob& list : declared.knobs) {
-    const std::size_t k = at(list.name, 0, [&] { return find_knob(list.name.text); });
+    const std::size_t k = at_place(list.name, 0, [&] { return find_knob(list.name.text); });
     const Knob& knob = knobs()[k];
     std::vector<int> values;
     std::vector<std::string> texts;
     for (const Snippet& value : list.values) {
-      values.push_back(at(value, 0, [&] { return knob.parse(value.text); }));
+      values.push_back(at_place(value, 0, [&] { return knob.parse(value.text); }));
       texts.push_back(value.text);
     }
     std::ranges::sort(values);

@@ -1,7 +1,6 @@
 #include "space/geometry.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/numbers.hpp"
 
@@ -19,8 +18,7 @@ std::vector<NodeId> find_carried(const Stage& stage, const std::vector<Sweep>& s
   std::vector<NodeId> carried;
   for (NodeId id = 0; id < std::ssize(stage.op.nodes); ++id) {
     const Node& node = stage.op.nodes[id];
-    const bool worth = gpu ? node.operation == Operation::load && stage.is_streamed(node.item)
-                           : is_transcendental(node);
+    const bool worth = gpu ? stage.is_bulk(id) : is_transcendental(node);
     const auto uses = [&](const Sweep& sweep) {
       return std::ranges::binary_search(sweep.nodes, id);
     };
@@ -30,7 +28,7 @@ std::vector<NodeId> find_carried(const Stage& stage, const std::vector<Sweep>& s
 }
 
 std::int64_t inner_stride(const Stage& stage, const std::vector<int>& dims) {
-  return dims.empty() ? 0 : std::abs(stage.problem.tensors[stage.lead].strides[dims.back()]);
+  return dims.empty() ? 0 : stage.grain[dims.back()];
 }
 
 std::int64_t count_vectors(const Stage& stage, const std::vector<int>& dims, int lanes) {
@@ -52,9 +50,10 @@ Demands::Demands(const Stage& of, const Target& on)
     : stage(of),
       target(on),
       rows(of.size(of.kept)),
-      length(of.size(of.reduced)),
+      length(ceil_div(of.size(of.reduced),
+                      std::max<std::int64_t>(of.problem.extent(of.segment_owner()), 1))),
       dynamic_rows(of.is_dynamic(of.kept)),
-      dynamic_length(of.is_dynamic(of.reduced)),
+      dynamic_length(of.is_dynamic(of.reduced) || of.rows.segment),
       element_bytes(size_of(of.problem.tensors[of.lead].layout.dtype)),
       kept_stride(inner_stride(of, of.kept)),
       reduced_stride(inner_stride(of, of.reduced)),
@@ -63,15 +62,21 @@ Demands::Demands(const Stage& of, const Target& on)
   for (int t = 0; t < std::ssize(stage.problem.tensors); ++t) {
     const BoundTensor& tensor = stage.problem.tensors[t];
     uses_f64 = uses_f64 || (tensor.present && tensor.layout.dtype == DType::f64);
-    if (stage.is_streamed(t)) {
-      (tensor.output ? streamed_outputs : streamed_inputs) += size_of(tensor.layout.dtype);
-    }
+    if (stage.streamed[t] && stage.writes(t)) streamed_outputs += size_of(tensor.layout.dtype);
   }
   for (NodeId id = 0; id < std::ssize(stage.op.nodes); ++id) {
     const Node& node = stage.op.nodes[id];
     uses_f64 = uses_f64 || stage.types[id].result == DType::f64;
-    transcendentals += is_transcendental(node) && (stage.along_row(id) || stage.over == 0) ? 1 : 0;
+    transcendentals +=
+        is_transcendental(node) && (stage.along_row(id) || stage.rows.over == 0) ? 1 : 0;
+    if (stage.is_bulk(id)) streamed_inputs += size_of(carried_type(stage, id));
     if (node.operation != Operation::reduce) continue;
+    if (node.reducer == Reducer::custom) {
+      for (const NodeId part : stage.op.combinations[node.item].left)
+        accumulator_bytes += size_of(stage.types[part].result);
+      accumulator_parts += static_cast<int>(node.operands.size());
+      continue;
+    }
     // A position rides with an extreme, and a count or a copy of the first with an online pair.
     const bool paired = std::ranges::count(stage.pairs, id, &OnlinePair::second) > 0;
     const int parts = paired ? 3 : finds_position(node.reducer) ? 2 : 1;
@@ -83,8 +88,9 @@ Demands::Demands(const Stage& of, const Target& on)
 }
 
 int Geometry::row_lanes() const {
-  return schedule.vector_axis == VectorAxis::kept && !demands.stage.kept.empty() ? schedule.vector
-                                                                                 : 1;
+  return schedule.vector_axis == VectorAxis::kept && demands.stage.has_row_vectors()
+             ? schedule.vector
+             : 1;
 }
 
 int Geometry::step_lanes() const {
@@ -105,11 +111,19 @@ int Geometry::members_in_warp() const {
   return std::clamp(demands.target.warp / (rows_fastest() ? schedule.rows : 1), 1, schedule.group);
 }
 
+std::vector<int> Geometry::tile_dims() const {
+  const std::vector<int>& kept = demands.stage.kept;
+  return schedule.order == Order::swapped && row_lanes() == 1
+             ? std::vector(kept.rbegin(), kept.rend())
+             : kept;
+}
+
 std::int64_t Geometry::tiles() const {
   return count_vectors(demands.stage, demands.stage.kept, row_lanes());
 }
 
 std::int64_t Geometry::steps() const {
+  if (demands.stage.rows.segment) return ceil_div(2 * demands.length, step_lanes());
   return count_vectors(demands.stage, demands.stage.reduced, step_lanes());
 }
 

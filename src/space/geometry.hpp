@@ -9,6 +9,10 @@
 
 namespace warpfold {
 
+// A segment is split only into stretches of at least so many steps to a thread. Most segments are
+// then left whole, and the splits serve the few huge ones.
+inline constexpr int kLeastSegmentTurns = 32;
+
 // What a stage needs on a target, whatever the schedule.
 struct Demands {
   Demands(const Stage& of, const Target& on);
@@ -16,7 +20,7 @@ struct Demands {
   const Stage& stage;
   const Target& target;
   std::int64_t rows;
-  std::int64_t length;
+  std::int64_t length;  // Of segments, the mean.
   bool dynamic_rows;
   bool dynamic_length;
   int element_bytes;        // Of the lead tensor.
@@ -56,8 +60,9 @@ struct Geometry {
   // How many of a row's threads share a warp.
   int members_in_warp() const;
 
+  std::vector<int> tile_dims() const;  // Outermost first.
   std::int64_t tiles() const;
-  std::int64_t steps() const;  // In a row.
+  std::int64_t steps() const;  // In a row; for segments, in a fairly long one.
   std::int64_t steps_per_thread() const;
   std::int64_t blocks() const;     // Before `waves` caps them.
   std::int64_t block_cap() const;  // The most that one launch has.

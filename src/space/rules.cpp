@@ -54,8 +54,14 @@ class RuleList {
   []([[maybe_unused]] const Schedule& s, [[maybe_unused]] const Geometry& g, \
      [[maybe_unused]] const Demands& d) -> bool { return condition; }
 
-const std::vector<int>& vector_dims(const Schedule& s, const Demands& d) {
-  return s.vector_axis == VectorAxis::kept ? d.stage.kept : d.stage.reduced;
+// The size of the dim that vectors would lie along; absent if there is none.
+std::optional<std::int64_t> vector_room(VectorAxis axis, const Demands& d) {
+  const Stage& stage = d.stage;
+  if (axis == VectorAxis::kept)
+    return stage.has_row_vectors() ? std::optional(stage.problem.dims[stage.kept.back()].size)
+                                   : std::nullopt;
+  if (stage.reduced.empty()) return std::nullopt;
+  return stage.rows.segment ? 2 * d.length : stage.problem.dims[stage.reduced.back()].size;
 }
 
 // Whether the lead tensor's memory clearly runs along the other axis.
@@ -63,14 +69,19 @@ bool against_the_grain(const Schedule& s, const Demands& d) {
   const bool kept = s.vector_axis == VectorAxis::kept;
   const std::int64_t own = kept ? d.kept_stride : d.reduced_stride;
   const std::int64_t other = kept ? d.reduced_stride : d.kept_stride;
-  if (vector_dims(s, d).empty()) return kept || !d.stage.kept.empty();
+  if (!vector_room(s.vector_axis, d)) return kept || d.stage.has_row_vectors();
   return other != 0 && own >= 8 * other;
 }
 
 bool wider_than_its_axis(const Schedule& s, const Demands& d) {
-  const std::vector<int>& dims = vector_dims(s, d);
-  if (s.vector == 1 || dims.empty()) return s.vector > 1;
-  return s.vector >= 2 * d.stage.problem.dims[dims.back()].size;
+  return s.vector > 1 && s.vector >= 2 * vector_room(s.vector_axis, d).value_or(1);
+}
+
+// A few segments may be far longer than the mean, and splits are for those.
+bool too_many_splits(const Schedule& s, const Geometry& g, const Demands& d) {
+  if (!d.stage.rows.segment) return std::int64_t{s.group} * s.splits > g.steps();
+  return s.splits > 16 ||
+         std::int64_t{s.group} * s.splits * kLeastSegmentTurns > d.stage.size(d.stage.reduced);
 }
 
 bool too_narrow_for_cpu(const Schedule& s, const Demands& d) {
@@ -97,7 +108,7 @@ void add_family(RuleList& list, const Target& target) {
                WHEN(d.uses_f64 && !d.target.has_f64));
   list.illegal("vector", "vector must be a power of two", WHEN(!is_power_of_two(s.vector)));
   list.illegal("reduce", "the operator has no reduction to share, so reduce must be thread",
-               WHEN(d.stage.over == 0 && s.reduce != Reduce::thread));
+               WHEN(d.stage.rows.over == 0 && s.reduce != Reduce::thread));
   list.illegal(
       "reduce",
       fmt::format("reduce=cluster needs sm_90 or later; the target is {}",
@@ -115,6 +126,8 @@ void add_family(RuleList& list, const Target& target) {
                WHEN(s.splits > kMostSplits));
   list.illegal("rows_per_thread", fmt::format("rows_per_thread is at most {}", kMostUnrolled / 4),
                WHEN(s.rows_per_thread > kMostUnrolled / 4));
+  list.illegal("keep", "a segment may have any length, so it needs keep=reload",
+               WHEN(d.stage.rows.segment && g.keep() != Keep::reload));
   list.illegal("keep", "reduce=grid ends its kernel between sweeps, so it needs keep=reload",
                WHEN(s.reduce == Reduce::grid && g.keep() != Keep::reload));
   list.illegal(
@@ -136,12 +149,17 @@ void add_family(RuleList& list, const Target& target) {
                  WHEN(g.keep() == Keep::registers || d.stage.reduced.empty()));
   list.no_effect("stream", "on this target", WHEN(!d.target.cache_hints));
 
+  list.no_effect("order", "unless single rows lie along several axes",
+                 WHEN(g.row_lanes() > 1 || d.stage.kept.size() < 2));
+
+  list.wasteful("order", "only gathered rows gain from another order",
+                WHEN(s.order == Order::swapped && !d.stage.gathers()));
   list.wasteful("vector_axis", "memory runs along the other axis", WHEN(against_the_grain(s, d)));
   list.wasteful("vector", "the vector is wider than its axis", WHEN(wider_than_its_axis(s, d)));
   list.wasteful("splits", "most blocks of a row would have no work",
-                WHEN(s.splits > 1 && std::int64_t{s.group} * s.splits > g.steps()));
+                WHEN(s.splits > 1 && too_many_splits(s, g, d)));
   list.wasteful("splits", "there are blocks enough without reduce=grid",
-                WHEN(s.reduce == Reduce::grid &&
+                WHEN(s.reduce == Reduce::grid && !d.stage.rows.segment &&
                      g.tiles() * s.group >= 4L * d.target.units * d.target.threads_per_unit));
   list.wasteful(
       "rows_per_thread", "there are too few rows to give a thread several",
@@ -202,9 +220,10 @@ void add_gpu(RuleList& list, const Target& target) {
   list.wasteful("rows", "the block is not a whole warp", WHEN(g.threads() < d.target.warp));
   list.wasteful("rows", "most of a block's rows would not exist",
                 WHEN(g.threads() > d.target.warp && s.rows > 1 && s.rows >= 2 * g.tiles()));
-  list.wasteful(
-      "rows", "rows that share a block gain nothing from so large a one",
-      WHEN(s.rows > 1 && !g.rows_fastest() && (g.threads() > 8 * d.target.warp || s.splits > 1)));
+  list.wasteful("rows", "rows that share a block gain nothing from so large a one",
+                WHEN(s.rows > 1 && !g.rows_fastest() &&
+                     ((g.threads() > 8 * d.target.warp && !d.stage.gathers()) ||
+                      (s.splits > 1 && !d.stage.rows.segment))));
   list.wasteful(
       "rows", "too few neighbouring rows to fill a sector",
       WHEN(g.rows_fastest() && s.rows * s.vector * d.element_bytes < 32 && s.rows < g.tiles()));

@@ -21,6 +21,8 @@ constexpr std::string_view kPasses[] = {"separate", "online"};
 constexpr std::string_view kKeeps[] = {"registers", "shared", "reload"};
 constexpr std::string_view kStreams[] = {"none", "loads", "stores", "both"};
 
+constexpr std::string_view kOrders[] = {"memory", "swapped"};
+
 template <auto field>
 Knob knob(std::string_view name, std::span<const std::string_view> words = {}) {
   return {name, words, [](const Schedule& schedule) { return static_cast<int>(schedule.*field); },
@@ -46,7 +48,8 @@ const std::array<Knob, kKnobCount>& knobs() {
       knob<&Schedule::unroll>("unroll"),
       knob<&Schedule::stream>("stream", kStreams),
       knob<&Schedule::waves>("waves"),
-      knob<&Schedule::prefetch>("prefetch")};
+      knob<&Schedule::prefetch>("prefetch"),
+      knob<&Schedule::order>("order", kOrders)};
   return table;
 }
 
@@ -86,11 +89,11 @@ PartialSchedule parse_config(std::string_view text) {
   return values;
 }
 
-std::string format_config(const Schedule& schedule) {
+std::string format_config(const Schedule& schedule, std::string_view prefix) {
   std::string text;
   for (const Knob& knob : knobs()) {
-    text +=
-        fmt::format("{}{}={}", text.empty() ? "" : ",", knob.name, knob.spell(knob.get(schedule)));
+    text += fmt::format("{}{}{}={}", text.empty() ? "" : ",", prefix, knob.name,
+                        knob.spell(knob.get(schedule)));
   }
   return text;
 }

@@ -16,6 +16,7 @@ enum class VectorAxis { reduced, kept };
 enum class Keep { registers, shared, reload };
 enum class Passes { separate, online };
 enum class Stream { none, loads, stores, both };
+enum class Order { memory, swapped };
 
 // One point of the schedule family. docs/schedules.md says what each knob means.
 struct Schedule {
@@ -33,6 +34,7 @@ struct Schedule {
   Stream stream = Stream::none;
   int waves = 0;
   int prefetch = 0;
+  Order order = Order::memory;
 
   auto operator<=>(const Schedule&) const = default;
 };
@@ -48,7 +50,7 @@ struct Knob {
   int parse(std::string_view text) const;  // Throws InputError.
 };
 
-inline constexpr std::size_t kKnobCount = 14;
+inline constexpr std::size_t kKnobCount = 15;
 
 // In the order of the fields.
 const std::array<Knob, kKnobCount>& knobs();
@@ -60,7 +62,7 @@ PartialSchedule parse_config(std::string_view text);
 
 // Every knob, in a fixed order. parse_schedule reverses it, and leaves a knob that the text lacks
 // at its plainest value.
-std::string format_config(const Schedule& schedule);
+std::string format_config(const Schedule& schedule, std::string_view prefix = {});
 Schedule parse_schedule(std::string_view text);
 
 }  // namespace warpfold

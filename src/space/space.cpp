@@ -90,7 +90,7 @@ Schedule serial_schedule(const Demands& demands) {
   constexpr int kLargestGroup = 128;
   const Stage& stage = demands.stage;
   Schedule schedule{.vector_axis = VectorAxis::kept, .combine = Combine::tree};
-  if (!stage.kept.empty() && stage.problem.dims[stage.kept.back()].size % kLanes == 0 &&
+  if (stage.has_row_vectors() && stage.problem.dims[stage.kept.back()].size % kLanes == 0 &&
       kLanes * demands.element_bytes <= demands.target.vector_bytes) {
     schedule.vector = kLanes;
   }
@@ -98,6 +98,12 @@ Schedule serial_schedule(const Demands& demands) {
   const std::int64_t threads = Geometry{demands, schedule}.tiles();
   for (schedule.rows = kLargestGroup; threads % schedule.rows != 0;) --schedule.rows;
   return schedule;
+}
+
+Stage only_stage(const Operator& op, const Problem& problem) {
+  std::vector<Stage> stages = make_stages(op, problem);
+  if (stages.size() > 1) fail("{} has several stages, each with its own space", op.signature.name);
+  return std::move(stages.front());
 }
 
 template <typename T>
@@ -109,7 +115,10 @@ void insert_in_order(std::vector<T>& items, const T& item) {
 }  // namespace
 
 Space::Space(const Operator& op, const Problem& problem, Target target)
-    : state_(std::make_shared<State>(make_stage(op, problem), std::move(target))) {
+    : Space(only_stage(op, problem), std::move(target)) {}
+
+Space::Space(Stage stage, Target target)
+    : state_(std::make_shared<State>(std::move(stage), std::move(target))) {
   const Demands& demands = state_->demands;
   domains_ = full_domains(demands);
   rules_ = apply_declared_space(demands, domains_);

@@ -18,14 +18,16 @@ namespace warpfold {
 // A position in Space::configs().
 using ConfigId = std::uint32_t;
 
-// The schedules of one problem on one target.
+// The schedules of one stage on one target.
 class Space {
  public:
-  // Throws InputError for an operator that cannot be scheduled or a bad [space] table.
+  // These throw InputError for a bad [space] table. The second is for an operator of one stage.
+  Space(Stage stage, Target target);
   Space(const Operator& op, const Problem& problem, Target target);
 
   const Stage& stage() const { return state_->stage; }
   const Target& target() const { return state_->target; }
+  const Demands& demands() const { return state_->demands; }
 
   // The values that each of knobs() may take, in rising order.
   const std::vector<int>& domain(std::size_t knob) const { return domains_[knob]; }

@@ -4,51 +4,93 @@
 #include <cstdlib>
 #include <tuple>
 
-#include "base/error.hpp"
-
 namespace warpfold {
 namespace {
 
-IndexSet find_reduced_indices(const Operator& op) {
-  const IndexSet over = op.signature.reduced;
-  const IndexSet kept = (only(static_cast<int>(op.signature.indices.size())) - 1) & ~over;
-  for (const Node& node : op.nodes) {
-    if (node.operation == Operation::reduce && node.over != over) {
-      fail(
-          "{} reduces over different indices in different places; all of an operator's "
-          "reductions must run over the same ones",
-          op.signature.name);
-    }
-  }
-  for (const Output& output : op.outputs) {
-    const TensorDeclaration& tensor = op.signature.tensors[output.tensor];
-    if (tensor.index_set() != kept && tensor.index_set() != (kept | over)) {
-      fail(
-          "{}: the output '{}' must have every index that is not reduced, and all or none of "
-          "those that are",
-          op.signature.name, tensor.name);
-    }
-  }
-  return over;
+// Between the elements of a gather, which may lie anywhere.
+constexpr std::int64_t kScattered = kMaxElements;
+
+// The indices that have loops, but for a segment's owner, which only says where a row starts.
+IndexSet looped_indices(const Stage& stage) {
+  IndexSet looped = 0;
+  for (const Dim& dim : stage.problem.dims) looped |= only(dim.index);
+  return looped & (stage.rows.kept | stage.rows.over) & ~stage.segment_owner();
 }
 
-int find_lead(const Problem& problem) {
-  const auto rank = [&](int t) {
-    const BoundTensor& tensor = problem.tensors[t];
-    std::int64_t elements = tensor.present ? 1 : 0;
-    for (std::size_t d = 0; d < problem.dims.size(); ++d) {
-      if (tensor.strides[d] != 0) elements *= std::max<std::int64_t>(problem.dims[d].size, 2);
+Extents grain_of(const Stage& stage, const Node& access) {
+  const Problem& problem = stage.problem;
+  Extents grain(problem.dims.size());
+  for (const int d : problem.dims_of(looped_indices(stage))) {
+    const int index = problem.dims[d].index;
+    if (std::ranges::count(access.gathered, index) == 0)
+      grain[d] = std::abs(problem.tensors[access.item].strides[d]);
+    for (const NodeId operand : access.operands)
+      grain[d] = contains(stage.op.nodes[operand].free, index) ? kScattered : grain[d];
+  }
+  return grain;
+}
+
+// Finds the lead and the streamed tensors.
+void study_accesses(Stage& stage) {
+  const Problem& problem = stage.problem;
+  std::vector<Node> accesses;
+  std::ranges::copy_if(stage.op.nodes, std::back_inserter(accesses), [&](const Node& node) {
+    return node.operation == Operation::load && problem.tensors[node.item].present;
+  });
+  for (const Output& output : stage.op.outputs) accesses.push_back({.item = output.tensor});
+
+  stage.streamed.resize(problem.tensors.size());
+  std::tuple<double, bool, int> best{};
+  for (const Node& access : accesses) {
+    const Extents grain = grain_of(stage, access);
+    double elements = 1;
+    bool everywhere = access.gathered.empty();
+    for (const int d : problem.dims_of(looped_indices(stage))) {
+      if (grain[d] != 0) elements *= std::max<double>(problem.dims[d].size, 2);
+      everywhere = everywhere && grain[d] != 0;
     }
-    return std::tuple(elements, !tensor.output, size_of(tensor.layout.dtype));
+    if (everywhere) stage.streamed[access.item] = true;
+    const bool is_data =
+        stage.op.signature.tensors[access.item].role == TensorDeclaration::Role::data;
+    const std::tuple rank(elements, is_data && !stage.writes(access.item),
+                          size_of(problem.tensors[access.item].layout.dtype));
+    if (rank <= best) continue;
+    best = rank;
+    stage.lead = access.item;
+    stage.lead_is_gathered = !access.gathered.empty();
+    stage.grain = grain;
+  }
+}
+
+// The conditions that all of a node's uses are under, and that vary no more than it does.
+std::vector<std::vector<Condition>> find_conditions(const Operator& op) {
+  std::vector<std::optional<std::vector<Condition>>> common(op.nodes.size());
+  const auto use = [&](NodeId id, const std::vector<Condition>& under) {
+    if (!common[id]) common[id] = under;
+    std::erase_if(*common[id],
+                  [&](Condition condition) { return std::ranges::count(under, condition) == 0; });
   };
-  int lead = 0;
-  for (int t = 1; t < std::ssize(problem.tensors); ++t) lead = rank(t) > rank(lead) ? t : lead;
-  return lead;
+  for (const Output& output : op.outputs) use(output.value, {});
+  std::vector<std::vector<Condition>> conditions(op.nodes.size());
+  for (auto id = static_cast<NodeId>(op.nodes.size()); id-- > 0;) {
+    const Node& node = op.nodes[id];
+    if (!common[id]) continue;
+    for (std::size_t k = 0; k < node.operands.size(); ++k) {
+      std::vector<Condition> under =
+          node.operation == Operation::reduce ? std::vector<Condition>{} : *common[id];
+      if (node.operation == Operation::select && k > 0) under.push_back({node.operands[0], k == 1});
+      use(node.operands[k], under);
+    }
+    std::ranges::copy_if(*common[id], std::back_inserter(conditions[id]), [&](Condition condition) {
+      return (op.nodes[condition.node].free & ~node.free) == 0;
+    });
+  }
+  return conditions;
 }
 
 void order_by_stride(std::vector<int>& dims, const Extents& strides) {
   // A dim that the tensor does not vary along goes outermost.
-  const auto rank = [&](int d) { return std::tuple(strides[d] != 0, -std::abs(strides[d]), d); };
+  const auto rank = [&](int d) { return std::tuple(strides[d] != 0, -strides[d], d); };
   std::ranges::sort(dims, {}, rank);
 }
 
@@ -79,7 +121,9 @@ std::optional<OnlinePair> find_pair(const Stage& stage, NodeId second) {
 void list_nodes(const Stage& stage, Sweep& sweep) {
   const std::vector<Node>& nodes = stage.op.nodes;
   std::vector<bool> needed(nodes.size());
-  for (const NodeId id : sweep.reductions) needed[nodes[id].operands[0]] = true;
+  for (const NodeId id : sweep.reductions) {
+    for (const NodeId operand : nodes[id].operands) needed[operand] = true;
+  }
   for (const OnlinePair& pair : sweep.pairs) needed[nodes[pair.first].operands[0]] = true;
   for (const Output& output : sweep.outputs) needed[output.value] = true;
   for (auto id = static_cast<NodeId>(nodes.size()); id-- > 0;) {
@@ -114,7 +158,7 @@ std::vector<Sweep> plan_sweeps(const Stage& stage, const std::vector<OnlinePair>
   std::vector<Output> outputs;
   std::size_t last = sweeps.empty() ? 0 : sweeps.size() - 1;
   for (const Output& output : stage.op.outputs) {
-    if ((stage.op.signature.tensors[output.tensor].index_set() & stage.over) == 0) continue;
+    if ((stage.op.signature.tensors[output.tensor].index_set() & stage.rows.over) == 0) continue;
     outputs.push_back(output);
     last = std::max(last, ready[output.value]);
   }
@@ -135,31 +179,42 @@ bool Stage::is_dynamic(const std::vector<int>& dims) const {
   return std::ranges::any_of(dims, [&](int d) { return problem.dims[d].dynamic; });
 }
 
-bool Stage::is_streamed(int tensor) const {
-  const BoundTensor& bound = problem.tensors[tensor];
-  return bound.present && std::ranges::count(bound.strides, 0) == 0;
+bool Stage::writes(int tensor) const {
+  return std::ranges::count(op.outputs, tensor, &Output::tensor) > 0;
 }
 
-Stage make_stage(const Operator& op, const Problem& problem) {
-  Stage stage{op, problem, infer_types(op, problem), find_reduced_indices(op)};
-  stage.kept = problem.dims_of(~stage.over);
-  stage.reduced = problem.dims_of(stage.over);
-  stage.lead = find_lead(problem);
-  order_by_stride(stage.kept, problem.tensors[stage.lead].strides);
-  if (op.signature.searched == 0)
-    order_by_stride(stage.reduced, problem.tensors[stage.lead].strides);
+bool Stage::gathers() const {
+  return std::ranges::any_of(op.nodes, [](const Node& node) { return !node.gathered.empty(); });
+}
+
+IndexSet Stage::segment_owner() const {
+  return rows.segment ? op.signature.tensors[*rows.segment].index_set() : 0;
+}
+
+bool Stage::is_bulk(NodeId id) const {
+  const Node& node = op.nodes[id];
+  if (node.operation != Operation::load) return false;
+  return node.gathered.empty() ? streamed[node.item] : (looped_indices(*this) & ~node.free) == 0;
+}
+
+void analyse(Stage& stage) {
+  const Operator& op = stage.op;
+  stage.kept = stage.problem.dims_of(stage.rows.kept);
+  stage.reduced = stage.problem.dims_of(stage.rows.over);
+  study_accesses(stage);
+  order_by_stride(stage.kept, stage.grain);
+  if ((op.signature.searched & stage.rows.over) == 0) order_by_stride(stage.reduced, stage.grain);
+  stage.conditions = find_conditions(op);
 
   for (NodeId id = 0; id < std::ssize(op.nodes); ++id) {
     if (const auto pair = find_pair(stage, id)) stage.pairs.push_back(*pair);
   }
   for (const Output& output : op.outputs) {
-    if ((op.signature.tensors[output.tensor].index_set() & stage.over) == 0) {
+    if ((op.signature.tensors[output.tensor].index_set() & stage.rows.over) == 0)
       stage.row_outputs.push_back(output);
-    }
   }
   stage.separate = plan_sweeps(stage, {});
   stage.online = plan_sweeps(stage, stage.pairs);
-  return stage;
 }
 
 }  // namespace warpfold

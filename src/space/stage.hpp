@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "operator/operator.hpp"
@@ -28,30 +30,74 @@ struct Sweep {
   std::vector<NodeId> nodes;    // All that it evaluates at each element, in rising order.
 };
 
-// A problem seen as rows: each point of the kept dims is a row, which runs along the reduced dims.
+// Each point of the kept indices is a row, which runs along the indices that it is reduced over.
+struct Rows {
+  IndexSet kept = 0;
+  IndexSet over = 0;
+  std::optional<int> segment;  // If set, a row is only what lies between two of these offsets.
+
+  bool operator==(const Rows&) const = default;
+};
+
+// What must be so of a select's condition for a node to be needed.
+struct Condition {
+  NodeId node = 0;
+  bool holds = true;
+
+  auto operator<=>(const Condition&) const = default;
+};
+
+// The part of an operator whose reductions all have the same rows.
 struct Stage {
+  // Its own outputs, nodes and [space]. Values that pass between stages are tensors here, numbered
+  // after the operator's. Nodes keep their ids; those that the stage does not need are zeros.
   Operator op;
   Problem problem;
   std::vector<NodeType> types;
-  IndexSet over = 0;
+  Rows rows;
+  int first_temporary = 0;
+  std::string name;  // Of its first output.
+  bool main = true;  // It has the operator's first output.
+
+  // The rest is derived by analyse.
   std::vector<int> kept;     // Dims, outermost first.
   std::vector<int> reduced;  // Likewise; in C order where positions in the row matter.
   int lead = 0;              // The tensor that moves most bytes, whose layout the threads follow.
+  bool lead_is_gathered = false;
+  Extents
+      grain;  // How far apart the lead's elements are along each dim; 0 where they are the same.
+  std::vector<bool> streamed;  // By tensor: each row has its own part, which it touches once.
+  std::vector<std::vector<Condition>> conditions;  // By node.
   std::vector<OnlinePair> pairs;
   std::vector<Output> row_outputs;
-
   std::vector<Sweep> separate;
   std::vector<Sweep> online;  // Shorter than `separate` where the pairs save a sweep.
 
   std::int64_t size(const std::vector<int>& dims) const;
   bool is_dynamic(const std::vector<int>& dims) const;
-  bool along_row(NodeId node) const { return (op.nodes[node].free & over) != 0; }
+  bool along_row(NodeId node) const { return (op.nodes[node].free & rows.over) != 0; }
+  bool writes(int tensor) const;
+  bool gathers() const;
 
-  // Whether each row has its own part of the tensor, as against one that rows share.
-  bool is_streamed(int tensor) const;
+  // The index that has a segment for each of its values, if there are segments.
+  IndexSet segment_owner() const;
+
+  // Whether it is a load that differs at every element of every row.
+  bool is_bulk(NodeId node) const;
+
+  // A vector's rows must be equally long.
+  bool has_row_vectors() const {
+    return !kept.empty() && !contains(segment_owner(), problem.dims[kept.back()].index);
+  }
 };
 
-// Throws InputError for an operator that is not one stage.
-Stage make_stage(const Operator& op, const Problem& problem);
+void analyse(Stage& stage);
+
+// "dweight.reduce" is the knob "reduce" of the stage dweight; a bare knob is the main stage's.
+std::pair<std::size_t, std::string> find_stage(const std::vector<const Stage*>& stages,
+                                               const std::string& knob);
+
+// In the order they must run. Throws InputError if the [space] table names a stage that is not one.
+std::vector<Stage> make_stages(const Operator& op, const Problem& problem);
 
 }  // namespace warpfold

@@ -21,11 +21,11 @@ const std::vector<Operator>& operators() {
     std::vector<Operator> made;
     for (const std::string& name : builtin_operators()) made.push_back(load_operator(name));
     const auto add = [&](std::string_view name, std::string_view inputs, std::string_view outputs,
-                         std::string_view compute) {
-      made.push_back(
-          make_operator(fmt::format("name = '{}'\naxis = 'n'\nscalars = {{ scale = 0.75, limit = 5 "
-                                    "}}\ninputs = ['x[m, n]'{}]\noutputs = [{}]\ncompute = [{}]",
-                                    name, inputs, outputs, compute)));
+                         std::string_view compute, std::string_view more = "") {
+      made.push_back(make_operator(
+          fmt::format("name = '{}'\naxis = 'n'\nscalars = {{ scale = 0.75, limit = 5 "
+                      "}}\ninputs = ['x[m, n]'{}]\noutputs = [{}]\ncompute = [{}]\n{}",
+                      name, inputs, outputs, compute, more)));
     };
     add("sum_and_prod", "", "'s[m]', 'p[m]'",
         "'s[m] = sum(n: x[m, n])', 'p[m] = prod(n: x[m, n])'");
@@ -43,6 +43,23 @@ const std::vector<Operator>& operators() {
         "/ size(n)', 'at[m] = argmin(n: x[m, n])'");
     add("shares", "", "'y[m, n]', 'above[m, n]: bool'",
         "'y[m, n] = x[m, n] / max(n: abs(x[m, n]))', 'above[m, n] = x[m, n] > min(n: x[m, n])'");
+    add("centred_twice", "", "'y[m, n]', 'top[n]', 'whole[]'",
+        "'y[m, n] = x[m, n] - max(n: x[m, n]) - min(m: x[m, n])', 'top[n] = argmax(m: x[m, n])', "
+        "'whole[] = sum(m: max(n: x[m, n]))'");
+    add("shuffled", ", 'order[n]: index(n)', 'use[m, n]: bool'", "'y[m, n]', 'z[m]'",
+        "'y[m, n] = select(use[m, n], x[m, order[n]], x[m, n + 1]) - max(n: x[m, n - 1])', 'z[m] = "
+        "x[m, argmin(n: x[m, n])]'");
+    add("first_largest", "", "'y[m]', 'at[m]'",
+        "'y[m], at[m] = best(n: select(x[m, n] == x[m, n], x[m, n], 0), n)'",
+        "[reducers.best]\ntuple = ['value', 'at: i64']\nidentity = [-inf, 1000000]\n"
+        "combine = ['value = max(a.value, b.value)', 'at = select(a.value == b.value, min(a.at, "
+        "b.at), select(a.value < b.value, b.at, a.at))']");
+    made.push_back(
+        make_operator("name = 'segment_norm'\ninputs = ['offsets[i + 1]: offsets(e)', "
+                      "'x[e]']\noutputs = ['y[e]', 'c[i]']\nempty = -1\n"
+                      "compute = ['c[i] = mean(e in offsets[i]: x[e])', 'v[i] = mean(e in "
+                      "offsets[i]: (x[e] - c[i]) * (x[e] - c[i]))',"
+                      "'y[e in offsets[i]] = (x[e] - c[i]) * rsqrt(v[i] + 1)']"));
     return made;
   }();
   return all;
@@ -86,7 +103,11 @@ ProblemRequest draw_request(Random& random, const Operator& op, const Extents& s
                                                 DType::bf16, DType::f64, DType::i32, DType::i64})};
   const std::vector<TensorDeclaration>& tensors = op.signature.tensors;
   for (const TensorDeclaration& tensor : tensors) {
-    if (tensor.fallback && random.below(3) == 0) {
+    if (tensor.role != TensorDeclaration::Role::data) {
+      request.dtypes[tensor.name] = pick(random, {DType::i32, DType::i64});
+      if (&tensor == &tensors.front())
+        request.layouts[tensor.name] = contiguous(request.dtypes[tensor.name], shape);
+    } else if (tensor.fallback && random.below(3) == 0) {
       request.omitted.insert(tensor.name);
     } else if (tensor.fallback && is_half(request.dtype) && random.below(2) == 0) {
       request.dtypes[tensor.name] = DType::f32;
@@ -95,7 +116,17 @@ ProblemRequest draw_request(Random& random, const Operator& op, const Extents& s
           draw_layout(random, tensor.dtype.value_or(request.dtype), shape);
     }
   }
-  if (random.below(2) == 0) {
+  for (int index = 0; index < std::ssize(op.signature.indices); ++index) {
+    const std::string& name = op.signature.indices[index];
+    if (contains(tensors.front().joined, index + 1))
+      request.dims[name] = pick(random, {1, 2, 3, 4});
+    if (contains(tensors.front().index_set(), index)) continue;
+    const bool edges =
+        tensors.front().role == TensorDeclaration::Role::offsets && tensors.front().target == index;
+    request.dims[name] =
+        edges ? pick(random, {0, 1, 50, 300, 1500}) : pick(random, {1, 1, 2, 7, 8, 33});
+  }
+  if (op.signature.axis && random.below(2) == 0) {
     request.axes.emplace();
     for (std::int64_t axis = 0; axis < std::ssize(shape); ++axis) {
       if (random.below(2) == 0) request.axes->push_back(axis);
@@ -106,8 +137,6 @@ ProblemRequest draw_request(Random& random, const Operator& op, const Extents& s
   }
   return request;
 }
-
-}  // namespace
 
 Schedule draw_schedule(const Space& space, Random& random) {
   for (int tries = random.below(2) == 0 ? 0 : 20000; tries > 0; --tries) {
@@ -122,8 +151,7 @@ Schedule draw_schedule(const Space& space, Random& random) {
     if (random.below(4) == 0) schedule.rows_per_thread = 3;
     if (random.below(4) == 0) schedule.unroll = 3;
     // Small enough to compile and emulate in a moment.
-    const Demands demands(space.stage(), target);
-    const Geometry geometry{demands, schedule};
+    const Geometry geometry{space.demands(), schedule};
     const std::int64_t steps =
         geometry.keep() == Keep::registers ? geometry.steps_per_thread() : schedule.unroll;
     if (!space.refusal(schedule) &&
@@ -135,6 +163,26 @@ Schedule draw_schedule(const Space& space, Random& random) {
   return space.configs()[random.below(space.configs().size())];
 }
 
+// Absent if the problem is not one for the operator, or is too large for a quick check.
+std::optional<Problem> draw_problem(Random& random, const Operator& op, const Extents& shape) {
+  try {
+    Problem problem = make_problem(op, shape, draw_request(random, op, shape));
+    infer_types(op, problem);
+    if (largest_offset(problem) <= 200000) return problem;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Config draw_config(const OperatorSpace& space, Random& random) {
+  Config config;
+  for (const Space& stage : space.stages()) config.push_back(draw_schedule(stage, random));
+  return config;
+}
+
 std::string check_draw(const Rig& rig, std::uint64_t seed) {
   Random random(seed);
   // So that the grid-stride loop of `waves` turns more than once on a small problem.
@@ -143,39 +191,35 @@ std::string check_draw(const Rig& rig, std::uint64_t seed) {
     target.units = 1;
     target.threads_per_unit = target.max_threads;
   }
-  while (true) {
-    const Operator& op = operators()[random.below(operators().size())];
-    Extents shape = draw_shape(random);
-    const Random before = random;
-    std::optional<Space> space;
-    try {
-      space.emplace(op, make_problem(op, shape, draw_request(random, op, shape)), target);
-    } catch (const InputError&) {
-      continue;  // Fractions of integers, or an argmax of nothing.
-    }
-    if (space->configs().empty()) continue;  // A type that the target lacks.
+  const Operator& op = operators()[random.below(operators().size())];
+  Extents shape;
+  Random again = random;
+  std::optional<Problem> problem;
+  while (!problem) {
+    shape = draw_shape(random);
+    again = random;
+    problem = draw_problem(random, op, shape);
+  }
 
-    const Schedule schedule = draw_schedule(*space, random);
-    try {
-      const ir::Program program = lower(space->stage(), schedule, target);
-      std::string fault = rig.fault(program, make_check_data(op, space->stage().problem, seed));
+  std::string title = fmt::format("{} {}", op.signature.name, problem->label);
+  try {
+    const OperatorSpace space(op, *problem, target);
+    const Config config = draw_config(space, random);
+    title += ": " + space.format(config);
+    const ir::Program program = lower(space, config);
+    std::string fault = rig.fault(program, make_check_data(op, *problem, seed));
+    if (!fault.empty() || std::ranges::count(shape, 0) > 0) return fault;
 
-      // The same binary must be right for any other problem that its guard lets in.
-      std::int64_t& size = shape[random.below(shape.size())];
-      size = std::max<std::int64_t>(
-          pick(random, {size - 1, size + 1, size / 2, size / 9, size + 37}), 2);
-      Random again = before;
-      if (fault.empty() && std::ranges::count(shape, 0) == 0) {
-        const Problem other = make_problem(op, shape, draw_request(again, op, shape));
-        if (!program.plan.refusal(other))
-          fault = rig.fault(program, make_check_data(op, other, seed));
-        if (!fault.empty()) fault += fmt::format(", when run on {}", other.label);
-      }
-      return fault;
-    } catch (const std::exception& error) {
-      return fmt::format("{} {}: {} on {}: {}", op.signature.name, space->stage().problem.label,
-                         format_config(schedule), target.spelling(), error.what());
-    }
+    // The same binary must be right for any other problem that its guard lets in.
+    std::int64_t& size = shape[random.below(shape.size())];
+    size = std::max<std::int64_t>(pick(random, {size - 1, size + 1, size / 2, size / 9, size + 37}),
+                                  2);
+    const std::optional<Problem> other = draw_problem(again, op, shape);
+    if (other && !program.plan.refusal(*other))
+      fault = rig.fault(program, make_check_data(op, *other, seed));
+    return fault.empty() ? fault : fmt::format("{}, when run on {}", fault, other->label);
+  } catch (const std::exception& error) {
+    return fmt::format("{} on {}: {}", title, target.spelling(), error.what());
   }
 }
 

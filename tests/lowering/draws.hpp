@@ -9,8 +9,8 @@
 
 namespace warpfold::testing {
 
-// Either one of the space's configs, or any legal schedule, however wasteful.
-Schedule draw_schedule(const Space& space, Random& random);
+// For each stage, one of its space's configs, or any legal schedule, however wasteful.
+Config draw_config(const OperatorSpace& space, Random& random);
 
 // Draws an operator, shape, type, axes, layout and schedule from the seed, and checks the kernel.
 // Gives what is wrong, or nothing.

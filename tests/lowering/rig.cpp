@@ -34,14 +34,13 @@ std::string Rig::fault(const ir::Program& program, const CheckData& data) const 
   return fmt::format("{} on {}: {}", program.title, target.spelling(), outcome.message);
 }
 
-std::vector<Tensor> Rig::run(const Space& space, const Schedule& schedule,
+std::vector<Tensor> Rig::run(const OperatorSpace& space, const Config& config,
                              std::vector<Tensor> inputs) const {
-  const Stage& stage = space.stage();
-  const ir::Program program = lower(stage, schedule, target);
-  inputs.resize(stage.problem.tensors.size());
+  const ir::Program program = lower(space, config);
+  inputs.resize(space.problem().tensors.size());
   std::vector<Tensor> tensors =
-      run_plan(*device, program.plan, *load(program), stage.problem, std::move(inputs), bounds());
-  tensors.erase(tensors.begin(), tensors.end() - std::ssize(stage.op.outputs));
+      run_plan(*device, program.plan, *load(program), space.problem(), std::move(inputs), bounds());
+  tensors.erase(tensors.begin(), tensors.end() - std::ssize(space.op().outputs));
   return tensors;
 }
 

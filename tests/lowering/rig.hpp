@@ -8,7 +8,6 @@
 
 #include "lowering/lower.hpp"
 #include "measure/checker.hpp"
-#include "space/space.hpp"
 
 namespace warpfold::testing {
 
@@ -28,7 +27,7 @@ class Rig {
   std::string fault(const ir::Program& program, const CheckData& data) const;
 
   // The outputs, for inputs in the order of the operator's.
-  std::vector<Tensor> run(const Space& space, const Schedule& schedule,
+  std::vector<Tensor> run(const OperatorSpace& space, const Config& config,
                           std::vector<Tensor> inputs) const;
 };
 

@@ -35,7 +35,7 @@ Numbers with(Numbers row, std::initializer_list<int> places, double value) {
 
 class Values : public OnTarget {
  protected:
-  // Each schedule's result for one row. `required` is a config that every other one starts from.
+  // Each schedule's result for one row. The first schedule has the knobs of `required`.
   std::vector<Numbers> results(std::string_view text, const Numbers& row, DType dtype = DType::f32,
                                std::string_view required = "", int count = 0) {
     const Operator op = make_operator(text);
@@ -43,14 +43,14 @@ class Values : public OnTarget {
     for (const TensorDeclaration& tensor : op.signature.tensors) {
       if (tensor.fallback) request.omitted.insert(tensor.name);
     }
-    const Space space(op, make_problem(op, {1, std::ssize(row)}, request), rig->target);
-    Tensor x(space.stage().problem.tensors[0].layout);
+    const OperatorSpace space(op, make_problem(op, {1, std::ssize(row)}, request), rig->target);
+    Tensor x(space.problem().tensors[0].layout);
     for (std::size_t i = 0; i < row.size(); ++i) x.set(static_cast<std::int64_t>(i), row[i]);
 
     std::vector<Numbers> all;
     for (int k = 0; k < (count > 0 ? count : is_slow() ? 2 : 8); ++k) {
-      const Schedule schedule = k == 0 ? space.complete(required) : draw_schedule(space, random_);
-      const Tensor y = rig->run(space, schedule, {x}).front();
+      const Config config = k == 0 ? space.complete(required) : draw_config(space, random_);
+      const Tensor y = rig->run(space, config, {x}).front();
       Numbers& numbers = all.emplace_back(y.layout.elements());
       for (std::size_t i = 0; i < numbers.size(); ++i)
         numbers[i] = static_cast<double>(y.at(static_cast<std::int64_t>(i)));
@@ -92,10 +92,9 @@ TEST_P(Values, ALongSerialSumDoesNotDrift) {
 }
 
 TEST_P(Values, VarianceFarFromZero) {
-  const std::string variance = formula(
-      "y[m]", "'c[m] = mean(n: x[m, n])', 'y[m] = mean(n: (x[m, n] - c[m]) * (x[m, n] - c[m]))'");
-  EXPECT_THAT(results(variance, {10000, 10001, 10002, 10003}, DType::f32, "passes=online,vector=1"),
-              Each(ElementsAre(DoubleNear(1.25, 1e-6))));
+  EXPECT_THAT(
+      results("variance", {10000, 10001, 10002, 10003}, DType::f32, "passes=online,vector=1"),
+      Each(ElementsAre(DoubleNear(1.25, 1e-6))));
 }
 
 TEST_P(Values, IdleLanesAddNothingToTheVariance) {
@@ -120,14 +119,10 @@ TEST_P(Values, DivisionByATinyOrHugeRowValue) {
 
 TEST_P(Values, AnEmptyRow) {
   EXPECT_THAT(results("sum", {}), Each(ElementsAre(0)));
-  EXPECT_THAT(results(formula("y[m]", "'y[m] = prod(n: x[m, n])'"), {}), Each(ElementsAre(1)));
+  EXPECT_THAT(results("prod", {}), Each(ElementsAre(1)));
   EXPECT_THAT(results("mean", {}), Each(ElementsAre(IsNan())));
   EXPECT_THAT(results("max", {}), Each(ElementsAre(-kInfinity)));
-  EXPECT_THAT(
-      results(formula("y[m]",
-                      "'p[m] = max(n: x[m, n])', 'y[m] = p[m] + log(sum(n: exp(x[m, n] - p[m])))'"),
-              {}, DType::f32, "passes=online"),
-      Each(ElementsAre(-kInfinity)));
+  EXPECT_THAT(results("logsumexp", {}, DType::f32, "passes=online"), Each(ElementsAre(-kInfinity)));
 }
 
 // Over every binade of both signs, denormals and the ends of the range too.
