@@ -1,0 +1,2 @@
+add_executable(against_copy against_copy.cpp)
+target_link_libraries(against_copy PRIVATE warpfold_backends warpfold_measure)

@@ -1,6 +1,7 @@
 #include "devices/threads.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 namespace warpfold {
@@ -23,6 +24,23 @@ void for_pieces(std::size_t size, const Work& work) {
 void parallel_copy(std::byte* to, const std::byte* from, std::size_t size) {
   for_pieces(size, [&](std::size_t offset, std::size_t count) {
     std::memcpy(to + offset, from + offset, count);
+  });
+}
+
+void parallel_stream(std::byte* to, const std::byte* from, std::size_t size) {
+  using Line = char __attribute__((vector_size(64)));
+  for_pieces(size, [&](std::size_t offset, std::size_t count) {
+    const std::size_t end = offset + count;
+    const std::size_t head =
+        std::min(count, -reinterpret_cast<std::uintptr_t>(to + offset) % sizeof(Line));
+    std::memcpy(to + offset, from + offset, head);
+    for (offset += head; offset + sizeof(Line) <= end; offset += sizeof(Line)) {
+      Line line;
+      std::memcpy(&line, from + offset, sizeof line);
+      __builtin_nontemporal_store(line, reinterpret_cast<Line*>(to + offset));
+    }
+    std::memcpy(to + offset, from + offset, end - offset);
+    std::atomic_thread_fence(std::memory_order_seq_cst);
   });
 }
 

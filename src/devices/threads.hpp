@@ -30,4 +30,7 @@ void for_ranges(std::int64_t count, const Work& work) {
 void parallel_copy(std::byte* to, const std::byte* from, std::size_t size);
 void parallel_fill(std::byte* to, std::byte value, std::size_t size);
 
+// With stores that bypass the cache, which memcpy uses only past a size of its own choosing.
+void parallel_stream(std::byte* to, const std::byte* from, std::size_t size);
+
 }  // namespace warpfold

@@ -10,6 +10,7 @@
 #include <chrono>
 #include <cstring>
 #include <limits>
+#include <numeric>
 #include <system_error>
 
 #include "base/error.hpp"
@@ -226,9 +227,17 @@ class CpuDevice final : public Device {
     for (const Copy& copy : copies) {
       moves.push_back({address(copy.to, copy.bytes), address(copy.from, copy.bytes), copy.bytes});
     }
-    return time_passes(samples, [&] {
-      for (const Move& move : moves) parallel_copy(move.to, move.from, move.bytes);
-    });
+    const auto time = [&](auto copy) {
+      return time_passes(samples, [&] {
+        for (const Move& move : moves) copy(move.to, move.from, move.bytes);
+      });
+    };
+    // The floor is whichever way is faster at this size.
+    const std::vector<double> cached = time(parallel_copy);
+    const std::vector<double> streamed = time(parallel_stream);
+    return std::reduce(cached.begin(), cached.end()) < std::reduce(streamed.begin(), streamed.end())
+               ? cached
+               : streamed;
   }
 
  private:

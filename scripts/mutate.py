@@ -1,0 +1,90 @@
+#!/usr/bin/env python3
+"""Breaks the lowering in one way at a time, and sees that its tests notice.
+
+Run scripts/test first. The sources stay as they are: each broken file is compiled aside, and
+linked ahead of the real one.
+"""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+TESTS = "tests/lowering/lowering_test"
+# Snapshots would notice any change at all, and so prove nothing.
+FILTER = "--gtest_filter=*nvptx*:*cpu:Huge.*:Traffic.*:Guard.*"
+
+
+class Mutation(NamedTuple):
+    name: str
+    file: str
+    right: str
+    wrong: str
+
+
+MUTATIONS = [
+    Mutation("no barrier between warps", "team", "0)); c_.b.barrier();", "0));"),
+    Mutation("no barrier in the tree", "team", "}); b.barrier();", "});"),
+    Mutation("no barrier between rounds", "team", "else if (used_board_)", "else if (false)"),
+    Mutation("no wait for the cluster to start", "team", "await_cluster(); board", "board"),
+    Mutation("a shuffle too narrow", "team", "distance = members / 2", "distance = members / 4"),
+    Mutation("a shuffle too wide", "team", "(partials), in_warp)", "(partials), c_.target.warp)"),
+    Mutation("no guard on the tail", "course", "if (guarded) valid", "if (false) valid"),
+    Mutation("an edge taken by every split", "course", "equal(split, 0)", "c_.b.truth(true)"),
+    Mutation("a head that does not align", "course", "-(offset + begin_)", "(offset + begin_)"),
+    Mutation("no guard on the last rows", "nest", ": tile < tiles_", ": b_.truth(true)"),
+    Mutation("a wrong identity", "accumulator", "kInfinity : -kInfinity", "kInfinity : 0.0"),
+    Mutation("the last position wins a tie", "accumulator", "y[1] < x[1]", "x[1] < y[1]"),
+    Mutation("no online rescaling", "accumulator", "x[1] * weight(x[0], peak)", "x[1]"),
+    Mutation("offsets always 32-bit", "interface", "(problem) <= kNarrowLimit", "(problem) >= 0"),
+    Mutation("no bound on a gather", "sites", "& (value < c.b.cast(bound, wide))", ""),
+    Mutation("bf16 truncated", "expand_casts", "+ 0x7fff})", "+ 0})"),
+]
+
+
+def mutated_source(mutation: Mutation, source: Path) -> str:
+    pattern = r"\s+".join(map(re.escape, mutation.right.split()))
+    text, count = re.subn(pattern, mutation.wrong, source.read_text())
+    if count != 1:
+        sys.exit(f"{mutation.name}: '{mutation.right}' stands {count} times in {source}")
+    return text
+
+
+def failing_test(mutation: Mutation, folder: Path) -> str | None:
+    source = ROOT / "src" / "lowering" / f"{mutation.file}.cpp"
+    broken, program = folder / "broken.cpp", folder / "test"
+    broken.write_text(mutated_source(mutation, source))
+
+    commands = json.loads((BUILD / "compile_commands.json").read_text())
+    compiler = next(c["command"] for c in commands if Path(c["file"]) == source).split(" -o ")[0]
+    compile_it = [*shlex.split(compiler), "-w", "-O0", "-c", str(broken), "-o", f"{broken}.o"]
+    subprocess.run(compile_it, cwd=BUILD, check=True)
+    steps = subprocess.check_output(["ninja", "-t", "commands", "-s", TESTS], cwd=BUILD, text=True)
+    link = steps.replace(f"-o {TESTS}", f"{broken}.o -o {program}").split("&&")[1]
+    subprocess.run(shlex.split(link), cwd=BUILD, check=True)
+
+    run = subprocess.run([program, FILTER, "--gtest_fail_fast"], capture_output=True, text=True)
+    started = re.findall(r"\[ RUN +\] (\S+)", run.stdout)
+    failed = re.findall(r"\[  FAILED  \] ([^\s,]+)", run.stdout)
+    return (failed or started[-1:])[0] if run.returncode != 0 else None
+
+
+def main() -> int:
+    caught = 0
+    for mutation in MUTATIONS:
+        with tempfile.TemporaryDirectory() as folder:
+            test = failing_test(mutation, Path(folder))
+        print(f"{mutation.name}: {f'caught by {test}' if test else 'NOT CAUGHT'}", flush=True)
+        caught += test is not None
+    print(f"{caught} of {len(MUTATIONS)} caught")
+    return 0 if caught == len(MUTATIONS) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
