@@ -42,7 +42,7 @@ class Evaluator {
   std::vector<Expected> run(bool with_values) {
     for (NodeId id = 0; id < std::ssize(op_.nodes); ++id) {
       const Node& node = op_.nodes[id];
-      if (node.operation != Operation::reduce) continue;
+      if (node.operation != Operation::reduce || !reduced_[id].empty()) continue;
       node.segment || node.reducer == Reducer::custom ? reduce_by_row(id) : reduce(id);
     }
     std::vector<Expected> results;
@@ -297,41 +297,53 @@ class Evaluator {
   void reduce_by_row(NodeId id) {
     const Node& node = op_.nodes[id];
     const bool custom = node.reducer == Reducer::custom;
+    const std::int64_t count = problem_.extent(loops(node.free));
+    std::vector<NodeId> parts;  // One fold gives every value of a tuple.
+    for (NodeId other = id; other < (custom ? std::ssize(op_.nodes) : id + 1); ++other) {
+      const Node& each = op_.nodes[other];
+      if (each.reducer != node.reducer || each.item != node.item) continue;
+      parts.push_back(other);
+      reduced_[other].resize(count);
+    }
+    tbb::parallel_for(tbb::blocked_range<std::int64_t>(0, count),
+                      [&](const auto& rows) { reduce_rows(parts, rows.begin(), rows.end()); });
+  }
+
+  void reduce_rows(const std::vector<NodeId>& parts, std::int64_t first, std::int64_t last) {
+    const NodeId id = parts.front();
+    const Node& node = op_.nodes[id];
     std::vector<int> dims = problem_.dims_of(loops(node.free | node.over) & ~node.over);
     for (const int d : problem_.dims_of(node.over)) dims.push_back(d);
-    std::vector<Value>& results = reduced_[id];
-    results.resize(problem_.extent(loops(node.free)));
+    std::vector<Walk> walks;
+    walks.reserve(node.operands.size());
+    for (const NodeId operand : node.operands) walks.emplace_back(*this, operand, dims);
+    std::optional<TupleReduction<Real>> tuple;
+    if (node.reducer == Reducer::custom)
+      tuple.emplace(op_, problem_, types_, op_.combinations[node.item]);
 
-    tbb::parallel_for(tbb::blocked_range<std::int64_t>(0, std::ssize(results), 16),
-                      [&](const auto& rows) {
-                        std::vector<Walk> walks;
-                        walks.reserve(node.operands.size());
-                        for (const NodeId operand : node.operands)
-                          walks.emplace_back(*this, operand, dims);
-                        std::optional<TupleReduction<Real>> tuple;
-                        if (custom)
-                          tuple.emplace(op_, problem_, types_, op_.combinations[node.item]);
-                        std::vector<std::vector<Value>> columns(walks.size());
-                        for (std::int64_t row = rows.begin(); row < rows.end(); ++row) {
-                          const auto [begin, end] = points_of(node, row);
-                          for (std::size_t k = 0; k < walks.size(); ++k) {
-                            const NodeId typed = custom ? op_.combinations[node.item].left[k] : id;
-                            columns[k].clear();
-                            walks[k].over(begin, end, types_[typed].operands, [&](auto values) {
-                              columns[k].insert(columns[k].end(), values.begin(), values.end());
-                            });
-                          }
-                          if (node.segment && begin == end && op_.empty) {
-                            results[row] = Arithmetic<Real>(types_[id].result).constant(*op_.empty);
-                          } else if (tuple) {
-                            results[row] = tuple->reduce(columns, node.part);
-                          } else {
-                            Reduction<Real> reduction(node.reducer, types_[id].operands);
-                            for (const Value& value : columns.front()) reduction.add(value);
-                            results[row] = reduction.result();
-                          }
-                        }
-                      });
+    std::vector<std::vector<Value>> columns(walks.size());
+    for (std::int64_t row = first; row < last; ++row) {
+      const auto [begin, end] = points_of(node, row);
+      for (std::size_t k = 0; k < walks.size(); ++k) {
+        const NodeId typed = tuple ? op_.combinations[node.item].left[k] : id;
+        columns[k].clear();
+        walks[k].over(begin, end, types_[typed].operands, [&](auto values) {
+          columns[k].insert(columns[k].end(), values.begin(), values.end());
+        });
+      }
+      if (node.segment && begin == end && op_.empty) {
+        for (const NodeId part : parts) {
+          reduced_[part][row] = Arithmetic<Real>(types_[part].result).constant(*op_.empty);
+        }
+      } else if (tuple) {
+        const std::vector<Value> values = tuple->reduce(columns);
+        for (const NodeId part : parts) reduced_[part][row] = values[op_.nodes[part].part];
+      } else {
+        Reduction<Real> reduction(node.reducer, types_[id].operands);
+        for (const Value& value : columns.front()) reduction.add(value);
+        reduced_[id][row] = reduction.result();
+      }
+    }
   }
 
   Expected write(const Output& output, bool with_values) const {

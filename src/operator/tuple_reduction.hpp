@@ -6,20 +6,24 @@
 #include <span>
 #include <vector>
 
+#include "base/numbers.hpp"
 #include "operator/estimate.hpp"
 #include "operator/typing.hpp"
 
 namespace warpfold {
 
 // The reference for a user's reducer. Its formulas are arbitrary, so no closed bound covers every
-// order. It is folded as a tree, in the given order and sorted by each value of the tuple, which
-// brings like signs together and so finds the largest partial results. The worst of those bounds
-// then grows by the root of the count, as a sum's does, to cover long chains.
+// order, and bounds carried from step to step forget that errors cancel: they would allow anything
+// in a long row. So the row is folded again with each step's result pushed by its own bound, in the
+// given order and sorted by each value of the tuple, which finds the largest partial results. The
+// furthest that the answer moves then grows by the root of the count, as a sum's bound does, to
+// cover chains as well as these trees.
 template <typename Real>
 class TupleReduction {
  public:
   using Value = Estimate<Real>;
   using Tuple = std::vector<Value>;
+  using Columns = std::vector<std::vector<Value>>;
 
   TupleReduction(const Operator& op, const Problem& problem, const std::vector<NodeType>& types,
                  const Combination& combination)
@@ -36,57 +40,101 @@ class TupleReduction {
       for (const NodeId operand : op.nodes[id].operands) needed[operand] = true;
     }
     std::ranges::reverse(steps_);
-    identity_ = evaluate(combination.identity);
+    identity_.resize(combination.identity.size());
+    evaluate(combination.identity, identity_);
   }
 
   // `columns` has the row's elements for each value of the tuple.
-  Value reduce(const std::vector<std::vector<Value>>& columns, int part) {
+  Tuple reduce(const Columns& columns) {
     std::vector<std::size_t> order(columns.front().size());
-    if (order.empty()) return identity_[part];
+    if (order.empty()) return identity_;
     std::iota(order.begin(), order.end(), 0);
-    const auto folded = [&] { return combine(identity_, fold(columns, order))[part]; };
-    const Real growth = 2 + std::sqrt(Real(order.size()));
-    Value result = folded();
-    result.error *= growth;
-    for (const std::vector<Value>& column : columns) {
-      std::ranges::sort(order, {}, [&](std::size_t i) {
-        return std::pair(std::isnan(column[i].value) ? Real(0) : column[i].value, i);
-      });
-      const Value other = folded();
-      result.error = std::max(result.error, other.error * growth);
+    random_ = Random(0);  // A row's bound must not depend on which thread had which rows.
+    Tuple result = fold(columns, order, Push::none);
+    const Real growth = 4 + std::sqrt(Real(order.size()));
+    // Few random pushes may happen to cancel.
+    const int tries = order.size() < kShortRow ? 5 : 2;
+    for (std::size_t key = 0; key <= columns.size(); ++key) {
+      if (key > 0 && !sort_by(columns[key - 1], order)) continue;
+      for (int attempt = 0; attempt < tries; ++attempt) {
+        const Tuple moved = fold(columns, order, attempt == 0 ? Push::up : Push::random);
+        for (std::size_t k = 0; k < result.size(); ++k) {
+          result[k].error = std::max(result[k].error, growth * distance(result[k].value, moved[k]));
+        }
+      }
     }
     return result;
   }
 
  private:
-  Tuple fold(const std::vector<std::vector<Value>>& columns, std::span<const std::size_t> order) {
+  enum class Push { none, up, random };
+  static constexpr std::size_t kShortRow = 64;
+  static constexpr Real kInfinity = Arithmetic<Real>::kInfinity;
+
+  // False if that changes nothing.
+  static bool sort_by(const std::vector<Value>& column, std::vector<std::size_t>& order) {
+    const auto key = [&](std::size_t i) {
+      return std::isnan(column[i].value) ? 0 : column[i].value;
+    };
+    if (std::ranges::is_sorted(order, {}, key)) return false;
+    std::ranges::sort(order, {}, key);
+    return true;
+  }
+
+  static Real distance(Real from, Value to) {
+    if (from == to.value || (std::isnan(from) && std::isnan(to.value))) return to.error;
+    const Real gap = std::abs(from - to.value) + to.error;
+    return std::isnan(gap) ? kInfinity : gap;
+  }
+
+  // The errors that are left are those of the last step.
+  Tuple fold(const Columns& columns, std::span<const std::size_t> order, Push push) {
+    push_ = push;
+    stack_.clear();
+    fold_onto_stack(columns, order);
+    stack_.insert(stack_.end(), identity_.begin(), identity_.end());
+    combine_top();
+    return stack_;
+  }
+
+  void fold_onto_stack(const Columns& columns, std::span<const std::size_t> order) {
     if (const std::size_t half = order.size() / 2; half > 0) {
-      return combine(fold(columns, order.first(half)), fold(columns, order.subspan(half)));
+      fold_onto_stack(columns, order.first(half));
+      fold_onto_stack(columns, order.subspan(half));
+      combine_top();
+    } else {
+      for (const std::vector<Value>& column : columns) stack_.push_back(column[order.front()]);
     }
-    Tuple leaf;
-    for (const std::vector<Value>& column : columns) leaf.push_back(column[order.front()]);
-    return leaf;
   }
 
-  Tuple combine(const Tuple& left, const Tuple& right) {
-    for (std::size_t part = 0; part < left.size(); ++part) {
-      values_[combination_.left[part]] = left[part];
-      values_[combination_.right[part]] = right[part];
+  void combine_top() {
+    const std::size_t size = identity_.size();
+    const std::span<Value> top = std::span(stack_).last(2 * size);
+    for (std::size_t part = 0; part < size; ++part) {
+      values_[combination_.left[part]] = pushed(top[part]);
+      values_[combination_.right[part]] = pushed(top[size + part]);
     }
-    return evaluate(combination_.combined);
+    evaluate(combination_.combined, top);
+    stack_.resize(stack_.size() - size);
   }
 
-  Tuple evaluate(const std::vector<NodeId>& results) {
+  Value pushed(Value x) {
+    if (x.error == 0 || !(x.error < kInfinity)) return x;
+    Real share = push_ == Push::up ? 1 : 0;
+    if (push_ == Push::random) share = Real(random_.below(2001)) / 1000 - 1;
+    return {x.value + share * x.error, 0};
+  }
+
+  void evaluate(const std::vector<NodeId>& results, std::span<Value> tuple) {
     for (const NodeId id : steps_) values_[id] = step(op_.nodes[id], types_[id]);
-    Tuple tuple;
     for (std::size_t part = 0; part < results.size(); ++part) {
-      tuple.push_back(as(results[part], types_[combination_.left[part]].result));
+      tuple[part] = as(results[part], types_[combination_.left[part]].result);
     }
-    return tuple;
   }
 
   Value as(NodeId id, DType type) const {
     const Node& node = op_.nodes[id];
+    if (types_[id].result == type) return values_[id];
     const Arithmetic<Real> to(type);
     return node.operation == Operation::number ? to.constant(node.number)
                                                : to.convert(values_[id], types_[id].result);
@@ -117,6 +165,9 @@ class TupleReduction {
   std::vector<NodeId> steps_;
   std::vector<Value> values_;
   Tuple identity_;
+  std::vector<Value> stack_;  // Tuples that wait to be combined.
+  Push push_ = Push::none;
+  Random random_{0};
 };
 
 }  // namespace warpfold
