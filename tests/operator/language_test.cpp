@@ -74,7 +74,16 @@ TEST(Errors, InFormulas) {
       {"`y[m]", "the output 'y' is used before it is defined"},
       {"sum(`k: 1)", "unknown index 'k'; this operator has m and n"},
       {"sum(n, `n: 1)", "index 'n' is repeated"},
-      {"sum(n: x[m, `0])", "expected the name of an index"},
+      {"sum(`0: 1)", "expected the name of an index"},
+      {"x[m, `0.5]", "a position must be a whole number"},
+      {"x[m, `eps]", "a position must be a whole number"},
+      {"x[m, m `< 1]", "a position must be a whole number"},
+      {"x[m, `q]", "unknown index 'q'"},
+      {"t[m, `0]", "only an input with no default can be gathered"},
+      {"w[`0]", "only an input with no default can be gathered"},
+      {"`(m n)", "this names indices, and is not a value"},
+      {"`sum(n: 1, 2)", "sum reduces 1 value, not 2"},
+      {"sum(`n in w[m]: 1)", "a segment needs an input such as offsets[i + 1]: offsets(e)"},
       {"sum(n: `x[n, m])", "'x' must be written as it was declared: x[m, n]"},
       {"sum(n: `t)", "'t' must be written as it was declared: t[m, n]"},
       {"x[m, `n]", "index 'n' is not on the left of '='"},
@@ -116,6 +125,12 @@ TEST(Errors, InDeclarations) {
       {"w[n] = 1", "`w(n)", "declare a tensor as name[indices]"},
       {"w[n] = 1", "`[n]", "expected a name, found '['"},
       {"w[n] = 1", "w[n] = 1 `+ 1", "a default must be a number"},
+      {"w[n] = 1", "w[n], `z[n]", "give each tensor its own quotes"},
+      {"w[n] = 1", "`w.a[n]", "a name must be a plain word"},
+      {"w[n] = 1", "w[`n...]", "only one index can take further axes"},
+      {"w[n] = 1", "w[(n `n)]", "index 'n' is repeated"},
+      {"axis = \"n\"", "dynamic = ['m', '`k']", "unknown index 'k'"},
+      {"axis = \"n\"", "empty = `0", "'empty' is the value of an empty segment, but none"},
       {": bool", ": `boolean", "unknown type 'boolean'"},
       {"\"x[m, n]\"", "\"x[m, n] = `0\"", "the first input gives the shape"},
       {"\"y[m]\"", "\"y[m] = `0\"", "an output has no default"},
@@ -131,6 +146,115 @@ TEST(Errors, InDeclarations) {
   for (const auto& [from, to, message] : cases) expect_error(replaced(kFile, from, to), message);
   expect_error(replaced(replaced(kFile, "\"x[m, n]\"", "\"x[m, n, k]\""), "\"n\"", "\"`n\""),
                "with 'axis', the first input must have index 'n' and at most one other");
+}
+
+constexpr std::string_view kGraph = R"toml(name = "mine"
+inputs = ["at[i + 1]: offsets(e)", "col[e]: index(j)", "x[j, k]", "u[i, k]"]
+outputs = ["y[i, k]", "z[e]"]
+empty = 0
+compute = [
+  "a[e in at[i], k] = x[col[e], k] * u[i, k]",
+  "y[i, k], n[i, k] = both(e in at[i]: a[e, k], 1)",
+  "z[e in at[i]] = sum(k: a[e, k])",
+]
+[reducers.both]
+tuple = ["total", "count: i32"]
+identity = [0.0, "0"]
+combine = ["total = a.total + b.total", "count = a.count + b.count"]
+)toml";
+
+TEST(Errors, InGathersSegmentsAndReducers) {
+  struct Case {
+    const char *from, *to, *message;
+  };
+  const Case cases[] = {
+      {"at[i + 1]", "`at[i]", "declare offsets as offsets[i + 1]: offsets(e)"},
+      {"at[i + 1]", "`at[i + 2]", "declare offsets as"},
+      {"\"u[i, k]", "\"`u[i + 1]", "declare offsets as"},
+      {"offsets(e)", "offsets(`i)", "offsets cut another index than their own"},
+      {"\"u[i, k]", "\"u[k + 1]: `offsets(j)", "an operator has only one input of offsets"},
+      {"index(j)", "index(`q)", "unknown index 'q'"},
+      {"index(j)", "`place(j)", "expected an element type, index(j) or offsets(e)"},
+      {"index(j)", "index(j) = `0", "an index or offsets input cannot be optional"},
+      {"z[e]", "z[e]: `index(j)", "an output has an element type"},
+      {"z[e]", "z[`e in at[i]]", "declare the plain index here"},
+      {"empty = 0", "axis = '`i'", "with 'axis', each subscript of the first input must be"},
+      {"empty = 0", "empty = `'zero'", "'empty' must be a number"},
+      {"* u[i, k]", "* u[`col[e], k]", "'col' holds positions along j, but here it stands for i"},
+      {"* u[i, k]", "* `at[i]", "offsets are not values; a segment's length is sum(e in at[i]: 1)"},
+      {"a[e in at[i], k]", "a[`e in at[k], k]", "this operator's segments are written e in at[i]"},
+      {"a[e in at[i], k]", "a[e in at[`i], i]", "index 'i' is repeated"},
+      {"z[e in at[i]] = sum(k: ", "z[e] = sum(k: `", "'a' is defined by segment"},
+      {"z[e in at[i]] = sum(k: a[e, k])", "z[e] = sum(e in at[`i]: 1)",
+       "index 'i' is not on the left"},
+      {"sum(k: a[e, k])", "`argmax(e in at[i]: 1)", "argmax does not work over a segment"},
+      {"sum(k: a[e, k])", "sum(e in at[i], `k: 1)", "a segment is reduced alone"},
+      {"sum(k: a[e, k])", "`sum(e, k: a[e, k])",
+       "i and e go together only by segment; write e in at[i]"},
+      {"sum(k: a[e, k])", "`both(k: 1, 1)",
+       "both gives 2 values, so the left of '=' must name as many"},
+      {"both(e in at[i]: a[e, k], 1)", "`both(e in at[i]: 1)", "both reduces 2 values, not 1"},
+      {"both(e in at[i]: a[e, k], 1)", "`1", "only a reducer from [reducers] gives several values"},
+      {"= both(", "= `bot(",
+       "unknown reducer 'bot'; there are sum, prod, min, max, mean, argmin, argmax, both"},
+      {"n[i, k] =", "`n[i] =", "the values of one reduction must have the same indices"},
+      {"n[i, k] =", "`y[i, k] =", "the name 'y' is already taken"},
+      {"reducers.both", "reducers.`sum", "there is already a reducer 'sum'"},
+      {"reducers.both", "reducers.`a-b", "a reducer's name must be a plain word"},
+      {"[reducers.both]", "reducers.one = `1\n[reducers.two]", "a reducer is a table"},
+      {"[reducers.both]", "[reducers.`one]\n[reducers.both]", "the key 'tuple' is missing"},
+      {"tuple =", "`state =", "unknown key 'state'; a reducer has tuple, identity, combine"},
+      {"[0.0, \"0\"]", "`[0]", "the identity must have as many values as the tuple, 2"},
+      {"\"0\"", "\"`a.count\"", "unknown name 'a.count'; a reducer sees scalars"},
+      {"count: i32", "`total", "the name 'total' is already taken"},
+      {"count: i32", "`count = 0", "name one value of the tuple"},
+      {"count: i32\"]\nidentity = [", "count\", \"`size\"]\nidentity = [0, ",
+       "no formula in 'combine' defines 'size'"},
+      {"count = a", "`total = a", "the name 'total' is already taken"},
+      {"count = a", "`count[i] = a", "write a reducer's formula as name = expression"},
+      {"b.count", "`k", "unknown name 'k'; a reducer sees"},
+      {"b.count", "`sum(k: 1)", "a reducer's formulas cannot hold a reduction"},
+  };
+  for (const auto& [from, to, message] : cases) expect_error(replaced(kGraph, from, to), message);
+}
+
+TEST(Reducers, EachUseHasItsOwnArgumentsAndItsDeclaredTypes) {
+  const std::string twice = replaced(
+      replaced(kGraph, "  \"z[e in", "'p, q = both(k: 2, 3)', 'r, s = both(k: 2, 3)', \"z[e in"),
+      "sum(k: a[e, k])", "s");
+  const Operator op = parse(twice);
+  ASSERT_EQ(op.combinations.size(), 2);
+  EXPECT_NE(op.combinations[0].left, op.combinations[1].left);
+  const Node& used = op.nodes[op.outputs[1].value];
+  EXPECT_EQ(std::pair(used.item, used.part), std::pair(1, 1));
+  EXPECT_EQ(op.meaning(), parse(replaced(twice, "'p, q = both(k: 2, 3)',", "")).meaning());
+
+  ProblemRequest request{.layouts = {{"at", contiguous(DType::i32, {3})}},
+                         .dtype = DType::bf16,
+                         .dims = {{"e", 4}, {"j", 5}, {"k", 6}}};
+  const std::vector<NodeType> types = infer_types(op, warpfold::bind(op.signature, request));
+  EXPECT_EQ(types[op.outputs[0].value].result, DType::f32);
+  EXPECT_EQ(types[op.outputs[1].value].result, DType::i32);
+  request.dtype = DType::i32;
+  EXPECT_REFUSED(infer_types(op, warpfold::bind(op.signature, request)),
+                 "gives fractions to value 1 of a reducer's tuple, which is i32");
+}
+
+TEST(Meaning, DiffersWithGathersSegmentsAndReducers) {
+  std::set meanings = {parse(kGraph).meaning()};
+  for (const auto& [from, to] : {std::pair{"empty = 0", ""},
+                                 {"empty = 0", "empty = 1"},
+                                 {"0.0", "1.0"},
+                                 {"a.total +", "a.total *"},
+                                 {"i32", "i64"},
+                                 {"index(j)", "i64"},
+                                 {"y[i, k], n[i, k]", "n[i, k], y[i, k]"},
+                                 {"* u[i, k]", "* u[0, k]"},
+                                 {"* u[i, k]", "* u[i, 0]"}}) {
+    EXPECT_TRUE(meanings.insert(parse(replaced(kGraph, from, to)).meaning()).second) << to;
+  }
+  EXPECT_EQ(parse(replaced(replaced(kGraph, "both", "pair"), "total", "t")).meaning(),
+            parse(kGraph).meaning());
 }
 
 TEST(Errors, CountColumnsInCharacters) {
@@ -234,6 +358,14 @@ TEST(Loading, TheSpaceKeepsItsPlaces) {
   EXPECT_EQ(space.knobs[0].values.at(0).text, "2");
   EXPECT_REFUSED(space.knobs[0].values.at(1).fail_at(0, "no"), "mine.toml:11:15: no");
   EXPECT_REFUSED(space.constraints.at(0).fail_at(5, "no"), "mine.toml:12:21: no");
+}
+
+TEST(Loading, TheSpaceNamesAnotherStagesKnobs) {
+  const SpaceDeclaration space =
+      parse(std::string(kFile) + "[space]\ndweight.reduce = ['grid']").space;
+  ASSERT_EQ(space.knobs.size(), 1);
+  EXPECT_EQ(space.knobs[0].name.text, "dweight.reduce");
+  EXPECT_EQ(space.knobs[0].values.at(0).text, "grid");
 }
 
 DType type_of(const char* formula, DType dtype) {

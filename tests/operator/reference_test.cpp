@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/numbers.hpp"
+#include "operator/indices.hpp"
 #include "problem/npy.hpp"
 #include "problem/support.hpp"
 #include "problem/text.hpp"
@@ -74,20 +75,26 @@ TEST_F(Reference, AgreesWithNumPyAndAllowsItsRoundings) {
   ASSERT_TRUE(python("write_cases.py"));
   std::set<std::string> covered;
   std::ifstream cases(folder / "cases.txt");
-  for (std::string name, op_name, axes; cases >> name >> op_name >> axes;) {
+  for (std::string name, op_name, axes, dims; cases >> name >> op_name >> axes >> dims;) {
     const std::filesystem::path here = folder / name;
     const Operator op = load_operator(op_name == "op.toml" ? (here / op_name).string() : op_name);
     covered.insert(op_name);
     ProblemRequest request{.axes = parse_extents(axes, "axes")};
+    for (const auto& [index, size] : parse_assignments(dims == "-" ? "" : dims, "dims")) {
+      request.dims[index] = parse_integer(size, "dims");
+    }
     std::vector<Tensor> tensors;
     for (const TensorDeclaration& tensor : op.signature.tensors) {
       tensors.push_back(read_npy(here / (tensor.name + ".npy")));
       if (!tensor.output) request.layouts[tensor.name] = tensors.back().layout;
     }
-    request.dtype = tensors[0].layout.dtype;
+    const auto& declared = op.signature.tensors;
+    const auto lead = std::ranges::find_if(declared, [](const auto& each) { return !each.dtype; });
+    request.dtype = tensors[lead - declared.begin()].layout.dtype;
     const Problem problem = warpfold::bind(op.signature, request);
     SCOPED_TRACE(op.source + "\n" + problem.label);
 
+    EXPECT_EQ(find_bad_index(op, problem, tensors), std::nullopt);
     const std::vector<Expected> results = evaluate_reference(op, problem, tensors);
     for (std::size_t o = 0; o < results.size(); ++o) {
       const int t = op.outputs[o].tensor;
@@ -130,6 +137,16 @@ TEST(ClosedForms, AnEmptyAxisGivesTheIdentity) {
   EXPECT_EQ(of("softmax", {}).value.layout.elements(), 0);
   EXPECT_EQ(evaluate(load_operator("sum"), Tensor(contiguous(DType::f32, {0, 5}))).low.layout.shape,
             Extents{0});
+}
+
+TEST(ClosedForms, LogSumExpKeepsInfinitiesAndVarianceSmallDifferences) {
+  const std::pair<Values, double> cases[] = {
+      {{}, -kInf}, {{-kInf, -kInf}, -kInf}, {{1, kInf, -kInf}, kInf}};
+  for (const auto& [values, result] : cases) {
+    EXPECT_EQ(of("logsumexp", values).low.at(0), result);
+    EXPECT_EQ(of("logsumexp", values).high.at(0), result);
+  }
+  EXPECT_EQ(of("variance", {10000, 10001, 10002, 10003}).value.at(0), 1.25);
 }
 
 TEST(ClosedForms, AViewGivesWhatItsCopyGives) {
@@ -178,6 +195,53 @@ TEST(Tolerance, AllowsAnyOrderOfASumButNoDroppedElement) {
     EXPECT_TRUE(allows(expected, 0, total)) << lanes;
     EXPECT_FALSE(allows(expected, 0, total - 0.5)) << lanes;
   }
+}
+
+// Folds `values` in `lanes` chains of floats, by the formulas of examples/moments.toml.
+float spread_in_lanes(const Values& values, std::size_t lanes) {
+  struct Moments {
+    float count, centre, squares;
+  };
+  const auto merge = [](Moments a, Moments b) {
+    const float share = b.count / std::max(a.count + b.count, 1.0F);
+    const float step = b.centre - a.centre;
+    return Moments{a.count + b.count, a.centre + step * share,
+                   a.squares + b.squares + step * step * a.count * share};
+  };
+  std::vector<Moments> partial(lanes);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    partial[i % lanes] = merge(partial[i % lanes], {1, static_cast<float>(values[i]), 0});
+  }
+  Moments total{};
+  for (const Moments& part : partial) total = merge(part, total);
+  return total.squares / total.count;
+}
+
+TEST(Tolerance, AllowsAnyOrderOfAUsersReducerButNoDroppedElement) {
+  Operator op = load_operator(WARPFOLD_HERE "/../../examples/moments.toml");
+  op.outputs.erase(op.outputs.begin());
+  for (const std::size_t count : {2, 3, 5, 100, 1000, 5000}) {
+    Values values = drawn(count, -1, 3);
+    const Expected expected = evaluate(op, row(values));
+    for (int order = 0; order < 20; ++order) {
+      order == 0 ? void(std::ranges::sort(values)) : Random(order).shuffle(values);
+      for (const std::size_t lanes : {1, 8, 1024}) {
+        EXPECT_TRUE(allows(expected, 0, spread_in_lanes(values, lanes))) << count << " " << lanes;
+      }
+    }
+    values.erase(std::ranges::max_element(values));
+    EXPECT_FALSE(allows(expected, 0, spread_in_lanes(values, 1))) << count;
+  }
+}
+
+TEST(Tolerance, OfAUsersSumCoversAnOrderThatCancelsLate) {
+  const Operator op = parse_operator(
+      "name='own'\ninputs='x[n]'\noutputs='y'\ncompute='y = add(n: x[n])'\n"
+      "reducers.add = {tuple='s', identity=0, combine='s = a.s + b.s'}",
+      "own.toml");
+  EXPECT_TRUE(allows(evaluate(op, row({1e6, -1e6, 0.01, 0})), 0, (1e6F + 0.01F) - 1e6F));
+  EXPECT_EQ(evaluate(op, row({1, 2, 4})).high.at(0), 7);
+  EXPECT_EQ(evaluate(op, row({})).high.at(0), 0);
 }
 
 TEST(Tolerance, RejectsTheVarianceOverOneTooFewAndALostEpsilon) {
