@@ -63,9 +63,11 @@ class Flags {
     command_.add_flag(name, field, help);
   }
 
-  // All that says what to compute and where, apart from the tensors' layouts.
+  // All that says what to compute and where, apart from the first input's layout.
   void work() {
     text("OP", "", options_.op, "A built-in operator, or an operator file")->required();
+    repeated("--in", "NAME=FILE", options_.inputs, "An input's data: x=x.npy");
+    text("--graph", "FILE", options_.graph, "Matrix Market or an edge list, for the index inputs");
     text("--dtype", "TYPE", options_.dtype, "f32, or with single tensors: bf16,weight=f32");
     text("--axis", "AXES", options_.axis, "-1 (the default), a list such as 0,2, or all");
     repeated("--dims", "I=N", options_.dims, "The sizes of indices that the shape leaves open")
@@ -82,7 +84,7 @@ class Flags {
   }
 
   void problem() {
-    text("--shape", "SHAPE", options_.shape, "The first input's: 4096x1024")->required();
+    text("--shape", "SHAPE", options_.shape, "The first input's: 4096x1024");
     text("--strides", "LIST", options_.strides, "The first input's, in elements, if it is a view");
     integer("--alignment", "BYTES", options_.alignment, 1, 1 << 30,
             "The first input's, if it is less than 64");
@@ -141,7 +143,6 @@ void declare_commands(CLI::App& app, Options& options, Command& chosen) {
 
   Flags run = declare("run", run_command, "Run an operator on .npy files");
   run.work();
-  run.repeated("--in", "NAME=FILE", options.inputs, "An input: x=x.npy")->required();
   run.repeated("--out", "NAME=FILE", options.outputs, "An output: y=y.npy")->required();
   run.config()->excludes(run.db());
   run.emulate();

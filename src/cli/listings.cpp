@@ -4,6 +4,7 @@
 
 #include "cli/output.hpp"
 #include "operator/operator.hpp"
+#include "problem/text.hpp"
 #include "search/machine.hpp"
 
 namespace warpfold::cli {
@@ -15,7 +16,12 @@ std::int64_t example_size(const Signature& signature, int index) {
 }
 
 // The flags of a small problem.
-std::vector<std::string> example_of(const Signature& signature) {
+std::vector<std::string> example_of(const Operator& op) {
+  if (!op.example.empty()) {
+    const std::vector<std::string_view> words = split(op.example, " ");
+    return {words.begin(), words.end()};
+  }
+  const Signature& signature = op.signature;
   const TensorDeclaration& first = signature.tensors.front();
   Extents shape;
   for (const int index : first.indices) shape.push_back(example_size(signature, index));
@@ -49,7 +55,7 @@ int ops_command(const Options& options) {
                     {"description", op.description},
                     {"inputs", inputs},
                     {"outputs", outputs},
-                    {"example", example_of(op.signature)}});
+                    {"example", example_of(op)}});
     if (options.json) continue;
     fmt::print("{:<14} {:<32} {}\n", name,
                fmt::format("{} -> {}", fmt::join(inputs, ", "), fmt::join(outputs, ", ")),

@@ -10,7 +10,8 @@ namespace warpfold::cli {
 // The command line as typed. Each subcommand takes some of these.
 struct Options {
   std::string op;
-  std::string shape;
+  std::optional<std::string> shape;
+  std::optional<std::string> graph;
   std::optional<std::string> strides;
   std::optional<std::string> axis;
   std::optional<std::string> dtype;

@@ -22,12 +22,14 @@ OrderedJson knob_json(const Knob& knob, int value) {
   return knob.words.empty() ? OrderedJson(value) : OrderedJson(knob.spell(value));
 }
 
-OrderedJson config_json(const Schedule& schedule) {
-  OrderedJson config = OrderedJson::object();
-  for (const Knob& knob : knobs()) {
-    config[std::string(knob.name)] = knob_json(knob, knob.get(schedule));
+OrderedJson config_json(const OperatorSpace& space, const Config& config) {
+  OrderedJson json = OrderedJson::object();
+  for (std::size_t s = 0; s < config.size(); ++s) {
+    for (const Knob& knob : knobs()) {
+      json[space.prefix(s) + std::string(knob.name)] = knob_json(knob, knob.get(config[s]));
+    }
   }
-  return config;
+  return json;
 }
 
 std::string dump(const OrderedJson& json) {
@@ -44,6 +46,8 @@ void write_result(const Options& options, std::string_view bytes) {
     fmt::print("{}", bytes);
   }
 }
+
+void note(std::string_view text) { show(fmt::format("note: {}\n", text)); }
 
 Progress::Progress() : terminal_(isatty(STDERR_FILENO) != 0) {}
 

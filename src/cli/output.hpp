@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "cli/options.hpp"
-#include "space/schedule.hpp"
+#include "space/operator_space.hpp"
 
 namespace warpfold::cli {
 
@@ -20,13 +20,16 @@ OrderedJson or_null(const std::optional<Value>& value) {
 
 // A number for a numeric knob, and a string for the others.
 OrderedJson knob_json(const Knob& knob, int value);
-OrderedJson config_json(const Schedule& schedule);
+OrderedJson config_json(const OperatorSpace& space, const Config& config);
 
 std::string dump(const OrderedJson& json);  // Ends with a newline.
 void print_json(const OrderedJson& json);
 
 // To -o, else to stdout.
 void write_result(const Options& options, std::string_view bytes);
+
+// On stderr: a choice that was made for the user.
+void note(std::string_view text);
 
 // On stderr. A terminal gets a status line that is rewritten; a file gets one every few seconds.
 class Progress {

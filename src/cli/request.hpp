@@ -1,29 +1,12 @@
 #pragma once
 
-#include <map>
-#include <optional>
-#include <string>
-#include <vector>
+#include <atomic>
 
 #include "cli/options.hpp"
 #include "search/processes.hpp"
 
-// From flags to the values that the layers below take. All throw InputError.
+// From flags to where and how kernels run. All throw InputError.
 namespace warpfold::cli {
-
-struct Types {
-  std::optional<DType> all;
-  std::map<std::string, DType> single;
-};
-
-// "bf16,weight=f32"
-Types parse_types(const Options& options);
-
-// What --axis, --dims, --set and --dynamic say.
-ProblemRequest request_without_tensors(const Options& options);
-
-// With --shape, --strides, --dtype and --alignment too.
-Problem problem_from_flags(const Signature& signature, const Options& options);
 
 Cache cache_of(const Options& options);
 Runner runner_of(const Options& options);

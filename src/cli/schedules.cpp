@@ -9,9 +9,10 @@
 #include "base/error.hpp"
 #include "cli/output.hpp"
 #include "cli/request.hpp"
+#include "cli/work.hpp"
 #include "lowering/lower.hpp"
 #include "search/check.hpp"
-#include "search/table.hpp"
+#include "search/configs.hpp"
 
 namespace warpfold::cli {
 namespace {
@@ -19,53 +20,62 @@ namespace {
 // In the order of Form.
 constexpr std::array<std::string_view, 5> kFormNames = {"ir", "llvm", "source", "asm", "binary"};
 
-Space space_from_flags(const Options& options) {
-  const Operator op = load_operator(options.op);
-  const Problem problem = problem_from_flags(op.signature, options);
-  return {op, problem, find_machine(options.target, options.device).target};
+OperatorSpace space_from_flags(const Options& options) {
+  const Work work = read_work(load_operator(options.op), options);
+  return {work.op, work.problem, find_machine(options.target, options.device).target};
 }
 
-// Of a knob's domain, the values that some config has.
-std::vector<int> values_in_use(const Space& space, std::size_t knob) {
-  std::vector<int> values = space.domain(knob);
-  std::erase_if(values, [&](int value) {
-    return std::ranges::find(space.configs(), value, knobs()[knob].get) == space.configs().end();
-  });
-  return values;
-}
-
-void print_space_json(const Space& space, const Schedule& untuned, bool list) {
-  OrderedJson domains = OrderedJson::object();
-  for (std::size_t k = 0; k < kKnobCount; ++k) {
-    for (const int value : values_in_use(space, k)) {
-      domains[std::string(knobs()[k].name)].push_back(knob_json(knobs()[k], value));
+// Calls `visit(name, knob, values)` for each knob of each stage.
+void for_each_domain(const OperatorSpace& space, const auto& visit) {
+  for (std::size_t s = 0; s < space.stages().size(); ++s) {
+    for (std::size_t k = 0; k < knobs().size(); ++k) {
+      visit(space.prefix(s) + std::string(knobs()[k].name), knobs()[k],
+            values_in_use(space.stages()[s], k));
     }
   }
-  OrderedJson json = {{"size", space.configs().size()},
+}
+
+std::map<std::string, std::int64_t> rejections_of(const OperatorSpace& space) {
+  std::map<std::string, std::int64_t> counts;
+  for (const Space& stage : space.stages()) {
+    for (const auto& [reason, count] : stage.rejections()) counts[reason] += count;
+  }
+  return counts;
+}
+
+void print_space_json(const OperatorSpace& space, const Config& untuned, bool list) {
+  OrderedJson domains = OrderedJson::object();
+  for_each_domain(space, [&](const std::string& name, const Knob& knob, const auto& values) {
+    for (const int value : values) domains[name].push_back(knob_json(knob, value));
+  });
+  OrderedJson json = {{"size", count_configs(space)},
                       {"target", space.target().spelling()},
                       {"domains", domains},
-                      {"default", config_json(untuned)},
-                      {"rejections", space.rejections()}};
+                      {"default", config_json(space, untuned)},
+                      {"rejections", rejections_of(space)}};
   if (list) {
     OrderedJson& configs = json["configs"];
-    for (const Schedule& schedule : space.configs()) configs.push_back(config_json(schedule));
+    for (const Config& config : list_configs(space)) configs.push_back(config_json(space, config));
   }
   print_json(json);
 }
 
-void print_space(const Space& space, const Schedule& untuned) {
-  fmt::print("{} {} on {} ({}): {} configs\n\n", space.stage().op.signature.name,
-             space.stage().problem.label, space.target().model, space.target().spelling(),
-             space.configs().size());
-  for (std::size_t k = 0; k < kKnobCount; ++k) {
-    std::vector<std::string> values;
-    for (const int value : values_in_use(space, k)) values.push_back(knobs()[k].spell(value));
-    fmt::print("{:<16} {}\n", knobs()[k].name, fmt::join(values, " "));
-  }
-  fmt::print("\ndefault  {}\n", format_config(untuned));
+void print_space(const OperatorSpace& space, const Config& untuned) {
+  fmt::print("{} {} on {} ({}): {} configs\n\n", space.op().signature.name, space.problem().label,
+             space.target().model, space.target().spelling(), count_configs(space));
+  std::size_t width = 0;
+  for_each_domain(space, [&](const std::string& name, const Knob&, const auto&) {
+    width = std::max(width, name.size());
+  });
+  for_each_domain(space, [&](const std::string& name, const Knob& knob, const auto& values) {
+    std::vector<std::string> words;
+    for (const int value : values) words.push_back(knob.spell(value));
+    fmt::print("{:<{}}  {}\n", name, width, fmt::join(words, " "));
+  });
+  fmt::print("\ndefault  {}\n", space.format(untuned));
 
   std::vector<std::pair<std::int64_t, std::string>> rejections;
-  for (const auto& [reason, count] : space.rejections()) rejections.emplace_back(count, reason);
+  for (const auto& [reason, count] : rejections_of(space)) rejections.emplace_back(count, reason);
   std::ranges::sort(rejections, std::greater{});
   if (!rejections.empty()) fmt::print("\n{:>12}  reason\n", "rejected");
   for (const auto& [count, reason] : rejections) fmt::print("{:>12}  {}\n", count, reason);
@@ -83,31 +93,21 @@ Form form_of(const Options& options, const Target& target) {
   return static_cast<Form>(found - kFormNames.begin());
 }
 
-std::vector<Schedule> schedules_to_check(const Space& space, const Options& options) {
+std::vector<Config> configs_to_check(const OperatorSpace& space, const Options& options) {
   if (options.config) return {space.complete(*options.config)};
-  const ConfigId untuned = space.default_config();
-  const ConfigTable table = make_table(space);
-  std::vector<ConfigId> configs =
-      options.sample ? shuffled_configs(table, options.seed) : cover_pairs(table, options.seed);
-  // The default is what runs untuned, so it is always among them.
-  std::erase(configs, untuned);
-  configs.insert(configs.begin(), untuned);
-  if (options.sample) configs.resize(std::min(*options.sample, std::ssize(configs)));
-
-  std::vector<Schedule> schedules;
-  for (const ConfigId config : configs) schedules.push_back(space.configs()[config]);
-  return schedules;
+  return options.sample ? sample_configs(space, *options.sample, options.seed)
+                        : covering_configs(space, options.seed);
 }
 
 }  // namespace
 
 int space_command(const Options& options) {
-  const Space space = space_from_flags(options);
-  const Schedule& untuned = space.configs()[space.default_config()];
+  const OperatorSpace space = space_from_flags(options);
+  const Config untuned = space.default_config();
   if (options.json) {
     print_space_json(space, untuned, options.list);
   } else if (options.list) {
-    for (const Schedule& schedule : space.configs()) fmt::print("{}\n", format_config(schedule));
+    for (const Config& config : list_configs(space)) fmt::print("{}\n", space.format(config));
   } else {
     print_space(space, untuned);
   }
@@ -115,57 +115,54 @@ int space_command(const Options& options) {
 }
 
 int emit_command(const Options& options) {
-  const Space space = space_from_flags(options);
+  const OperatorSpace space = space_from_flags(options);
   const Form form = form_of(options, space.target());
   const bool is_binary = form == Form::binary;
   if (is_binary && options.json && !options.output_file) {
     fail("JSON cannot hold a binary; pass -o FILE, or drop --json");
   }
-  const Schedule schedule = space.complete(options.config.value_or(""));
-  const std::string code =
-      emit(lower(space.stage(), schedule, space.target()), space.target(), form);
+  const Config config = space.complete(options.config.value_or(""));
+  const std::string code = emit(lower(space, config), space.target(), form);
   if (!options.json || options.output_file) write_result(options, code);
   if (options.json) {
-    print_json({{"config", config_json(schedule)},
+    print_json({{"config", config_json(space, config)},
                 {"code", options.output_file ? OrderedJson() : OrderedJson(code)}});
   }
   return kDone;
 }
 
 int check_command(const Options& options) {
-  const Operator op = load_operator(options.op);
-  const Problem problem = problem_from_flags(op.signature, options);
+  const auto [op, problem, given] = read_work(load_operator(options.op), options);
   const Machine machine = machine_to_run_on(options, problem);
-  const Space space(op, problem, machine.target);
-  const std::vector<Schedule> schedules = schedules_to_check(space, options);
+  const OperatorSpace space(op, problem, machine.target);
+  const std::vector<Config> configs = configs_to_check(space, options);
 
   Progress progress;
   std::size_t done = 0;
-  const std::vector<Outcome> outcomes = check_schedules(
-      space, schedules, runner_of(options), processes_for(options, machine, problem), options.seed,
-      [&](const Schedule& schedule, const Outcome& outcome) {
+  const std::vector<Outcome> outcomes = check_configs(
+      space, given, configs, runner_of(options), processes_for(options, machine, problem),
+      options.seed, [&](const Config& config, const Outcome& outcome) {
         if (outcome.status != Status::correct) {
           progress.line(fmt::format("failed ({}): {}\n  {}", name(outcome.status),
-                                    format_config(schedule), outcome.message));
+                                    space.format(config), outcome.message));
         }
-        progress.status(fmt::format("[{}/{}] checked", ++done, schedules.size()));
+        progress.status(fmt::format("[{}/{}] checked", ++done, configs.size()));
       });
   progress.clear();
 
   OrderedJson failures = OrderedJson::array();
   for (std::size_t i = 0; i < outcomes.size(); ++i) {
     if (outcomes[i].status == Status::correct) continue;
-    failures.push_back({{"config", config_json(schedules[i])},
+    failures.push_back({{"config", config_json(space, configs[i])},
                         {"status", name(outcomes[i].status)},
                         {"message", outcomes[i].message}});
   }
   if (options.json) {
-    print_json(
-        {{"checked", schedules.size()}, {"failed", failures.size()}, {"failures", failures}});
+    print_json({{"checked", configs.size()}, {"failed", failures.size()}, {"failures", failures}});
   } else {
     fmt::print("{} {} on {} ({}): {} checked, {} failed\n", op.signature.name, problem.label,
                options.emulate ? "the emulator" : machine.name, machine.target.spelling(),
-               schedules.size(), failures.size());
+               configs.size(), failures.size());
   }
   return failures.empty() ? kDone : kNoResult;
 }

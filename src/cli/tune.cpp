@@ -2,13 +2,18 @@
 
 #include "search/tune.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <csignal>
 
 #include "base/error.hpp"
 #include "cli/output.hpp"
 #include "cli/request.hpp"
+#include "cli/work.hpp"
 #include "report/figures.hpp"
 #include "report/report.hpp"
+#include "search/configs.hpp"
 #include "search/lookup.hpp"
 #include "search/strategy.hpp"
 
@@ -32,15 +37,33 @@ void stop_on_signals() {
   }
 }
 
-void show_trial(Progress& progress, const TuneProgress& now, int& failures) {
+// Only the knobs that vary in the space.
+std::string brief(const OperatorSpace& space, const Config& config) {
+  std::vector<std::string> parts;
+  for (std::size_t s = 0; s < config.size(); ++s) {
+    for (const Knob& knob : knobs()) {
+      const int value = knob.get(config[s]);
+      if (std::ranges::any_of(space.stages()[s].configs(),
+                              [&](const Schedule& other) { return knob.get(other) != value; })) {
+        parts.push_back(fmt::format("{}{}={}", space.prefix(s), knob.name, knob.spell(value)));
+      }
+    }
+  }
+  return parts.empty() ? "the only config" : fmt::to_string(fmt::join(parts, ","));
+}
+
+void show_trial(Progress& progress, const OperatorSpace& space, const TuneProgress& now,
+                int& failures) {
   const std::string count = now.total ? fmt::format("[{:>{}}/{}]", now.done,
                                                     std::to_string(*now.total).size(), *now.total)
                                       : fmt::format("[{:>3}]", now.done);
   const Outcome& outcome = now.trial.outcome;
   if (now.improved) {
-    progress.line(fmt::format("{} {:>10.2f} us  {}", count, *now.best_us, now.trial.config));
+    progress.line(
+        fmt::format("{} {:>10.2f} us  {}", count, *now.best_us, brief(space, now.config)));
   } else if (outcome.status != Status::correct && ++failures <= kFailuresShown) {
-    progress.line(fmt::format("{} {:>13}  {}: {}", count, name(outcome.status), now.trial.config,
+    progress.line(fmt::format("{} {:>13}  {}: {}", count, name(outcome.status),
+                              brief(space, now.config),
                               outcome.message.substr(0, outcome.message.find('\n'))));
   } else {
     progress.status(fmt::format(
@@ -49,10 +72,10 @@ void show_trial(Progress& progress, const TuneProgress& now, int& failures) {
   }
 }
 
-OrderedJson tune_json(const TuneResult& result) {
+OrderedJson tune_json(const OperatorSpace& space, const TuneResult& result) {
   const TaskSummary& summary = result.summary;
   const std::int64_t correct = summary.counts[static_cast<std::size_t>(Status::correct)];
-  return {{"config", config_json(parse_schedule(summary.best->config))},
+  return {{"config", config_json(space, parse_logged(space, summary.best->config))},
           {"time_us", or_null(time_of(summary.best))},
           {"match", name(Match::exact)},
           {"default_time_us", or_null(time_of(summary.default_trial))},
@@ -78,10 +101,9 @@ OrderedJson tune_json(const TuneResult& result) {
 
 int tune_command(const Options& options) {
   find_strategy(options.strategy);
-  const Operator op = load_operator(options.op);
-  const Problem problem = problem_from_flags(op.signature, options);
+  const auto [op, problem, given] = read_work(load_operator(options.op), options);
   const Machine machine = machine_to_run_on(options, problem);
-  const Space space(op, problem, machine.target);
+  const OperatorSpace space(op, problem, machine.target);
   TuneSettings settings{options.db, cache_of(options), options.strategy, options.seed,
                         options.trials};
   if (options.seconds) settings.seconds = Seconds(*options.seconds);
@@ -90,18 +112,18 @@ int tune_command(const Options& options) {
   Progress progress;
   progress.line(fmt::format("Tuning {} {} on {} ({}), among {} schedules", op.signature.name,
                             problem.label, machine.name, machine.target.spelling(),
-                            space.configs().size()));
+                            count_configs(space)));
   int failures = 0;
   const TuneResult result =
-      tune(space, machine, processes_for(options, machine, problem, &stop_asked), settings,
-           [&](const TuneProgress& now) { show_trial(progress, now, failures); });
+      tune(space, given, machine, processes_for(options, machine, problem, &stop_asked), settings,
+           [&](const TuneProgress& now) { show_trial(progress, space, now, failures); });
   if (!result.warning.empty()) progress.line("warning: " + result.warning);
   progress.line(fmt::format("{}{} new trials, and {} from {}",
                             result.interrupted ? "Interrupted after " : "", result.measured,
                             result.reused, options.db));
 
   if (result.summary.best && options.json) {
-    print_json(tune_json(result));
+    print_json(tune_json(space, result));
   } else if (result.summary.best) {
     fmt::print("{}", render_comparison(result.summary));
   } else if (!result.interrupted) {
@@ -111,27 +133,26 @@ int tune_command(const Options& options) {
 }
 
 int lookup_command(const Options& options) {
-  const Operator op = load_operator(options.op);
-  const Problem problem = problem_from_flags(op.signature, options);
+  const auto [op, problem, given] = read_work(load_operator(options.op), options);
   const Machine machine = find_machine(options.target, options.device);
-  const Space space(op, problem, machine.target);
-  const Answer answer = lookup(options.db, space, machine, cache_of(options));
+  const OperatorSpace space(op, problem, machine.target);
+  const Answer answer = lookup(options.db, space, given, machine, cache_of(options));
   if (options.exact && answer.match != Match::exact) {
     fail<NoResult>("{} has no result for {} {} on {}; run warpfold tune, or drop --exact",
                    options.db, op.signature.name, problem.label,
-                   make_task(space, machine, cache_of(options)).key.device);
+                   make_task(space, given, machine, cache_of(options)).key.device);
   }
 
   const std::optional<Task>& source = answer.source;
   if (options.json) {
-    print_json({{"config", config_json(answer.schedule)},
+    print_json({{"config", config_json(space, answer.config)},
                 {"time_us", or_null(answer.time_us)},
                 {"match", name(answer.match)},
                 {"tuned_problem", source ? OrderedJson(source->label) : OrderedJson()},
                 {"device", source ? OrderedJson(source->key.device) : OrderedJson()}});
     return kDone;
   }
-  fmt::print("config  {}\nmatch   {}\n", format_config(answer.schedule), name(answer.match));
+  fmt::print("config  {}\nmatch   {}\n", space.format(answer.config), name(answer.match));
   if (source) {
     fmt::print("tuned   {} on {}, {} cache\n", source->label, source->key.device,
                source->key.cache);

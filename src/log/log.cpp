@@ -187,7 +187,8 @@ void Log::add_final(RunId run, const std::vector<Retiming>& finalists, const std
   Transaction transaction(database, Access::write);
   const TaskId task = task_of_run(database, run);
   const std::int64_t id = *database.run(
-      "INSERT INTO finals (task_id, run_id, ended, winner_id) VALUES (?, ?, ?, ?) RETURNING id",
+      "INSERT INTO finals (task_id, run_id, ended, winner_id, trials) "
+      "SELECT ?1, ?2, ?3, ?4, count(*) FROM trials WHERE task_id = ?1 RETURNING id",
       task, run, next_stamp(database, "finals", "ended", task),
       correct_trial(database, task, winner));
   for (const Retiming& finalist : finalists) {
@@ -207,6 +208,13 @@ std::optional<TaskId> Log::find_task(const TaskKey& key) const {
 
 std::vector<Trial> Log::trials(TaskId task) const {
   return read_trials(state_->database, "task_id = ?", task);
+}
+
+std::int64_t Log::trials_since_final(TaskId task) const {
+  return *state_->database.run(
+      "SELECT count(*) - (SELECT coalesce(max(trials), 0) FROM finals WHERE task_id = ?1) "
+      "FROM trials WHERE task_id = ?1",
+      task);
 }
 
 TaskSummary Log::summary(TaskId task) const {

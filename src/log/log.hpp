@@ -91,6 +91,7 @@ class Log {
 
   std::optional<TaskId> find_task(const TaskKey& key) const;
   std::vector<Trial> trials(TaskId task) const;  // In the order they ended, with first timings.
+  std::int64_t trials_since_final(TaskId task) const;  // All, if no final has been held.
   TaskSummary summary(TaskId task) const;
   std::vector<TaskSummary> summaries() const;
   std::vector<TaskSummary> summaries(const std::string& meaning) const;

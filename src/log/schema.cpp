@@ -67,6 +67,7 @@ CREATE TABLE finals (          -- A round in which the fastest trials took turns
   run_id    INTEGER NOT NULL REFERENCES runs,
   ended     TEXT NOT NULL,
   winner_id INTEGER NOT NULL REFERENCES trials,
+  trials    INTEGER NOT NULL,  -- How many the task had by then.
   UNIQUE (run_id, ended)
 );
 CREATE INDEX finals_by_task ON finals (task_id, ended);

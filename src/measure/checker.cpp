@@ -52,11 +52,12 @@ GuardedBuffer launch(Device& device, const Plan& plan, Module& module, const Pro
 
 }  // namespace
 
-CheckData make_check_data(const Operator& op, const Problem& problem, std::uint64_t seed) {
+CheckData make_check_data(const Operator& op, const Problem& problem, std::uint64_t seed,
+                          const GivenInputs& given) {
   CheckData data{op.signature, problem};
-  for (int r = 0, rounds = edge_rounds(op.signature, problem); r < rounds; ++r) {
+  for (int r = 0, rounds = edge_rounds(op.signature, problem, given); r < rounds; ++r) {
     CheckData::Round& round = data.rounds.emplace_back();
-    round.inputs = edge_inputs(op.signature, problem, seed, r);
+    round.inputs = edge_inputs(op, problem, seed, r, given);
     round.expected.resize(problem.tensors.size());
     std::vector<Expected> results = evaluate_reference(op, problem, round.inputs, false);
     for (std::size_t i = 0; i < results.size(); ++i) {

@@ -9,6 +9,7 @@
 
 #include "base/outcome.hpp"
 #include "devices/device.hpp"
+#include "measure/given.hpp"
 #include "operator/reference.hpp"
 #include "problem/plan.hpp"
 
@@ -25,7 +26,8 @@ struct CheckData {
   std::vector<Round> rounds;
 };
 
-CheckData make_check_data(const Operator& op, const Problem& problem, std::uint64_t seed = 0);
+CheckData make_check_data(const Operator& op, const Problem& problem, std::uint64_t seed = 0,
+                          const GivenInputs& given = {});
 
 // How stray accesses are caught.
 enum class Bounds {

@@ -6,12 +6,16 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <limits>
 
 #include "base/numbers.hpp"
+#include "measure/positions.hpp"
 
 namespace warpfold {
 namespace {
+
+using Role = TensorDeclaration::Role;
 
 enum class Row {
   random,
@@ -142,14 +146,18 @@ Tensor fill_rows(const Signature& signature, const Problem& problem, std::size_t
   return tensor;
 }
 
-template <typename KindOfRow>
-std::vector<Tensor> fill_inputs(const Signature& signature, const Problem& problem,
-                                std::uint64_t seed, const KindOfRow& kind_of) {
+// The one whose rows hold the edge values.
+int first_data_input(const Signature& signature) {
+  const auto found = std::ranges::find(signature.tensors, Role::data, &TensorDeclaration::role);
+  return static_cast<int>(found - signature.tensors.begin());
+}
+
+std::vector<Tensor> fill_inputs(const Problem& problem, const GivenInputs& given,
+                                const std::function<Tensor(int)>& generate) {
   std::vector<Tensor> tensors(problem.tensors.size());
-  for (std::size_t t = 0; t < tensors.size(); ++t) {
+  for (int t = 0; t < std::ssize(tensors); ++t) {
     if (!problem.tensors[t].present || problem.tensors[t].output) continue;
-    tensors[t] =
-        fill_rows(signature, problem, t, seed, [&](std::int64_t row) { return kind_of(t, row); });
+    tensors[t] = given.contains(t) ? given.at(t) : generate(t);
   }
   return tensors;
 }
@@ -157,30 +165,48 @@ std::vector<Tensor> fill_inputs(const Signature& signature, const Problem& probl
 }  // namespace
 
 std::vector<Tensor> random_inputs(const Signature& signature, const Problem& problem,
-                                  std::uint64_t seed) {
-  return fill_inputs(signature, problem, mix(seed),
-                     [](std::size_t, std::int64_t) { return Row::random; });
+                                  std::uint64_t seed, const GivenInputs& given) {
+  return fill_inputs(problem, given, [&](int t) {
+    return signature.tensors[t].role == Role::data
+               ? fill_rows(signature, problem, t, mix(seed),
+                           [](std::int64_t) { return Row::random; })
+               : random_positions(signature, problem, t, mix(seed));
+  });
 }
 
-std::vector<Tensor> edge_inputs(const Signature& signature, const Problem& problem,
-                                std::uint64_t seed, int round) {
-  const std::int64_t first_row = round * count_rows(signature, problem, 0);
-  const IndexSet indices = signature.tensors.front().index_set();
-  return fill_inputs(signature, problem, mix(mix(seed) + round),
-                     [&](std::size_t tensor, std::int64_t row) {
-                       // One NaN in a tensor that the rows share would hide all else.
-                       const std::int64_t place = (first_row + row) % kCycle;
-                       const bool own_rows = signature.tensors[tensor].index_set() == indices;
-                       return own_rows && place < kKinds ? static_cast<Row>(place) : Row::random;
-                     });
+std::vector<Tensor> edge_inputs(const Operator& op, const Problem& problem, std::uint64_t seed,
+                                int round, const GivenInputs& given) {
+  const Signature& signature = op.signature;
+  const int lead = first_data_input(signature);
+  const std::int64_t first_row = round * count_rows(signature, problem, lead);
+  seed = mix(mix(seed) + round);
+  return fill_inputs(problem, given, [&](int t) {
+    if (signature.tensors[t].role != Role::data) return edge_positions(op, problem, t, seed);
+    // One NaN in a tensor that the rows share would hide all else.
+    const bool own_rows = signature.tensors[t].index_set() == signature.tensors[lead].index_set();
+    return fill_rows(signature, problem, t, seed, [&](std::int64_t row) {
+      const std::int64_t place = (first_row + row) % kCycle;
+      return own_rows && place < kKinds ? static_cast<Row>(place) : Row::random;
+    });
+  });
 }
 
-int edge_rounds(const Signature& signature, const Problem& problem) {
-  const std::int64_t rows = std::max<std::int64_t>(count_rows(signature, problem, 0), 1);
-  const std::int64_t elements = std::max<std::int64_t>(problem.extent(~IndexSet{0}), 1);
+int edge_rounds(const Signature& signature, const Problem& problem, const GivenInputs& given) {
+  const int lead = first_data_input(signature);
+  if (given.contains(lead)) return 1;
+  const std::int64_t rows = std::max<std::int64_t>(count_rows(signature, problem, lead), 1);
   // However long the rows, they are checked both random and whole.
-  return static_cast<int>(
-      std::clamp(kElementsInAllRounds / elements, ceil_div(2, rows), ceil_div(kKinds, rows)));
+  return static_cast<int>(std::clamp(kElementsInAllRounds / count_visits(problem),
+                                     ceil_div(2, rows), ceil_div(kKinds, rows)));
+}
+
+std::int64_t count_visits(const Problem& problem) {
+  std::int64_t most = 1;
+  for (const Extents& shape : problem.nest_shapes()) {
+    most = std::max(most, Layout{.shape = shape}.elements());
+  }
+  for (const BoundTensor& tensor : problem.tensors) most = std::max(most, tensor.layout.elements());
+  return most;
 }
 
 }  // namespace warpfold

@@ -29,7 +29,8 @@ namespace {
 // Not the standard streams, since drivers and compilers print there.
 constexpr int kChildSocket = 3;
 
-constexpr std::uint64_t kMaxMessageBytes = std::uint64_t{1} << 30;
+// A longer reply is a broken child's. A request may hold the user's tensors, so it has no limit.
+constexpr std::uint64_t kMaxReplyBytes = std::uint64_t{1} << 30;
 constexpr int kPollMilliseconds = 20;
 
 // The request that asks a child to exit, and how long it has to.
@@ -47,9 +48,9 @@ struct Channel {
            send_all(message.data(), message.size());
   }
 
-  std::optional<std::string> receive() const {
+  std::optional<std::string> receive(std::uint64_t most_bytes = UINT64_MAX) const {
     std::uint64_t size = 0;
-    if (!receive_all(reinterpret_cast<char*>(&size), sizeof size) || size > kMaxMessageBytes) {
+    if (!receive_all(reinterpret_cast<char*>(&size), sizeof size) || size > most_bytes) {
       return std::nullopt;
     }
     std::string message(size, '\0');
@@ -175,7 +176,8 @@ std::string Process::call(std::string_view request, Seconds timeout) {
   };
   const Channel channel{socket_, wait};
   idle_ = false;
-  std::optional<std::string> reply = channel.send(request) ? channel.receive() : std::nullopt;
+  std::optional<std::string> reply =
+      channel.send(request) ? channel.receive(kMaxReplyBytes) : std::nullopt;
   if (!reply) throw ProcessFailure(describe_end(end()), false);
   idle_ = true;
   return std::move(*reply);

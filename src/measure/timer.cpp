@@ -121,7 +121,8 @@ class Timer::Sampler {
   std::vector<Dispatch> sequence_;
 };
 
-Timer::Timer(Device& device, const Signature& signature, Problem problem, Cache cache)
+Timer::Timer(Device& device, const Signature& signature, Problem problem, Cache cache,
+             const GivenInputs& given)
     : device_(device), problem_(std::move(problem)), buffers_(problem_.tensors.size()) {
   std::int64_t allocated = 0;
   for (const BoundTensor& tensor : problem_.tensors) {
@@ -129,7 +130,7 @@ Timer::Timer(Device& device, const Signature& signature, Problem problem, Cache 
   }
   sets_ = count_buffer_sets(device.info(), cache, problem_.bytes(), allocated);
 
-  const std::vector<Tensor> inputs = random_inputs(signature, problem_, 0);
+  const std::vector<Tensor> inputs = random_inputs(signature, problem_, 0, given);
   for (std::size_t t = 0; t < buffers_.size(); ++t) {
     const BoundTensor& tensor = problem_.tensors[t];
     if (!tensor.present) continue;

@@ -9,6 +9,7 @@
 
 #include "base/outcome.hpp"
 #include "devices/device.hpp"
+#include "measure/given.hpp"
 #include "problem/plan.hpp"
 
 namespace warpfold {
@@ -25,8 +26,8 @@ std::int64_t count_buffer_sets(const DeviceInfo& device, Cache cache, std::int64
 // The device's plain copy, moving `bytes` in all as a kernel would: half read and half written.
 std::optional<double> measure_copy_gbps(Device& device, std::int64_t bytes, Cache cache);
 
-// Times candidates for one problem, on random data. The device must outlive it. Calls throw
-// DeviceError.
+// Times candidates for one problem, on random data where none is given. The device must outlive it.
+// Calls throw DeviceError.
 class Timer {
  public:
   struct Entrant {
@@ -34,7 +35,8 @@ class Timer {
     Module* module;
   };
 
-  Timer(Device& device, const Signature& signature, Problem problem, Cache cache);
+  Timer(Device& device, const Signature& signature, Problem problem, Cache cache,
+        const GivenInputs& given = {});
 
   // A candidate far behind `best_us` gets few samples.
   Outcome time(const Plan& plan, Module& module, std::optional<double> best_us);

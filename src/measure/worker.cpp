@@ -1,6 +1,7 @@
 #include "measure/worker.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "base/error.hpp"
 #include "measure/helper.hpp"
@@ -31,6 +32,27 @@ Resources resources_of(const Candidate& candidate, Module& module) {
   return all;
 }
 
+Json write_given(const GivenInputs& given) {
+  Json list = Json::array();
+  for (const auto& [t, tensor] : given) {
+    const auto* bytes = reinterpret_cast<const std::uint8_t*>(tensor.storage.data());
+    list.push_back({{"tensor", t},
+                    {"bytes", Json::binary(std::vector(bytes, bytes + tensor.storage.size()))}});
+  }
+  return list;
+}
+
+GivenInputs read_given(const Json& list, const Problem& problem) {
+  GivenInputs given;
+  for (const Json& entry : list) {
+    const int t = entry["tensor"];
+    const auto bytes = std::as_bytes(std::span(entry["bytes"].get_binary()));
+    given[t].layout = problem.tensors[t].layout;
+    given[t].storage.assign(bytes.begin(), bytes.end());
+  }
+  return given;
+}
+
 // All that lives in the worker.
 class Bench {
  public:
@@ -40,11 +62,12 @@ class Bench {
         parse_operator(setup["source"].get<std::string>(), setup["file"].get<std::string>());
     const auto problem = setup["problem"].get<Problem>();
     require_room(problem, device_->info());
+    const GivenInputs given = read_given(setup["given"], problem);
     // First, so that its buffers are gone before the others come.
     const auto cache = setup["cache"].get<std::optional<Cache>>();
     if (cache) copy_gbps_ = measure_copy_gbps(*device_, problem.bytes(), *cache);
-    if (cache) timer_.emplace(*device_, op.signature, problem, *cache);
-    data_ = make_check_data(op, problem, setup["seed"]);
+    if (cache) timer_.emplace(*device_, op.signature, problem, *cache, given);
+    data_ = make_check_data(op, problem, setup["seed"], given);
     checker_.emplace(*device_, data_, bounds);
   }
 
@@ -90,11 +113,12 @@ class Bench {
 }  // namespace
 
 Worker::Worker(Launcher launcher, const Operator& op, const Problem& problem,
-               const WorkerSettings& settings)
+               const WorkerSettings& settings, const GivenInputs& given)
     : helper_(std::make_unique<Helper>("the worker", std::move(launcher),
                                        Json{{"source", op.source},
                                             {"file", op.file},
                                             {"problem", problem},
+                                            {"given", write_given(given)},
                                             {"seed", settings.seed},
                                             {"cache", settings.cache}})),
       timeout_(settings.timeout) {}

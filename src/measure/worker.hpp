@@ -36,7 +36,7 @@ struct WorkerSettings {
 class Worker {
  public:
   Worker(Launcher launcher, const Operator& op, const Problem& problem,
-         const WorkerSettings& settings);
+         const WorkerSettings& settings, const GivenInputs& given = {});
   ~Worker();
 
   // Opens the device and makes the data, which otherwise waits for the first candidate. Gives the

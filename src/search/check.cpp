@@ -6,28 +6,30 @@
 
 namespace warpfold {
 
-std::vector<Outcome> check_schedules(const Space& space, std::span<const Schedule> schedules,
-                                     Runner runner, const Processes& processes, std::uint64_t seed,
-                                     const CheckProgress& progress) {
+std::vector<Outcome> check_configs(const OperatorSpace& space, const GivenInputs& given,
+                                   std::span<const Config> configs, Runner runner,
+                                   const Processes& processes, std::uint64_t seed,
+                                   const CheckProgress& progress) {
   Compilers compilers(processes.compiler, space, runner, processes.jobs);
   // A device has one owner, and uses all the cores itself; an emulator runs on one.
   Pool<Worker> workers(runner == Runner::emulator ? processes.jobs : 1, [&] {
-    return std::make_unique<Worker>(processes.worker, space.stage().op, space.stage().problem,
-                                    WorkerSettings{.seed = seed, .timeout = processes.timeout});
+    return std::make_unique<Worker>(processes.worker, space.op(), space.problem(),
+                                    WorkerSettings{.seed = seed, .timeout = processes.timeout},
+                                    given);
   });
 
-  std::vector<Outcome> outcomes(schedules.size());
+  std::vector<Outcome> outcomes(configs.size());
   std::mutex reporting;
   const auto check = [&](std::size_t i) {
-    const Compiled compiled = compilers.compile(schedules[i]);
+    const Compiled compiled = compilers.compile(configs[i]);
     outcomes[i] = !compiled.candidate ? compiled.failure : workers.with_one([&](Worker& worker) {
       return worker.measure(*compiled.candidate).outcome;
     });
     const std::scoped_lock lock(reporting);
-    progress(schedules[i], outcomes[i]);
+    progress(configs[i], outcomes[i]);
   };
   with_threads(processes.jobs + 1, [&] {
-    tbb::parallel_for(std::size_t{0}, schedules.size(), check, tbb::simple_partitioner());
+    tbb::parallel_for(std::size_t{0}, configs.size(), check, tbb::simple_partitioner());
   });
   return outcomes;
 }

@@ -9,12 +9,13 @@
 
 namespace warpfold {
 
-using CheckProgress = std::function<void(const Schedule&, const Outcome&)>;
+using CheckProgress = std::function<void(const Config&, const Outcome&)>;
 
-// Holds each schedule against the reference, and gives the outcomes in the schedules' order.
+// Holds each config against the reference, and gives the outcomes in the configs' order.
 // `progress` is called as each ends, by one thread at a time.
-std::vector<Outcome> check_schedules(const Space& space, std::span<const Schedule> schedules,
-                                     Runner runner, const Processes& processes, std::uint64_t seed,
-                                     const CheckProgress& progress);
+std::vector<Outcome> check_configs(const OperatorSpace& space, const GivenInputs& given,
+                                   std::span<const Config> configs, Runner runner,
+                                   const Processes& processes, std::uint64_t seed,
+                                   const CheckProgress& progress);
 
 }  // namespace warpfold

@@ -30,25 +30,25 @@ Binary compile_for(Runner runner, const ir::Program& program, const Target& targ
                                     : compile(program, target);
 }
 
-Json setup_for(const Space& space, Runner runner) {
-  return {{"source", space.stage().op.source},
-          {"file", space.stage().op.file},
-          {"problem", space.stage().problem},
+Json setup_for(const OperatorSpace& space, Runner runner) {
+  return {{"source", space.op().source},
+          {"file", space.op().file},
+          {"problem", space.problem()},
           {"target", write_target(space.target())},
           {"runner", runner}};
 }
 
 }  // namespace
 
-Candidate build_candidate(const Stage& stage, const Schedule& schedule, const Target& target,
-                          Runner runner) {
-  const ir::Program program = lower(stage, schedule, target);
-  return {program.plan, compile_for(runner, program, target)};
+Candidate build_candidate(const OperatorSpace& space, const Config& config, Runner runner) {
+  const ir::Program program = lower(space, config);
+  return {program.plan, compile_for(runner, program, space.target())};
 }
 
-Compilers::Compilers(const Launcher& launcher, const Space& space, Runner runner, int jobs,
+Compilers::Compilers(const Launcher& launcher, const OperatorSpace& space, Runner runner, int jobs,
                      Seconds timeout)
-    : pool_(jobs,
+    : space_(space),
+      pool_(jobs,
             [launcher, setup = setup_for(space, runner)] {
               return std::make_unique<Helper>("the compiler", launcher, setup);
             }),
@@ -56,13 +56,13 @@ Compilers::Compilers(const Launcher& launcher, const Space& space, Runner runner
 
 Compilers::~Compilers() = default;
 
-Compiled Compilers::compile(const Schedule& schedule) {
+Compiled Compilers::compile(const Config& config) {
   return pool_.with_one([&](Helper& helper) {
     helper.start();
     Compiled result;
     const auto start = std::chrono::steady_clock::now();
     try {
-      const Json reply = helper.call(format_config(schedule), timeout_);
+      const Json reply = helper.call(space_.format(config), timeout_);
       result.code = reply["code"];
       if (reply.contains("refused")) {
         result.failure = {Status::compile, reply["refused"]};
@@ -78,23 +78,21 @@ Compiled Compilers::compile(const Schedule& schedule) {
 }
 
 void serve_compiler() {
-  Stage stage;
-  Target target;
+  std::optional<OperatorSpace> space;
   Runner runner{};
   const auto set_up = [&](const Json& setup) {
-    stage = make_stage(
+    space.emplace(
         parse_operator(setup["source"].get<std::string>(), setup["file"].get<std::string>()),
-        setup["problem"]);
-    target = read_target(setup["target"]);
+        setup["problem"].get<Problem>(), read_target(setup["target"]));
     runner = setup["runner"];
     return Json();
   };
   serve(set_up, [&](const Json& config) {
-    const ir::Program program = lower(stage, parse_schedule(config.get<std::string>()), target);
+    const ir::Program program = lower(*space, space->parse(config.get<std::string>()));
     Json reply = {{"plan", program.plan}};
     reply["code"] = fingerprint(ir::print(program) + reply["plan"].dump());
     try {
-      reply["binary"] = compile_for(runner, program, target);
+      reply["binary"] = compile_for(runner, program, space->target());
     } catch (const CompileError& error) {
       reply["refused"] = error.what();
     }

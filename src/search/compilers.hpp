@@ -6,7 +6,7 @@
 
 #include "measure/worker.hpp"
 #include "search/pool.hpp"
-#include "space/space.hpp"
+#include "space/operator_space.hpp"
 
 namespace warpfold {
 
@@ -14,8 +14,7 @@ namespace warpfold {
 enum class Runner { device, emulator };
 
 // In this process. Throws CompileError.
-Candidate build_candidate(const Stage& stage, const Schedule& schedule, const Target& target,
-                          Runner runner);
+Candidate build_candidate(const OperatorSpace& space, const Config& config, Runner runner);
 
 struct Compiled {
   std::optional<Candidate> candidate;
@@ -24,17 +23,19 @@ struct Compiled {
   double milliseconds = 0;
 };
 
-// Long-lived processes, since LLVM can abort or hang. One that does costs that one schedule.
+// Long-lived processes, since LLVM can abort or hang. One that does costs that one config. The
+// space must outlive them.
 class Compilers {
  public:
-  Compilers(const Launcher& launcher, const Space& space, Runner runner, int jobs,
+  Compilers(const Launcher& launcher, const OperatorSpace& space, Runner runner, int jobs,
             Seconds timeout = Seconds(120));
   ~Compilers();
 
   // Any thread may call it; it waits for a free process. A missing toolchain is an InputError.
-  Compiled compile(const Schedule& schedule);
+  Compiled compile(const Config& config);
 
  private:
+  const OperatorSpace& space_;
   Pool<Helper> pool_;
   Seconds timeout_;
 };

@@ -1,5 +1,7 @@
 #include "search/lookup.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -7,6 +9,7 @@
 
 #include "lowering/lower.hpp"
 #include "problem/text.hpp"
+#include "search/configs.hpp"
 
 namespace warpfold {
 namespace {
@@ -14,6 +17,10 @@ namespace {
 // In doublings of a kept size. A row's length decides more of a schedule than the count of rows.
 constexpr double kReducedWeight = 4;
 constexpr double kOtherTypeDistance = 6;
+constexpr double kOtherIndicesDistance = 1;  // Between given and generated ones.
+
+// In a key, what stands before the pattern of each given index or offsets input.
+constexpr std::string_view kPatternMark = "|";
 
 bool is_on(const Task& task, const Task& wanted, const Machine& machine) {
   if (machine.device) {
@@ -44,6 +51,27 @@ Traits traits_of(std::string_view key) {
   return {words.front(), words[word].substr(0, words[word].find('='))};
 }
 
+// Both keys end in the like of "|t0 skew=5 jump=0|t1 skew=5 jump=9", or in nothing.
+double pattern_distance(std::string_view a, std::string_view b) {
+  const auto figures_of = [](std::string_view key) {
+    std::vector<std::int64_t> figures;
+    for (const auto word : split(key.substr(std::min(key.find(kPatternMark), key.size())), " |")) {
+      if (const std::size_t equals = word.find('='); equals != std::string_view::npos) {
+        figures.push_back(parse_integer(word.substr(equals + 1), "the log"));
+      }
+    }
+    return figures;
+  };
+  const auto own = figures_of(a);
+  const auto other = figures_of(b);
+  if (own.size() != other.size()) return kOtherIndicesDistance;
+  double total = 0;
+  for (std::size_t i = 0; i < own.size(); ++i) {
+    total += static_cast<double>(std::abs(own[i] - other[i])) / static_cast<double>(own.size());
+  }
+  return total;
+}
+
 // Absent if the two have little to do with each other, as with rows and columns.
 std::optional<double> distance(const Task& task, const Task& wanted, IndexSet reduced) {
   const Traits own = traits_of(task.key.problem);
@@ -53,6 +81,7 @@ std::optional<double> distance(const Task& task, const Task& wanted, IndexSet re
   }
   const auto doublings = [](std::int64_t size) { return std::log2(std::max<double>(size, 1)); };
   double total = own.dtype == other.dtype ? 0 : kOtherTypeDistance;
+  total += pattern_distance(task.key.problem, wanted.key.problem);
   for (int i = 0; i < std::ssize(task.sizes); ++i) {
     total += (contains(reduced, i) ? kReducedWeight : 1) *
              std::abs(doublings(task.sizes[i]) - doublings(wanted.sizes[i]));
@@ -62,9 +91,10 @@ std::optional<double> distance(const Task& task, const Task& wanted, IndexSet re
 
 }  // namespace
 
-Task make_task(const Space& space, const Machine& machine, Cache cache) {
-  const Operator& op = space.stage().op;
-  const Problem& problem = space.stage().problem;
+Task make_task(const OperatorSpace& space, const GivenInputs& given, const Machine& machine,
+               Cache cache) {
+  const Operator& op = space.op();
+  const Problem& problem = space.problem();
   Task task{.key = {.meaning = op.meaning(),
                     .problem = problem.key(),
                     .cache = std::string(name(cache)),
@@ -79,6 +109,11 @@ Task make_task(const Space& space, const Machine& machine, Cache cache) {
   for (int i = 0; i < std::ssize(op.signature.indices); ++i) {
     task.sizes.push_back(problem.extent(only(i)));
   }
+  for (const auto [tensor, skew, jump] : find_patterns(op.signature, problem, given)) {
+    task.key.problem += fmt::format("{}t{} skew={} jump={}", kPatternMark, tensor, skew, jump);
+    task.label += fmt::format(", {} of skew {}", op.signature.tensors[tensor].name, skew);
+    if (jump > 0) task.label += fmt::format(" and jump {}", jump);
+  }
   return task;
 }
 
@@ -87,9 +122,9 @@ std::string_view name(Match match) {
   return kNames[static_cast<std::size_t>(match)];
 }
 
-Answer lookup(const std::filesystem::path& log, const Space& space, const Machine& machine,
-              Cache cache) {
-  const Task wanted = make_task(space, machine, cache);
+Answer lookup(const std::filesystem::path& log, const OperatorSpace& space,
+              const GivenInputs& given, const Machine& machine, Cache cache) {
+  const Task wanted = make_task(space, given, machine, cache);
   std::vector<TaskSummary> tuned;
   if (std::error_code error; std::filesystem::exists(log, error) || error) {
     tuned = Log::open_for_reading(log).summaries(wanted.key.meaning);
@@ -103,9 +138,9 @@ Answer lookup(const std::filesystem::path& log, const Space& space, const Machin
         key.generator != wanted.key.generator || !is_on(summary.task, wanted, machine)) {
       continue;
     }
-    const auto apart = distance(summary.task, wanted, space.stage().op.signature.reduced);
-    const Schedule schedule = parse_schedule(summary.best->config);
-    if (!apart || space.refusal(schedule)) continue;
+    const auto apart = distance(summary.task, wanted, space.op().signature.reduced);
+    const Config config = parse_logged(space, summary.best->config);
+    if (!apart || space.refusal(config)) continue;
 
     const bool exact = key.problem == wanted.key.problem && key.cache == wanted.key.cache;
     const std::tuple rank(!exact, *apart, key.cache != wanted.key.cache,
@@ -113,10 +148,10 @@ Answer lookup(const std::filesystem::path& log, const Space& space, const Machin
                           key.units != wanted.key.units);
     if (answer && rank >= best_rank) continue;
     best_rank = rank;
-    answer = {schedule, exact ? Match::exact : Match::nearest,
+    answer = {config, exact ? Match::exact : Match::nearest,
               exact ? summary.best->outcome.time_us : std::nullopt, summary.task};
   }
-  return answer ? *answer : Answer{space.configs()[space.default_config()]};
+  return answer ? *answer : Answer{space.default_config()};
 }
 
 }  // namespace warpfold

@@ -7,27 +7,29 @@
 #include "log/log.hpp"
 #include "measure/timer.hpp"
 #include "search/machine.hpp"
-#include "space/space.hpp"
+#include "space/operator_space.hpp"
 
 namespace warpfold {
 
-// How the log knows a problem on a machine.
-Task make_task(const Space& space, const Machine& machine, Cache cache);
+// How the log knows a problem on a machine. Of the given data, only the patterns of index and
+// offsets inputs count.
+Task make_task(const OperatorSpace& space, const GivenInputs& given, const Machine& machine,
+               Cache cache);
 
 enum class Match { exact, nearest, by_default };
 
 std::string_view name(Match match);
 
 struct Answer {
-  Schedule schedule;
+  Config config;
   Match match = Match::by_default;
   std::optional<double> time_us;  // Only for an exact match.
-  std::optional<Task> source;     // The tuned problem that the schedule is from.
+  std::optional<Task> source;     // The tuned problem that the config is from.
 };
 
 // The log's best for this problem, else for the nearest one whose best can run it, else the default
 // schedule. A file that is not there is an empty log, and is not made.
-Answer lookup(const std::filesystem::path& log, const Space& space, const Machine& machine,
-              Cache cache);
+Answer lookup(const std::filesystem::path& log, const OperatorSpace& space,
+              const GivenInputs& given, const Machine& machine, Cache cache);
 
 }  // namespace warpfold

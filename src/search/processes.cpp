@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "measure/inputs.hpp"
 #include "problem/text.hpp"
 
 namespace warpfold {
@@ -37,7 +38,7 @@ std::vector<std::string> worker_command(const Machine& machine, Runner runner) {
 
 // Far more than the slowest sound schedule takes.
 Seconds default_timeout(const Problem& problem, Runner runner) {
-  const auto elements = static_cast<double>(problem.extent(~IndexSet{0}));
+  const auto elements = static_cast<double>(count_visits(problem));
   return Seconds(runner == Runner::emulator ? 120 + 1e-4 * elements : 20 + 2e-7 * elements);
 }
 

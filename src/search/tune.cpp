@@ -9,9 +9,10 @@
 #include <limits>
 #include <map>
 #include <mutex>
-#include <set>
+#include <numeric>
 
 #include "base/error.hpp"
+#include "search/configs.hpp"
 #include "search/final.hpp"
 #include "search/lookup.hpp"
 #include "search/strategy.hpp"
@@ -28,10 +29,17 @@ constexpr double kFinalShare = 0.2;
 constexpr Seconds kMostForFinal{2};
 
 struct Entry {
-  ConfigId config = 0;
+  Config config;
   Compiled compiled;
 };
 using Batch = std::vector<Entry>;
+
+// What is known of one stage's schedules. Each is tried once, whatever the other stages' were, so
+// no config can come twice.
+struct StageRecord {
+  std::map<ConfigId, Outcome> tried;  // The best of the trials that it was part of.
+  std::int64_t quota = 0;             // Of new trials.
+};
 
 std::int64_t trial_budget(const TuneSettings& settings) {
   if (settings.trials) return *settings.trials;
@@ -46,28 +54,29 @@ std::string host_name() {
 
 class Tuner {
  public:
-  Tuner(const Space& space, const Machine& machine, const Processes& processes,
-        const TuneSettings& settings, const std::function<void(const TuneProgress&)>& progress)
+  Tuner(const OperatorSpace& space, const GivenInputs& given, const Machine& machine,
+        const Processes& processes, const TuneSettings& settings,
+        const std::function<void(const TuneProgress&)>& progress)
       : space_(space),
         device_(machine.device.value()),
         jobs_(processes.jobs),
         settings_(settings),
         progress_(progress),
-        task_(make_task(space, machine, settings.cache)),
-        budget_(trial_budget(settings)),
+        task_(make_task(space, given, machine, settings.cache)),
         default_(space.default_config()),
-        table_(make_table(space)),
-        strategy_(find_strategy(settings.strategy)(table_, {settings.seed, budget_})),
+        make_strategy_(find_strategy(settings.strategy)),
         compilers_(processes.compiler, space, Runner::device, processes.jobs),
-        worker_(processes.worker, space.stage().op, space.stage().problem,
-                {settings.seed, settings.cache, processes.timeout}) {}
+        worker_(processes.worker, space.op(), space.problem(),
+                {settings.seed, settings.cache, processes.timeout}, given),
+        stages_(default_.size()) {}
 
   TuneResult run() {
     resume();
+    share_budget();
     try {
-      if (begun_ < budget_ && taken_.size() < table_.size()) {
+      if (total_ > result_.reused || final_is_due_) {
         begin();
-        search();
+        search_stages();
         hold_final();
       }
     } catch (const Interrupted&) {
@@ -83,53 +92,108 @@ class Tuner {
     log_ = Log::open_for_writing(settings_.log);
     task_id_ = log_->find_task(task_.key);
     if (!task_id_) return;
-    if (const auto best = log_->summary(*task_id_).best) incumbent_ = best->config;
-    for (const Trial& trial : log_->trials(*task_id_)) {
-      // An edit of the operator's [space] may have left a logged config out.
-      const std::optional<ConfigId> config = space_.find(parse_schedule(trial.config));
-      if (config) taken_.insert(*config);
-      learn(config, trial);
-      ++result_.reused;
+    const std::vector<Trial> trials = log_->trials(*task_id_);
+    for (const Trial& trial : trials) learn(parse_logged(space_, trial.config), trial);
+    result_.reused = std::ssize(trials);
+
+    // The fastest trial of a run that never reached its final has won nothing.
+    const std::int64_t unjudged = log_->trials_since_final(*task_id_);
+    const auto best = log_->summary(*task_id_).best;
+    if (best && unjudged < result_.reused) incumbent_ = best->config;
+    final_is_due_ = unjudged > 0 && choose_finalists(trials, incumbent_).size() > 1;
+  }
+
+  // Each trial goes to the stage that has had the fewest, among those with schedules left.
+  void share_budget() {
+    const std::int64_t budget = trial_budget(settings_);
+    total_ = result_.reused;
+    default_is_due_ = default_is_due_ && total_ < budget;
+    if (default_is_due_) ++total_;
+    std::vector<std::size_t> counts;
+    for (std::size_t s = 0; s < stages_.size(); ++s) {
+      const bool has_default = stages_[s].tried.contains(space_.stages()[s].default_config());
+      counts.push_back(stages_[s].tried.size() + (has_default ? 0 : 1));
     }
-    begun_ = result_.reused;
-    total_ = std::min(budget_, begun_ + static_cast<std::int64_t>(table_.size() - taken_.size()));
+    for (; total_ < budget; ++total_) {
+      std::optional<std::size_t> next;
+      for (std::size_t s = 0; s < counts.size(); ++s) {
+        if (counts[s] == space_.stages()[s].configs().size()) continue;
+        if (!next || counts[s] < counts[*next]) next = s;
+      }
+      if (!next) break;
+      ++counts[*next];
+      ++stages_[*next].quota;
+    }
   }
 
   // A missing toolchain or a problem too large shows here, before the log is written.
   void begin() {
-    if (taken_.insert(default_).second) {
-      opening_ = {{default_, compilers_.compile(space_.configs()[default_])}};
-      ++begun_;
-    }
+    std::optional<Entry> opening;
+    if (default_is_due_) opening = {default_, compilers_.compile(default_)};
     const std::optional<double> copy_gbps = worker_.start();
     if (!log_) log_ = Log::open_for_writing(settings_.log);
     task_id_ = log_->add_task(task_);
     run_ = log_->add_run(
         *task_id_, {host_name(), device_.driver, settings_.strategy, settings_.seed, copy_gbps});
+    if (opening) run_trial(*opening);
   }
 
+  // The smallest first, so that the seconds which it leaves go to the others.
+  void search_stages() {
+    std::vector<std::size_t> order(stages_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::erase_if(order, [&](std::size_t s) { return stages_[s].quota == 0; });
+    std::ranges::sort(order, {}, [&](std::size_t s) { return std::pair(stages_[s].quota, s); });
+    for (std::size_t i = 0; i < order.size(); ++i) {
+      if (const auto& seconds = settings_.seconds) {
+        const Seconds spent = Clock::now() - start_;
+        const Seconds left = *seconds - std::min(*seconds * kFinalShare, kMostForFinal) - spent;
+        deadline_ = spent + left / static_cast<double>(order.size() - i);
+      }
+      search(order[i]);
+    }
+  }
+
+  // Stage times add up, so the others stay at their best so far.
+  //
   // Compiling would disturb timing on the host's own cores, so there one batch is in flight, and is
   // all compiled before any of it is timed. For a GPU, single candidates stream through.
-  void search() {
-    const std::size_t batch_size = device_.is_cpu ? std::max(jobs_, 4) : 1;
+  void search(std::size_t s) {
+    const Space& stage = space_.stages()[s];
+    const Config base = best_;
+    const ConfigTable table = make_table(stage);
+    std::int64_t left = stages_[s].quota;
+    std::mutex strategy_mutex;  // The pipeline's first and last filters run at once.
+    const std::unique_ptr<Strategy> strategy =
+        make_strategy_(table, {settings_.seed, std::ssize(stages_[s].tried) + left});
+    for (const auto& [config, outcome] : stages_[s].tried) strategy->observe(config, outcome);
+
+    const std::int64_t batch_size = device_.is_cpu ? std::max(jobs_, 4) : 1;
     const std::size_t in_flight = device_.is_cpu ? 1 : jobs_ + 1;
     const auto propose = [&](tbb::flow_control& flow) {
-      Batch batch = next_batch(batch_size);
+      const std::scoped_lock lock(strategy_mutex);
+      Batch batch;
+      for (const ConfigId id : strategy->propose(out_of_time() ? 0 : std::min(batch_size, left))) {
+        batch.push_back({base});
+        batch.back().config[s] = stage.configs()[id];
+      }
+      left -= std::ssize(batch);
       if (batch.empty()) flow.stop();
       return batch;
     };
     const auto compile = [&](Batch batch) {
-      tbb::parallel_for_each(batch, [&](Entry& entry) {
-        entry.compiled = compilers_.compile(space_.configs()[entry.config]);
-      });
+      tbb::parallel_for_each(
+          batch, [&](Entry& entry) { entry.compiled = compilers_.compile(entry.config); });
       return batch;
     };
     const auto measure = [&](const Batch& batch) {
       for (const Entry& entry : batch) {
-        if (!out_of_time()) run_trial(entry);
+        if (out_of_time()) return;
+        const Outcome outcome = run_trial(entry);
+        const std::scoped_lock lock(strategy_mutex);
+        strategy->observe(stage.find(entry.config[s]).value(), outcome);
       }
     };
-    for (const Entry& entry : opening_) run_trial(entry);
     with_threads(jobs_ + 1, [&] {
       using Mode = tbb::filter_mode;
       tbb::parallel_pipeline(in_flight,
@@ -139,27 +203,11 @@ class Tuner {
     });
   }
 
-  bool out_of_time() const {
-    const auto& seconds = settings_.seconds;
-    return seconds &&
-           Clock::now() - start_ > *seconds - std::min(*seconds * kFinalShare, kMostForFinal);
-  }
+  bool out_of_time() const { return deadline_ && Clock::now() - start_ > *deadline_; }
 
-  Batch next_batch(std::size_t size) {
-    if (out_of_time() || begun_ >= budget_) return {};
-    const std::scoped_lock lock(strategy_mutex_);
-    Batch batch;
-    for (const ConfigId config :
-         strategy_->propose(std::min<std::size_t>(size, budget_ - begun_))) {
-      batch.push_back({config});
-    }
-    begun_ += std::ssize(batch);
-    return batch;
-  }
-
-  void run_trial(const Entry& entry) {
+  Outcome run_trial(const Entry& entry) {
     const Compiled& compiled = entry.compiled;
-    Trial trial{.config = format_config(space_.configs()[entry.config]),
+    Trial trial{.config = space_.format(entry.config),
                 .code = compiled.code,
                 .outcome = compiled.failure,
                 .compile_ms = compiled.milliseconds,
@@ -174,22 +222,31 @@ class Tuner {
     log_->add_trial(run_, trial);
     const bool improved = learn(entry.config, trial);
     ++result_.measured;
-    const bool only_timed = settings_.seconds && total_ == std::ssize(table_.ranking);
-    progress_({trial, result_.reused + result_.measured,
+    const bool only_timed = settings_.seconds && total_ >= count_configs(space_);
+    progress_({trial, entry.config, result_.reused + result_.measured,
                only_timed ? std::nullopt : std::optional(total_), best_us_, improved});
+    return trial.outcome;
   }
 
   // Gives whether the trial is the fastest so far.
-  bool learn(std::optional<ConfigId> config, const Trial& trial) {
-    if (config) {
-      const std::scoped_lock lock(strategy_mutex_);
-      strategy_->observe(*config, trial.outcome);
-    }
-    by_code_.try_emplace(trial.code, trial.outcome, trial.resources);
+  bool learn(const Config& config, const Trial& trial) {
     const std::optional<double> time_us = trial.outcome.time_us;
-    const bool improved = time_us && (!best_us_ || *time_us < *best_us_);
-    if (improved) best_us_ = time_us;
-    return improved;
+    const auto beats = [&](std::optional<double> other) {
+      return time_us && (!other || *time_us < *other);
+    };
+    for (std::size_t s = 0; s < stages_.size(); ++s) {
+      // An edit of the operator's [space] may have left a logged schedule out.
+      if (const std::optional<ConfigId> id = space_.stages()[s].find(config[s])) {
+        Outcome& known = stages_[s].tried.try_emplace(*id, trial.outcome).first->second;
+        if (beats(known.time_us)) known = trial.outcome;
+      }
+    }
+    if (config == default_) default_is_due_ = false;
+    by_code_.try_emplace(trial.code, trial.outcome, trial.resources);
+    if (!beats(best_us_)) return false;
+    best_us_ = time_us;
+    if (!space_.refusal(config)) best_ = config;
+    return true;
   }
 
   void hold_final() {
@@ -198,7 +255,7 @@ class Tuner {
     std::vector<Compiled> compiled(finalists.size());
     with_threads(jobs_, [&] {
       tbb::parallel_for(std::size_t{0}, finalists.size(), [&](std::size_t i) {
-        compiled[i] = compilers_.compile(parse_schedule(finalists[i].config));
+        compiled[i] = compilers_.compile(parse_logged(space_, finalists[i].config));
       });
     });
     std::vector<Candidate> candidates;
@@ -224,18 +281,14 @@ class Tuner {
   }
 
   const Clock::time_point start_ = Clock::now();
-  const Space& space_;
+  const OperatorSpace& space_;
   const DeviceInfo& device_;
   const int jobs_;
   const TuneSettings& settings_;
   const std::function<void(const TuneProgress&)>& progress_;
   const Task task_;
-  const std::int64_t budget_;
-  const ConfigId default_;
-  const ConfigTable table_;
-
-  std::mutex strategy_mutex_;  // The pipeline's first and last stages run at once.
-  std::unique_ptr<Strategy> strategy_;
+  const Config default_;
+  StrategyMaker& make_strategy_;
   Compilers compilers_;
   Worker worker_;
 
@@ -243,28 +296,30 @@ class Tuner {
   std::optional<TaskId> task_id_;
   RunId run_ = 0;
   std::optional<std::string> incumbent_;
-  std::set<ConfigId> taken_;  // Before the search: those in the log, and the default.
-  Batch opening_;             // The default, unless the log has it.
-  std::int64_t total_ = std::min(budget_, std::ssize(table_.ranking));
+  bool default_is_due_ = true;
+  bool final_is_due_ = false;
+  std::int64_t total_ = 0;           // The trials that there will be, with those in the log.
+  std::optional<Seconds> deadline_;  // Of the stage being searched, from the start.
 
-  std::int64_t begun_ = 0;  // The first stage's own; the rest are the last stage's.
+  std::vector<StageRecord> stages_;
   std::map<std::string, Measurement> by_code_;
+  Config best_ = default_;
   std::optional<double> best_us_;
   TuneResult result_;
 };
 
 }  // namespace
 
-TuneResult tune(const Space& space, const Machine& machine, const Processes& processes,
-                const TuneSettings& settings,
+TuneResult tune(const OperatorSpace& space, const GivenInputs& given, const Machine& machine,
+                const Processes& processes, const TuneSettings& settings,
                 const std::function<void(const TuneProgress&)>& progress) {
-  const Problem& problem = space.stage().problem;
+  const Problem& problem = space.problem();
   if (std::ranges::none_of(problem.tensors, [](const BoundTensor& tensor) {
         return tensor.output && tensor.layout.elements() > 0;
       })) {
     fail("{} has no output elements, so there is nothing to time", problem.label);
   }
-  return Tuner(space, machine, processes, settings, progress).run();
+  return Tuner(space, given, machine, processes, settings, progress).run();
 }
 
 }  // namespace warpfold

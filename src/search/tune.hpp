@@ -24,7 +24,8 @@ struct TuneSettings {
 };
 
 struct TuneProgress {
-  const Trial& trial;                 // Already in the log.
+  const Trial& trial;  // Already in the log.
+  const Config& config;
   std::int64_t done;                  // With those that were there before.
   std::optional<std::int64_t> total;  // Absent if only time limits the run.
   std::optional<double> best_us;
@@ -39,10 +40,11 @@ struct TuneResult {
   std::string warning;
 };
 
-// Searches the space on the machine's device, resuming from the log. The log is not touched before
-// the worker has taken the problem. `progress` is called by one thread at a time.
-TuneResult tune(const Space& space, const Machine& machine, const Processes& processes,
-                const TuneSettings& settings,
+// Searches the space on the machine's device, one stage at a time, resuming from the log. The log
+// is not touched before the worker has taken the problem. `progress` is called by one thread at a
+// time.
+TuneResult tune(const OperatorSpace& space, const GivenInputs& given, const Machine& machine,
+                const Processes& processes, const TuneSettings& settings,
                 const std::function<void(const TuneProgress&)>& progress);
 
 }  // namespace warpfold

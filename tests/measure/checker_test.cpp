@@ -211,12 +211,65 @@ TEST(Dispatches, TypeTheirArgumentsAndSkipEmptyLaunches) {
 TEST(Inputs, FollowTheSeedAndAreFiniteForTiming) {
   const Operator op = load_operator("layer_norm");
   const Problem problem = problem_of(op, contiguous(DType::f16, {40, 999}));
-  const auto edges = [&](int seed) { return edge_inputs(op.signature, problem, seed, 0); };
+  const auto edges = [&](int seed) { return edge_inputs(op, problem, seed, 0); };
   EXPECT_EQ(edges(1)[0].storage, edges(1)[0].storage);
   EXPECT_NE(edges(1)[0].storage, edges(2)[0].storage);
   for (const Tensor& plain : {random_inputs(op.signature, problem, 1)[0], edges(1)[1]}) {
     for (std::int64_t i = 0; i < plain.layout.elements(); ++i) ASSERT_LE(std::abs(plain.at(i)), 4);
   }
+}
+
+Extents values_of(const Tensor& tensor) {
+  Extents values;
+  for (std::int64_t i = 0; i < tensor.layout.elements(); ++i) {
+    values.push_back(static_cast<std::int64_t>(tensor.at(i)));
+  }
+  return values;
+}
+
+Problem sparse_problem(const Operator& op, std::int64_t rows, std::int64_t edges) {
+  return warpfold::bind(op.signature, {.layouts = {{"offsets", contiguous(DType::i32, {rows + 1})}},
+                                       .dims = {{"e", edges}, {"j", 9}, {"k", 2}}});
+}
+
+TEST(Inputs, OffsetsRiseToTheExtentAndTimedIndicesAreInRange) {
+  const Operator op = load_operator("spmm");
+  for (const auto [rows, edges] : {std::pair(0, 0), {1, 5}, {2, 1}, {4, 0}, {40, 400}}) {
+    const Problem problem = sparse_problem(op, rows, edges);
+    const std::vector<Tensor> timed = random_inputs(op.signature, problem, 1);
+    EXPECT_THAT(values_of(timed[1]),
+                ::testing::Each(::testing::AllOf(::testing::Ge(0), ::testing::Lt(9))));
+    for (const Tensor& tensor : {timed[0], edge_inputs(op, problem, 1, 0)[0]}) {
+      const Extents offsets = values_of(tensor);
+      EXPECT_TRUE(std::ranges::is_sorted(offsets));
+      EXPECT_EQ(offsets.front(), 0);
+      EXPECT_EQ(offsets.back(), edges);
+    }
+  }
+  Extents lengths = values_of(edge_inputs(op, sparse_problem(op, 40, 400), 1, 0)[0]);
+  std::adjacent_difference(lengths.begin(), lengths.end(), lengths.begin());
+  EXPECT_GT(std::ranges::count(lengths, 0), 10);
+  EXPECT_GT(std::ranges::max(lengths), 80);
+}
+
+TEST(Inputs, CheckedIndicesHoldTheIgnoredLabelAndSomeOutOfRange) {
+  const Operator op = load_operator("cross_entropy");
+  const Problem problem = warpfold::bind(
+      op.signature,
+      {.layouts = {{"x", contiguous(DType::f32, {20, 7})}}, .scalars = {{"ignore_index", 255}}});
+  EXPECT_THAT(values_of(edge_inputs(op, problem, 1, 0)[1]),
+              ::testing::IsSupersetOf({255, -1, 0, 6, 7}));
+}
+
+TEST(Timer, TimesOnTheGivenData) {
+  Bench bench("sum");
+  GivenInputs given = {{0, Tensor(bench.problem.tensors[0].layout)}};
+  given[0].set(0, 77);
+  std::set<double> seen;
+  HostModule module([&](const Dispatch& launch) { seen.insert(view(launch, 0).get(0)); });
+  Timer(bench.device, bench.op.signature, bench.problem, Cache::cold, given)
+      .time(plan_for(bench.problem), module, {});
+  EXPECT_EQ(seen, std::set{77.0});
 }
 
 TEST(Timer, RotatesBuffersPastTheCacheOnlyWhenCold) {

@@ -8,23 +8,43 @@
 
 #include <csignal>
 #include <fstream>
+#include <map>
 
 #include "measure/helper.hpp"
+#include "problem/text.hpp"
 #include "space/schedule.hpp"
 
 using namespace warpfold;
 
 namespace {
 
+// Of each stage, by its prefix.
+std::map<std::string, Schedule> schedules_of(const std::string& config) {
+  std::map<std::string, std::string> texts;
+  for (const auto& [key, value] : parse_assignments(config, "config")) {
+    const std::size_t start = key.find('.') + 1;
+    texts[key.substr(0, start)] += key.substr(start) + "=" + value + ",";
+  }
+  std::map<std::string, Schedule> schedules;
+  for (const auto& [prefix, text] : texts) schedules[prefix] = parse_schedule(text);
+  return schedules;
+}
+
 Outcome time_of(const Json& candidate) {
-  const Schedule schedule = parse_schedule(candidate["binary"]["bytes"].get<std::string>());
-  return {.time_us = 100.0 + schedule.unroll + 20 * schedule.rows_per_thread, .samples = 9};
+  double time_us = 0;
+  for (const auto& [prefix, schedule] : schedules_of(candidate["binary"]["bytes"])) {
+    time_us += 100 + schedule.unroll + 20 * schedule.rows_per_thread;
+  }
+  return {.time_us = time_us, .samples = 9};
 }
 
 Json compile(const std::string& config) {
-  Schedule code = parse_schedule(config);
-  code.stream = Stream::none;  // So some configs are twins.
-  return {{"code", format_config(code)}, {"plan", Plan()}, {"binary", Binary{.bytes = config}}};
+  std::string code;
+  for (auto [prefix, schedule] : schedules_of(config)) {
+    schedule.stream = Stream::none;  // So some configs are twins.
+    code += format_config(schedule);
+  }
+  return {{"code", code}, {"plan", Plan()}, {"binary", Binary{.bytes = config}}};
 }
 
 }  // namespace

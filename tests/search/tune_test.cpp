@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "search/check.hpp"
+#include "search/configs.hpp"
 #include "search/lookup.hpp"
 
 namespace warpfold {
@@ -17,7 +18,7 @@ namespace {
 using ::testing::HasSubstr;
 using Words = std::vector<std::string>;
 
-Space space_of(const Extents& shape, const Target& target, std::int64_t axis = -1) {
+OperatorSpace space_of(const Extents& shape, const Target& target, std::int64_t axis = -1) {
   const Operator op = load_operator("softmax");
   return {op,
           warpfold::bind(op.signature, {.layouts = {{"x", contiguous(DType::f32, shape)}},
@@ -37,7 +38,7 @@ class Search : public ::testing::Test {
   }
 
   TuneResult run(std::optional<std::int64_t> trials, const std::string& strategy = "random") {
-    return tune(space, machine, processes, {.log = log, .strategy = strategy, .trials = trials},
+    return tune(space, {}, machine, processes, {.log = log, .strategy = strategy, .trials = trials},
                 [&](const TuneProgress& now) { stop = now.done == stop_after; });
   }
 
@@ -57,7 +58,7 @@ class Search : public ::testing::Test {
   std::atomic<bool> stop = false;
   std::int64_t stop_after = 0;
   Machine machine{find_target("cpu:avx2"), DeviceInfo{.is_cpu = true}, "Made-up CPU"};
-  Space space = space_of({4096, 1024}, machine.target);
+  OperatorSpace space = space_of({4096, 1024}, machine.target);
   Processes processes{helper("compiler"), helper("worker"), 3, Seconds(60)};
 };
 
@@ -66,7 +67,7 @@ TEST_F(Search, RunsTheDefaultFirstAndResumesWithoutRepeats) {
   const TuneResult first = run(10);
   EXPECT_EQ(first.measured, 10);
   EXPECT_EQ(first.summary.copy_gbps, 12.5);
-  EXPECT_EQ(logged(first)[0].config, format_config(space.configs()[space.default_config()]));
+  EXPECT_EQ(logged(first)[0].config, space.format(space.default_config()));
   EXPECT_TRUE(logged(first)[0].is_default);
   EXPECT_EQ(logged(first)[0].resources.registers, 32);
 
@@ -82,12 +83,83 @@ TEST_F(Search, RunsTheDefaultFirstAndResumesWithoutRepeats) {
 
 TEST_F(Search, MeasuresEqualCodeOnceAndCrownsTheFastest) {
   const TuneResult result = run(std::nullopt, "exhaustive");
-  EXPECT_EQ(result.measured, space.configs().size());
+  EXPECT_EQ(result.measured, count_configs(space));
   std::set<std::string> codes;
   for (const Trial& trial : logged(result)) codes.insert(trial.code);
-  EXPECT_LT(codes.size(), space.configs().size());
+  EXPECT_LT(codes.size(), count_configs(space));
   EXPECT_EQ(std::ranges::count(journal(), "worker begins"), codes.size());
   EXPECT_EQ(result.summary.best->outcome.time_us, 121);
+}
+
+TEST_F(Search, HoldsTheFinalThatAKilledRunMissed) {
+  stop_after = 12;
+  const TuneResult killed = run(12);
+  ASSERT_TRUE(killed.interrupted);
+  EXPECT_EQ(Log::open_for_reading(log).trials_since_final(killed.summary.id), 12);
+  stop = false;
+  EXPECT_EQ(run(12).measured, 0);
+  EXPECT_EQ(Log::open_for_reading(log).trials_since_final(killed.summary.id), 0);
+}
+
+constexpr std::string_view kTwoStages = R"(name = "margins"
+inputs = ["x[m, n]"]
+outputs = ["y[m]", "z[n]"]
+compute = ["y[m] = sum(n: x[m, n])", "z[n] = sum(m: x[m, n])"]
+)";
+
+OperatorSpace two_stages(const Target& target, char second = 'z') {
+  std::string source(kTwoStages);
+  std::ranges::replace(source, 'z', second);
+  const Operator op = parse_operator(source, "margins.toml");
+  return {op, warpfold::bind(op.signature, {.layouts = {{"x", contiguous(DType::f32, {64, 256})}}}),
+          target};
+}
+
+TEST_F(Search, SharesTheBudgetAmongStagesAndTriesEachScheduleOnce) {
+  space = two_stages(machine.target);
+  const auto schedules_of = [&](const TuneResult& result, std::size_t stage) {
+    std::set<Schedule> seen;
+    for (const Trial& trial : logged(result)) seen.insert(space.parse(trial.config)[stage]);
+    return seen.size();
+  };
+  stop_after = 6;
+  run(15);
+  stop = false;
+  const TuneResult resumed = run(15, "local");
+  EXPECT_EQ(resumed.measured, 9);
+  EXPECT_EQ(schedules_of(resumed, 0), 8);
+  EXPECT_EQ(schedules_of(resumed, 1), 8);
+
+  // Other names make no other operator.
+  space = two_stages(machine.target, 'w');
+  const TuneResult whole = run(std::nullopt, "exhaustive");
+  EXPECT_EQ(whole.reused, 15);
+  EXPECT_EQ(whole.measured, count_configs(space) - 15);
+  EXPECT_EQ(logged(whole).size(), count_configs(space));
+  EXPECT_EQ(whole.summary.best->outcome.time_us, 2 * 121);
+}
+
+TEST_F(Search, ListsAndCoversEachStage) {
+  space = two_stages(machine.target);
+  const std::vector<Config> listed = list_configs(space);
+  EXPECT_EQ(std::set(listed.begin(), listed.end()).size(), count_configs(space));
+  EXPECT_EQ(listed.size(), count_configs(space));
+
+  const std::vector<Config> covering = covering_configs(space, 0);
+  EXPECT_EQ(covering.front(), space.default_config());
+  const auto pairs_of = [](const std::vector<Config>& configs, std::size_t stage) {
+    std::set<std::tuple<std::string_view, int, std::string_view, int>> pairs;
+    for (const Config& config : configs) {
+      for (const Knob& a : knobs()) {
+        for (const Knob& b : knobs()) {
+          pairs.emplace(a.name, a.get(config[stage]), b.name, b.get(config[stage]));
+        }
+      }
+    }
+    return pairs;
+  };
+  for (const std::size_t stage : {0, 1})
+    EXPECT_EQ(pairs_of(covering, stage), pairs_of(listed, stage));
 }
 
 TEST_F(Search, NeverCompilesWhileTheCpuIsTimed) {
@@ -120,10 +192,10 @@ TEST_F(Search, GoesOnPastCrashesInCompilersAndTheWorker) {
 TEST_F(Search, AHungCompilerCostsOneSchedule) {
   Compilers compilers(helper("compiler", {"hang", "unroll=2"}), space, Runner::device, 1,
                       Seconds(1));
-  const Outcome hung = compilers.compile({.unroll = 2}).failure;
+  const Outcome hung = compilers.compile({{.unroll = 2}}).failure;
   EXPECT_EQ(hung.status, Status::timeout);
   EXPECT_THAT(hung.message, HasSubstr("the compiler gave no answer"));
-  EXPECT_TRUE(compilers.compile({.unroll = 4}).candidate);
+  EXPECT_TRUE(compilers.compile({{.unroll = 4}}).candidate);
 }
 
 TEST_F(Search, StopsWhenAskedAndKeepsWhatItHas) {
@@ -142,10 +214,10 @@ TEST_F(Search, MakesNoLogIfTheWorkerCannotStart) {
 
 TEST_F(Search, ACrashFailsOnlyItsOwnCheck) {
   processes.worker = helper("worker", {"crash", "unroll=2"});
-  const std::vector<Schedule> schedules = {{.unroll = 1}, {.unroll = 2}, {.unroll = 4}};
+  const std::vector<Config> configs = {{{.unroll = 1}}, {{.unroll = 2}}, {{.unroll = 4}}};
   std::vector<Status> statuses;
   for (const Outcome& outcome :
-       check_schedules(space, schedules, Runner::emulator, processes, 0, [](auto&, auto&) {})) {
+       check_configs(space, {}, configs, Runner::emulator, processes, 0, [](auto&, auto&) {})) {
     statuses.push_back(outcome.status);
   }
   EXPECT_EQ(statuses, std::vector({Status::correct, Status::runtime, Status::correct}));
@@ -154,18 +226,18 @@ TEST_F(Search, ACrashFailsOnlyItsOwnCheck) {
 class Lookup : public Search {
  protected:
   void add(const Extents& shape, const std::string& config, int generator_step = 0) {
-    const Space tuned = space_of(shape, h100.target);
-    Task task = make_task(tuned, h100, Cache::cold);
+    const OperatorSpace tuned = space_of(shape, h100.target);
+    Task task = make_task(tuned, {}, h100, Cache::cold);
     task.key.generator += generator_step;
     Log file = Log::open_for_writing(log);
     file.add_trial(file.add_run(file.add_task(task), {}),
-                   {format_config(tuned.complete(config)), "code", {.time_us = 5, .samples = 1}});
+                   {tuned.format(tuned.complete(config)), "code", {.time_us = 5, .samples = 1}});
   }
 
   // The match, and the shape that the answer was tuned for.
   std::string ask(const Extents& shape, const Machine& on, Cache cache = Cache::cold,
                   std::int64_t axis = -1) {
-    const Answer answer = lookup(log, space_of(shape, on.target, axis), on, cache);
+    const Answer answer = lookup(log, space_of(shape, on.target, axis), {}, on, cache);
     EXPECT_EQ(answer.time_us.has_value(), answer.match == Match::exact);
     const std::string label = answer.source ? " " + answer.source->label : "";
     return std::string(name(answer.match)) + label.substr(0, label.find(" f32"));
