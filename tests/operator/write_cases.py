@@ -139,6 +139,7 @@ for x, axes in [
         add(op, axes, function, "-", **{first: x}, **drawn)
 
 LAST = (-1,)
+SPMM: dict[str, Callable[..., Array]] = {"spmm": np.sum, "spmm_mean": np.mean, "spmm_max": np.max}
 
 
 def softmax_of(x: Array, axis: int = -1) -> Array:
@@ -219,7 +220,7 @@ for real, integer in [("f4", "i8"), ("f2", "i4"), ("f8", "i4")]:
     for degrees, width in [([0, 3, 0, 0, 300, 1, 7, 0], 5), ([1], 1), ([9], 3), ([0, 0], 2)]:
         offsets, edges = np.cumsum([0, *degrees]).astype(integer), sum(degrees)
         col = random.integers(0, 6, edges)
-        for op, reduce in {"spmm": np.sum, "spmm_mean": np.mean, "spmm_max": np.max}.items():
+        for op, reduce in SPMM.items():
             add(
                 op,
                 LAST,
