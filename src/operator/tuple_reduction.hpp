@@ -50,6 +50,7 @@ class TupleReduction {
     if (order.empty()) return identity_;
     std::iota(order.begin(), order.end(), 0);
     random_ = Random(0);  // A row's bound must not depend on which thread had which rows.
+    clashed_ = false;
     Tuple result = fold(columns, order, Push::none);
     const Real growth = 4 + std::sqrt(Real(order.size()));
     // Few random pushes may happen to cancel.
@@ -62,6 +63,9 @@ class TupleReduction {
           result[k].error = std::max(result[k].error, growth * distance(result[k].value, moved[k]));
         }
       }
+    }
+    for (Value& value : result) {
+      if (clashed_ && !std::isfinite(value.value)) value.error = kInfinity;
     }
     return result;
   }
@@ -126,7 +130,14 @@ class TupleReduction {
   }
 
   void evaluate(const std::vector<NodeId>& results, std::span<Value> tuple) {
-    for (const NodeId id : steps_) values_[id] = step(op_.nodes[id], types_[id]);
+    const auto is_nan = [&](NodeId id) { return std::isnan(values_[id].value); };
+    const auto is_infinite = [&](NodeId id) { return std::isinf(values_[id].value); };
+    for (const NodeId id : steps_) {
+      const Node& node = op_.nodes[id];
+      values_[id] = step(node, types_[id]);
+      clashed_ = clashed_ || (is_nan(id) && std::ranges::none_of(node.operands, is_nan) &&
+                              std::ranges::any_of(node.operands, is_infinite));
+    }
     for (std::size_t part = 0; part < results.size(); ++part) {
       tuple[part] = as(results[part], types_[combination_.left[part]].result);
     }
@@ -168,6 +179,7 @@ class TupleReduction {
   std::vector<Value> stack_;  // Tuples that wait to be combined.
   Push push_ = Push::none;
   Random random_{0};
+  bool clashed_ = false;  // An infinity became NaN, which in another order it may not.
 };
 
 }  // namespace warpfold

@@ -234,6 +234,14 @@ TEST(Tolerance, AllowsAnyOrderOfAUsersReducerButNoDroppedElement) {
   }
 }
 
+TEST(Tolerance, OfAUsersReducerIsOpenWhereTheOrderDecidesBetweenInfinityAndNaN) {
+  const Operator moments = load_operator(WARPFOLD_HERE "/../../examples/moments.toml");
+  EXPECT_TRUE(allows(evaluate(moments, row({1, 2, kInf})), 0, kInf));
+  EXPECT_FALSE(allows(evaluate(moments, row({1, 2, std::nan("")})), 0, kInf));
+  const Operator top_two = load_operator(WARPFOLD_HERE "/../../examples/top_two.toml");
+  EXPECT_FALSE(allows(evaluate(top_two, row({1, 2, kInf})), 0, 2));
+}
+
 TEST(Tolerance, OfAUsersSumCoversAnOrderThatCancelsLate) {
   const Operator op = parse_operator(
       "name='own'\ninputs='x[n]'\noutputs='y'\ncompute='y = add(n: x[n])'\n"
