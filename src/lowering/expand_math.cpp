@@ -88,9 +88,9 @@ Expr exp_by_hardware(Expr x, bool nonpositive) {
 }
 
 Expr exp_by_polynomial(Expr x, bool nonpositive) {
-  // Fitted for the least largest relative error over the reduced range: 1.6 half ulps.
+  // Fitted so that, with its roundings, the f32 result is always within 2 ulps.
   static const std::vector<double> fitted = {
-      1, 0x1.fffff6p-1, 0x1.fffdc2p-2, 0x1.555a7p-3, 0x1.573b4ap-5, 0x1.0fa77cp-7};
+      1, 0x1.ffffeep-1, 0x1.fffd94p-2, 0x1.555d62p-3, 0x1.574948p-5, 0x1.0eb834p-7};
   const Format format = format_of(x);
   const std::vector<double> series =
       format.bits == DType::i32 ? fitted : exp_series(0, format.exp_terms);

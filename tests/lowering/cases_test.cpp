@@ -51,12 +51,10 @@ class Cases : public OnTarget {
                     const ProblemRequest& request = {}) {
     const Operator op = make_operator(operator_text);
     const Problem problem = make_problem(op, shape, request);
-    const Space space(op, problem, rig->target);
+    const OperatorSpace space(op, problem, rig->target);
     const std::string_view shared = rig->target.is_gpu() ? cooperation : "";
-    program = lower(space.stage(),
-                    space.complete(fmt::format("{}{}{}", shared,
-                                               shared.empty() || rest.empty() ? "" : ",", rest)),
-                    rig->target);
+    program = lower(space, space.complete(fmt::format(
+                               "{}{}{}", shared, shared.empty() || rest.empty() ? "" : ",", rest)));
     EXPECT_EQ(rig->fault(program, make_check_data(op, problem)), "");
     return ir::print(program);
   }
@@ -235,6 +233,44 @@ TEST_P(Cases, Clusters) {
        {"keep=registers,splits=2", "keep=shared,splits=8", "keep=reload,passes=online,splits=4"}) {
     EXPECT_THAT(check("softmax", {3, 5003}, "reduce=cluster", rest), HasSubstr("cluster_wait"));
   }
+}
+
+TEST_P(Cases, SddmmWithATree) {
+  const Operator op = make_operator("sddmm");
+  int turn = 0;
+  for (const std::int64_t k : {1, 31, 32, 33, 256}) {
+    for (const std::int64_t h : {1, 8}) {
+      for (const DType dtype : {DType::f16, DType::f32, DType::f64}) {
+        const DType index = ++turn % 2 == 0 ? DType::i32 : DType::i64;
+        if (is_slow() && turn % 5 != 0) continue;
+        const ProblemRequest request{.layouts = {{"row", contiguous(index, {45})}},
+                                     .dtype = dtype,
+                                     .dtypes = {{"col", index}},
+                                     .dims = {{"i", 9}, {"j", 11}, {"h", h}, {"k", k}},
+                                     .dynamic = {"e", "h", "k"}};
+        const std::string config =
+            fmt::format("{},rows={},combine=tree,order=swapped", with_group(32),
+                        std::min(32, rig->target.max_threads / 32));
+        check("sddmm", {45}, config, "", request);
+        if (rig->target.max_threads < 1024 || k < 31 || h == 1) continue;
+        const Space space(op, make_problem(op, {45}, request), rig->target);
+        EXPECT_TRUE(space.find(space.complete(config)));
+      }
+    }
+  }
+}
+
+TEST_P(Cases, AFewHugeRowsOfAGraphAreSplit) {
+  const ProblemRequest request{.layouts = {{"offsets", contiguous(DType::i32, {41})}},
+                               .dims = {{"e", 3000}, {"j", 30}, {"k", 12}}};
+  for (const char* op : {"spmm", "spmm_max"})
+    check(op, {41}, "group=2", "reduce=grid,splits=8", request);
+}
+
+TEST_P(Cases, WeightGradientsAreAStageWithItsOwnKnobs) {
+  check("layer_norm_backward", {300, 70}, "reduce=warp", "dweight.reduce=grid",
+        {.dtype = DType::bf16, .dtypes = {{"weight", DType::f32}, {"dweight", DType::f32}}});
+  EXPECT_EQ(program.kernels.size(), 3);
 }
 
 TEST_P(Cases, AdrenoDefault) {

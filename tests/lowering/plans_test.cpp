@@ -53,8 +53,8 @@ struct Emulated {
 TEST(Traffic, AKeptRowIsReadOnceAndAReloadedOneInEachSweep) {
   for (const auto& [config, reads] : {std::pair("keep=registers", 1),
                                       {"keep=shared", 1},
-                                      {"keep=reload,passes=online", 2},
-                                      {"keep=reload,passes=separate", 3}}) {
+                                      {"keep=reload,unroll=2,passes=online", 2},
+                                      {"keep=reload,unroll=2,passes=separate", 3}}) {
     const Emulated softmax("nvptx:sm_90", "softmax", {4096, 1024},
                            fmt::format("reduce=warp,vector=4,{}", config));
     softmax.run();

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <numeric>
 
 #include "lowering/draws.hpp"
 #include "lowering/fixture.hpp"
@@ -48,7 +49,7 @@ class Values : public OnTarget {
     for (std::size_t i = 0; i < row.size(); ++i) x.set(static_cast<std::int64_t>(i), row[i]);
 
     std::vector<Numbers> all;
-    for (int k = 0; k < (count > 0 ? count : is_slow() ? 2 : 8); ++k) {
+    for (int k = 0; k < (count > 0 ? count : samples()); ++k) {
       const Config config = k == 0 ? space.complete(required) : draw_config(space, random_);
       const Tensor y = rig->run(space, config, {x}).front();
       Numbers& numbers = all.emplace_back(y.layout.elements());
@@ -58,7 +59,8 @@ class Values : public OnTarget {
     return all;
   }
 
- private:
+  int samples() const { return is_slow() ? 2 : 8; }
+
   Random random_{7};
 };
 
@@ -89,6 +91,72 @@ TEST_P(Values, ALongSerialSumDoesNotDrift) {
   EXPECT_THAT(
       results("sum", Numbers(200000, 0.1), DType::f32, "reduce=thread,vector=1,unroll=1", 1),
       Each(ElementsAre(DoubleNear(20000, 1))));
+}
+
+TEST_P(Values, TheDefaultSumOf2To24ValuesIsGoodToSixDigits) {
+  Random random(3);
+  Numbers row(1 << 24);
+  for (double& value : row) value = static_cast<double>(random.below(1 << 24)) * 0x1p-24;
+  const double exact = std::reduce(row.begin(), row.end());
+  EXPECT_THAT(results("sum", row, DType::f32, "", 1),
+              Each(ElementsAre(DoubleNear(exact, 1e-6 * exact))));
+}
+
+TEST_P(Values, AGridReductionGivesTheSameBitsEachTime) {
+  Numbers row(50001);
+  for (std::size_t i = 0; i < row.size(); ++i) row[i] = std::sin(i) * std::exp2(i % 20);
+  const auto run = [&] { return results("sum", row, DType::f32, "reduce=grid,splits=8", 1); };
+  const auto first = run();
+  for (int again = 0; again < 3; ++again) EXPECT_EQ(run(), first);
+}
+
+TEST_P(Values, LayerNormWithOnlyAWeightOrOnlyABias) {
+  const Operator op = make_operator("layer_norm");
+  for (const auto& [omitted, last] : {std::pair("bias", 3 * 1.2247), {"weight", 3 + 1.2247}}) {
+    const OperatorSpace space(op, make_problem(op, {1, 3}, {.omitted = {omitted}}), rig->target);
+    Tensor x(contiguous(DType::f32, {1, 3}));
+    Tensor threes(contiguous(DType::f32, {3}));
+    for (int i = 0; i < 3; ++i) {
+      x.set(i, 10 + i);
+      threes.set(i, 3);
+    }
+    for (int k = 0; k < samples(); ++k) {
+      EXPECT_NEAR(rig->run(space, draw_config(space, random_), {x, threes, threes})[0].at(2), last,
+                  1e-3);
+    }
+  }
+}
+
+TEST_P(Values, AnIgnoredOrBadLabelReadsNothing) {
+  const Operator op = make_operator("cross_entropy");
+  const OperatorSpace space(op, make_problem(op, {3, 50}), rig->target);
+  Tensor labels(contiguous(DType::i64, {3}));
+  for (const auto& [row, label] : {std::pair(0, -100L), {1, 49L}, {2, 1L << 40}})
+    labels.set(row, label);
+  for (int k = 0; k < samples(); ++k) {
+    const Tensor y = rig->run(space, draw_config(space, random_),
+                              {Tensor(contiguous(DType::f32, {3, 50})), labels})[0];
+    EXPECT_EQ(y.at(0), 0);
+    EXPECT_NEAR(y.at(1), std::log(50), 1e-6);
+  }
+}
+
+TEST_P(Values, EmptyRowsOfASparseMatrixAreZeros) {
+  for (const auto& [name, full] : {std::pair("spmm", -6), {"spmm_mean", -2}, {"spmm_max", -2}}) {
+    const Operator op = make_operator(name);
+    const ProblemRequest request{.layouts = {{"offsets", contiguous(DType::i64, {4})}},
+                                 .omitted = {"weight"},
+                                 .dims = {{"e", 3}, {"j", 1}, {"k", 1}}};
+    const OperatorSpace space(op, make_problem(op, {4}, request), rig->target);
+    std::vector<Tensor> inputs;
+    for (const BoundTensor& tensor : space.problem().tensors) inputs.emplace_back(tensor.layout);
+    for (const int row : {2, 3}) inputs[0].set(row, 3);
+    inputs[3].set(0, -2);
+    for (int k = 0; k < samples(); ++k) {
+      const Tensor y = rig->run(space, draw_config(space, random_), inputs)[0];
+      EXPECT_THAT((std::array{y.at(0), y.at(1), y.at(2)}), ElementsAre(0, full, 0)) << name;
+    }
+  }
 }
 
 TEST_P(Values, VarianceFarFromZero) {
@@ -129,13 +197,13 @@ TEST_P(Values, AnEmptyRow) {
 TEST_P(Values, FunctionsAreWithinAFewUlps) {
   using Function = long double (*)(long double);
   const std::vector<std::tuple<std::string, Function, double>> functions = {
-      {"exp", expl, 6}, {"log", logl, 4}, {"tanh", tanhl, 8}};
+      {"exp", expl, 2}, {"log", logl, 2}, {"tanh", tanhl, 4}};
   for (const DType dtype : {DType::f32, DType::f64}) {
     const bool single = dtype == DType::f32;
     const auto rounded = [&](long double value) {
       return single ? static_cast<float>(value) : static_cast<double>(value);
     };
-    const double unit = single ? 0x1p-24 : 0x1p-53;
+
     const double tiniest = single ? 0x1p-149 : 0x1p-1074;
     Numbers row = {0, kInfinity, -kInfinity, kNan};
     Random random(1);
@@ -147,16 +215,21 @@ TEST_P(Values, FunctionsAreWithinAFewUlps) {
                             : i % 3 == 1 ? 3 * u
                                          : u * (single ? 110 : 760)));
     }
-    for (const auto& [name, function, roundings] : functions) {
+    for (const auto& [name, function, ulps] : functions) {
       const Numbers y = results(formula("y[m, n]", fmt::format("'y[m, n] = {}(x[m, n])'", name)),
                                 row, dtype, "", 1)
                             .front();
       for (std::size_t i = 0; i < row.size(); ++i) {
         const long double exact = function(row[i]);
-        const bool right =
-            std::isfinite(rounded(exact))
-                ? std::abs(y[i] - exact) <= roundings * unit * std::abs(exact) + 2 * tiniest
-                : y[i] == rounded(exact) || (std::isnan(y[i]) && std::isnan(exact));
+        const long double ulp =
+            exact == 0
+                ? 0
+                : std::max<long double>(
+                      std::ldexp(1.0L, std::max(std::ilogb(exact), -2000) - (single ? 23 : 52)),
+                      tiniest);
+        const bool right = std::isfinite(rounded(exact))
+                               ? std::abs(y[i] - exact) <= ulps * ulp
+                               : y[i] == rounded(exact) || (std::isnan(y[i]) && std::isnan(exact));
         ASSERT_TRUE(right) << fmt::format("{} {}({:a}) gave {:a}", warpfold::name(dtype), name,
                                           row[i], y[i]);
       }

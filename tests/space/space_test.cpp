@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "space/operator_space.hpp"
 
 namespace warpfold {
 namespace {
@@ -153,6 +154,28 @@ TEST(Declared, AnEmptySpaceCountsItsReasons) {
   const Space space = make_space(softmax_with("constraints = ['group > 5000']"), {9, 100});
   EXPECT_THAT([&] { space.default_config(); },
               ThrowsMessage<NoResult>(HasSubstr("constraint 'group > 5000' fails")));
+}
+
+TEST(Stages, HaveTheirOwnKnobs) {
+  const auto with_table = [](std::string_view table) {
+    const Operator op = parse_operator(
+        fmt::format("{}[space]\n{}", load_operator("layer_norm_backward").source, table),
+        "my.toml");
+    return OperatorSpace(
+        op, warpfold::bind(op.signature, {{{"x", contiguous(DType::f32, {512, 256})}}}),
+        find_target("nvptx:sm_90"));
+  };
+  const OperatorSpace space = with_table("dweight.vector = [2]");
+  ASSERT_EQ(space.stages().size(), 2);
+  EXPECT_EQ(space.stages()[1].stage().row_outputs.size(), 2);
+  const Config config = space.complete("vector=4,dweight.reduce=grid");
+  EXPECT_EQ(std::tuple(config[0].vector, config[1].vector, config[1].reduce),
+            std::tuple(4, 2, Reduce::grid));
+  EXPECT_EQ(space.parse(space.format(config)), config);
+  EXPECT_THAT([&] { space.complete("dw.vector=2"); },
+              ThrowsMessage<InputError>(HasSubstr("there are dx, dweight")));
+  EXPECT_THAT([&] { with_table("dw.vector = [2]"); },
+              ThrowsMessage<InputError>(HasSubstr("my.toml:")));
 }
 
 TEST(Stage, OnlinePairsAreFoundByForm) {
