@@ -18,6 +18,10 @@ constexpr std::int64_t kMiB = std::int64_t{1} << 20;
 constexpr std::int64_t kCachesToPass = 3;
 constexpr std::int64_t kUnknownCacheBytes = 32 * kMiB;
 
+// What the sets may take of the host's memory.
+constexpr int kLeastCpuMiB = 96;
+constexpr int kCpuMiBPerThread = 16;
+
 // A sample is long enough to drown the timer, unless that takes more runs than a graph should hold.
 constexpr double kSampleUs = 500;
 constexpr std::int64_t kMostRuns = 4096;
@@ -61,7 +65,9 @@ std::int64_t count_buffer_sets(const DeviceInfo& device, Cache cache, std::int64
   std::int64_t most = kMostRuns;
   if (device.memory_bytes > 0) most = std::min(most, device.memory_bytes / 4 / allocated);
   // A virtual machine reports the cache of the whole socket, of which its threads get a share.
-  if (device.is_cpu) most = std::min(most, std::max(256, 16 * device.units) * kMiB / allocated);
+  if (device.is_cpu)
+    most =
+        std::min(most, std::max(kLeastCpuMiB, kCpuMiBPerThread * device.units) * kMiB / allocated);
   return std::max<std::int64_t>(1, std::min(most, ceil_div(kCachesToPass * cache_bytes, touched)));
 }
 

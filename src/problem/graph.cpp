@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <limits>
 #include <numeric>
 
@@ -188,31 +189,71 @@ Fields fields_of(std::string_view line) {
 
 bool is_header(const Fields& fields) {
   return std::ranges::none_of(fields, [](std::string_view field) {
-    return !field.empty() && field.find_first_not_of("+-.0123456789") == std::string_view::npos;
+    return field.find_first_of("0123456789") != std::string_view::npos &&
+           field.find_first_not_of("+-.eE0123456789") == std::string_view::npos;
   });
+}
+
+// Which fields of a line hold what.
+struct Columns {
+  std::size_t count = 2;
+  std::size_t row = 0;
+  std::size_t column = 1;
+  std::optional<std::size_t> value;
+};
+
+// By name where the header has the usual ones, else by position.
+Columns find_columns(const Fields& header, std::size_t count) {
+  const auto named = [&](const Fields& names) -> std::optional<std::size_t> {
+    for (std::size_t i = 0; i < header.size() && header.size() == count; ++i) {
+      if (std::ranges::count(names, lower_case(header[i])) > 0) return i;
+    }
+    return std::nullopt;
+  };
+  const auto row = named({"source", "src", "from", "row"});
+  const auto column = named({"target", "destination", "dst", "to", "col", "column"});
+  const auto value = named({"weight", "value"});
+  if (row && column && (*row + *column != 1 || count != 3)) return {count, *row, *column, value};
+  // pandas writes its own numbers of the lines first, under no name.
+  const std::size_t first = named({""}) == 0 ? 1 : 0;
+  if (count != first + 3) return {first + 2, first, first + 1};
+  return {count, row && column ? *row : first, row && column ? *column : first + 1, first + 2};
+}
+
+// NumPy's savetxt writes even whole numbers as 3.0e+00.
+std::int64_t parse_node(std::string_view text, const std::string& place) {
+  if (text.find_first_of(".eE") != std::string_view::npos) {
+    const double number = parse_number(text, place);
+    if (number == std::trunc(number) && number >= 0 && number < 0x1p53) return std::llround(number);
+  }
+  return parse_within(text, 0, std::numeric_limits<std::int64_t>::max() - 1, "node", place);
 }
 
 Graph parse_edge_list(std::string_view text, const std::string& file) {
   Lines lines(text, file);
   std::optional<std::string_view> line = lines.next();
-  if (line && is_header(fields_of(*line))) line = lines.next();
+  Fields header;
+  if (line && is_header(fields_of(*line))) {
+    header = fields_of(*line);
+    line = lines.next();
+  }
   Graph graph;
-  if (line && fields_of(*line).size() == 3) graph.values.emplace();
+  const Columns columns = line ? find_columns(header, fields_of(*line).size()) : Columns{};
+  if (columns.value) graph.values.emplace();
   for (; line; line = lines.next()) {
     const Fields fields = fields_of(*line);
     const std::string& place = lines.place();
-    if (fields.size() != (graph.values ? 3 : 2)) {
-      fail("{}: this line has {} fields; each edge is 'row column', or each is 'row column value'",
-           place, fields.size());
+    if (fields.size() != columns.count) {
+      fail(
+          "{}: this line should have {} fields, not {}; each edge is 'row column', or each is 'row "
+          "column value'",
+          place, columns.count, fields.size());
     }
-    const auto id = [&](std::size_t i) {
-      return parse_within(fields[i], 0, std::numeric_limits<std::int64_t>::max() - 1, "node",
-                          place);
-    };
-    const std::int64_t row = id(0);
-    const std::int64_t column = id(1);
-    add_edge(graph, row, column,
-             graph.values ? std::optional(parse_number(fields[2], place)) : std::nullopt);
+    const std::int64_t row = parse_node(fields[columns.row], place);
+    const std::int64_t column = parse_node(fields[columns.column], place);
+    add_edge(
+        graph, row, column,
+        columns.value ? std::optional(parse_number(fields[*columns.value], place)) : std::nullopt);
     graph.row_count = graph.column_count = std::max({graph.row_count, row + 1, column + 1});
   }
   return graph;

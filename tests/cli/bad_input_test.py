@@ -70,6 +70,23 @@ CASES = [
     ("run softmax --in x=x.npy --out y=absent/y.npy", "there is no folder"),
     ("run add_rms_norm --in x=x.npy --out y=y.npy", "pass --in residual=FILE"),
     ("run rms_norm --in x=x.npy --in weight=x.npy --out y=y.npy", "weight has shape 8x16"),
+    ("run argmax --in x=none.npy --out y=y.npy", "axis of size 0"),
+    ("run sum --in x=x.npy --out y=y.npy --axis 1,-1", "named twice"),
+    ("run cross_entropy --in x=x.npy --in label=ids.npy --out y=y.npy", "label[6] is 18"),
+    ("tune cross_entropy --shape 8x16 --in label=ids.npy", "label[6] is 18"),
+    ("check spmm --in offsets=ids.npy --dims e=20,j=3,k=2", "offsets"),
+    ("tune softmax --shape 4x4 --in x=x.npy", "drop --shape"),
+    ("tune softmax --in x=x.npy --strides 1,8", "--strides does not apply"),
+    (f"{TUNE} --graph g.txt", "--graph does not apply to softmax"),
+    ("tune spmm --graph absent.mtx --dims k=2", "absent.mtx"),
+    ("tune spmm --graph broken.toml --dims k=2", "broken.toml:2:"),
+    ("tune spmm --graph g.txt", "pass --dims k=N"),
+    ("tune spmm --graph g.txt --dims k=2,e=9", "g.txt has 3 edges, but --dims makes e 9"),
+    ("tune spmm --graph g.txt --dims k=2 --dtype i32", "0.5 does not fit in weight"),
+    ("tune spmm --graph g.txt --dims k=2 --in col=three.npy", "both --graph and --in"),
+    ("tune spmm --graph huge.mtx --dims k=2", "too large"),
+    ("run spmm --graph g.txt --in x=x.npy --out y=y.npy", "node 8 of edge 3 is out of range"),
+    ("emit rms_norm_backward --shape 8x16 --config dw.vector=1", "dweight"),
     ("__compiler", "warpfold's own use"),
 ]
 
@@ -83,6 +100,13 @@ def files(tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp("files")
     Command(folder).run(f"{TUNE} --cache warm --trials 1")
     np.save(folder / "x.npy", np.ones((8, 16), np.float32))
+    np.save(folder / "none.npy", np.ones((8, 0), np.float32))
+    np.save(folder / "ids.npy", np.arange(0, 24, 3))
+    np.save(folder / "three.npy", np.arange(3))
+    (folder / "g.txt").write_text("0 1 0.5\n1 2 1\n2 8 1\n")
+    (folder / "huge.mtx").write_text(
+        "%%MatrixMarket matrix coordinate real general\n999999999999 2 0\n"
+    )
     (folder / "cut.npy").write_bytes((folder / "x.npy").read_bytes()[:-4])
     (folder / "broken.toml").write_text(L2_NORM.replace("* x[m, n]", "* x[m, k]"))
     return folder

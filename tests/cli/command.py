@@ -10,6 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 PROGRAM = os.environ.get("WARPFOLD", str(Path(__file__).parents[2] / "build" / "warpfold"))
 
 # With these, the tests see the same machine whether it has a GPU or not.
@@ -61,3 +64,15 @@ class Command:
 
 def spell(config: dict[str, Any]) -> str:
     return ",".join(f"{knob}={value}" for knob, value in config.items())
+
+
+def draw(*shape: int) -> NDArray[np.float32]:
+    return np.random.default_rng(1).standard_normal(shape, np.float32)
+
+
+def run(cli: Command, line: str, **inputs: NDArray[Any]) -> Any:
+    for name, values in inputs.items():
+        np.save(cli.folder / f"{name}.npy", values)
+    files = " ".join(f"--in {name}={name}.npy" for name in inputs)
+    cli.run(f"run {line} {files} --out y=y.npy")
+    return np.load(cli.folder / "y.npy")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from command import L2_NORM, Command, spell
+from command import L2_NORM, Command, draw, run, spell
 from numpy.testing import assert_allclose, assert_array_equal
 from numpy.typing import NDArray
 
@@ -17,18 +17,6 @@ EMULATED = "--target nvptx:sm_90 --emulate"
 def softmax(x: NDArray[Any], axis: int = -1) -> Any:
     powers = np.exp(x.astype(np.float64) - x.max(axis, keepdims=True))
     return powers / powers.sum(axis, keepdims=True)
-
-
-def draw(*shape: int) -> NDArray[np.float32]:
-    return np.random.default_rng(1).standard_normal(shape, np.float32)
-
-
-def run(cli: Command, line: str, **inputs: NDArray[Any]) -> Any:
-    for name, values in inputs.items():
-        np.save(cli.folder / f"{name}.npy", values)
-    files = " ".join(f"--in {name}={name}.npy" for name in inputs)
-    cli.run(f"run {line} {files} --out y=y.npy")
-    return np.load(cli.folder / "y.npy")
 
 
 def test_tune_logs_each_trial_and_resumes(cli: Command) -> None:
@@ -53,6 +41,7 @@ def test_tune_logs_each_trial_and_resumes(cli: Command) -> None:
 def test_tune_shows_progress_then_the_comparison(cli: Command) -> None:
     out, err = cli.run("tune sum --shape 512x1024 --trials 2 --db other.db")
     assert "[1/2]" in err
+    assert ("unroll=" in err, "combine=" in err, "combine=" in out) == (True, False, True)
     assert [line.split()[0] for line in out.splitlines()] == ["default", "best", "gain", "copy"]
     assert "% of copy" in out
     assert out in cli.text("report --db other.db")

@@ -290,7 +290,7 @@ TEST(Timer, CapsTheRotationOnTheCpu) {
   DeviceInfo device{.units = 2, .cache_bytes = 480 * kMiB};
   EXPECT_EQ(count_buffer_sets(device, Cache::cold, 32 * kMiB, 32 * kMiB), 45);
   device.is_cpu = true;
-  EXPECT_EQ(count_buffer_sets(device, Cache::cold, 32 * kMiB, 32 * kMiB), 8);
+  EXPECT_EQ(count_buffer_sets(device, Cache::cold, 32 * kMiB, 32 * kMiB), 3);
   EXPECT_EQ(count_buffer_sets(device, Cache::cold, 512 * kMiB, 512 * kMiB), 1);
   device.units = 64;
   EXPECT_EQ(count_buffer_sets(device, Cache::cold, 32 * kMiB, 32 * kMiB), 32);

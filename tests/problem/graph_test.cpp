@@ -16,6 +16,9 @@ TEST(Graph, ReadsAnEdgeListHoweverItWasSaved) {
            "# From To\n0\t4\n% more\n\n  2 \t 1  # why\n2\t1",
            "\xEF\xBB\xBFsource,target\r\n0,4\r\n2, 1\r\n2,1,\r\n,\r\n",
            "\"node 1\";\"node 2\"\r\"0\";\"4\"\r2;1\r2 ; 1\r",
+           "0.0e+00 4.0e+00\n2.0e+00 1.0e+00\n2.0 1.0\n",
+           ",a,b\n0,0,4\n1,2,1\n2,2,1\n",
+           "id,Target,Source\n7,4,0\n8,1,2\n9,1,2\n",
            "0 4 {}\n2 1 {}\n2 1 {}\n",
        }) {
     SCOPED_TRACE(text);
@@ -26,6 +29,7 @@ TEST(Graph, ReadsAnEdgeListHoweverItWasSaved) {
     EXPECT_FALSE(graph.values);
   }
   EXPECT_THAT(*parse("a,b,w\n0,1,.5\n1,0,-2e1\n").values, ElementsAre(0.5, -20));
+  EXPECT_THAT(*parse("weight,src,dst,day\n7,0,1,mon\n").values, ElementsAre(7));
   EXPECT_EQ(parse("source,target\n").edges(), 0);
 }
 
@@ -59,8 +63,8 @@ TEST(Graph, RefusesWhatItWouldMisread) {
   EXPECT_REFUSED(parse(" \n"), "empty");
   EXPECT_REFUSED(parse(std::string("0\0 \0", 4)), "not UTF-8");
   EXPECT_REFUSED(parse("0 1\r\n1 -2\r\n"), "g:2: node -2 is out of range");
-  EXPECT_REFUSED(parse("0 1\n7\n"), "g:2: this line has 1 fields");
-  EXPECT_REFUSED(parse("0 1 2\n1 2\n"), "g:2: this line has 2 fields");
+  EXPECT_REFUSED(parse("0 1\n7\n"), "g:2: this line should have 2 fields, not 1");
+  EXPECT_REFUSED(parse("0 1 2\n1 2\n"), "g:2: this line should have 3 fields, not 2");
   EXPECT_REFUSED(parse("0;1;0,5\n"), "'0,5' is not a number");
   EXPECT_REFUSED(parse("0 1.5\n"), "'1.5' is not a whole number");
   EXPECT_REFUSED(parse("ann bob\nbob cy\n"), "g:2: 'bob'");

@@ -101,11 +101,11 @@ TEST_F(Search, HoldsTheFinalThatAKilledRunMissed) {
   EXPECT_EQ(Log::open_for_reading(log).trials_since_final(killed.summary.id), 0);
 }
 
-constexpr std::string_view kTwoStages = R"(name = "margins"
+constexpr std::string_view kTwoStages = R"toml(name = "margins"
 inputs = ["x[m, n]"]
 outputs = ["y[m]", "z[n]"]
 compute = ["y[m] = sum(n: x[m, n])", "z[n] = sum(m: x[m, n])"]
-)";
+)toml";
 
 OperatorSpace two_stages(const Target& target, char second = 'z') {
   std::string source(kTwoStages);
