@@ -3,7 +3,7 @@
 function(warpfold_module name)
   cmake_parse_arguments(ARG "" "" "USES;PRIVATE" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
-  add_library(warpfold_${name} STATIC ${sources} ${PROJECT_SOURCE_DIR}/cmake/empty.cpp)
+  add_library(warpfold_${name} STATIC ${sources})
   target_include_directories(warpfold_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   list(TRANSFORM ARG_USES PREPEND warpfold_)
   target_link_libraries(warpfold_${name} PUBLIC ${ARG_USES} fmt::fmt PRIVATE ${ARG_PRIVATE})
