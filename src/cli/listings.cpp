@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
+
 #include "cli/output.hpp"
 #include "operator/operator.hpp"
 #include "problem/text.hpp"
@@ -47,6 +50,9 @@ std::vector<std::string> tensor_names(const Signature& signature, bool outputs) 
 
 int ops_command(const Options& options) {
   OrderedJson list = OrderedJson::array();
+  std::vector<std::array<std::string, 3>> lines;
+  std::size_t name_width = 0;
+  std::size_t tensors_width = 0;
   for (const std::string& name : builtin_operators()) {
     const Operator op = load_operator(name);
     const auto inputs = tensor_names(op.signature, false);
@@ -56,12 +62,19 @@ int ops_command(const Options& options) {
                     {"inputs", inputs},
                     {"outputs", outputs},
                     {"example", example_of(op)}});
-    if (options.json) continue;
-    fmt::print("{:<14} {:<32} {}\n", name,
-               fmt::format("{} -> {}", fmt::join(inputs, ", "), fmt::join(outputs, ", ")),
-               op.description);
+    const std::string tensors =
+        fmt::format("{} -> {}", fmt::join(inputs, ", "), fmt::join(outputs, ", "));
+    lines.push_back({name, tensors, op.description});
+    name_width = std::max(name_width, name.size());
+    tensors_width = std::max(tensors_width, tensors.size());
   }
-  if (options.json) print_json(list);
+  if (options.json) {
+    print_json(list);
+    return kDone;
+  }
+  for (const auto& [name, tensors, description] : lines) {
+    fmt::print("{:<{}}  {:<{}}  {}\n", name, name_width, tensors, tensors_width, description);
+  }
   return kDone;
 }
 
