@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "backends/backend.hpp"
 #include "base/error.hpp"
@@ -13,6 +14,7 @@
 #include "lowering/lower.hpp"
 #include "search/check.hpp"
 #include "search/configs.hpp"
+#include "space/features.hpp"
 
 namespace warpfold::cli {
 namespace {
@@ -43,6 +45,40 @@ std::map<std::string, std::int64_t> rejections_of(const OperatorSpace& space) {
   return counts;
 }
 
+// For each config, what the hardware's figures say of it. Rank 1 is the default schedule.
+OrderedJson priors_of(const OperatorSpace& space, const std::vector<Config>& configs) {
+  OrderedJson priors = OrderedJson::array();
+  std::vector<std::pair<double, std::size_t>> order;
+  for (const Config& config : configs) {
+    OrderedJson& prior = priors.emplace_back(OrderedJson{{"rank", 0}});
+    double penalty = 0;
+    for (std::size_t s = 0; s < config.size(); ++s) {
+      penalty += space.stages()[s].penalty(config[s]);
+      for (const auto& [name, value] :
+           find_features({space.stages()[s].demands(), config[s]}).named()) {
+        prior[space.prefix(s) + std::string(name)] = value;
+      }
+    }
+    order.emplace_back(penalty, order.size());
+  }
+  std::ranges::sort(order);
+  for (std::size_t rank = 0; rank < order.size(); ++rank)
+    priors[order[rank].second]["rank"] = rank + 1;
+  return priors;
+}
+
+void print_list(const OperatorSpace& space) {
+  const std::vector<Config> configs = list_configs(space);
+  const OrderedJson priors = priors_of(space, configs);
+  for (std::size_t i = 0; i < configs.size(); ++i) {
+    std::string line = space.format(configs[i]) + ' ';
+    for (const auto& item : priors[i].items())
+      line +=
+          fmt::format(" {} {:g}", item.key(), std::round(item.value().get<double>() * 1e3) / 1e3);
+    fmt::print("{}\n", line);
+  }
+}
+
 void print_space_json(const OperatorSpace& space, const Config& untuned, bool list) {
   OrderedJson domains = OrderedJson::object();
   for_each_domain(space, [&](const std::string& name, const Knob& knob, const auto& values) {
@@ -54,8 +90,9 @@ void print_space_json(const OperatorSpace& space, const Config& untuned, bool li
                       {"default", config_json(space, untuned)},
                       {"rejections", rejections_of(space)}};
   if (list) {
-    OrderedJson& configs = json["configs"];
-    for (const Config& config : list_configs(space)) configs.push_back(config_json(space, config));
+    const std::vector<Config> configs = list_configs(space);
+    for (const Config& config : configs) json["configs"].push_back(config_json(space, config));
+    json["priors"] = priors_of(space, configs);
   }
   print_json(json);
 }
@@ -107,7 +144,7 @@ int space_command(const Options& options) {
   if (options.json) {
     print_space_json(space, untuned, options.list);
   } else if (options.list) {
-    for (const Config& config : list_configs(space)) fmt::print("{}\n", space.format(config));
+    print_list(space);
   } else {
     print_space(space, untuned);
   }

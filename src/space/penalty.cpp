@@ -4,118 +4,109 @@
 #include <cmath>
 
 #include "base/numbers.hpp"
+#include "space/features.hpp"
 
 namespace warpfold {
 namespace {
 
 double octaves(double value, double ideal) { return std::abs(std::log2(value / ideal)); }
 
-// A kernel that keeps its row serves only rows up to that length.
-double generality(const Geometry& g) {
-  return g.demands.dynamic_length && g.keep() != Keep::reload ? 100 : 1;
+// For one element.
+double bytes_moved(const Demands& d) {
+  return std::max(d.streamed_inputs + d.streamed_outputs, d.element_bytes);
 }
 
-// Round figures for one multiprocessor of a recent GPU.
-constexpr double kBytesPerUs = 23e3;        // Its share of the memory bandwidth.
-constexpr double kLatencyBytes = 12 << 10;  // What it must have in flight to get half of that.
-constexpr double kIssuesPerByte = 9;        // Instructions that its threads can run meanwhile.
-constexpr double kLaunchUs = 1.5;
-
-// Over the bytes that must move. A reloaded row comes from the cache, if all that are open fit.
-double extra_traffic(const Geometry& g, double resident) {
-  const Demands& d = g.demands;
-  if (g.keep() != Keep::reload || g.sweeps().size() < 2) return 0;
-  const double open_bytes = resident / static_cast<double>(g.blocks()) * d.target.units *
-                            static_cast<double>(d.rows * d.length) * d.streamed_inputs;
-  const double share =
-      static_cast<double>(d.streamed_inputs) / std::max(d.streamed_inputs + d.streamed_outputs, 1);
-  return static_cast<double>(g.sweeps().size() - 1) * share *
-         (open_bytes < 0.4 * static_cast<double>(d.target.cache_bytes) ? 0.3 : 1);
-}
-
-// For one element, idle lanes and the joining of partials included.
-double instructions(const Geometry& g) {
+double gpu_penalty(const Geometry& g, const Features& f) {
+  // Round figures for one multiprocessor of a recent GPU.
+  constexpr double kBytesPerUs = 23e3;        // Its share of the memory bandwidth.
+  constexpr double kLatencyBytes = 12 << 10;  // What it must have in flight to get half of that.
+  constexpr double kInstructionsPerByte = 9;  // What its threads can run meanwhile.
+  constexpr double kLaunchUs = 1.5;
   const Schedule& s = g.schedule;
   const Demands& d = g.demands;
-  const auto sweeps = static_cast<double>(g.sweeps().size());
-  const double elements = std::max<double>(g.steps_per_thread(), 1) * g.step_lanes();
-  const double padding = elements * s.group * s.splits / std::max<double>(d.length, 1);
-  const int recomputed = g.keep() == Keep::registers && s.passes == Passes::separate ? 1 : 2;
-  const double join = std::log2(s.group) * (s.combine == Combine::tree ? 10 : 3) *
-                          (s.passes == Passes::online ? 4 : 1) +
-                      10;
-  return padding * (2 * sweeps + 9.0 * d.transcendentals * recomputed + 6.0 / s.vector +
-                    join * std::max(sweeps - 1, 1.0) / elements);
-}
 
-double gpu_penalty(const Geometry& g) {
-  const Schedule& s = g.schedule;
-  const Demands& d = g.demands;
-  const double per_unit = std::max<double>(g.blocks(), 1) / d.target.units;
-  const double resident = std::min<double>(g.resident_blocks(), per_unit);
-  const double steps = std::max<double>(g.steps_per_thread(), 1);
-  const double batch = g.keep() == Keep::registers ? steps : std::min<double>(s.unroll, steps);
-  const double in_flight =
-      resident * g.threads() * batch * s.rows_per_thread * s.vector * d.element_bytes;
-  const double moved = std::max(d.streamed_inputs + d.streamed_outputs, d.element_bytes);
-  const double neighbours = s.vector_axis == VectorAxis::kept ? s.rows : s.group;
-  const bool along_grain =
-      (s.vector_axis == VectorAxis::kept ? d.kept_stride : d.reduced_stride) <= 1;
-
-  double cost = 1 + extra_traffic(g, resident);
-  cost *= 1 + kLatencyBytes / in_flight + 0.1 / per_unit;
-  cost += 8 / ((along_grain ? neighbours * s.vector : 1) * d.element_bytes);  // Parts of sectors.
-  cost += 0.3 * instructions(g) / (kIssuesPerByte * moved);
+  const double idle_units = 0.1 * d.target.units / std::max<double>(g.blocks(), 1);
+  double cost = f.traffic * (1 + kLatencyBytes / f.bytes_in_flight + idle_units);
+  cost += 0.5 * (1 / f.sector_efficiency - 1);
+  cost += 0.3 * f.instructions / (kInstructionsPerByte * bytes_moved(d));
   // A block that waits at a barrier loads nothing, so its multiprocessor needs others.
   if (s.group > d.target.warp && g.sweeps().size() > 1)
     cost += 0.2 / static_cast<double>(g.resident_blocks());
   if (s.reduce == Reduce::grid) {
-    const double least_us =
-        kLaunchUs + static_cast<double>(d.rows * d.length) * moved / (kBytesPerUs * d.target.units);
+    const double least_us = kLaunchUs + static_cast<double>(d.rows * d.length) * bytes_moved(d) /
+                                            (kBytesPerUs * d.target.units);
     cost += kLaunchUs * std::max<double>(g.sweeps().size() - 1, 1) / least_us +
             4.0 * s.splits / std::max<double>(d.length, 1);
   }
   if (g.keep() == Keep::shared) cost += 0.05;
-  // Among equals: few registers, middling blocks, and the plainest schedule.
-  return cost + 0.001 * static_cast<double>(g.registers()) +
+  // Among equals: whole cache lines, few registers, middling blocks, and the plainest schedule.
+  const int neighbours = s.vector_axis == VectorAxis::kept ? s.rows : s.group;
+  return cost + 4.0 / (neighbours * s.vector * d.element_bytes) + 0.001 * f.registers +
          0.01 * octaves(g.threads(), 4.0 * d.target.warp) +
          0.01 * (std::log2(s.splits) + s.waves + s.rows_per_thread);
 }
 
-double cpu_penalty(const Geometry& g) {
+// Streaming stores need whole aligned lines, and pay only for an output that would not stay cached.
+bool gains_from_streaming(const Geometry& g) {
+  const Demands& d = g.demands;
+  const Stage& stage = d.stage;
+  const std::vector<int>& dims =
+      g.schedule.vector_axis == VectorAxis::kept ? stage.kept : stage.reduced;
+  const std::int64_t run =
+      dims.empty() ? 1 : stage.problem.dims[dims.back()].size * d.element_bytes;
+  return d.rows * d.length * d.streamed_outputs > d.target.cache_bytes / 16 &&
+         (run % kFullAlignment == 0 || run >= 16L * kFullAlignment);
+}
+
+double cpu_penalty(const Geometry& g, const Features& f) {
+  // Round figures for one core.
+  constexpr double kInstructionsPerByte = 0.4;  // What it can run while memory moves a byte.
+  constexpr double kPageBytes = 4096;           // The hardware prefetches only within one.
+  constexpr double kWakeBytes = 64 << 10;       // What it moves while another thread wakes.
   const Schedule& s = g.schedule;
   const Demands& d = g.demands;
-  const double steps = std::max<double>(g.steps_per_thread(), 1);
-  const bool small = d.stage.problem.bytes() < (64 << 10);
-  const double busy =
-      small ? 1
-            : std::min(1.0, static_cast<double>(g.blocks()) /
-                                round_up(std::max<std::int64_t>(g.blocks(), 1), d.target.units));
-  double cost = 1 + 0.2 * octaves(s.vector * d.compute_bytes, d.target.vector_bytes);
-  if (small) cost += g.blocks() > 1 ? 0.5 : 0;
-  if (s.vector_axis == VectorAxis::kept) {
-    // Each step jumps to a new page, so it should use several cache lines there.
-    cost += 0.1 * octaves(s.rows_per_thread, d.stage.reduced.empty() ? 2 : 8) +
-            0.02 * std::log2(s.unroll);
-    cost += d.reduced_stride == 1 ? 1 : 0;
-  } else {
-    cost += 0.05 * octaves(s.rows_per_thread, steps <= 4 ? 2 : 1) + (d.kept_stride == 1 ? 1 : 0);
-    if (g.keep() != Keep::registers) cost += 0.05 * octaves(s.unroll, 4);
+  const bool along_kept = s.vector_axis == VectorAxis::kept;
+
+  double memory = f.traffic / std::sqrt(f.sector_efficiency) + 8 / f.bytes_in_flight;
+  if (along_kept && !d.stage.reduced.empty()) {
+    const std::int64_t width =
+        d.stage.has_row_vectors() ? d.stage.problem.dims[d.stage.kept.back()].size : 1;
+    const int taken = s.rows_per_thread * s.vector;
+    // A thread that takes only part of each page leaves it before the prefetcher has caught on.
+    if (taken < width)
+      memory +=
+          0.15 * std::max(0.0, std::log2(std::min<double>(kPageBytes, width * d.element_bytes) /
+                                         (taken * d.element_bytes)));
+    // Segments of different lengths cannot be walked in step.
+    if (d.stage.rows.segment && taken > round_up(width, s.vector)) memory += 0.5;
   }
-  if (g.keep() == Keep::registers) cost += g.registers() > d.target.max_registers / 2 ? 0.2 : -0.05;
-  if (g.keep() == Keep::reload && !d.carried[0].empty()) cost += 0.15;
-  if (s.passes == Passes::online) cost += 0.1;
-  if (s.reduce == Reduce::grid) cost += 0.1 + 0.01 * std::log2(s.splits);
-  const bool past_cache = d.rows * d.length * d.streamed_outputs > d.target.cache_bytes / 4;
-  if ((s.stream == Stream::stores) != past_cache) cost += 0.05;
-  return (cost - 0.03 * s.prefetch) / std::max(busy, 1e-3);
+  if ((s.stream == Stream::stores) != gains_from_streaming(g)) memory += 0.2;
+  memory -= 0.1 * s.prefetch;
+
+  double compute = f.instructions / (kInstructionsPerByte * bytes_moved(d));
+  if (f.registers > d.target.max_registers)
+    compute *= 1 + 0.3 * std::log2(f.registers / d.target.max_registers);
+  const double busy = f.waves / std::ceil(f.waves);
+  const double launches = s.reduce == Reduce::grid ? static_cast<double>(g.sweeps().size()) + 1 : 1;
+  const double waking = g.blocks() > 1 ? launches * kWakeBytes * d.target.units /
+                                             std::max<double>(d.stage.problem.bytes(), 1)
+                                       : 0;
+  // Among equals: one register to a vector, and the plainest schedule.
+  return (memory + compute) / busy + waking +
+         0.02 * octaves(s.vector * d.compute_bytes, d.target.vector_bytes) +
+         0.01 * (std::log2(s.splits) + std::log2(s.unroll) + std::log2(s.rows_per_thread)) +
+         (along_kept || g.steps() <= 4 ? 0 : 0.05 * std::log2(s.rows_per_thread));
 }
 
 }  // namespace
 
 double estimate_penalty(const Geometry& geometry) {
-  return generality(geometry) *
-         (geometry.demands.target.is_gpu() ? gpu_penalty(geometry) : cpu_penalty(geometry));
+  const Demands& demands = geometry.demands;
+  const Features features = find_features(geometry);
+  // A kernel that keeps its row serves only rows up to that length.
+  const double narrowness = demands.dynamic_length && geometry.keep() != Keep::reload ? 100 : 1;
+  return narrowness * (demands.target.is_gpu() ? gpu_penalty(geometry, features)
+                                               : cpu_penalty(geometry, features));
 }
 
 }  // namespace warpfold

@@ -58,7 +58,7 @@ def test_exhaustive_covers_a_declared_space(cli: Command) -> None:
     space = "[space]\nvector = [4]\nunroll = [1, 2]\nrows_per_thread = [1]\n"
     (cli.folder / "l2.toml").write_text(L2_NORM + space)
     problem = "l2.toml --shape 16x100 --cache warm"
-    listed = cli.text(f"space {problem} --list").split()
+    listed = [line.split()[0] for line in cli.text(f"space {problem} --list").splitlines()]
     assert cli.json(f"tune {problem} --strategy exhaustive")["measured"] == len(listed) > 1
     assert sorted(cli.query("SELECT config FROM trials")) == sorted(listed)
 
@@ -138,6 +138,9 @@ def test_run_takes_empty_tensors(cli: Command) -> None:
 def test_space_needs_no_device(cli: Command) -> None:
     problem = "softmax --shape 10x37 --target nvptx:sm_80"
     space = cli.json(f"space {problem} --list")
+    ranks = [prior["rank"] for prior in space["priors"]]
+    assert sorted(ranks) == list(range(1, space["size"] + 1))
+    assert space["configs"][ranks.index(1)] == space["default"]
     assert space["size"] == len({spell(config) for config in space["configs"]}) > 10
     assert space["default"] in space["configs"]
     text = cli.text(f"space {problem}")
