@@ -15,7 +15,6 @@
 #include "problem/text.hpp"
 #include "search/processes.hpp"
 #include "search/strategy.hpp"
-#include "search/tune.hpp"
 
 namespace warpfold::cli {
 namespace {
@@ -97,6 +96,12 @@ class Flags {
     duration("--timeout", options_.timeout, "Seconds after which one candidate counts as hung");
   }
 
+  void strategy() {
+    options_.strategy = strategy_names().front();
+    text("--strategy", "NAME", options_.strategy,
+         fmt::format("{}; by default the first", fmt::join(strategy_names(), ", ")));
+  }
+
   CLI::Option* config() {
     return add("--config", "C", "reduce=warp,vector=4; the rest is filled in",
                [&field = options_.config](const std::string& given) { field = given; });
@@ -128,12 +133,13 @@ void declare_commands(CLI::App& app, Options& options, Command& chosen) {
   Flags tune = declare("tune", tune_command, "Search for the fastest schedule, and log each trial");
   tune.problem();
   tune.db();
-  tune.integer("--trials", "N", options.trials, 1, kAnyCount,
-               fmt::format("The total, counting those in the log; by default {}", kDefaultTrials));
+  tune.integer(
+      "--trials", "N", options.trials, 1, kAnyCount,
+      fmt::format("The total, counting those in the log; by default at most {}", kDefaultTrials));
   tune.duration("--seconds", options.seconds, "Stop after about this long");
-  options.strategy = strategy_names().front();
-  tune.text("--strategy", "NAME", options.strategy,
-            fmt::format("{}; by default the first", fmt::join(strategy_names(), ", ")));
+  tune.strategy();
+  tune.text("--record", "FILE", options.recording,
+            "Also write the problem's trials as CSV, for replay");
   tune.processes();
 
   Flags lookup = declare("lookup", lookup_command, "Give the best known schedule for a problem");
@@ -171,6 +177,17 @@ void declare_commands(CLI::App& app, Options& options, Command& chosen) {
       ->check(CLI::IsMember({"text", "json"}));
   report.json();
   report.output();
+
+  Flags replay = declare("replay", replay_command, "Run a strategy on a recorded space");
+  replay.text("SPACE", "", options.recording, "A .csv or .csv.gz of knobs, time_ms and status")
+      ->required();
+  replay.strategy();
+  replay.integer("--trials", "N", options.trials, 1, kAnyCount,
+                 fmt::format("For each seed; by default at most {}", kDefaultTrials));
+  replay.integer("--seeds", "K", options.seeds, 1, kAnyCount, "Searches to average; by default 1");
+  replay.integer("--seed", "K", options.seed, 0, kAnyCount, "The first of them; by default 0");
+  replay.repeated("--prior", "FILE", options.priors, "Related recordings to start from");
+  replay.json();
 
   declare("ops", ops_command, "List the built-in operators").json();
   declare("devices", devices_command, "List this machine's devices").json();

@@ -36,6 +36,10 @@ struct Options {
   std::optional<double> timeout;
   std::optional<std::int64_t> sample;
 
+  std::string recording;
+  std::vector<std::string> priors;
+  std::int64_t seeds = 1;
+
   bool exact = false;
   bool list = false;
   std::vector<std::string> inputs;
@@ -57,6 +61,7 @@ int space_command(const Options& options);
 int emit_command(const Options& options);
 int check_command(const Options& options);
 int report_command(const Options& options);
+int replay_command(const Options& options);
 int ops_command(const Options& options);
 int devices_command(const Options& options);
 

@@ -15,6 +15,7 @@
 #include "report/report.hpp"
 #include "search/configs.hpp"
 #include "search/lookup.hpp"
+#include "search/recording.hpp"
 #include "search/strategy.hpp"
 
 namespace warpfold::cli {
@@ -97,10 +98,22 @@ OrderedJson tune_json(const OperatorSpace& space, const TuneResult& result) {
                  db);
 }
 
+void refuse_the_log(std::string_view flag, const std::string& path, const std::string& db) {
+  // Neither need be there yet.
+  std::error_code error;
+  const auto resolved = [&](const std::string& each) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(each, error), error);
+  };
+  if (std::filesystem::equivalent(path, db, error) || (resolved(path) == resolved(db) && !error)) {
+    fail("{} {} is the log itself; choose another file", flag, path);
+  }
+}
+
 }  // namespace
 
 int tune_command(const Options& options) {
   find_strategy(options.strategy);
+  if (!options.recording.empty()) refuse_the_log("--record", options.recording, options.db);
   const auto [op, problem, given] = read_work(load_operator(options.op), options);
   const Machine machine = machine_to_run_on(options, problem);
   const OperatorSpace space(op, problem, machine.target);
@@ -121,6 +134,10 @@ int tune_command(const Options& options) {
   progress.line(fmt::format("{}{} new trials, and {} from {}",
                             result.interrupted ? "Interrupted after " : "", result.measured,
                             result.reused, options.db));
+  if (!options.recording.empty() && result.summary.best) {
+    write_recording(options.recording,
+                    record_trials(Log::open_for_reading(options.db).trials(result.summary.id)));
+  }
 
   if (result.summary.best && options.json) {
     print_json(tune_json(space, result));
@@ -165,10 +182,7 @@ int report_command(const Options& options) {
   const bool json = options.json || options.format == "json";
   const std::string report = render_report(Log::open_for_reading(options.db).summaries(),
                                            json ? ReportFormat::json : ReportFormat::text);
-  if (std::error_code error;
-      options.output_file && std::filesystem::equivalent(*options.output_file, options.db, error)) {
-    fail("-o {} is the log itself; choose another file", *options.output_file);
-  }
+  if (options.output_file) refuse_the_log("-o", *options.output_file, options.db);
   write_result(options, report);
   return kDone;
 }

@@ -72,8 +72,9 @@ double pattern_distance(std::string_view a, std::string_view b) {
   return total;
 }
 
-// Absent if the two have little to do with each other, as with rows and columns.
-std::optional<double> distance(const Task& task, const Task& wanted, IndexSet reduced) {
+}  // namespace
+
+std::optional<double> task_distance(const Task& task, const Task& wanted, IndexSet reduced) {
   const Traits own = traits_of(task.key.problem);
   const Traits other = traits_of(wanted.key.problem);
   if (own.densest_index != other.densest_index || task.sizes.size() != wanted.sizes.size()) {
@@ -88,8 +89,6 @@ std::optional<double> distance(const Task& task, const Task& wanted, IndexSet re
   }
   return total;
 }
-
-}  // namespace
 
 Task make_task(const OperatorSpace& space, const GivenInputs& given, const Machine& machine,
                Cache cache) {
@@ -138,7 +137,7 @@ Answer lookup(const std::filesystem::path& log, const OperatorSpace& space,
         key.generator != wanted.key.generator || !is_on(summary.task, wanted, machine)) {
       continue;
     }
-    const auto apart = distance(summary.task, wanted, space.op().signature.reduced);
+    const auto apart = task_distance(summary.task, wanted, space.op().signature.reduced);
     const Config config = parse_logged(space, summary.best->config);
     if (!apart || space.refusal(config)) continue;
 

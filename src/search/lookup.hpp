@@ -16,6 +16,10 @@ namespace warpfold {
 Task make_task(const OperatorSpace& space, const GivenInputs& given, const Machine& machine,
                Cache cache);
 
+// How unlike two problems of one operator are, in doublings of a kept size. Absent if they have
+// little to do with each other, as with rows and columns.
+std::optional<double> task_distance(const Task& task, const Task& wanted, IndexSet reduced);
+
 enum class Match { exact, nearest, by_default };
 
 std::string_view name(Match match);

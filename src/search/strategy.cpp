@@ -10,7 +10,9 @@
 namespace warpfold {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, StrategyMaker*>, 3> kStrategies = {{
+constexpr std::array<std::pair<std::string_view, StrategyMaker*>, 5> kStrategies = {{
+    {"model", make_model_strategy},
+    {"evolution", make_evolution_strategy},
     {"local", make_local_strategy},
     {"random", make_random_strategy},
     {"exhaustive", make_exhaustive_strategy},

@@ -13,9 +13,9 @@ namespace {
 class Pairs {
  public:
   explicit Pairs(const ConfigTable& table) : table_(table) {
-    for (const std::size_t count : table.value_counts) {
+    for (const TableKnob& knob : table.knobs) {
       starts_.push_back(values_);
-      values_ += count;
+      values_ += knob.values.size();
     }
     covered_.resize(values_ * values_);
   }
@@ -51,8 +51,15 @@ class Pairs {
 
 ConfigTable make_table(const Space& space) {
   ConfigTable table;
-  for (std::size_t k = 0; k < kKnobCount; ++k) table.value_counts.push_back(space.domain(k).size());
-  std::vector<double> penalties;
+  for (std::size_t k = 0; k < kKnobCount; ++k) {
+    const Knob& knob = knobs()[k];
+    TableKnob& column = table.knobs.emplace_back(std::string(knob.name));
+    for (const int value : space.domain(k)) {
+      column.values.push_back(knob.spell(value));
+      if (knob.words.empty()) column.numbers.push_back(value);
+    }
+  }
+  std::vector<double>& penalties = table.penalties;
   for (const Schedule& schedule : space.configs()) {
     for (std::size_t k = 0; k < kKnobCount; ++k) {
       const std::vector<int>& domain = space.domain(k);

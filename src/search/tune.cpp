@@ -16,6 +16,7 @@
 #include "search/final.hpp"
 #include "search/lookup.hpp"
 #include "search/strategy.hpp"
+#include "search/transfer.hpp"
 
 namespace warpfold {
 namespace {
@@ -38,6 +39,7 @@ using Batch = std::vector<Entry>;
 // no config can come twice.
 struct StageRecord {
   std::map<ConfigId, Outcome> tried;  // The best of the trials that it was part of.
+  std::vector<ConfigId> order;        // In which they were.
   std::int64_t quota = 0;             // Of new trials.
 };
 
@@ -165,8 +167,11 @@ class Tuner {
     std::int64_t left = stages_[s].quota;
     std::mutex strategy_mutex;  // The pipeline's first and last filters run at once.
     const std::unique_ptr<Strategy> strategy =
-        make_strategy_(table, {settings_.seed, std::ssize(stages_[s].tried) + left});
-    for (const auto& [config, outcome] : stages_[s].tried) strategy->observe(config, outcome);
+        make_strategy_(table, {.seed = settings_.seed,
+                               .trials = std::ssize(stages_[s].tried) + left,
+                               .may_stop = !settings_.trials && !settings_.seconds,
+                               .priors = priors_from_log(*log_, task_, space_, s, table)});
+    for (const ConfigId id : stages_[s].order) strategy->observe(id, stages_[s].tried.at(id));
 
     const std::int64_t batch_size = device_.is_cpu ? std::max(jobs_, 4) : 1;
     const std::size_t in_flight = device_.is_cpu ? 1 : jobs_ + 1;
@@ -237,6 +242,7 @@ class Tuner {
     for (std::size_t s = 0; s < stages_.size(); ++s) {
       // An edit of the operator's [space] may have left a logged schedule out.
       if (const std::optional<ConfigId> id = space_.stages()[s].find(config[s])) {
+        if (!stages_[s].tried.contains(*id)) stages_[s].order.push_back(*id);
         Outcome& known = stages_[s].tried.try_emplace(*id, trial.outcome).first->second;
         if (beats(known.time_us)) known = trial.outcome;
       }

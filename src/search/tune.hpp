@@ -11,14 +11,12 @@
 
 namespace warpfold {
 
-inline constexpr std::int64_t kDefaultTrials = 200;
-
 struct TuneSettings {
   std::filesystem::path log;
   Cache cache = Cache::cold;
   std::string strategy;
   std::uint64_t seed = 0;
-  // With neither budget, it is kDefaultTrials, or the whole space for `exhaustive`.
+  // With neither budget, it is at most kDefaultTrials, or the whole space for `exhaustive`.
   std::optional<std::int64_t> trials;  // The total for the problem, counting those in the log.
   std::optional<Seconds> seconds;
 };

@@ -17,7 +17,8 @@ using ::testing::ElementsAre;
 
 // Knobs of 6 values, of which the first two must agree in parity, so that neither can step alone.
 ConfigTable constrained_table(std::size_t knobs) {
-  ConfigTable table{.value_counts = std::vector<std::size_t>(knobs, 6)};
+  ConfigTable table{
+      std::vector(knobs, TableKnob{"", {"1", "2", "3", "4", "5", "6"}, {1, 2, 3, 4, 5, 6}})};
   std::vector<ConfigTable::Position> row(knobs);
   for (std::size_t k = 0; k < knobs;) {
     if (row[0] % 2 == row[1] % 2) {
@@ -64,7 +65,7 @@ TEST(Strategies, ProposeEachUnobservedConfigOnce) {
 
 TEST(Strategies, FollowTheSeed) {
   const ConfigTable table = constrained_table(4);
-  for (const std::string_view name : {"random", "local"}) {
+  for (const std::string_view name : {"model", "evolution", "random", "local"}) {
     const auto trials = [&](std::uint64_t seed) {
       return play(*find_strategy(name)(table, {seed, 60}), table, 60);
     };

@@ -58,7 +58,7 @@ class LocalSearch final : public Strategy {
         seed_(mix(settings.seed)),
         opening_(std::clamp(settings.trials / 4, kLeastOpening, kMostOpening)),
         taken_(table.size()) {
-    for (const std::size_t count : table.value_counts) novelty_.emplace_back(count, 1.0);
+    for (const TableKnob& knob : table.knobs) novelty_.emplace_back(knob.values.size(), 1.0);
   }
 
   std::vector<ConfigId> propose(std::size_t count) override {
@@ -110,8 +110,7 @@ class LocalSearch final : public Strategy {
 
   ConfigId scout() const {
     const auto varying = static_cast<double>(std::max<std::int64_t>(
-        1,
-        std::ranges::count_if(table_.value_counts, [](std::size_t count) { return count > 1; })));
+        1, std::ranges::count_if(novelty_, [](const auto& values) { return values.size() > 1; })));
     double most_novelty = 0;
     for (const auto& values : novelty_) most_novelty += std::ranges::max(values) / varying;
 
@@ -159,8 +158,8 @@ class LocalSearch final : public Strategy {
 
     constexpr int kNone = std::numeric_limits<int>::max();
     std::vector<std::vector<Neighbour>> nearest;
-    for (const std::size_t count : table_.value_counts) {
-      nearest.emplace_back(count, Neighbour{.distance = kNone});
+    for (const TableKnob& knob : table_.knobs) {
+      nearest.emplace_back(knob.values.size(), Neighbour{.distance = kNone});
     }
     const auto from = table_.row(centre);
     for (const ConfigId config : table_.ranking) {

@@ -1,0 +1,64 @@
+#include "search/model/guesses.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "search/model/process.hpp"
+
+namespace warpfold {
+namespace {
+
+constexpr std::ptrdiff_t kMostKnown = 128;  // Half of them are the fastest.
+constexpr int kRoundsOfLearning = 3;
+
+Eigen::MatrixXf from_penalties(const ConfigTable& table) {
+  const Eigen::Map<const Eigen::ArrayXd> penalties(table.penalties.data(),
+                                                   std::ssize(table.penalties));
+  if (!(penalties > 0).any()) return Eigen::MatrixXf(table.size(), 0);
+  // A prescribed default has a penalty of 0.
+  const double least =
+      (penalties > 0).select(penalties, std::numeric_limits<double>::max()).minCoeff();
+  return (least / penalties.max(least)).cast<float>();
+}
+
+void fill_gaps(const ConfigTable& table, const Features& features,
+               Eigen::Ref<Eigen::VectorXf> speeds) {
+  std::vector<ConfigId> known = shuffled_configs(table, 0);
+  std::erase_if(known, [&](ConfigId config) { return std::isnan(speeds[config]); });
+  if (std::ssize(known) > kMostKnown) {
+    std::vector<ConfigId> fastest(kMostKnown / 2);
+    std::ranges::partial_sort_copy(known, fastest,
+                                   [&](ConfigId a, ConfigId b) { return speeds[a] > speeds[b]; });
+    std::erase_if(known, [&](ConfigId config) { return std::ranges::count(fastest, config) > 0; });
+    known.resize(kMostKnown / 2);
+    known.insert(known.end(), fastest.begin(), fastest.end());
+  }
+  const Points points(features, known);
+  const Eigen::VectorXd values = speeds(known).cast<double>();
+  Covariance covariance(features);
+  for (int i = 0; i < kRoundsOfLearning; ++i) covariance.learn(points, values);
+  // What was measured as best stays ahead of what is only thought to be.
+  const Eigen::ArrayXf modelled =
+      covariance.interpolate(features, points, values).array().max(0.0F).min(0.99F);
+  speeds = speeds.array().isNaN().select(modelled, speeds.array());
+}
+
+}  // namespace
+
+Eigen::MatrixXf make_guesses(const ConfigTable& table, const std::vector<Prior>& priors) {
+  const Eigen::MatrixXf own = from_penalties(table);
+  Eigen::MatrixXf guesses(table.size(), own.cols() + std::ssize(priors));
+  guesses.leftCols(own.cols()) = own;
+  std::optional<Features> features;
+  for (Eigen::Index p = 0; p < std::ssize(priors); ++p) {
+    auto column = guesses.col(own.cols() + p);
+    column = Eigen::Map<const Eigen::VectorXf>(priors[p].data(), std::ssize(priors[p]));
+    if (!column.hasNaN()) continue;
+    if (!features) features = make_features(table, own);
+    fill_gaps(table, *features, column);
+  }
+  return guesses;
+}
+
+}  // namespace warpfold

@@ -1,0 +1,190 @@
+#include "search/model/process.hpp"
+
+#include <Eigen/Cholesky>
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace warpfold {
+namespace {
+
+using Eigen::ArrayXd;
+using Eigen::ArrayXf;
+using Eigen::Index;
+using Eigen::MatrixXd;
+using Eigen::MatrixXf;
+using Eigen::VectorXd;
+using Eigen::VectorXf;
+
+// Beliefs before any trial, for values that are relative speeds. Each spread is of a logarithm.
+constexpr double kDeviation = 0.4;
+constexpr double kNoiseShare = 0.01;
+constexpr double kWeightSpread = 1.4;
+constexpr double kVarianceSpread = 1;
+constexpr double kNoiseSpread = 1.5;
+constexpr double kLevelVariance = 0.25;
+
+// The guesses' weights: their expected sum, its deviation, and that of the choice among them.
+constexpr double kTrust = 1;
+constexpr double kTrustDeviation = 0.3;
+constexpr double kChoiceDeviation = 0.5;
+
+constexpr double kLeastNoise = 1e-5;  // Keeps the factor sound in single precision.
+constexpr int kSteps = 6;
+constexpr double kFirstStep = 0.3;
+
+MatrixXf rows_of(const MatrixXf& all, const std::vector<ConfigId>& configs) {
+  return all(configs, Eigen::all);
+}
+
+auto gaps(const Points& many, const Points& other, Index row, Index column) {
+  return (many.coordinates.col(column).array() - other.coordinates(row, column)).abs().min(1.0F);
+}
+
+}  // namespace
+
+Points::Points(const Features& features, const std::vector<ConfigId>& configs)
+    : coordinates(rows_of(features.coordinates, configs)),
+      guesses(rows_of(features.guesses, configs)),
+      expected(VectorXf::Constant(size(), 0.5)) {
+  if (guesses.cols() > 0) expected = kTrust * guesses.rowwise().mean();
+}
+
+Covariance::Covariance(const Features& features) : start_(features.weights.size() + 2) {
+  start_ << features.weights, kDeviation * kDeviation, kNoiseShare;
+  logs_ = start_ = start_.log();
+  const Index sources = features.guesses.cols();
+  const double share = 1 / std::max<double>(sources, 1);
+  const double choice = kChoiceDeviation * kChoiceDeviation * share;
+  slopes_.setConstant(sources, sources,
+                      static_cast<float>(std::pow(kTrustDeviation * share, 2) - choice * share));
+  slopes_.diagonal().array() += static_cast<float>(choice);
+}
+
+ArrayXf Covariance::near_part(const Points& many, const Points& other, Index row) const {
+  const Index columns = logs_.size() - 2;
+  ArrayXf exponent = ArrayXf::Constant(many.size(), static_cast<float>(logs_[columns]));
+  for (Index c = 0; c < columns; ++c) {
+    exponent -= std::exp(static_cast<float>(logs_[c])) * gaps(many, other, row, c);
+  }
+  return exponent.max(-30.0F).exp();  // Subnormal numbers are slow.
+}
+
+VectorXf Covariance::between(const Points& many, const Points& other, Index row) const {
+  VectorXf result = near_part(many, other, row) + static_cast<float>(kLevelVariance);
+  if (slopes_.size() > 0) result += many.guesses * (slopes_ * other.guesses.row(row).transpose());
+  return result;
+}
+
+ArrayXf Covariance::variances(const Points& points) const {
+  return (points.guesses * slopes_).cwiseProduct(points.guesses).rowwise().sum().array() +
+         static_cast<float>(kLevelVariance + std::exp(logs_[logs_.size() - 2]));
+}
+
+double Covariance::noise() const { return kLeastNoise + std::exp(logs_.tail(2).sum()); }
+
+// Of the logarithm of the marginal likelihood times the prior.
+ArrayXd Covariance::gradient(const Points& points, const VectorXd& values) const {
+  const Index n = points.size();
+  const Index columns = logs_.size() - 2;
+  MatrixXf near(n, n);
+  for (Index i = 0; i < n; ++i) near.col(i) = near_part(points, points, i);
+  MatrixXd whole = (near + points.guesses * slopes_ * points.guesses.transpose()).cast<double>();
+  whole.array() += kLevelVariance;
+  whole.diagonal().array() += noise();
+  const MatrixXd inverse = whole.llt().solve(MatrixXd::Identity(n, n));
+  const VectorXd alpha = inverse * (values - points.expected.cast<double>());
+  const MatrixXd pull = (alpha * alpha.transpose() - inverse) / 2;
+  const MatrixXf near_pull = pull.cast<float>().cwiseProduct(near);
+
+  ArrayXd slope = ArrayXd::Zero(logs_.size());
+  for (Index c = 0; c < columns; ++c) {
+    for (Index i = 1; i < n; ++i) {
+      slope[c] -= 2 * (near_pull.col(i).array() * gaps(points, points, i, c)).head(i).sum();
+    }
+    slope[c] *= std::exp(logs_[c]);
+  }
+  slope[columns + 1] = pull.trace() * (noise() - kLeastNoise);
+  slope[columns] = near_pull.sum() + slope[columns + 1];
+
+  ArrayXd spreads = ArrayXd::Constant(logs_.size(), kWeightSpread);
+  spreads.tail(2) << kVarianceSpread, kNoiseSpread;
+  return slope - (logs_ - start_) / spreads.square();
+}
+
+// Rprop: only the gradient's signs count, so no step can be wild.
+void Covariance::learn(const Points& points, const VectorXd& values) {
+  ArrayXd steps = ArrayXd::Constant(logs_.size(), kFirstStep);
+  ArrayXd last = ArrayXd::Zero(logs_.size());
+  for (int i = 0; i < kSteps; ++i) {
+    const ArrayXd signs = gradient(points, values).sign();
+    if (!signs.allFinite()) return;
+    steps = (signs * last < 0).select(steps * 0.5, steps * 1.1);
+    logs_ += steps * signs;
+    last = signs;
+  }
+}
+
+VectorXf Covariance::interpolate(const Features& features, const Points& known,
+                                 const VectorXd& values) const {
+  MatrixXd whole(known.size(), known.size());
+  for (Index i = 0; i < known.size(); ++i) whole.col(i) = between(known, known, i).cast<double>();
+  whole.diagonal().array() += noise();
+  const VectorXf alpha = whole.llt().solve(values - known.expected.cast<double>()).cast<float>();
+
+  constexpr Index kChunk = 1024;  // Stays in the cache.
+  VectorXf result(features.coordinates.rows());
+  for (Index first = 0; first < result.size(); first += kChunk) {
+    std::vector<ConfigId> configs(std::min(kChunk, result.size() - first));
+    std::iota(configs.begin(), configs.end(), first);
+    const Points chunk(features, configs);
+    auto part = result.segment(first, chunk.size());
+    part = chunk.expected;
+    for (Index i = 0; i < known.size(); ++i) part += alpha[i] * between(chunk, known, i);
+  }
+  return result;
+}
+
+Posterior::Posterior(const Features& features, Covariance covariance,
+                     const std::vector<ConfigId>& candidates, Index most_trials)
+    : features_(features),
+      covariance_(std::move(covariance)),
+      candidates_(features, candidates),
+      factor_(most_trials, most_trials),
+      projected_(candidates_.size(), most_trials),
+      expected_(most_trials),
+      variances_(covariance_.variances(candidates_)) {}
+
+void Posterior::add(ConfigId config) {
+  const Index n = std::ssize(trials_);
+  trials_.push_back(config);
+  const Points trials(features_, trials_);
+  const VectorXd column = covariance_.between(trials, trials, n).cast<double>();
+  auto solved = factor_.col(n).head(n);
+  for (Index i = 0; i < n; ++i) {
+    solved[i] = (column[i] - factor_.col(i).head(i).dot(solved.head(i))) / factor_(i, i);
+  }
+  const double pivot =
+      std::sqrt(std::max(column[n] - solved.squaredNorm(), 0.0) + covariance_.noise());
+  factor_(n, n) = pivot;
+  expected_[n] = trials.expected[n];
+  projected_.col(n) = (covariance_.between(candidates_, trials, n) -
+                       projected_.leftCols(n) * solved.cast<float>()) /
+                      static_cast<float>(pivot);
+  variances_ -= projected_.col(n).array().square();
+}
+
+ArrayXf Posterior::means(const VectorXd& values) const {
+  return candidates_.expected.array() + departures(values - expected_.head(values.size()));
+}
+
+ArrayXf Posterior::departures(const VectorXd& values) const {
+  VectorXd surprises = VectorXd::Zero(values.size());
+  for (Index i = 0; i < values.size(); ++i) {
+    if (std::isnan(values[i])) continue;
+    surprises[i] = (values[i] - factor_.col(i).head(i).dot(surprises.head(i))) / factor_(i, i);
+  }
+  return projected_.leftCols(values.size()) * surprises.cast<float>();
+}
+
+}  // namespace warpfold
