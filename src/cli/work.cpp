@@ -85,13 +85,18 @@ Tensor read_input(const TensorDeclaration& declared, const std::string& file, co
 }
 
 DType problem_type(const Signature& signature, const GivenInputs& given, const Options& options) {
-  // What --shape describes has the default type, whatever the type of a weight beside it.
-  if (!options.shape || given.contains(0) || !is_plain(signature.tensors.front())) {
-    for (const auto& [t, tensor] : given) {
-      if (is_plain(signature.tensors[t])) return tensor.layout.dtype;
-    }
+  if (is_plain(signature.tensors.front())) {
+    if (given.contains(0)) return given.at(0).layout.dtype;
+    // What --shape describes has the default type, whatever the type of a weight beside it.
+    if (options.shape) return DType::f32;
   }
-  return DType::f32;
+  // A graph's features have more indices than its edge weights, which may be listed before them.
+  std::optional<int> widest;
+  const auto rank = [&](int t) { return signature.tensors[t].indices.size(); };
+  for (const auto& [t, tensor] : given) {
+    if (is_plain(signature.tensors[t]) && (!widest || rank(t) > rank(*widest))) widest = t;
+  }
+  return widest ? given.at(*widest).layout.dtype : DType::f32;
 }
 
 // For a first input that neither --shape nor a file describes.
