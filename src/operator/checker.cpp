@@ -55,7 +55,11 @@ NodeId FormulaChecker::check(const Syntax& syntax, IndexSet scope) {
     case Kind::number: {
       const double value = parse_number(syntax.text, "number");
       const bool whole = syntax.text.find_first_not_of("0123456789") == std::string::npos;
-      return add({.number = value, .integer = whole && value <= 0x1p53});
+      // Numbers are held as doubles, which would round a larger one unseen.
+      if (whole && value >= 0x1p53) {
+        fail_at(syntax, "a whole number must be below 2^53; write a real one as 1e18");
+      }
+      return add({.number = value, .integer = whole});
     }
     case Kind::name:
     case Kind::subscript: return check_name(syntax, scope);

@@ -1,5 +1,7 @@
 #include "operator/typing.hpp"
 
+#include <fmt/format.h>
+
 #include <cmath>
 #include <span>
 
@@ -111,8 +113,11 @@ std::vector<NodeType> infer_types(const Operator& op, const Problem& problem) {
   for (const Output& output : op.outputs) {
     const DType stored = problem.tensors[output.tensor].layout.dtype;
     if (is_float(types[output.value].result) && !is_float(stored)) {
-      fail("{0} gives fractions, which {1} cannot hold as {2}; use a floating-point --dtype",
-           op.signature.name, op.signature.tensors[output.tensor].name, name(stored));
+      const TensorDeclaration& declared = op.signature.tensors[output.tensor];
+      fail("{} gives fractions, which {} cannot hold as {}; {}", op.signature.name, declared.name,
+           name(stored),
+           declared.dtype ? fmt::format("declare it f32, or write cast(..., {})", name(stored))
+                          : fmt::format("pass --dtype {}=f32", declared.name));
     }
   }
   return types;

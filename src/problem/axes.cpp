@@ -109,6 +109,21 @@ void take_dims(const Signature& signature, const ProblemRequest& request, std::v
   }
 }
 
+// A tensor with too few axes leaves an index unsized, which no --dims would mend.
+[[noreturn]] void fail_unsized(const Signature& signature, const ProblemRequest& request,
+                               const std::vector<Dim>& axes, int index) {
+  for (const TensorDeclaration& tensor : signature.tensors) {
+    const auto given = request.layouts.find(tensor.name);
+    if (given == request.layouts.end()) continue;
+    const Extents& shape = given->second.shape;
+    if (const std::size_t rank = parts_of(signature, tensor, axes).size(); shape.size() < rank) {
+      fail("{} has shape {}, but {} needs it to have {} {}", tensor.name, format_shape(shape),
+           signature.name, rank, rank == 1 ? "axis" : "axes");
+    }
+  }
+  fail("the size of index '{0}' is unknown; pass --dims {0}=N", signature.indices[index]);
+}
+
 void check_segments(const Signature& signature, const std::vector<Dim>& axes) {
   for (const TensorDeclaration& tensor : signature.tensors) {
     if (tensor.role != Role::offsets) continue;
@@ -182,9 +197,7 @@ std::vector<Dim> find_axes(const Signature& signature, const ProblemRequest& req
   IndexSet dynamic = signature.dynamic;
   for (const std::string& name : request.dynamic) dynamic |= only(find_index(signature, name));
   for (Dim& axis : axes) {
-    if (axis.size == kUnknown) {
-      fail("the size of index '{0}' is unknown; pass --dims {0}=N", signature.indices[axis.index]);
-    }
+    if (axis.size == kUnknown) fail_unsized(signature, request, axes, axis.index);
     axis.dynamic = contains(dynamic, axis.index);
   }
   check_segments(signature, axes);

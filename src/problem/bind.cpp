@@ -170,8 +170,12 @@ std::vector<double> bind_scalars(const Signature& signature, const ProblemReques
   for (const ScalarDeclaration& scalar : signature.scalars) values.push_back(scalar.value);
   for (const auto& [name, value] : request.scalars) {
     const int s = find_scalar(signature, name);
-    if (signature.scalars[s].integer && (value != std::trunc(value) || std::abs(value) > 0x1p53)) {
+    if (signature.scalars[s].integer && value != std::trunc(value)) {
       fail("{} is an integer in {}, so it cannot be {}", name, signature.name, value);
+    }
+    // From there on, `value` may have been rounded as it was read.
+    if (signature.scalars[s].integer && std::abs(value) >= 0x1p53) {
+      fail("{} is an integer in {}, so its magnitude must be below 2^53", name, signature.name);
     }
     values[s] = value;
   }

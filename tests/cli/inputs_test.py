@@ -49,6 +49,22 @@ def test_a_graph_supplies_csr_and_coo_inputs(cli: Command, file: str, where: str
     assert_allclose(y, (u[ROWS] * v[COLUMNS]).sum(-1), atol=1e-5)
 
 
+@pytest.mark.parametrize("weights", [np.float16, np.float64, np.int64])
+def test_the_features_set_the_type_and_the_edge_weights_do_not(cli: Command, weights: Any) -> None:
+    x = draw(2, 3)
+    offsets, col, weight = np.array([0, 2]), np.array([1, 0]), np.array([2, 3], weights)
+    y = run(cli, "spmm", offsets=offsets, col=col, weight=weight, x=x)
+    assert y.dtype == np.float32
+    assert_allclose(y, [2 * x[1] + 3 * x[0]], rtol=1e-6)
+
+
+def test_the_way_out_of_a_mean_of_integers_works(cli: Command) -> None:
+    x = np.array([[1, 2]], np.int32)
+    np.save(cli.folder / "x.npy", x)
+    advice = cli.run("run mean --in x=x.npy --out y=y.npy", 2)[1].split("; pass ")[1].strip()
+    assert run(cli, f"mean {advice}", x=x).tolist() == [1.5]
+
+
 def test_a_square_graph_stays_square(cli: Command) -> None:
     assert run(cli, "spmm --graph g.csv", x=draw(7, 3)).shape == (7, 3)
 

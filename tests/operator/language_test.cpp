@@ -64,6 +64,7 @@ TEST(Errors, InFormulas) {
       {"1 < 2 `< 3", "comparisons do not chain"},
       {"`1.5f", "this is not a number"},
       {"`1e999", "this is not a number"},
+      {"`9007199254740993", "a whole number must be below 2^53"},
       {"`'a", "this quote is never closed"},
       {"`'a'", "a formula cannot hold quoted text"},
       {"eps `** 2", "there is no power operator"},
@@ -382,7 +383,8 @@ TEST(Types, HalvesWidenAndWrittenNumbersAdapt) {
   EXPECT_EQ(type_of("sum(n: x[m, n] * 4294967296)", DType::i32), DType::i64);
   EXPECT_EQ(type_of("sum(n: mask[m, n])", DType::f32), DType::i64);
   EXPECT_EQ(type_of("argmin(n: x[m, n])", DType::f16), DType::i64);
-  EXPECT_REFUSED(type_of("mean(n: x[m, n])", DType::i32), "gives fractions, which y cannot hold");
+  EXPECT_REFUSED(type_of("mean(n: x[m, n])", DType::i32),
+                 "gives fractions, which y cannot hold as i32; pass --dtype y=f32");
 }
 
 }  // namespace

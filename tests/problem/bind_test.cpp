@@ -174,6 +174,8 @@ TEST(Bind, AnOpenIndexIsSizedByDimsOrByATensor) {
   open.layouts["b"] = contiguous(DType::f32, {3, 4});
   EXPECT_REFUSED(warpfold::bind(product(), open), "b has shape 3x4, but the other tensors need");
   open.dims.clear();
+  open.layouts["b"] = contiguous(DType::f32, {3});
+  EXPECT_REFUSED(warpfold::bind(product(), open), "b has shape 3, but product needs it to have 2");
   open.layouts["b"] = contiguous(DType::f32, {3, 5});
   EXPECT_EQ(warpfold::bind(product(), open).key(), by_dims.key());
 }
@@ -227,6 +229,7 @@ TEST(Bind, BadRequests) {
   EXPECT_REQUEST_REFUSED(r.dims["m"] = 5, "--dims gives m=5, but the shape makes it 4");
   EXPECT_REQUEST_REFUSED(r.scalars["epsilon"] = 1, "unknown scalar 'epsilon'; norm has eps, limit");
   EXPECT_REQUEST_REFUSED(r.scalars["limit"] = 0.5, "limit is an integer in norm");
+  EXPECT_REQUEST_REFUSED(r.scalars["limit"] = 0x1p53, "its magnitude must be below 2^53");
 }
 
 TEST(Bind, AnOutputWhoseElementsOverlapIsRefused) {
