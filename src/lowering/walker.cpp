@@ -96,8 +96,10 @@ void Walker::walk_loop(State& state, Expr begin, Expr end, int width, bool guard
   const std::int64_t chunk = kLongestChain * width;
   const bool rounds = std::ranges::any_of(
       *accumulators_, [](const auto& accumulator) { return accumulator->rounds(); });
-  if (!rounds || guarded || end.facts().most <= chunk)
-    return carry(state, begin, end, width, batch);
+  // A guarded loop is long only where a thread's segments differ in length.
+  const bool is_short =
+      end.facts().most <= chunk || (guarded && (!c_.stage.rows.segment || rows_.size() == 1));
+  if (!rounds || is_short) return carry(state, begin, end, width, batch);
 
   carry(state, begin, end, chunk, [&](State& outer, Expr first) {
     State inner(outer.size());

@@ -93,6 +93,20 @@ TEST_P(Values, ALongSerialSumDoesNotDrift) {
       Each(ElementsAre(DoubleNear(20000, 1))));
 }
 
+TEST_P(Values, ALongSegmentBesideAShortOneDoesNotDrift) {
+  const Operator op = make_operator("spmm");
+  const ProblemRequest request{.layouts = {{"offsets", contiguous(DType::i64, {3})}},
+                               .omitted = {"weight"},
+                               .dims = {{"e", 200000}, {"j", 1}, {"k", 1}}};
+  const OperatorSpace space(op, make_problem(op, {3}, request), rig->target);
+  std::vector<Tensor> inputs;
+  for (const BoundTensor& tensor : space.problem().tensors) inputs.emplace_back(tensor.layout);
+  inputs[0].set(2, 200000);
+  inputs[3].set(0, 0.1);
+  const Config config = space.complete("reduce=thread,vector=1,unroll=1,rows=1,rows_per_thread=2");
+  EXPECT_NEAR(rig->run(space, config, inputs)[0].at(1), 20000, 1);
+}
+
 TEST_P(Values, TheDefaultSumOf2To24ValuesIsGoodToSixDigits) {
   Random random(3);
   Numbers row(1 << 24);
