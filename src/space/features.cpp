@@ -81,6 +81,9 @@ Features find_features(const Geometry& g) {
 
   const double steps = std::max<double>(g.steps_per_thread(), 1);
   const double batch = g.keep() == Keep::registers ? steps : std::min<double>(s.unroll, steps);
+  // Threads past the end of a row, or past the last row, load nothing.
+  const double busy = std::max<double>(g.tiles() * g.steps(), 1) /
+                      (blocks * g.threads() * s.rows_per_thread * steps);
   const int neighbours = !gpu         ? (along_kept ? s.rows_per_thread : 64)
                          : along_kept ? s.rows
                                       : s.group;
@@ -91,7 +94,7 @@ Features find_features(const Geometry& g) {
           .waves = blocks / room,
           .sector_efficiency = std::min(1.0, run / (gpu ? kSectorBytes : kFullAlignment)),
           .bytes_in_flight =
-              (gpu ? threads : 1) * batch * s.rows_per_thread * s.vector * d.element_bytes,
+              (gpu ? threads * busy : 1) * batch * s.rows_per_thread * s.vector * d.element_bytes,
           .registers = static_cast<double>(g.registers()),
           .traffic = traffic(g, room),
           .instructions = instructions(g)};

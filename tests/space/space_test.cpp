@@ -63,6 +63,10 @@ TEST(Config, AWastefulOneIsAllowedButNotTuned) {
   EXPECT_EQ(space.find(schedule), std::nullopt);
 }
 
+TEST(Config, IdleThreadsAreNotTakenForLoadsInFlight) {
+  EXPECT_EQ(make_space(load_operator("softmax"), {37, 37}).complete("reduce=grid").splits, 2);
+}
+
 TEST(Space, EveryCombinationIsAConfigOrHasAReason) {
   for (const char* target : {"cpu:avx2", "nvptx:sm_90", "rocm:gfx942", "opencl"}) {
     const Space space = make_space(load_operator("layer_norm"), {300, 1000}, target);
