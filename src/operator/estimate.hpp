@@ -44,7 +44,7 @@ class Arithmetic {
   Value convert(Value x, DType from) const {
     if (from == type) return x;
     if (type == DType::boolean) {
-      return {Real(x.value != 0), Real(x.error > 0 && x.error >= std::abs(x.value))};
+      return {Real(x.value != 0), Real(may_be_zero(x))};
     }
     if (is_integer(type)) {
       if (!is_float(from)) return {wrap(bits(x.value)), x.error};
@@ -100,12 +100,15 @@ class Arithmetic {
       case Operation::subtract:
         return is_float(type) ? summed(x - y, both) : Value{wrap(bits(x) - bits(y)), both};
       case Operation::multiply: {
+        // An infinity times what may be zero, or of either sign, is NaN or either infinity.
+        if ((std::isinf(y) && may_be_zero(a)) || (std::isinf(x) && may_be_zero(b)))
+          return {x * y, kInfinity};
         const Real error =
             both == 0 ? 0 : scaled(a.error, y) + scaled(b.error, x) + a.error * b.error;
         return is_float(type) ? rounded(x * y, error) : Value{wrap(bits(x) * bits(y)), error};
       }
       case Operation::divide: {
-        if (b.error > 0 && b.error >= std::abs(y)) return {x / y, kInfinity};
+        if (may_be_zero(b)) return {x / y, kInfinity};
         const Real error = both == 0 || (y == 0 && a.error < std::abs(x))
                                ? 0
                                : (a.error + scaled(b.error, x / y)) / (std::abs(y) - b.error);
@@ -150,6 +153,8 @@ class Arithmetic {
     const bool sure = !any_order || (value == std::trunc(value) && std::abs(value) * unit <= 1);
     return error == 0 && nearest == value && sure ? Value{value, 0} : rounded(value, error);
   }
+
+  static bool may_be_zero(Value x) { return x.error > 0 && x.error >= std::abs(x.value); }
 
   // What a factor's error becomes in a product. An infinite or NaN product stays what it is.
   static Real scaled(Real error, Real other) {

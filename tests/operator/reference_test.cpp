@@ -271,6 +271,9 @@ TEST(Tolerance, IsZeroWhereTheAnswerIsExact) {
 }
 
 TEST(Tolerance, IsOpenOnlyWhereRoundingDecides) {
+  EXPECT_TRUE(
+      allows_anything(of_formula("inf * (mean(n: x[n]) - max(n: x[n]))", {0.1, 0.1, 0.1}), 0));
+  EXPECT_FALSE(allows_anything(of_formula("inf * mean(n: x[n])", {0.1, 0.1, 0.1}), 0));
   EXPECT_TRUE(allows_anything(of("sum", {3e38, 3e38, -3e38}), 0));
   EXPECT_TRUE(allows(of_formula("argmax(n: tanh(x[n]))", {20, 21}), 0, 0));
   EXPECT_FALSE(allows(of_formula("argmax(n: tanh(x[n]))", {1, 2}), 0, 0));
