@@ -1,2 +1,8 @@
 add_executable(against_copy against_copy.cpp)
 target_link_libraries(against_copy PRIVATE warpfold_backends warpfold_measure)
+
+add_executable(search_choice search_choice.cpp)
+target_link_libraries(search_choice PRIVATE warpfold_search)
+
+add_executable(search_retime search_retime.cpp)
+target_link_libraries(search_retime PRIVATE warpfold_backends warpfold_measure)

@@ -5,4 +5,5 @@ target_link_libraries(scripted_helper PRIVATE warpfold_measure warpfold_space
 
 warpfold_test(warpfold_search)
 add_dependencies(search_test scripted_helper)
-target_compile_definitions(search_test PRIVATE WARPFOLD_HELPER="$<TARGET_FILE:scripted_helper>")
+target_compile_definitions(search_test PRIVATE WARPFOLD_HELPER="$<TARGET_FILE:scripted_helper>"
+                           WARPFOLD_SOURCE="${PROJECT_SOURCE_DIR}")

@@ -11,6 +11,7 @@
 #include "search/check.hpp"
 #include "search/configs.hpp"
 #include "search/lookup.hpp"
+#include "search/transfer.hpp"
 
 namespace warpfold {
 namespace {
@@ -137,6 +138,38 @@ TEST_F(Search, SharesTheBudgetAmongStagesAndTriesEachScheduleOnce) {
   EXPECT_EQ(whole.measured, count_configs(space) - 15);
   EXPECT_EQ(logged(whole).size(), count_configs(space));
   EXPECT_EQ(whole.summary.best->outcome.time_us, 2 * 121);
+}
+
+TEST_F(Search, StartsFromWhatANearbyShapeFound) {
+  // What is fastest for the scripted worker, and is not the default.
+  const auto is_best = [&](const Trial& trial) { return trial.outcome.time_us == 121; };
+  space = space_of({4096, 4000}, machine.target);
+  ASSERT_FALSE(is_best(logged(run(40, "model"))[0]));
+  space = space_of({2048, 4100}, machine.target);
+  EXPECT_TRUE(is_best(logged(run(2, "model"))[1]));
+}
+
+TEST_F(Search, LearnsOfEachStageFromOtherDevicesButNotFromItself) {
+  space = two_stages(machine.target);
+  run(21);
+  const auto priors_of = [&](std::size_t stage) {
+    return priors_from_log(Log::open_for_reading(log), make_task(space, {}, machine, Cache::cold),
+                           space, stage, make_table(space.stages()[stage]));
+  };
+  EXPECT_TRUE(priors_of(0).empty());
+  machine.name = "Another CPU";
+  space = two_stages(machine.target, 'w');
+  for (const std::size_t stage : {0, 1}) {
+    EXPECT_GE(std::ranges::count_if(priors_of(stage).at(0), [](float speed) { return speed > 0; }),
+              10);
+  }
+}
+
+TEST_F(Search, StopsByItselfWithNoBudgetAndThenHasNothingToResume) {
+  const TuneResult first = run(std::nullopt, "model");
+  EXPECT_LT(first.measured, std::min(kDefaultTrials, count_configs(space)));
+  EXPECT_EQ(first.summary.best->outcome.time_us, 121);
+  EXPECT_EQ(run(std::nullopt, "model").measured, 0);
 }
 
 TEST_F(Search, ListsAndCoversEachStage) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 namespace warpfold {
 namespace {
@@ -11,12 +10,14 @@ using Eigen::ArrayXf;
 
 // What it costs the logarithm of two configs' correlation to be at a column's two ends.
 constexpr double kOrderWeight = 0.25;
-constexpr double kValueWeight = 0.02;
-constexpr double kWordWeight = 0.08;
+constexpr double kValueWeight = 0.08;  // Of being another value at all.
 constexpr double kPowerWeight = 0.1;
-constexpr double kProductsWeight = 0.3;  // Shared among all products.
-constexpr double kGuessesWeight = 1;     // Shared among all guesses.
-constexpr double kLogShare = 0.5;
+constexpr double kTwosWeight = 0.15;
+constexpr double kProductsWeight = 0.15;  // Shared among all pairs of sizes.
+constexpr double kGuessesWeight = 1;      // Shared among all guesses.
+
+constexpr double kTrust = 1.5;        // Above 1, as ranks among fast configs stretch their speeds.
+constexpr double kPowerBonus = 0.05;  // Hardware tends to favour powers of two.
 
 constexpr std::size_t kMostFactors = 8;  // The count of products grows as its square.
 
@@ -24,6 +25,19 @@ bool is_power_of_two(double number) {
   int exponent = 0;
   return std::frexp(number, &exponent) == 0.5;
 }
+
+// How often 2 divides it, which says how a size fits warps, sectors and banks.
+int count_twos(double number) {
+  int count = 0;
+  for (; std::fmod(number, 2) == 0; number /= 2) ++count;
+  return count;
+}
+
+// A knob whose values are all above 0.
+struct Size {
+  ArrayXf logarithms;
+  ArrayXf twos;
+};
 
 ArrayXf unit_range(const ArrayXf& column) {
   const float range = column.maxCoeff() - column.minCoeff();
@@ -39,7 +53,9 @@ Features make_features(const ConfigTable& table, Eigen::MatrixXf guesses) {
     if (column.maxCoeff() > column.minCoeff()) columns.emplace_back(std::move(column), weight);
   };
 
-  std::vector<ArrayXf> factors;  // The logarithms of the knobs that are sizes.
+  ArrayXf expected = ArrayXf::Constant(size, 0.5);
+  if (guesses.cols() > 0) expected = kTrust * guesses.rowwise().mean();
+  std::vector<Size> factors;
   for (std::size_t k = 0; k < table.knobs.size() && size > 0; ++k) {
     const std::vector<double>& numbers = table.knobs[k].numbers;
     const auto by_position = [&](const auto& value_at) {
@@ -53,22 +69,31 @@ Features make_features(const ConfigTable& table, Eigen::MatrixXf guesses) {
     const ArrayXf positions = by_position([](std::size_t p) { return p; });
     if (positions.minCoeff() == positions.maxCoeff()) continue;
     const bool ordered = numbers.size() > 2;
-    add(positions, ordered ? kValueWeight : kWordWeight);
+    add(positions, kValueWeight);
     if (numbers.empty() || numbers.front() <= 0) {
       if (ordered) add(unit_range(positions), kOrderWeight);
       continue;
     }
     const ArrayXf logarithms = by_position([&](std::size_t p) { return std::log2(numbers[p]); });
-    if (factors.size() < kMostFactors) factors.push_back(logarithms);
+    const ArrayXf twos = by_position([&](std::size_t p) { return count_twos(numbers[p]); });
+    if (factors.size() < kMostFactors) factors.push_back({logarithms, twos});
     if (!ordered) continue;
-    add(kLogShare * unit_range(logarithms) + (1 - kLogShare) * unit_range(positions), kOrderWeight);
-    add(by_position([&](std::size_t p) { return is_power_of_two(numbers[p]); }), kPowerWeight);
+    add((unit_range(logarithms) + unit_range(positions)) / 2, kOrderWeight);
+    const ArrayXf powers = by_position([&](std::size_t p) { return is_power_of_two(numbers[p]); });
+    if (powers.minCoeff() > 0) continue;  // Its twos are its logarithms.
+    add(powers, kPowerWeight);
+    add(unit_range(twos), kTwosWeight);
+    expected += kPowerBonus * powers;
   }
 
   const auto count = static_cast<double>(factors.size());
   for (std::size_t a = 0; a < factors.size(); ++a) {
     for (std::size_t b = 0; b < a; ++b) {
-      add(unit_range(factors[a] + factors[b]), kProductsWeight / (count * (count - 1) / 2));
+      const double weight = kProductsWeight / (count * (count - 1) / 2);
+      const ArrayXf logarithms = factors[a].logarithms + factors[b].logarithms;
+      const ArrayXf twos = factors[a].twos + factors[b].twos;
+      add(unit_range(logarithms), weight);
+      if (!twos.isApprox(logarithms)) add(unit_range(twos), weight);
     }
   }
   for (const auto& guess : guesses.colwise()) {
@@ -76,7 +101,7 @@ Features make_features(const ConfigTable& table, Eigen::MatrixXf guesses) {
   }
 
   Features features{Eigen::MatrixXf(size, columns.size()), Eigen::ArrayXd(columns.size()),
-                    std::move(guesses)};
+                    std::move(guesses), expected};
   for (Eigen::Index c = 0; c < std::ssize(columns); ++c) {
     features.coordinates.col(c) = columns[c].first;
     features.weights[c] = columns[c].second;

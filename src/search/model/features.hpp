@@ -11,8 +11,9 @@ namespace warpfold {
 struct Features {
   // Two configs are as far apart in a column as its values are, but at most 1.
   Eigen::MatrixXf coordinates;
-  Eigen::ArrayXd weights;   // How much each column is thought to matter, before any trial.
-  Eigen::MatrixXf guesses;  // Of relative speed, from 0 to 1: a column for each source.
+  Eigen::ArrayXd weights;    // How much each column is thought to matter, before any trial.
+  Eigen::MatrixXf guesses;   // Of relative speed, from 0 to 1: a column for each source.
+  Eigen::VectorXf expected;  // Of each config, before any trial.
 };
 
 Features make_features(const ConfigTable& table, Eigen::MatrixXf guesses);

@@ -16,21 +16,20 @@ using Eigen::MatrixXf;
 using Eigen::VectorXd;
 using Eigen::VectorXf;
 
-// Beliefs before any trial, for values that are relative speeds. Each spread is of a logarithm.
+// Beliefs before any trial, for values from about 0 to 1. Each spread is of a logarithm.
 constexpr double kDeviation = 0.4;
 constexpr double kNoiseShare = 0.01;
 constexpr double kWeightSpread = 1.4;
 constexpr double kVarianceSpread = 1;
 constexpr double kNoiseSpread = 1.5;
-constexpr double kLevelVariance = 0.25;
+constexpr double kLevelVariance = 0.05;
 
-// The guesses' weights: their expected sum, its deviation, and that of the choice among them.
-constexpr double kTrust = 1;
+// The deviations of the guesses' weights: of their sum, and of the choice among them.
 constexpr double kTrustDeviation = 0.3;
 constexpr double kChoiceDeviation = 0.5;
 
 constexpr double kLeastNoise = 1e-5;  // Keeps the factor sound in single precision.
-constexpr int kSteps = 6;
+constexpr int kSteps = 8;
 constexpr double kFirstStep = 0.3;
 
 MatrixXf rows_of(const MatrixXf& all, const std::vector<ConfigId>& configs) {
@@ -46,9 +45,7 @@ auto gaps(const Points& many, const Points& other, Index row, Index column) {
 Points::Points(const Features& features, const std::vector<ConfigId>& configs)
     : coordinates(rows_of(features.coordinates, configs)),
       guesses(rows_of(features.guesses, configs)),
-      expected(VectorXf::Constant(size(), 0.5)) {
-  if (guesses.cols() > 0) expected = kTrust * guesses.rowwise().mean();
-}
+      expected(features.expected(configs)) {}
 
 Covariance::Covariance(const Features& features) : start_(features.weights.size() + 2) {
   start_ << features.weights, kDeviation * kDeviation, kNoiseShare;

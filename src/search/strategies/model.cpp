@@ -5,7 +5,6 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
-#include <numeric>
 #include <optional>
 
 #include "base/numbers.hpp"
@@ -24,13 +23,13 @@ constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 constexpr int kOpening = 4;  // Random trials, where there is no guess to start from.
 constexpr double kPolishShare = 0.1;
 
-constexpr double kPower = 1;
-constexpr double kRankShare = 1;
-constexpr double kRankScale = 0.2;
-constexpr double kExplore = 1.3;
-constexpr double kFailValue = 1;
-constexpr double kFailPower = 1;
-constexpr int kLocalEvery = 1000;
+// Left alone, the model would spend all its trials on the first hill. So for most of them a gain
+// counts only past a margin. That grows over the first trials, which thus follow the guesses.
+constexpr double kMargin = 0.25;
+constexpr double kTrialsToFullMargin = 20;
+constexpr std::size_t kGreedyEvery = 3;
+
+constexpr float kLeastChance = 0.01F;  // Of running, so that no config is ruled out.
 
 // With no budget, it polishes and stops once this many trials have not gained this much.
 constexpr std::size_t kPatience = 40;
@@ -51,7 +50,10 @@ float expected_gain(float mean, float deviation) {
          (kPeak * std::exp(-z * z / 2) + z * std::erfc(-z / std::numbers::sqrt2_v<float>) / 2);
 }
 
-double normal_quantile(double p) { return 4.91 * (std::pow(p, 0.14) - std::pow(1 - p, 0.14)); }
+// What the model learns of a trial, from the share of trials that are faster. Slow configs differ
+// by a factor of 100 and fast ones by a few percent, so ranks serve better than times. The root
+// spreads the fast end, over about the range of a relative speed.
+double merit_of_rank(double share) { return 1.3 - std::cbrt(share); }
 
 class ModelSearch final : public Strategy {
  public:
@@ -111,8 +113,7 @@ class ModelSearch final : public Strategy {
   bool is_done() const { return may_stop_ && taken_.size() >= end(); }
   bool is_polishing() const {
     return !fastest_.empty() &&
-           (taken_.size() % kLocalEvery == 0 ||
-            static_cast<double>(taken_.size()) >= (1 - kPolishShare) * static_cast<double>(end()));
+           static_cast<double>(taken_.size()) >= (1 - kPolishShare) * static_cast<double>(end());
   }
 
   ConfigId choose() {
@@ -121,8 +122,8 @@ class ModelSearch final : public Strategy {
                                 [&](ConfigId config) { return states_[config]; });
     }
     update_model();
-    const ArrayXf scores = score_candidates();
     const bool polishes = is_polishing();
+    const ArrayXf scores = score_candidates(polishes);
     std::optional<std::pair<bool, float>> best;
     ConfigId chosen = 0;
     for (Eigen::Index i = 0; i < scores.size(); ++i) {
@@ -136,13 +137,16 @@ class ModelSearch final : public Strategy {
     return chosen;
   }
 
-  ArrayXf score_candidates() const {
+  ArrayXf score_candidates(bool polishes) const {
     const std::vector<ConfigId>& trials = posterior_->trials();
     const ArrayXf means = posterior_->means(values_of(trials));
     if (taken_.empty()) return means;
     const double best = fastest_.empty() ? 1 : value_of(fastest_.front());
-    ArrayXf scores = (means - static_cast<float>(best))
-                         .binaryExpr(ArrayXf(kExplore * posterior_->deviations()), &expected_gain);
+    const bool greedy = polishes || taken_.size() % kGreedyEvery == 0;
+    const double margin =
+        greedy ? 0
+               : kMargin * std::min(1.0, static_cast<double>(taken_.size()) / kTrialsToFullMargin);
+    ArrayXf scores = (means - (best + margin)).binaryExpr(posterior_->deviations(), &expected_gain);
     if (observed_ > fastest_.size()) {
       VectorXd failures(trials.size());
       for (Eigen::Index i = 0; i < failures.size(); ++i) {
@@ -150,26 +154,19 @@ class ModelSearch final : public Strategy {
         failures[i] =
             state == State::pending ? kUnknown : static_cast<double>(state == State::failed);
       }
-      scores *= (1 - posterior_->departures(failures)).max(0.01F).min(1.0F).pow(float(kFailPower));
+      scores *= (1 - posterior_->departures(failures)).max(kLeastChance).min(1.0F);
     }
     return scores;
   }
 
   double value_of(ConfigId config) const {
-    if (states_[config] == State::pending || fastest_.empty()) return kUnknown;
-    if (states_[config] == State::failed) {
-      return kFailValue < 0
-                 ? kUnknown
-                 : value_of(fastest_[std::size_t(kFailValue * double(fastest_.size() - 1) + 0.5)]);
-    }
+    if (states_[config] == State::pending) return kUnknown;
+    if (states_[config] == State::failed) return merit_of_rank(1);
     const auto time_of = [&](ConfigId each) { return times_[each]; };
-    const double rank =
+    const auto faster =
         std::ranges::lower_bound(fastest_, times_[config], {}, time_of) - fastest_.begin();
-    const double speed =
-        1 + (std::pow(times_[fastest_.front()] / times_[config], kPower) - 1) / kPower;
-    return (1 - kRankShare) * speed +
-           kRankShare *
-               (0.5 - kRankScale * normal_quantile((rank + 0.5) / double(fastest_.size())));
+    return merit_of_rank((static_cast<double>(faster) + 0.5) /
+                         static_cast<double>(fastest_.size()));
   }
 
   VectorXd values_of(const std::vector<ConfigId>& configs) const {

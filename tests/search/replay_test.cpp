@@ -1,0 +1,206 @@
+#include "search/replay.hpp"
+
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <filesystem>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/numbers.hpp"
+#include "search/prior.hpp"
+
+namespace warpfold {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::FloatEq;
+using ::testing::HasSubstr;
+using ::testing::IsNan;
+using ::testing::ThrowsMessage;
+
+const std::filesystem::path kSource = WARPFOLD_SOURCE;
+
+constexpr std::string_view kClean =
+    "size,mode,time_ms,status\n"
+    "2,fast,0.5,correct\n"
+    "2,slow,,compile\n"
+    "16,fast,2,correct\n";
+
+Recording parse(std::string_view text) { return parse_recording(text, "f.csv"); }
+
+// 1536 configs. The best has x * y = 64, a z of 5 and a w of 2, and large blocks fail.
+Recording made_up(int best_z = 5) {
+  std::string text = "x,y,z,w,time_ms,status\n";
+  for (int i = 0; i < 1536; ++i) {
+    const int x = 1 << (i % 8);
+    const int y = 1 << (i / 8 % 6);
+    const int z = 1 + i / 48 % 8;
+    const int w = i / 384;
+    const double time = 1 + 0.5 * std::abs(std::log2(x * y / 64.0)) +
+                        0.05 * std::abs(std::log2(x / 16.0)) + 0.2 * std::abs(z - best_z) +
+                        (w == 2 ? 0 : 0.3);
+    text +=
+        fmt::format("{},{},{},{},{},{}\n", x, y, z, w, time, x * y > 256 ? "runtime" : "correct");
+  }
+  return parse(text);
+}
+
+double mean_fraction(const Recording& recording, std::string_view strategy,
+                     StrategySettings settings, std::int64_t batch = 1) {
+  constexpr int kSeeds = 8;
+  double sum = 0;
+  for (settings.seed = 0; settings.seed < kSeeds; ++settings.seed) {
+    sum += replay(recording, find_strategy(strategy), settings, batch).fraction_of_optimum;
+  }
+  return sum / kSeeds;
+}
+
+TEST(Recording, HasNumbersInOrderAndWordsApart) {
+  const Recording recording = parse(kClean);
+  EXPECT_THAT(recording.table.knobs[0].numbers, ElementsAre(2, 16));
+  EXPECT_THAT(recording.table.knobs[1].numbers, ElementsAre());
+  EXPECT_EQ(recording.outcomes[1].status, Status::compile);
+  EXPECT_EQ(recording.best_us(), 500);
+  EXPECT_EQ(format_recording(recording), kClean);
+}
+
+TEST(Recording, IsTheSameAsASpreadsheetSavesIt) {
+  EXPECT_EQ(format_recording(parse("\xEF\xBB\xBF\"status\",size,\"time_ms\",mode\r\n"
+                                   "correct,\"16\",2.0, fast\r\n\r\n"
+                                   "compile,2.0,\"\",slow\r\n"
+                                   "correct,2,5E-01,\"fast\"\r\n,,,")),
+            kClean);
+  const std::string quoted = "\"a,\"\"b\",time_ms,status\n1,1,correct\n";
+  EXPECT_EQ(format_recording(parse(quoted)), quoted);
+}
+
+TEST(Recording, NamesTheLineOfEachFault) {
+  for (const auto& [row, message] : std::vector<std::pair<std::string, std::string>>{
+           {"4,fast,1", "f.csv:5: 3 fields"},
+           {"4,fast,1,fine", "f.csv:5: unknown status 'fine'"},
+           {"4,fast,,correct", "f.csv:5: a correct config needs a time_ms"},
+           {"4,fast,nan,correct", "f.csv:5: a correct config needs a time_ms"},
+           {"4,fast,-1,correct", "f.csv:5: a correct config needs a time_ms"},
+           {",fast,1,correct", "f.csv:5: the knob 'size' has no value"},
+           {"4,\"fast,1,correct", "f.csv:5: a quote is not closed"},
+           {"2,fast,1,correct", "f.csv:5: the same config as on line 2"}}) {
+    EXPECT_THAT([&] { parse(std::string(kClean) + row); },
+                ThrowsMessage<InputError>(HasSubstr(message)));
+  }
+  for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
+           {"", "has no configs"},
+           {"a,time_ms,status\n", "has no configs"},
+           {"a;time_ms;status\n", "f.csv:1: no column 'time_ms'"},
+           {"a,a,time_ms,status\n", "two columns are named 'a'"},
+           {",a,time_ms,status\n", "column 1 has no name"},
+           {"time_ms,status\n", "no column for a knob"}}) {
+    EXPECT_THAT([&] { parse(text); }, ThrowsMessage<InputError>(HasSubstr(message)));
+  }
+}
+
+TEST(Recording, RefusesAPackedFileThatIsCutShort) {
+  const std::string path = ::testing::TempDir() + fmt::format("space-{}.csv.gz", getpid());
+  const Recording recording = made_up();
+  write_recording(path, recording);
+  EXPECT_EQ(format_recording(read_recording(path)), format_recording(recording));
+  const std::string packed = read_file(path);
+  write_file(path, packed.substr(0, packed.size() / 2));
+  EXPECT_THAT([&] { read_recording(path); },
+              ThrowsMessage<InputError>(HasSubstr("unexpected end")));
+  std::filesystem::remove(path);
+}
+
+TEST(Replay, CountsFailuresAsTrials) {
+  const Recording recording = parse("a,time_ms,status\n1,,runtime\n2,4,correct\n3,1,correct\n");
+  const auto fraction = [&](std::int64_t trials) {
+    return replay(recording, make_exhaustive_strategy, {.trials = trials}).fraction_of_optimum;
+  };
+  EXPECT_THAT((std::array{fraction(1), fraction(2), fraction(3)}), ElementsAre(0, 0.25, 1));
+  for (const std::string_view name : strategy_names()) {
+    EXPECT_EQ(replay(recording, find_strategy(name), {.trials = 99}).trials, 3) << name;
+    EXPECT_EQ(mean_fraction(parse("a,time_ms,status\n1,4,correct\n"), name, {.trials = 9}), 1)
+        << name;
+  }
+}
+
+TEST(Prior, GoesByTheKnobsAndValuesThatBothHave) {
+  const ConfigTable table = parse(kClean).table;
+  const auto prior_of = [&](std::string_view text) { return make_prior(table, parse(text)); };
+  EXPECT_THAT(
+      prior_of("extra,size,time_ms,status\n0,2,8,correct\n1,2,4,correct\n0,16,1,correct\n").value(),
+      ElementsAre(FloatEq(0.25), FloatEq(0.25), FloatEq(1)));
+  // The fastest has a size that the table lacks, and speaks for its nearest config.
+  EXPECT_THAT(prior_of("mode,size,time_ms,status\nslow,4,1,correct\nfast,16,2,correct\n").value(),
+              ElementsAre(IsNan(), FloatEq(1), FloatEq(0.5)));
+  EXPECT_FALSE(prior_of("other,time_ms,status\n2,1,correct\n"));
+  EXPECT_FALSE(prior_of("size,time_ms,status\n2,,compile\n"));
+}
+
+TEST(ModelSearch, BeatsRandomSearchEvenInBatches) {
+  const Recording recording = made_up();
+  EXPECT_LT(mean_fraction(recording, "random", {.trials = 60}), 0.85);
+  EXPECT_GT(mean_fraction(recording, "model", {.trials = 60}), 0.95);
+  EXPECT_GT(mean_fraction(recording, "model", {.trials = 64}, 8), 0.93);
+  EXPECT_GT(mean_fraction(recording, "evolution", {.trials = 100}), 0.9);
+}
+
+TEST(ModelSearch, LearnsWhatFails) {
+  const Recording recording = made_up();  // 21% fail.
+  const auto strategy = make_model_strategy(recording.table, {.trials = 100});
+  int failures = 0;
+  for (int trial = 0; trial < 100; ++trial) {
+    const ConfigId config = strategy->propose(1).at(0);
+    strategy->observe(config, recording.outcomes[config]);
+    failures += recording.outcomes[config].time_us ? 0 : 1;
+  }
+  EXPECT_LE(failures, 10);
+}
+
+TEST(ModelSearch, StopsByItselfOnlyIfItMay) {
+  const Recording recording = made_up();
+  const Replayed stopped =
+      replay(recording, make_model_strategy, {.trials = 300, .may_stop = true});
+  EXPECT_LT(stopped.trials, 150);
+  EXPECT_EQ(stopped.fraction_of_optimum, 1);
+  EXPECT_EQ(replay(recording, make_model_strategy, {.trials = 300}).trials, 300);
+}
+
+TEST(ModelSearch, StartsFromASparsePriorAndRecoversFromAWrongOne) {
+  const Recording recording = made_up();
+  Prior sparse = make_prior(recording.table, made_up(6)).value();
+  for (std::size_t i = 0; i < sparse.size(); ++i) {
+    if (mix(i) % 10 != 0) sparse[i] = NAN;
+  }
+  EXPECT_GT(mean_fraction(recording, "model", {.trials = 12, .priors = {sparse}}),
+            mean_fraction(recording, "model", {.trials = 12}) + 0.05);
+
+  Prior wrong = make_prior(recording.table, recording).value();
+  for (float& speed : wrong) speed = 1 - speed;
+  EXPECT_GT(mean_fraction(recording, "model", {.trials = 80, .priors = {wrong}}), 0.95);
+}
+
+TEST(ModelSearch, BeatsRandomSearchOnOurOwnRecordedSpaces) {
+  double lead = 0;
+  for (const char* name : {"softmax", "layer_norm", "variance"}) {
+    const Recording recording =
+        read_recording(kSource / fmt::format("tests/search/spaces/{}.csv.gz", name));
+    lead += mean_fraction(recording, "model", {.trials = 60}) -
+            mean_fraction(recording, "random", {.trials = 60});
+  }
+  EXPECT_GT(lead, 0);
+}
+
+TEST(ModelSearch, BeatsKernelTunerOnARecordedGpu) {
+  const std::filesystem::path folder = kSource / "../shared/spaces/convolution";
+  if (!std::filesystem::exists(folder)) GTEST_SKIP() << folder << " is absent";
+  const Recording recording = read_recording(folder / "RTX_3090.csv.gz");
+  EXPECT_GT(mean_fraction(recording, "model", {.trials = 50}), 0.95);
+  const Prior prior =
+      make_prior(recording.table, read_recording(folder / "RTX_Titan.csv.gz")).value();
+  EXPECT_GT(mean_fraction(recording, "model", {.trials = 10, .priors = {prior}}), 0.97);
+}
+
+}  // namespace
+}  // namespace warpfold
