@@ -112,7 +112,7 @@ def shared_graphs() -> list[tuple[str, ...]]:
 
 
 @pytest.mark.skipif(not GRAPHS.exists(), reason="../shared/graphs is absent")
-@pytest.mark.parametrize("listed", shared_graphs(), ids=lambda listed: str(listed[0]))
+@pytest.mark.parametrize("listed", shared_graphs(), ids=[str(row[0]) for row in shared_graphs()])
 def test_real_graphs_give_their_counts(cli: Command, listed: tuple[str, ...]) -> None:
     file = listed[0]
     rows, columns, edges = (int((text or listed[1]).replace(",", "")) for text in listed[1:])

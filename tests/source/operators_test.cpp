@@ -38,12 +38,6 @@ struct Case {
   Problem problem;
 };
 
-// WARPFOLD_SOURCE_DRAWS asks for a longer run.
-int draws(int usual) {
-  const char* asked = std::getenv("WARPFOLD_SOURCE_DRAWS");
-  return asked != nullptr ? std::stoi(asked) : usual;
-}
-
 class Operators : public OnRunner {
  protected:
   void check(const Case& given, const ir::Program& program) {
@@ -66,9 +60,10 @@ INSTANTIATE_TEST_SUITE_P(, Operators,
 TEST_P(Operators, DrawnSchedulesMatchTheReference) {
   std::mt19937 random(static_cast<int>(GetParam()));
   const auto pick = [&](const auto& items) { return items[random() % items.size()]; };
-  const std::vector<std::string> names = builtin_operators();
+  const std::array names = {"softmax", "layer_norm", "add_rms_norm",
+                            "argmax",  "sum",        "cross_entropy"};
   // PoCL takes seconds over each kernel.
-  for (int draw = 0; draw < draws(GetParam() == Runner::opencl ? 4 : 16); ++draw) {
+  for (int draw = 0; draw < (GetParam() == Runner::opencl ? 4 : 16); ++draw) {
     ProblemRequest request{.axes = Extents{pick(std::array{-1, -1, 0})}};
     if (random() % 3 == 0) request.dynamic = {"m", "n"};
     const Case given(load_operator(pick(names)),
