@@ -29,7 +29,7 @@ bool is_power_of_two(double number) {
 // How often 2 divides it, which says how a size fits warps, sectors and banks.
 int count_twos(double number) {
   int count = 0;
-  for (; std::fmod(number, 2) == 0; number /= 2) ++count;
+  while (std::fmod(std::ldexp(number, -count), 2) == 0) ++count;
   return count;
 }
 

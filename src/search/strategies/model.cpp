@@ -139,7 +139,7 @@ class ModelSearch final : public Strategy {
 
   ArrayXf score_candidates(bool polishes) const {
     const std::vector<ConfigId>& trials = posterior_->trials();
-    const ArrayXf means = posterior_->means(values_of(trials));
+    ArrayXf means = posterior_->means(values_of(trials));
     if (taken_.empty()) return means;
     const double best = fastest_.empty() ? 1 : value_of(fastest_.front());
     const bool greedy = polishes || taken_.size() % kGreedyEvery == 0;
