@@ -98,7 +98,7 @@ Partials Team::join_by_shuffles(Partials partials) {
                    readers);
 }
 
-Partials Team::join_by_tree(Partials partials) {
+Partials Team::join_by_tree(const Partials& partials) {
   Builder& b = c_.b;
   const Board board(c_, partials, c_.geometry.threads());
   used_board_ = true;
@@ -115,7 +115,7 @@ Partials Team::join_by_tree(Partials partials) {
 
 Partials Team::join_block(Partials partials) {
   if (c_.schedule.group == 1 || partials.empty()) return partials;
-  return c_.schedule.combine == Combine::tree ? join_by_tree(std::move(partials))
+  return c_.schedule.combine == Combine::tree ? join_by_tree(partials)
                                               : join_by_shuffles(std::move(partials));
 }
 

@@ -30,7 +30,7 @@ class Team {
   int member_step() const;
   Partials butterfly(Partials partials, int members);
   Partials join_by_shuffles(Partials partials);
-  Partials join_by_tree(Partials partials);
+  Partials join_by_tree(const Partials& partials);
 
   const Context& c_;
   bool cluster_started_ = false;

@@ -4,7 +4,7 @@
 
 namespace warpfold {
 
-// A guess at how many times longer than a plain copy the schedule takes. Only its order matters.
+// A guess at how many times longer than a plain copy the schedule takes.
 double estimate_penalty(const Geometry& geometry);
 
 }  // namespace warpfold

@@ -39,7 +39,8 @@ class Space {
   // How many combinations of the domains' values each reason rejected.
   const std::map<std::string, std::int64_t>& rejections() const { return rejections_; }
 
-  // A guess from the hardware's figures, for ranking only: lower is better. Never a time.
+  // A guess from the hardware's figures, to rank by and to start a search from: lower is better.
+  // Never a time.
   double penalty(const Schedule& schedule) const;
 
   // Throws NoResult, counting the rejections by reason, if there are no configs.
