@@ -35,6 +35,7 @@ class Arithmetic {
     if (!(error < kInfinity)) return {value, kInfinity};
     const Real size = std::abs(value);
     if (!(size < kInfinity)) return {value, 0};
+    if (size == 0 && error == 0) return {value, 0};  // Nothing is rounded in an exact zero.
     error += roundings * (size * unit + tiniest);
     if (size + error <= largest) return {value, error};
     return size - error > largest ? Value{std::copysign(kInfinity, value), 0}
