@@ -101,7 +101,7 @@ def test_tuning_and_recording_run_on_the_cpu(kit: Path, tmp_path: Path) -> None:
     (tuned,) = run.lines("tuned")
     assert float(run.row(name)[3]) == pytest.approx(tuned["time_us"], abs=0.01)
     for log, strategy in [
-        ("tuned", "local"),
+        ("tuned", "model"),
         *[("spaces", "exhaustive")] * len(run.lines("spaces")),
     ]:
         database = sqlite3.connect(tmp_path / "results" / f"{log}.db")
