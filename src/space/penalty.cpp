@@ -81,6 +81,8 @@ double cpu_penalty(const Geometry& g, const Features& f) {
     if (d.stage.rows.segment && taken > round_up(width, s.vector)) memory += 0.5;
   }
   if ((s.stream == Stream::stores) != gains_from_streaming(g)) memory += 0.2;
+  // A row that spills is stored and loaded again, which is worse than reloading it.
+  if (g.keep() == Keep::registers && f.registers > d.target.max_registers) memory += 0.3;
   memory -= 0.1 * s.prefetch;
 
   double compute = f.instructions / (kInstructionsPerByte * bytes_moved(d));

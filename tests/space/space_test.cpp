@@ -112,6 +112,8 @@ TEST(Default, FollowsTheShape) {
   EXPECT_EQ(chosen("softmax", {256, 262144}).reduce, Reduce::cluster);
   EXPECT_EQ(chosen("softmax", {4096, 1024}, {.dynamic = {"n"}}).keep, Keep::reload);
   EXPECT_EQ(chosen("sum", {1, 1 << 26}).reduce, Reduce::grid);
+  EXPECT_EQ(make_space(load_operator("layer_norm"), {1024, 768}, "cpu:avx512").complete("").keep,
+            Keep::reload);
   EXPECT_EQ(chosen("sum", {4096, 1024}, {.axes = Extents{0}}).vector_axis, VectorAxis::kept);
 }
 
