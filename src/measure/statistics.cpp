@@ -45,4 +45,13 @@ bool clearly_faster(const Outcome& challenger, const Outcome& incumbent) {
          std::max(noise, kLeastGain * *incumbent.time_us);
 }
 
+bool is_undecided(const std::vector<Outcome>& outcomes) {
+  constexpr double kWorthSettling = 0.95;
+  const Outcome& first = outcomes.front();
+  const Outcome& fastest = *std::ranges::min_element(
+      outcomes, {}, [](const Outcome& each) { return each.time_us.value_or(HUGE_VAL); });
+  return first.time_us && *fastest.time_us < kWorthSettling * *first.time_us &&
+         !clearly_faster(fastest, first);
+}
+
 }  // namespace warpfold

@@ -12,4 +12,7 @@ Outcome summarize(std::vector<double> times_us);
 // Whether `challenger` is faster by more than the noise in the two timings.
 bool clearly_faster(const Outcome& challenger, const Outcome& incumbent);
 
+// Whether the fastest of these seems well ahead of the first, but noise leaves that in doubt.
+bool is_undecided(const std::vector<Outcome>& outcomes);
+
 }  // namespace warpfold

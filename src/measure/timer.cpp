@@ -35,6 +35,7 @@ constexpr int kMostSamples = 15;
 constexpr int kLeastTurns = 5;
 constexpr int kMostTurns = 31;
 constexpr std::chrono::seconds kFinalTime{1};
+constexpr std::chrono::seconds kUndecidedFinalTime{4};
 
 std::int64_t slot_bytes(const Layout& layout) {
   return round_up(leading_bytes(layout) + layout.bytes(), kBufferAlignment);
@@ -173,9 +174,17 @@ std::vector<Outcome> Timer::time_in_turns(std::span<const Entrant> entrants) {
   for (const auto [plan, module] : entrants) samplers.emplace_back(*this, *plan, *module);
 
   std::vector<std::vector<double>> times(entrants.size());
-  const auto end = std::chrono::steady_clock::now() + kFinalTime;
+  const auto outcomes = [&] {
+    std::vector<Outcome> all;
+    for (const std::vector<double>& own : times) all.push_back(summarize(own));
+    return all;
+  };
+  const auto start = std::chrono::steady_clock::now();
   for (int turn = 0; turn < kMostTurns; ++turn) {
-    if (turn >= kLeastTurns && std::chrono::steady_clock::now() > end) break;
+    const auto spent = std::chrono::steady_clock::now() - start;
+    if (turn >= kLeastTurns &&
+        spent > (is_undecided(outcomes()) ? kUndecidedFinalTime : kFinalTime))
+      break;
     for (std::size_t i = 0; i < entrants.size(); ++i) {
       const std::size_t next = (i + turn) % entrants.size();
       Sampler& sampler = samplers[next];
@@ -184,9 +193,7 @@ std::vector<Outcome> Timer::time_in_turns(std::span<const Entrant> entrants) {
       times[next].push_back(std::ranges::min(sampler.sample(is_long ? 1 : 2)));
     }
   }
-  std::vector<Outcome> outcomes;
-  for (std::vector<double>& own : times) outcomes.push_back(summarize(std::move(own)));
-  return outcomes;
+  return outcomes();
 }
 
 }  // namespace warpfold

@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "base/error.hpp"
+#include "measure/statistics.hpp"
 #include "search/final.hpp"
 
 namespace warpfold {
@@ -134,6 +135,15 @@ TEST(Final, HasTheIncumbentTheDefaultAndTheFastestDistinctCode) {
     configs.push_back(finalist.config);
   }
   EXPECT_THAT(configs, ElementsAre("old", "default", "1", "2", "3", "4", "5"));
+}
+
+TEST(Final, GoesOnWhileALargeLeadIsInDoubt) {
+  const auto timed = [](double time_us, double spread_us) {
+    return Outcome{.time_us = time_us, .spread_us = spread_us, .samples = 7};
+  };
+  EXPECT_TRUE(is_undecided({timed(176, 36), timed(133, 23)}));
+  EXPECT_FALSE(is_undecided({timed(176, 3), timed(133, 2)}));
+  EXPECT_FALSE(is_undecided({timed(176, 36), timed(174, 23)}));
 }
 
 TEST(Final, KeepsTheIncumbentUnlessItIsBeatenByMoreThanTheNoise) {
