@@ -35,9 +35,10 @@ enum class FaultKind {
   unwritten_shared,
   race,
   barrier_divergence,
+  mbarrier,  // One that is used before it is initialised, miscounted, or overwritten.
   inactive_lane,
   launch_limit,       // Past EmulatorLimits, or against the kernel's own attributes.
-  unknown_intrinsic,  // Also any other call or construct that has no model, and inline assembly.
+  unknown_intrinsic,  // Also any other call or construct that has no model.
   absent_block,       // Shared memory of a block that may not have started, or may have exited.
   bad_argument,       // A launch that does not fit the kernel's name or parameters.
   invalid_ir,

@@ -1,6 +1,7 @@
 #include "emulator/hooks.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <type_traits>
@@ -31,16 +32,25 @@ Bits to_bits(std::integral auto value) { return static_cast<Bits>(value); }
 template <typename>
 using AsBits = Bits;
 
-// Gives a typed function the one signature that kernels call.
-template <auto function, typename Result, typename... Operands>
-Hook adapt(Result (*)(Scheduler&, const Site&, Operands...), bool converges) {
+template <typename Part>
+Part& part_of(const Launch& launch) {
+  if constexpr (std::is_same_v<Part, Memory>) {
+    return *launch.memory;
+  } else {
+    return *launch.scheduler;
+  }
+}
+
+// Gives a typed function, of the Scheduler or the Memory, the one signature that kernels call.
+template <auto function, typename Result, typename Part, typename... Operands>
+Hook adapt(Result (*)(Part&, const Site&, Operands...), bool converges) {
   const auto call = +[](Launch* launch, const Site* site, AsBits<Operands>... bits) {
     return launch->scheduler->shielded([&]() -> Bits {
       if constexpr (std::is_void_v<Result>) {
-        function(*launch->scheduler, *site, from_bits<Operands>(bits)...);
+        function(part_of<Part>(*launch), *site, from_bits<Operands>(bits)...);
         return 0;
       } else {
-        return to_bits(function(*launch->scheduler, *site, from_bits<Operands>(bits)...));
+        return to_bits(function(part_of<Part>(*launch), *site, from_bits<Operands>(bits)...));
       }
     });
   };
@@ -121,6 +131,25 @@ Bits map_to_rank(Scheduler&, const Site&, Bits pointer, std::uint32_t rank) {
   Address address = Address::from(pointer);
   address.peer = 1 + static_cast<int>(std::min<std::uint32_t>(rank, Address::kMaxPeer - 1));
   return address.bits();
+}
+
+void fence_mbarrier_init(Scheduler& scheduler, const Site&) { scheduler.fence_mbarrier_init(); }
+
+template <auto operation>
+void on_mbarrier(Memory& memory, const Site& site, Bits pointer, int operand) {
+  (memory.mbarriers().*operation)(site, memory.find_mbarrier(site, pointer), operand);
+}
+
+// It waits as long as it takes, so the kernel's loop around it ends at once.
+bool try_wait(Memory& memory, const Site& site, Bits pointer, int parity) {
+  on_mbarrier<&Mbarriers::wait>(memory, site, pointer, parity);
+  return true;
+}
+
+template <typename... Words>
+void store_async(Memory& memory, const Site& site, Bits pointer, Bits mbarrier, Words... words) {
+  const std::array value = {words...};
+  memory.store_async(site, pointer, std::as_bytes(std::span(value)), mbarrier);
 }
 
 void require(Scheduler& scheduler, const Site& site, bool condition) {
@@ -206,6 +235,10 @@ Table nvptx_intrinsics() {
       {"barrier.cluster.arrive.relaxed.aligned", hook<cluster_arrive<false, true>>()},
       {"barrier.cluster.wait", hook<cluster_wait<false>>()},
       {"barrier.cluster.wait.aligned", hook<cluster_wait<true>>()},
+      {"fence.mbarrier_init.release.cluster", hook<fence_mbarrier_init>()},
+      {"mbarrier.init.shared", hook<on_mbarrier<&Mbarriers::init>>()},
+      {"mbarrier.arrive.expect.tx.scope.cta.space.cta", hook<on_mbarrier<&Mbarriers::arrive>>()},
+      {"mbarrier.try.wait.parity.scope.cta.space.cta", hook<try_wait>()},
       {"mapa", hook<map_to_rank>()},
       {"mapa.shared.cluster", hook<map_to_rank>()},
       {"ex2.approx.f32", keeping_subnormals<power_of_two>()},
@@ -227,6 +260,21 @@ Table nvptx_intrinsics() {
       {"sqrt.approx.ftz.f", flushing_subnormals<root<float>>()},
       {"rsqrt.approx.f", keeping_subnormals<reciprocal_root>()},
       {"rsqrt.approx.ftz.f", flushing_subnormals<reciprocal_root>()},
+  };
+}
+
+Table ptx_instructions() {
+  return {
+      {"fence.mbarrier_init.release.cluster;", hook<fence_mbarrier_init>()},
+      {"mbarrier.init.b64 [$0], $1;", hook<on_mbarrier<&Mbarriers::init>>()},
+      {"mbarrier.arrive.expect_tx.b64 _, [$0], $1;", hook<on_mbarrier<&Mbarriers::arrive>>()},
+      {"{ .reg .pred p; mbarrier.try_wait.parity.b64 p, [$1], $2; selp.b32 $0, 1, 0, p; }",
+       hook<try_wait>()},
+      {"st.async.weak.mbarrier::complete_tx::bytes.b32 [$0], $2, [$1];", hook<store_async<int>>()},
+      {"st.async.weak.mbarrier::complete_tx::bytes.v2.b32 [$0], {$2, $3}, [$1];",
+       hook<store_async<int, int>>()},
+      {"st.async.weak.mbarrier::complete_tx::bytes.v4.b32 [$0], {$2, $3, $4, $5}, [$1];",
+       hook<store_async<int, int, int, int>>()},
   };
 }
 
@@ -267,6 +315,15 @@ std::optional<Hook> find_intrinsic(std::string_view name) {
   static const Table amdgpu = amdgpu_intrinsics();
   const std::optional<Hook> found = find_in(nvptx, "llvm.nvvm.", name);
   return found ? found : find_in(amdgpu, "llvm.amdgcn.", name);
+}
+
+std::optional<Hook> find_assembly(std::string text) {
+  static const Table ptx = ptx_instructions();
+  for (const std::string_view space : {".shared::cluster", ".shared::cta"}) {
+    if (const std::size_t at = text.find(space); at != std::string::npos)
+      text.erase(at, space.size());
+  }
+  return find_in(ptx, "", text);
 }
 
 Hook access_hook() {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "emulator/memory.hpp"
@@ -26,6 +27,9 @@ struct Hook {
 
 // An intrinsic that only moves bits is listed without its type suffix.
 std::optional<Hook> find_intrinsic(std::string_view name);
+
+// For PTX that has no intrinsic, or none in CUDA C. State spaces in `text` make no difference.
+std::optional<Hook> find_assembly(std::string text);
 
 Hook access_hook();    // (pointer, size, iteration) at an AccessSite; gives the host's address.
 Hook require_hook();   // (condition): a trap unless it holds.

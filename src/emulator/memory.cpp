@@ -40,14 +40,14 @@ EmulatorFault Memory::make_fault(FaultKind kind, const Access& access,
   return scheduler_.make_fault(
       kind, *access.site,
       fmt::format("the {} of {} bytes at offset {} of {} {}",
-                  access.site->action == Action::write ? "write" : "read", access.size,
+                  access.action == Action::write ? "write" : "read", access.size,
                   access.address.offset, access.array->name, what));
 }
 
 void Memory::check_place(const Access& access) const {
   const Array& array = *access.array;
   const std::int64_t offset = access.address.offset;
-  const std::int64_t alignment = access.site->alignment;
+  const std::int64_t alignment = access.alignment;
   if (offset < 0 || access.size < 0 || access.size > array.bytes - offset) {
     throw make_fault(FaultKind::out_of_bounds, access,
                      fmt::format("is outside its {} bytes", array.bytes));
@@ -60,21 +60,24 @@ void Memory::check_place(const Access& access) const {
 }
 
 Finding Memory::check_history(const Access& access, Shadow& shadow) const {
-  const Action action = access.site->action;
-  const Finding finding = shadow.record(scheduler_, action, access.address.offset, access.size);
+  const Action action = access.action;
+  const Finding finding =
+      shadow.record(scheduler_, action, access.address.offset, access.size, access.mbarrier);
   if (!finding.rival) return finding;
   const bool invariant = action == Action::invariant_read || finding.rival->timeless;
   throw make_fault(
       FaultKind::race, access,
       fmt::format("races with a {} by {}: {}", finding.rival_wrote ? "write" : "read",
                   scheduler_.describe(*finding.rival),
-                  invariant ? "the load is marked invariant" : "no barrier orders them"));
+                  invariant                      ? "the load is marked invariant"
+                  : finding.rival->mbarrier != 0 ? "no wait at its mbarrier orders them"
+                                                 : "no barrier orders them"));
 }
 
 std::byte* Memory::access_global(const Access& access, Global& global, std::uint64_t iteration) {
   if (global.shadow) check_history(access, *global.shadow);
 
-  const bool writes = access.site->action == Action::write;
+  const bool writes = access.action == Action::write;
   Traffic& traffic = *global.traffic;
   (writes ? traffic.bytes_written : traffic.bytes_read) += access.size;
   const std::uint64_t execution = mix(mix(iteration) + access.site->order);
@@ -87,18 +90,25 @@ std::byte* Memory::access_global(const Access& access, Global& global, std::uint
   return global.data + access.address.offset;
 }
 
-void Memory::check_peer(const Access& access, int rank) {
+SharedPlace Memory::place_of(const Access& access) const {
+  const auto [space, array, offset, peer] = access.address;
+  const int rank = peer == 0 ? scheduler_.rank() : peer - 1;
   if (rank >= scheduler_.grid().cluster) {
     throw make_fault(
         FaultKind::absent_block, access,
         fmt::format("goes to a rank outside the cluster of {}", scheduler_.grid().cluster));
   }
+  return {rank, array, offset};
+}
+
+void Memory::check_peer(const Access& access, int rank) {
   if (scheduler_.cluster_waits() == 0) {
     throw make_fault(FaultKind::absent_block, access,
                      fmt::format("goes to rank {}, which may not have started: "
                                  "wait at a cluster barrier first",
                                  rank));
   }
+  if (access.mbarrier != 0) return;  // Mbarriers sees to it that the block waits for the store.
   if (const int waits = scheduler_.cluster_arrivals() + 1; waits > visits_[rank].waits) {
     visits_[rank] = {waits, make_fault(FaultKind::absent_block, access,
                                        fmt::format("goes to rank {}, which may have exited: "
@@ -108,8 +118,11 @@ void Memory::check_peer(const Access& access, int rank) {
 }
 
 std::byte* Memory::access_shared(const Access& access, OnChip& shared) {
-  const int rank = access.address.peer == 0 ? scheduler_.rank() : access.address.peer - 1;
+  const SharedPlace place = place_of(access);
+  const int rank = place.rank;
   if (rank != scheduler_.rank()) check_peer(access, rank);
+  if (mbarriers_.overlaps(place, access.size))
+    throw make_fault(FaultKind::mbarrier, access, "touches an mbarrier");
   if (check_history(access, shared.shadows[rank]).unwritten && !unwritten_) {
     unwritten_ = make_fault(FaultKind::unwritten_shared, access, "finds memory not yet written");
   }
@@ -121,7 +134,7 @@ std::byte* Memory::access(const AccessSite& site, std::uint64_t pointer, std::in
   const Address address = Address::from(pointer);
   const auto index = static_cast<std::size_t>(address.array);
   const auto checked = [&](const Array& array) {
-    const Access access{&site, &array, address, size};
+    const Access access{&site, site.action, site.alignment, &array, address, size};
     check_place(access);
     return access;
   };
@@ -140,7 +153,35 @@ std::byte* Memory::access(const AccessSite& site, std::uint64_t pointer, std::in
                               fmt::format("address {:#x} is in no array", pointer));
 }
 
+Memory::Access Memory::aligned_shared_write(const Site& site, std::uint64_t pointer,
+                                            std::int64_t size) const {
+  const Address address = Address::from(pointer);
+  if (address.space != Space::shared || address.array >= std::ssize(shared_)) {
+    throw scheduler_.make_fault(FaultKind::out_of_bounds, site,
+                                fmt::format("address {:#x} is in no shared array", pointer));
+  }
+  const Access access{&site, Action::write, size, &shared_[address.array].array, address, size};
+  check_place(access);
+  return access;
+}
+
+SharedPlace Memory::find_mbarrier(const Site& site, std::uint64_t pointer) {
+  return place_of(aligned_shared_write(site, pointer, Mbarriers::kBytes));
+}
+
+void Memory::store_async(const Site& site, std::uint64_t pointer, std::span<const std::byte> bytes,
+                         std::uint64_t mbarrier) {
+  Access access = aligned_shared_write(site, pointer, std::ssize(bytes));
+  const SharedPlace counter = find_mbarrier(site, mbarrier);
+  if (counter.rank != place_of(access).rank)
+    throw make_fault(FaultKind::mbarrier, access, "goes to another block than its mbarrier");
+  access.mbarrier = mbarriers_.number_of(site, counter);
+  std::ranges::copy(bytes, access_shared(access, shared_[access.address.array]));
+  mbarriers_.count_store(site, counter, static_cast<int>(bytes.size()));
+}
+
 void Memory::run_cluster(std::int64_t first_block) {
+  mbarriers_.begin_cluster();
   visits_.assign(scheduler_.grid().cluster, {});
   for (OnChip& local : locals_) std::ranges::fill(local.data, kPoison);
 
@@ -151,6 +192,7 @@ void Memory::run_cluster(std::int64_t first_block) {
     if (!unwritten_ || fault.kind() == FaultKind::race) throw;
   }
   if (unwritten_) throw EmulatorFault(*unwritten_);
+  mbarriers_.end_cluster();
 
   for (int rank = 0; rank < scheduler_.grid().cluster; ++rank) {
     const Visit& visit = visits_[rank];

@@ -9,6 +9,7 @@
 
 #include "emulator/address.hpp"
 #include "emulator/emulator.hpp"
+#include "emulator/mbarriers.hpp"
 #include "emulator/scheduler.hpp"
 #include "emulator/sector_set.hpp"
 #include "emulator/shadow.hpp"
@@ -43,6 +44,13 @@ class Memory {
   std::byte* access(const AccessSite& site, std::uint64_t pointer, std::int64_t size,
                     std::uint64_t iteration);
 
+  // st.async: the bytes count at `mbarrier`, and may be read only after a wait there.
+  void store_async(const Site& site, std::uint64_t pointer, std::span<const std::byte> bytes,
+                   std::uint64_t mbarrier);
+
+  Mbarriers& mbarriers() { return mbarriers_; }
+  SharedPlace find_mbarrier(const Site& site, std::uint64_t pointer);
+
   // Scheduler::run_cluster, with the checks that must wait for the cluster's end.
   void run_cluster(std::int64_t first_block);
 
@@ -62,10 +70,13 @@ class Memory {
   };
 
   struct Access {
-    const AccessSite* site;
+    const Site* site;
+    Action action;
+    std::int64_t alignment;
     const Array* array;
     Address address;
     std::int64_t size;
+    int mbarrier = 0;  // As in Moment.
   };
 
   // The latest access to a block from outside. The block must live through `waits` barriers.
@@ -76,6 +87,8 @@ class Memory {
 
   std::byte* access_global(const Access& access, Global& global, std::uint64_t iteration);
   std::byte* access_shared(const Access& access, OnChip& shared);
+  Access aligned_shared_write(const Site& site, std::uint64_t pointer, std::int64_t size) const;
+  SharedPlace place_of(const Access& access) const;
   void check_place(const Access& access) const;
   void check_peer(const Access& access, int rank);
   Finding check_history(const Access& access, Shadow& shadow) const;
@@ -85,6 +98,7 @@ class Memory {
   std::vector<Global> globals_;
   std::vector<OnChip> shared_;
   std::vector<OnChip> locals_;
+  Mbarriers mbarriers_{scheduler_};
   SectorSet sectors_;
   std::vector<Visit> visits_;
   std::optional<EmulatorFault> unwritten_;

@@ -5,6 +5,7 @@
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/MemoryModelRelaxationAnnotations.h>
@@ -25,6 +26,10 @@ using llvm::Value;
 constexpr unsigned kSharedSpace = 3;  // On both vendors.
 
 std::optional<Hook> hook_for(const llvm::Instruction& instruction) {
+  if (const auto* any = dyn_cast<llvm::CallInst>(&instruction); any && any->isInlineAsm()) {
+    return find_assembly(
+        llvm::cast<llvm::InlineAsm>(any->getCalledOperand())->getAsmString().str());
+  }
   const auto* call = dyn_cast<llvm::IntrinsicInst>(&instruction);
   if (!call) return std::nullopt;
   const std::optional<Hook> exact = find_intrinsic(call->getCalledFunction()->getName());
@@ -228,9 +233,6 @@ class Rewriter {
 
   void visit_call(llvm::CallInst& call) {
     auto* intrinsic = dyn_cast<llvm::IntrinsicInst>(&call);
-    if (!intrinsic)
-      unsupported(call, call.isInlineAsm() ? "inline assembly" : "external or recursive calls");
-
     if (const std::optional<Hook> hook = hook_for(call)) {
       const bool gives = !call.getType()->isVoidTy();
       if (gives && layout_.getTypeSizeInBits(call.getType()) > 64) {
@@ -239,6 +241,9 @@ class Rewriter {
       Value* result =
           call_hook(*hook, add_site(label(call)), llvm::SmallVector<Value*>(call.args()));
       if (gives) call.replaceAllUsesWith(from_bits(result, call.getType()));
+    } else if (!intrinsic) {
+      unsupported(call,
+                  call.isInlineAsm() ? "this inline assembly" : "external or recursive calls");
     } else if (auto* bulk = dyn_cast<llvm::MemIntrinsic>(&call)) {
       visit_bulk(*bulk);
     } else if (isa<llvm::AssumeInst>(call)) {

@@ -32,6 +32,7 @@ Scheduler::Scheduler(Grid grid, std::size_t frame_bytes, std::function<void()> k
 
 void Scheduler::reset() {
   arrivals_ = 0;
+  observations_.clear();
   std::ranges::fill(blocks_, Block{});
   for (int rank = 0; rank < grid_.cluster; ++rank) {
     for (int thread = 0; thread < grid_.threads; thread += grid_.warp) {
@@ -53,7 +54,7 @@ void Scheduler::run_cluster(std::int64_t first_block) {
   reset();
   do {
     for (int rank = 0; rank < grid_.cluster; ++rank) run_block(rank);
-  } while (finish_cluster_wait());
+  } while (finish_waits());
   report_deadlock();
 }
 
@@ -123,10 +124,11 @@ void Scheduler::finish_meeting(Warp& warp, Lanes lanes) {
   warp.ready |= lanes;
 }
 
-bool Scheduler::finish_cluster_wait() {
+bool Scheduler::finish_waits() {
   bool woke = false;
   for (Thread& thread : threads_) {
-    if (thread.state == State::at_cluster && thread.arrivals <= completed_phases()) {
+    if ((thread.state == State::at_cluster && thread.arrivals <= completed_phases()) ||
+        (thread.state == State::at_mbarrier && thread.condition->holds())) {
       wake(thread);
       woke = true;
     }
@@ -204,6 +206,7 @@ void Scheduler::cluster_arrive(const Site& site, bool releases, bool aligned) {
   if (aligned) check_aligned(site);
   const std::uint64_t before = self.cluster_released[self.arrivals % kPhases];
   self.cluster_released[++self.arrivals % kPhases] = releases ? ++clock_ : before;
+  self.cluster_fenced[self.arrivals % kPhases] = self.fenced;
   ++arrivals_;
 }
 
@@ -216,6 +219,33 @@ void Scheduler::cluster_wait(const Site& site, bool aligned) {
   // It yields even when the barrier is complete, so that a warp's lanes go on together.
   wait(State::at_cluster, site);
   blocks_[self.rank].most_waits = std::max(blocks_[self.rank].most_waits, ++self.waits);
+}
+
+void Scheduler::wait_until(const Site& site, const Condition& condition) {
+  current_->condition = &condition;
+  // Another phase may end between the thread's waking and its running.
+  do {
+    wait(State::at_mbarrier, site);
+  } while (!condition.holds());
+}
+
+void Scheduler::observe(int mbarrier, std::uint64_t time) {
+  if (std::ssize(observations_) <= mbarrier) observations_.resize(mbarrier + 1);
+  observations_[mbarrier].push_back({now(), time});
+}
+
+// From the latest observation back, since the running thread's own is usually among the last.
+bool Scheduler::has_landed(Moment store) const {
+  if (store.mbarrier >= observations_.size()) return false;
+  const std::vector<Observation>& all = observations_[store.mbarrier];
+  return std::any_of(all.rbegin(), all.rend(), [&](const Observation& seen) {
+    return store.time < seen.phase_end && happened_before(seen.at, Space::shared);
+  });
+}
+
+bool Scheduler::sees_mbarrier_init(Moment init) const {
+  return happened_before(init, Space::shared) ||
+         init.time < threads_[init.thread].cluster_fenced[current_->waits % kPhases];
 }
 
 std::string Scheduler::whereabouts(const Thread& thread) {
@@ -237,6 +267,9 @@ void Scheduler::report_deadlock() {
     throw make_fault(FaultKind::inactive_lane, *stuck->site,
                      fmt::format("lane {} is in the member mask {:#x}, but {}", lane,
                                  stuck->members, here ? "gave another mask" : whereabouts(absent)));
+  }
+  if (stuck->state == State::at_mbarrier) {
+    throw make_fault(FaultKind::mbarrier, *stuck->site, stuck->condition->why_not());
   }
   const auto absent = std::ranges::find_if(threads_, [&](const Thread& other) {
     return stuck->state == State::at_barrier

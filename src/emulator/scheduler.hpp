@@ -43,10 +43,20 @@ struct Meeting {
 
 // A point in the run of one thread. Time 0 is never.
 struct Moment {
-  std::uint64_t time : 43 = 0;
-  std::uint64_t thread : 20 = 0;  // Within its cluster.
+  static constexpr int kMostMbarriers = 511;
+
+  std::uint64_t time : 35 = 0;
+  std::uint64_t thread : 19 = 0;  // Within its cluster.
+  // Of an asynchronous store: the mbarrier that counts it, numbered from 1 within the cluster.
+  std::uint64_t mbarrier : 9 = 0;
   // No barrier orders this moment against another thread's. Invariant loads set it.
   std::uint64_t timeless : 1 = 0;
+};
+
+// What a thread waits for at an mbarrier.
+struct Condition {
+  std::function<bool()> holds;
+  std::function<std::string()> why_not;
 };
 
 // The GPU's thread model: runs one cluster of blocks at a time, with a fiber to a thread, and knows
@@ -85,6 +95,16 @@ class Scheduler {
   int cluster_waits() const { return current_->waits; }
   int most_cluster_waits(int rank) const { return blocks_[rank].most_waits; }
 
+  void wait_until(const Site& site, const Condition& condition);
+  // The thread has seen this mbarrier end a phase at `time`, so the stores that it counted before
+  // then have landed.
+  void observe(int mbarrier, std::uint64_t time);
+  std::uint64_t tick() { return ++clock_; }
+
+  // After this fence, even a relaxed cluster arrival publishes the mbarriers that the thread made.
+  void fence_mbarrier_init() { current_->fenced = ++clock_; }
+  bool sees_mbarrier_init(Moment init) const;
+
   Moment now() const { return {clock_, static_cast<std::uint64_t>(current_ - threads_.data())}; }
   bool in_this_cluster(Moment moment) const { return moment.time >= clusters_.back().start; }
   int rank_of(Moment moment) const { return threads_[moment.thread].rank; }
@@ -109,7 +129,7 @@ class Scheduler {
   }
 
  private:
-  enum class State { ready, at_lanes, at_barrier, at_cluster, exited };
+  enum class State { ready, at_lanes, at_mbarrier, at_barrier, at_cluster, exited };
 
   // Threads are never more than two cluster barriers apart.
   static constexpr int kPhases = 4;
@@ -138,6 +158,9 @@ class Scheduler {
     int arrivals = 0;
     int waits = 0;
     std::array<std::uint64_t, kPhases> cluster_released{};
+    std::uint64_t fenced = 0;
+    std::array<std::uint64_t, kPhases> cluster_fenced{};  // `fenced`, as of each arrival.
+    const Condition* condition = nullptr;
   };
 
   struct Warp {
@@ -161,14 +184,20 @@ class Scheduler {
     std::int64_t first_block;
   };
 
+  struct Observation {
+    Moment at;
+    std::uint64_t phase_end;
+  };
+
   void reset();
+  bool has_landed(Moment store) const;
   void run_block(int rank);
   void run_warp(Warp& warp);
   Meeting gather(const Site& site, std::uint64_t value);
   bool finish_meetings(Warp& warp);
   Lanes company(const Warp& warp, const Thread& thread) const;
   void finish_meeting(Warp& warp, Lanes lanes);
-  bool finish_cluster_wait();
+  bool finish_waits();
   int completed_phases() const { return arrivals_ / static_cast<std::int64_t>(threads_.size()); }
   void check_aligned(const Site& site);
   void wait(State state, const Site& site);
@@ -182,6 +211,7 @@ class Scheduler {
   std::vector<Warp> warps_;
   std::vector<Block> blocks_;
   std::vector<Cluster> clusters_;  // All so far, to name the other side of a race.
+  std::vector<std::vector<Observation>> observations_;  // By mbarrier.
   Thread* current_ = nullptr;
   std::uint64_t clock_ = 0;
   std::uint64_t turn_ = 0;
@@ -192,6 +222,7 @@ class Scheduler {
 
 inline bool Scheduler::happened_before(Moment earlier, Space space) const {
   if (!in_this_cluster(earlier)) return false;
+  if (earlier.mbarrier != 0) return has_landed(earlier);
   const Thread& other = threads_[earlier.thread];
   if (&other == current_) return true;
   if (earlier.timeless) return false;

@@ -63,8 +63,9 @@ void Shadow::write(const Scheduler& scheduler, Cell& cell, Moment now, Finding& 
 }
 
 Finding Shadow::record(const Scheduler& scheduler, Action action, std::int64_t offset,
-                       std::int64_t size) {
+                       std::int64_t size, int mbarrier) {
   Moment now = scheduler.now();
+  now.mbarrier = mbarrier;
   now.timeless = action == Action::invariant_read;
   const int shift =
       std::min(kCoarsestShift, std::countr_zero(static_cast<std::uint64_t>(offset | size)));

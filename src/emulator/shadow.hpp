@@ -26,7 +26,9 @@ class Shadow {
   // Shared memory forgets what earlier clusters did.
   explicit Shadow(Space space) : space_(space) {}
 
-  Finding record(const Scheduler& scheduler, Action action, std::int64_t offset, std::int64_t size);
+  // `mbarrier` is as in Moment.
+  Finding record(const Scheduler& scheduler, Action action, std::int64_t offset, std::int64_t size,
+                 int mbarrier);
 
  private:
   static constexpr int kPageShift = 10;

@@ -219,11 +219,12 @@ class Exponentials : public Pair {
   }
 
  private:
-  // While all values so far are -inf, they must weigh 0, not exp(-inf + inf).
+  // While all values so far are -inf, they must weigh 0, not exp(-inf + inf). The sum holds exp(0),
+  // beside which the approximation's error on small weights is lost.
   Expr weight(Expr value, Expr peak) const {
     const double lowest = type == DType::f32 ? std::numeric_limits<float>::lowest()
                                              : std::numeric_limits<double>::lowest();
-    return unary(Op::exp_nonpositive, value - b.apply(Op::fast_max, {peak, number(lowest)}));
+    return unary(Op::exp_approximate, value - b.apply(Op::fast_max, {peak, number(lowest)}));
   }
 };
 

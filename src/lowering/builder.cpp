@@ -198,6 +198,10 @@ Expr Builder::shuffle(Shuffle::Mode mode, Expr value, Expr lane, int width) {
 
 void Builder::barrier(Barrier::Kind kind) { block_->push_back({Barrier{kind}}); }
 
+void Builder::mbarrier(Mbarrier::Kind kind, int array, Expr operand) {
+  block_->push_back({Mbarrier{kind, array, operand.id}});
+}
+
 int Builder::add_shared(DType element, std::int64_t elements) {
   const std::int64_t offset = round_up(kernel_.shared_bytes, kFullAlignment);
   kernel_.shared.push_back({element, elements, offset});

@@ -59,6 +59,7 @@ class Builder {
   void prefetch(const Access& access, bool for_writing);
   Expr shuffle(Shuffle::Mode mode, Expr value, Expr lane, int width);
   void barrier(Barrier::Kind kind = Barrier::Kind::block);
+  void mbarrier(Mbarrier::Kind kind, int array, Expr operand);
   int add_shared(DType element, std::int64_t elements);
 
   Expr declare(Expr initial);

@@ -179,13 +179,17 @@ class ExpandMath : public Rewriter {
   Expr compute(const Compute& compute, Type type) override {
     switch (compute.op) {
       case Op::exp:
-      case Op::exp_nonpositive: {
+      case Op::exp_nonpositive:
+      case Op::exp_approximate: {
+        const Expr x = b.at(compute.operands[0]);
         const bool single = type.element == DType::f32;
+        if (compute.op == Op::exp_approximate && single && target_.has_exp2)
+          return unary(Op::exp2, x * std::numbers::log2e);
         const bool fills = target_.has_lookup && type.bytes() % target_.vector_bytes == 0;
         const auto expand = single && target_.has_exp2 ? exp_by_hardware
                             : single && fills          ? exp_by_table
                                                        : exp_by_polynomial;
-        return expand(b.at(compute.operands[0]), compute.op == Op::exp_nonpositive);
+        return expand(x, compute.op != Op::exp);
       }
       case Op::log: return expand_log(b.at(compute.operands[0]));
       case Op::tanh: return expand_tanh(b.at(compute.operands[0]));

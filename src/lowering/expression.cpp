@@ -48,9 +48,7 @@ bool is_below_peak(const Stage& stage, NodeId id) {
 bool is_moderate(const Stage& stage, NodeId id) {
   const Node& node = stage.op.nodes[id];
   if (node.operation == Operation::number) return std::abs(std::log2(std::abs(node.number))) < 100;
-  const auto pair = std::ranges::find(stage.pairs, id, &OnlinePair::second);
-  return !is_float(stage.types[id].result) ||
-         (pair != stage.pairs.end() && pair->form == OnlinePair::Form::exponentials);
+  return !is_float(stage.types[id].result) || stage.sums_exponentials(id);
 }
 
 }  // namespace
@@ -169,8 +167,10 @@ Expr Values::emit_arithmetic(NodeId id) {
     operands.push_back(get(operand, condition ? DType::boolean : c_.stage.types[id].operands));
   }
   if (node.operation == Operation::rsqrt) return operands[0].like(1) / unary(Op::sqrt, operands[0]);
-  if (node.operation == Operation::exp && is_below_peak(c_.stage, node.operands[0]))
-    return unary(Op::exp_nonpositive, operands[0]);
+  if (node.operation == Operation::exp && is_below_peak(c_.stage, node.operands[0])) {
+    const bool approximate = whole_row_ != nullptr && whole_row_->approximate_exps[id];
+    return unary(approximate ? Op::exp_approximate : Op::exp_nonpositive, operands[0]);
+  }
   if (divides_by_row_value(id)) {
     const auto [scale, value] = reciprocal(id);
     return operands[0] * scale * value;

@@ -27,6 +27,9 @@ class Values {
 
   Gather gather_of(NodeId load);
 
+  // Of a whole row: find_approximate_exps, for the sweep that is being emitted.
+  std::vector<bool> approximate_exps;
+
  private:
   struct Reciprocal {
     Expr scale;

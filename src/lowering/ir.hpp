@@ -52,8 +52,9 @@ enum class Op {
   abs,
   sqrt,
   exp2,             // Only f32, where the target has_exp2. Denormal results may be zero.
-  exp,              // This and the next three are gone once lowered.
+  exp,              // This and the next four are gone once lowered.
   exp_nonpositive,  // Of a number that is at most 0, or NaN.
+  exp_approximate,  // Likewise. It may be off by a further |x| ulps, and flush denormal results.
   log,
   tanh,
 
@@ -104,8 +105,11 @@ struct Access {
   int array = 0;         // One of the kernel's shared arrays, or else the plan's pointer parameter.
   Value offset = kNone;  // In elements: i32 or i64, and it may be negative.
   Value predicate = kNone;  // One bool. If it is false, nothing is touched.
-  Value count = kNone;     // i32, 1 to the lanes: only those first lanes. Lowered, only on the CPU.
-  Value rank = kNone;      // i32: store to the shared array of this block of the cluster.
+  Value count = kNone;  // i32, 1 to the lanes: only those first lanes. Lowered, only on the CPU.
+  // An i32 makes it an asynchronous store into the shared array of that block of the cluster, of
+  // elements with 4 or 8 bytes. That block's `mbarrier` counts the bytes as they land.
+  Value rank = kNone;
+  int mbarrier = 0;
   int alignment = 1;       // In bytes. Lowered for a GPU, it covers the whole access.
   bool streaming = false;  // A hint that the data is not used again soon.
 
@@ -143,10 +147,24 @@ struct Shuffle {
 };
 
 // Each orders the shared memory accesses around it, but for `cluster_start`, which is an arrival
-// that only says that the block is running. A `cluster_wait` follows each arrival.
+// that only says that the block is running and its mbarriers are initialised. A `cluster_wait`
+// follows each arrival.
 struct Barrier {
   enum class Kind { block, cluster_start, cluster_arrive, cluster_wait };
   Kind kind = Kind::block;
+};
+
+// An mbarrier lives in a shared array of one i64. Its phase ends once it has had all its arrivals,
+// and all the bytes that they expect have landed.
+struct Mbarrier {
+  enum class Kind {
+    init,    // The operand is the count of arrivals in each phase.
+    expect,  // An arrival, which expects so many bytes.
+    wait,    // For the end of the phase of this parity. Its stores may then be read.
+  };
+  Kind kind = Kind::init;
+  int array = 0;
+  Value operand = kNone;  // i32
 };
 
 // A variable is a Value that only Assign and Op::read may name.
@@ -180,7 +198,8 @@ struct If {
 };
 
 struct Statement {
-  std::variant<Compute, Load, Store, Prefetch, Shuffle, Barrier, Declare, Assign, For, If> node;
+  std::variant<Compute, Load, Store, Prefetch, Shuffle, Barrier, Mbarrier, Declare, Assign, For, If>
+      node;
 };
 
 // On the CPU it is on the stack. All of a kernel's lie in one buffer, aligned to kFullAlignment.

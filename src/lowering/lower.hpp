@@ -6,7 +6,7 @@
 namespace warpfold {
 
 // Logged times hold only for the code that was timed, so any change in generated code raises this.
-inline constexpr int kGeneratorVersion = 2;
+inline constexpr int kGeneratorVersion = 3;
 
 // The schedule must be one that the space does not refuse. A launch whose count of blocks
 // evaluates to 0 is skipped by whoever runs the plan.

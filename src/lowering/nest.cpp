@@ -53,8 +53,9 @@ class Nest {
     }
     team_.await_cluster();
     b_.loop(block, blocks, cap, [&](Expr each) {
+      team_.begin_round(each / cap);
       build_block(each.named("block"));
-      team_.end_round();
+      team_.end_round(each + cap < blocks);
     });
     formula.cap = cap;
     return formula;
@@ -136,10 +137,10 @@ class Nest {
     for (int k = 0; k < each; ++k) busy_splits_.push_back(walker.busy_splits(k));
     for (std::size_t sweep = 0; sweep < end_; ++sweep) {
       const Accumulators accumulators = make_accumulators(c_, sweeps[sweep]);
-      Partials partials =
-          team_.join_block(sweep < first_ ? restore(sweep, accumulators, rows, tiles)
-                                          : walker.walk(sweep, accumulators));
-      if (c_.schedule.reduce == Reduce::cluster) partials = team_.join_cluster(partials, split_);
+      Partials partials = sweep < first_ ? restore(sweep, accumulators, rows, tiles)
+                                         : walker.walk(sweep, accumulators);
+      if (c_.geometry.preloads() && sweep + 2 == sweeps.size()) walker.preload();
+      partials = team_.join(std::move(partials), split_);
       if (c_.schedule.reduce == Reduce::grid && sweep >= first_ && !partials.empty())
         return save(partials, rows, tiles);
       for (std::size_t i = 0; i < partials.size(); ++i)

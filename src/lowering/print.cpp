@@ -55,7 +55,9 @@ class Printer {
                                    access.shared ? fmt::format("shared{}", access.array)
                                                  : program_.parameters[access.array].name,
                                    names_[access.offset], access.alignment);
-    if (access.rank != kNone) text += " in block " + names_[access.rank];
+    if (access.rank != kNone) {
+      text += fmt::format(" in block {} counted by shared{}", names_[access.rank], access.mbarrier);
+    }
     if (access.count != kNone) text += " count " + names_[access.count];
     if (access.streaming) text += " streaming";
     if (access.predicate != kNone) text += " if " + names_[access.predicate];
@@ -94,6 +96,11 @@ class Printer {
   void print(const Barrier& s) {
     constexpr std::array kKinds = {"barrier", "cluster_start", "cluster_arrive", "cluster_wait"};
     line("{}", kKinds[static_cast<int>(s.kind)]);
+  }
+
+  void print(const Mbarrier& s) {
+    constexpr std::array kKinds = {"init", "expect", "wait"};
+    line("mbarrier_{} shared{}, {}", kKinds[static_cast<int>(s.kind)], s.array, names_[s.operand]);
   }
 
   void print(const For& s) {
@@ -140,6 +147,7 @@ std::string_view name(Op op) {
                                  "exp2",
                                  "exp",
                                  "exp_nonpositive",
+                                 "exp_approximate",
                                  "log",
                                  "tanh",
                                  "add",

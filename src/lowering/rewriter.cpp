@@ -37,6 +37,7 @@ void Rewriter::rewrite(const Block& block) {
           rename(s.result, shuffle({kNone, s.mode, renamed_[s.value], renamed_[s.lane], s.width}));
         },
         [&](const Barrier& s) { b.barrier(s.kind); },
+        [&](const Mbarrier& s) { b.mbarrier(s.kind, s.array, mapped(s.operand)); },
         [&](const Declare& s) { rename(s.variable, declare(mapped(s.initial))); },
         [&](const Assign& s) { assign(mapped(s.variable), mapped(s.value)); },
         [&](const For& s) {

@@ -6,6 +6,7 @@
 namespace warpfold::lowering {
 
 using ir::Barrier;
+using ir::Mbarrier;
 
 // Each join has its own, so that two in a row need no barrier between them.
 class Team::Board {
@@ -13,24 +14,31 @@ class Team::Board {
   Board(const Context& c, const Partials& shape, int places)
       : b_(c.b), shape_(shape), lanes_(c.geometry.row_lanes()) {
     map_values(shape, [&](Expr value, int) {
-      arrays_.push_back(b_.add_shared(value.type().element, std::int64_t{places} * lanes_));
+      arrays_.push_back(b_.add_shared(stored_type(value), std::int64_t{places} * lanes_));
+      bytes_ += places * lanes_ * size_of(stored_type(value));
       return value;
     });
   }
 
-  void write(const Partials& partials, Expr place, Expr predicate, Expr rank = {}) const {
+  int bytes() const { return bytes_; }
+
+  // With a `rank`, it goes to that block of the cluster, as ir::Access describes.
+  void write(const Partials& partials, Expr place, Expr predicate, Expr rank = {},
+             int mbarrier = 0) const {
     map_values(partials, [&](Expr value, int number) {
       ir::Access to = access(value, number, place);
       to.predicate = predicate.id;
       to.rank = rank.id;
-      b_.store(b_.broadcast(value, lanes_), to);
+      to.mbarrier = mbarrier;
+      b_.store(b_.broadcast(b_.cast(value, stored_type(value)), lanes_), to);
       return value;
     });
   }
 
   Partials read(Expr place) const {
     return map_values(shape_, [&](Expr value, int number) {
-      return b_.load({value.type().element, lanes_}, access(value, number, place));
+      return b_.cast(b_.load({stored_type(value), lanes_}, access(value, number, place)),
+                     value.type().element);
     });
   }
 
@@ -42,16 +50,22 @@ class Team::Board {
   }
 
  private:
+  // A store to another block moves whole words.
+  static DType stored_type(Expr value) {
+    return value.type().element == DType::boolean ? DType::i32 : value.type().element;
+  }
+
   ir::Access access(Expr value, int number, Expr place) const {
     return {.shared = true,
             .array = arrays_[number],
             .offset = (place * lanes_).id,
-            .alignment = size_of(value.type().element) * lanes_};
+            .alignment = size_of(stored_type(value)) * lanes_};
   }
 
   Builder& b_;
   Partials shape_;
   int lanes_;
+  int bytes_ = 0;
   std::vector<int> arrays_;
 };
 
@@ -63,7 +77,21 @@ Team::Team(const Context& c) : c_(c) {
   const bool rows_fastest = c.geometry.rows_fastest();
   member = (rows_fastest ? thread / schedule.rows : thread % schedule.group).named("member");
   slot = rows_fastest ? thread % schedule.rows : thread / schedule.group;
-  if (schedule.reduce == Reduce::cluster) c.b.barrier(Barrier::Kind::cluster_start);
+  if (schedule.reduce == Reduce::cluster) start_cluster();
+}
+
+void Team::start_cluster() {
+  Builder& b = c_.b;
+  for (const Sweep& sweep : c_.geometry.sweeps()) {
+    if (!sweep.reductions.empty() || !sweep.pairs.empty())
+      mbarriers_.push_back(b.add_shared(DType::i64, 1));
+  }
+  b.when(equal(thread, 0), [&] {
+    for (const int mbarrier : mbarriers_)
+      b.mbarrier(Mbarrier::Kind::init, mbarrier, thread.like(1));
+  });
+  b.barrier(Barrier::Kind::cluster_start);
+  parity_ = thread.like(0);
 }
 
 // From one of a row's threads to the next.
@@ -80,6 +108,16 @@ Partials Team::butterfly(Partials partials, int members) {
   return partials;
 }
 
+// Each warp joins a row's `count` places for itself, which saves a second barrier. There may be
+// more of them than it has lanes.
+Partials Team::join_places(const Board& board, int count) {
+  const int rows = c_.schedule.rows;
+  const int readers =
+      c_.schedule.combine == Combine::shuffle ? std::min(count, c_.geometry.members_in_warp()) : 1;
+  return butterfly(board.gather(member % readers * rows + slot, count / readers, readers * rows),
+                   readers);
+}
+
 Partials Team::join_by_shuffles(Partials partials) {
   const int in_warp = c_.geometry.members_in_warp();
   const int warps = c_.schedule.group / in_warp;
@@ -91,11 +129,7 @@ Partials Team::join_by_shuffles(Partials partials) {
   used_board_ = true;
   board.write(partials, member / in_warp * rows + slot, equal(member % in_warp, 0));
   c_.b.barrier();
-  // Each warp joins the warps' partials for itself, which saves a second barrier. There may be more
-  // of them than it has lanes.
-  const int readers = std::min(warps, in_warp);
-  return butterfly(board.gather(member % readers * rows + slot, warps / readers, readers * rows),
-                   readers);
+  return join_places(board, warps);
 }
 
 Partials Team::join_by_tree(const Partials& partials) {
@@ -114,7 +148,7 @@ Partials Team::join_by_tree(const Partials& partials) {
 }
 
 Partials Team::join_block(Partials partials) {
-  if (c_.schedule.group == 1 || partials.empty()) return partials;
+  if (c_.schedule.group == 1) return partials;
   return c_.schedule.combine == Combine::tree ? join_by_tree(partials)
                                               : join_by_shuffles(std::move(partials));
 }
@@ -124,25 +158,43 @@ void Team::await_cluster() {
     c_.b.barrier(Barrier::Kind::cluster_wait);
 }
 
-// Each block writes its partial to every block. Reading from the others instead would need one more
-// barrier, to keep them from ending too soon.
-Partials Team::join_cluster(const Partials& partials, Expr rank) {
-  if (partials.empty()) return partials;
+// Partials are stored into every block of the cluster, where an mbarrier counts their bytes. A
+// cluster barrier would instead cost a GPU-wide fence and the first-level cache's contents. Since
+// each block waits for all that is sent to it, none can end too soon.
+Partials Team::join_cluster(Partials partials, Expr rank) {
+  Builder& b = c_.b;
   const int splits = c_.schedule.splits;
   const int rows = c_.schedule.rows;
-  const Board board(c_, partials, splits * rows);
+  const int parts = c_.geometry.cluster_parts();
+  const int holders = c_.schedule.group / parts;  // Of each part.
+  partials = parts > 1 ? butterfly(std::move(partials), holders) : join_block(std::move(partials));
+
+  const Board board(c_, partials, splits * parts * rows);
+  const int mbarrier = mbarriers_.back();
+  mbarriers_.pop_back();
   await_cluster();
-  board.write(partials, c_.b.cast(rank, DType::i32) * rows + slot, member < splits,
-              member % splits);
-  c_.b.barrier(Barrier::Kind::cluster_arrive);
-  c_.b.barrier(Barrier::Kind::cluster_wait);
-  return board.gather(slot, splits, rows);
+  b.when(equal(thread, 0),
+         [&] { b.mbarrier(Mbarrier::Kind::expect, mbarrier, thread.like(board.bytes())); });
+  const Expr part = b.cast(rank, DType::i32) * parts + member / holders;
+  board.write(partials, part * rows + slot, member % holders < splits, member % splits, mbarrier);
+  b.mbarrier(Mbarrier::Kind::wait, mbarrier, parity_);
+  return join_places(board, splits * parts);
 }
 
-void Team::end_round() {
+Partials Team::join(Partials partials, Expr rank) {
+  if (partials.empty()) return partials;
+  return c_.schedule.reduce == Reduce::cluster ? join_cluster(std::move(partials), rank)
+                                               : join_block(std::move(partials));
+}
+
+void Team::begin_round(Expr number) { parity_ = c_.b.cast(number & 1, DType::i32); }
+
+void Team::end_round(Expr more_follow) {
   if (c_.schedule.reduce == Reduce::cluster) {
-    c_.b.barrier(Barrier::Kind::cluster_arrive);
-    c_.b.barrier(Barrier::Kind::cluster_wait);
+    c_.b.when(more_follow, [&] {
+      c_.b.barrier(Barrier::Kind::cluster_arrive);
+      c_.b.barrier(Barrier::Kind::cluster_wait);
+    });
   } else if (used_board_) {
     c_.b.barrier();
   }

@@ -13,26 +13,33 @@ class Team {
   Expr member;  // Among the `group` threads of a row.
   Expr slot;    // Among the block's `rows`.
 
-  // After each, every one of those threads holds the same whole.
-  Partials join_block(Partials partials);
-  Partials join_cluster(const Partials& partials, Expr rank);
+  // Afterwards, each of a row's threads in the block, or in the cluster, holds the same whole.
+  // `rank` is the block's place in its cluster.
+  Partials join(Partials partials, Expr rank);
 
-  // A block may not be written to before it runs, so this comes before join_cluster.
+  // Waits until the cluster's other blocks are running, if that has not been done yet.
   void await_cluster();
 
-  // Lets a loop use the shared arrays again.
-  void end_round();
+  // Around each pass of a loop over rows, which uses the shared arrays again.
+  void begin_round(Expr number);
+  void end_round(Expr more_follow);
 
  private:
   // A shared array for each value of some partials.
   class Board;
 
+  void start_cluster();
   int member_step() const;
   Partials butterfly(Partials partials, int members);
+  Partials join_places(const Board& board, int count);
   Partials join_by_shuffles(Partials partials);
   Partials join_by_tree(const Partials& partials);
+  Partials join_block(Partials partials);
+  Partials join_cluster(Partials partials, Expr rank);
 
   const Context& c_;
+  std::vector<int> mbarriers_;  // One for each join of the cluster that is still to come.
+  Expr parity_;                 // Of their present phase.
   bool cluster_started_ = false;
   bool used_board_ = false;
 };

@@ -47,6 +47,11 @@ class Verifier {
     return value == kNone || type(value) == Type{element};
   }
 
+  bool is_mbarrier(int array) const {
+    const SharedArray& shared = kernel_.shared.at(array);
+    return kernel_.cluster > 1 && shared.element == DType::i64 && shared.elements == 1;
+  }
+
   void define(Value value, Role role = Role::value) {
     require(roles_.at(value) == Role::undefined, "a value is defined twice");
     roles_[value] = role;
@@ -86,6 +91,7 @@ class Verifier {
       case Op::exp2:
       case Op::exp:
       case Op::exp_nonpositive:
+      case Op::exp_approximate:
       case Op::log:
       case Op::tanh: return all_are(1, result) && real;
       case Op::fast_min:
@@ -130,12 +136,23 @@ class Verifier {
   void check(const Load& s) {
     define(s.result);
     check(s.access, type(s.result).element);
+    require(s.access.rank == kNone, "a load is from another block");
   }
-  void check(const Store& s) { check(s.access, type(s.value).element); }
+  void check(const Store& s) {
+    const DType element = type(s.value).element;
+    check(s.access, element);
+    require(s.access.rank == kNone ||
+                (s.access.shared && size_of(element) >= 4 && is_mbarrier(s.access.mbarrier)),
+            "a store to another block is ill-formed");
+  }
   void check(const Prefetch& s) { require(is_index(s.access.offset), "a prefetch has no offset"); }
   void check(const Barrier& s) {
     require(s.kind == Barrier::Kind::block || kernel_.cluster > 1,
             "a cluster barrier has no cluster");
+  }
+  void check(const Mbarrier& s) {
+    require(is_mbarrier(s.array) && type(s.operand) == Type{DType::i32},
+            "an mbarrier is ill-formed");
   }
   void check(const Shuffle& s) {
     define(s.result);

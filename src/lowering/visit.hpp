@@ -33,8 +33,8 @@ void for_each_operand(const Statement& statement, const Use& use) {
         access(s.access);
       },
       [&](const Prefetch& s) { access(s.access); }, [&](const Shuffle& s) { all(s.value, s.lane); },
-      [&](const Barrier&) {}, [&](const Declare& s) { all(s.initial); },
-      [&](const Assign& s) { all(s.variable, s.value); },
+      [&](const Barrier&) {}, [&](const Mbarrier& s) { all(s.operand); },
+      [&](const Declare& s) { all(s.initial); }, [&](const Assign& s) { all(s.variable, s.value); },
       [&](const For& s) { all(s.begin, s.end); }, [&](const If& s) { all(s.condition); });
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lowering/approximate_exp.hpp"
+
 namespace warpfold::lowering {
 namespace {
 
@@ -39,7 +41,10 @@ Partials Walker::walk(std::size_t sweep_number, const Accumulators& accumulators
     for (const auto& [operand, type] : accumulator->operands) needed.push_back(operand);
   }
   for (const Output& output : sweep().outputs) needed.push_back(output.value);
-  for (Values& row : rows_) row.hoist(needed);
+  for (Values& row : rows_) {
+    row.approximate_exps = find_approximate_exps(c_.geometry, sweep());
+    row.hoist(needed);
+  }
 
   State state(rows_.size() * accumulators.size());
   if (c_.stage.size(c_.stage.reduced) > 0) {
@@ -69,6 +74,20 @@ Partials Walker::walk(std::size_t sweep_number, const Accumulators& accumulators
     partials = merge(low, half(lanes));
   }
   return partials;
+}
+
+// The last sweep finds these values in scope, and does not load them again.
+void Walker::preload() {
+  for (std::size_t row = 0; row < rows_.size(); ++row) {
+    const Course& course = courses_[row];
+    std::vector<Point> steps = course.edges;
+    for (std::int64_t turn = 0; turn < course.turns.facts().most; ++turn)
+      steps.push_back(course.step(c_.index(turn), true));
+    for (const Point& step : steps) {
+      Values values(rows_[row], step, true);
+      for (const NodeId id : c_.geometry.late_loads()) values.raw(id);
+    }
+  }
 }
 
 // Where that turn's elements begin in the spooled outputs.

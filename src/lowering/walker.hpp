@@ -20,6 +20,9 @@ class Walker {
   // with a lane for each row of a tile.
   Partials walk(std::size_t sweep, const Accumulators& accumulators);
 
+  // Issues the loads that only the last sweep needs, so that they arrive during a join.
+  void preload();
+
   Expr busy_splits(std::size_t row) const { return courses_[row].busy_splits; }
 
  private:

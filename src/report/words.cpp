@@ -81,6 +81,8 @@ class Sentence {
           on_cpu_ ? "costly values stay on the stack" : "the row stays in shared memory");
     }
     if (is("keep", "reload") && sweeps != 1) add("each sweep reads the row again");
+    is("preload", "none");
+    if (is("preload", "weights")) add("weights are loaded while the threads join their results");
   }
 
   void say_hints() {

@@ -208,7 +208,9 @@ class Exporter {
   }
 
   void add_fallbacks(std::size_t op, std::size_t device) {
-    const Selection::Device& on = selection_.devices[device];
+    Selection::Device on = selection_.devices[device];
+    // A fallback must run on every GPU of its architecture.
+    on.target.max_cluster = std::min(on.target.max_cluster, kPortableCluster);
     for (const Variant& variant : variants_of(op)) {
       const std::string what = fmt::format("a fallback of {} {} on {}", signature(op).name,
                                            name(variant.dtype), on.model);

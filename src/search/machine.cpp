@@ -170,6 +170,9 @@ Target live_target(Target description, const DeviceInfo& device) {
   const bool keeps_limit = target.backend == Backend::opencl && !target.arch.empty();
   take(target.max_threads,
        keeps_limit ? std::min(target.max_threads, device.max_threads) : device.max_threads);
+  // A cut-down part or a partition may have no group of multiprocessors as large as the model's.
+  if (device.units < target.units)
+    target.max_cluster = std::min(target.max_cluster, kPortableCluster);
   take(target.units, device.units);
   take(target.warp, device.warp);
   take(target.threads_per_unit, device.threads_per_unit);

@@ -1,6 +1,7 @@
 #include "space/geometry.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "base/numbers.hpp"
 
@@ -14,17 +15,33 @@ bool is_transcendental(const Node& node) {
   return node.operation >= Operation::exp && node.operation <= Operation::tanh;
 }
 
+std::ptrdiff_t count_users(const std::vector<Sweep>& sweeps, NodeId id) {
+  return std::ranges::count_if(
+      sweeps, [&](const Sweep& sweep) { return std::ranges::binary_search(sweep.nodes, id); });
+}
+
 std::vector<NodeId> find_carried(const Stage& stage, const std::vector<Sweep>& sweeps, bool gpu) {
   std::vector<NodeId> carried;
   for (NodeId id = 0; id < std::ssize(stage.op.nodes); ++id) {
     const Node& node = stage.op.nodes[id];
     const bool worth = gpu ? stage.is_bulk(id) : is_transcendental(node);
-    const auto uses = [&](const Sweep& sweep) {
-      return std::ranges::binary_search(sweep.nodes, id);
-    };
-    if (worth && std::ranges::count_if(sweeps, uses) > 1) carried.push_back(id);
+    if (worth && count_users(sweeps, id) > 1) carried.push_back(id);
   }
   return carried;
+}
+
+// A gather is left out, as its index may depend on the last reduction.
+std::vector<NodeId> find_late_loads(const Stage& stage, const std::vector<Sweep>& sweeps) {
+  std::vector<NodeId> loads;
+  if (sweeps.size() < 2) return loads;
+  for (const NodeId id : sweeps.back().nodes) {
+    const Node& node = stage.op.nodes[id];
+    if (node.operation == Operation::load && node.gathered.empty() &&
+        stage.problem.tensors[node.item].present && count_users(sweeps, id) == 1) {
+      loads.push_back(id);
+    }
+  }
+  return loads;
 }
 
 std::int64_t inner_stride(const Stage& stage, const std::vector<int>& dims) {
@@ -57,8 +74,8 @@ Demands::Demands(const Stage& of, const Target& on)
       element_bytes(size_of(of.problem.tensors[of.lead].layout.dtype)),
       kept_stride(inner_stride(of, of.kept)),
       reduced_stride(inner_stride(of, of.reduced)),
-      carried{find_carried(of, of.separate, on.is_gpu()),
-              find_carried(of, of.online, on.is_gpu())} {
+      carried{find_carried(of, of.separate, on.is_gpu()), find_carried(of, of.online, on.is_gpu())},
+      late_loads{find_late_loads(of, of.separate), find_late_loads(of, of.online)} {
   for (int t = 0; t < std::ssize(stage.problem.tensors); ++t) {
     const BoundTensor& tensor = stage.problem.tensors[t];
     uses_f64 = uses_f64 || (tensor.present && tensor.layout.dtype == DType::f64);
@@ -73,7 +90,7 @@ Demands::Demands(const Stage& of, const Target& on)
     if (node.operation != Operation::reduce) continue;
     if (node.reducer == Reducer::custom) {
       for (const NodeId part : stage.op.combinations[node.item].left)
-        accumulator_bytes += size_of(stage.types[part].result);
+        accumulator_bytes += std::max(4, size_of(stage.types[part].result));
       accumulator_parts += static_cast<int>(node.operands.size());
       continue;
     }
@@ -123,6 +140,11 @@ int Geometry::members_in_warp() const {
   return std::clamp(demands.target.warp / (rows_fastest() ? schedule.rows : 1), 1, schedule.group);
 }
 
+int Geometry::cluster_parts() const {
+  const bool by_warp = schedule.combine == Combine::shuffle && members_in_warp() >= schedule.splits;
+  return by_warp ? schedule.group / members_in_warp() : 1;
+}
+
 std::vector<int> Geometry::tile_dims() const {
   const std::vector<int>& kept = demands.stage.kept;
   return schedule.order == Order::swapped && row_lanes() == 1
@@ -164,6 +186,15 @@ const std::vector<NodeId>& Geometry::carried() const {
   return demands.carried[static_cast<int>(schedule.passes)];
 }
 
+const std::vector<NodeId>& Geometry::late_loads() const {
+  return demands.late_loads[static_cast<int>(schedule.passes)];
+}
+
+bool Geometry::can_preload() const {
+  return schedule.group > 1 && keep() == Keep::registers && !late_loads().empty() &&
+         demands.length > 0;
+}
+
 Keep Geometry::keep() const {
   if (sweeps().size() <= 1 || (schedule.keep == Keep::shared && carried().empty()))
     return Keep::reload;
@@ -179,7 +210,11 @@ std::int64_t Geometry::shared_bytes() const {
       bytes += slots * size_of(carried_type(demands.stage, id)) + kFullAlignment;
     }
   }
-  std::int64_t slots = schedule.reduce == Reduce::cluster ? schedule.rows * schedule.splits : 0;
+  std::int64_t slots = 0;
+  if (schedule.reduce == Reduce::cluster) {
+    slots = std::int64_t{schedule.rows} * schedule.splits * cluster_parts();
+    bytes += std::ssize(sweeps()) * kFullAlignment;  // The mbarriers.
+  }
   if (schedule.combine == Combine::tree && schedule.group > 1) {
     slots += threads();
   } else if (schedule.group > members_in_warp()) {
@@ -200,7 +235,14 @@ std::int64_t Geometry::registers() const {
   const std::int64_t held =
       steps_held * step_lanes() * words * (keep() == Keep::registers ? 1 : inputs);
   const std::int64_t sums = std::min<std::int64_t>(demands.accumulator_bytes / 4, 3 * words);
-  return kAddressRegisters + (held + sums) * row_lanes() * schedule.rows_per_thread;
+  // Preloaded values wait as they are in memory, and a thread's rows share their weights.
+  std::int64_t preloaded_bytes = 0;
+  for (const NodeId id : preloads() ? std::span(late_loads()) : std::span<const NodeId>()) {
+    const int rows = demands.stage.is_bulk(id) ? row_lanes() * schedule.rows_per_thread : 1;
+    preloaded_bytes += steps_held * step_lanes() * rows * size_of(carried_type(demands.stage, id));
+  }
+  return kAddressRegisters + (held + sums) * row_lanes() * schedule.rows_per_thread +
+         preloaded_bytes / 4;
 }
 
 std::int64_t Geometry::resident_blocks() const {

@@ -39,6 +39,9 @@ struct Demands {
   // What keep=shared sets aside for later sweeps, by Passes: on a GPU the streamed inputs, and on
   // the CPU, whose caches hold those anyway, the costly values computed from them.
   std::vector<NodeId> carried[2];
+
+  // The loads that only the last of several sweeps needs, such as weights and biases, by Passes.
+  std::vector<NodeId> late_loads[2];
 };
 
 // The type in which a carried node waits.
@@ -66,6 +69,10 @@ struct Geometry {
   // How many of a row's threads share a warp.
   int members_in_warp() const;
 
+  // How many partials of one row each block of a cluster sends to the others. Where a warp has a
+  // lane for each block, each warp sends its own, which saves the block's barrier.
+  int cluster_parts() const;
+
   std::vector<int> tile_dims() const;  // Outermost first.
   std::int64_t tiles() const;
   std::int64_t steps() const;  // In a row; for segments, in a fairly long one.
@@ -75,6 +82,10 @@ struct Geometry {
 
   const std::vector<Sweep>& sweeps() const;
   const std::vector<NodeId>& carried() const;
+  const std::vector<NodeId>& late_loads() const;
+
+  bool can_preload() const;
+  bool preloads() const { return schedule.preload == Preload::weights && can_preload(); }
 
   // What `keep` comes to: with one sweep there is nothing to keep.
   Keep keep() const;

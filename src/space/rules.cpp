@@ -153,6 +153,9 @@ void add_family(RuleList& list, const Target& target) {
   list.no_effect("passes", "unless two reductions can share a sweep",
                  WHEN(d.stage.online.size() == d.stage.separate.size()));
   list.no_effect("keep", "with one sweep", WHEN(g.sweeps().size() <= 1));
+  list.no_effect("preload",
+                 "unless threads share a row in registers, and its last sweep loads more",
+                 WHEN(!g.can_preload()));
   list.no_effect("unroll", "without a loop along the row",
                  WHEN(g.keep() == Keep::registers || d.stage.reduced.empty()));
   list.no_effect("stream", "on this target", WHEN(!d.target.cache_hints));

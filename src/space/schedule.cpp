@@ -19,6 +19,7 @@ constexpr std::string_view kReduces[] = {"thread", "subwarp", "warp", "block", "
 constexpr std::string_view kCombines[] = {"shuffle", "tree"};
 constexpr std::string_view kPasses[] = {"separate", "online"};
 constexpr std::string_view kKeeps[] = {"registers", "shared", "reload"};
+constexpr std::string_view kPreloads[] = {"none", "weights"};
 constexpr std::string_view kStreams[] = {"none", "loads", "stores", "both"};
 
 constexpr std::string_view kOrders[] = {"memory", "swapped"};
@@ -45,6 +46,7 @@ const std::array<Knob, kKnobCount>& knobs() {
       knob<&Schedule::combine>("combine", kCombines),
       knob<&Schedule::passes>("passes", kPasses),
       knob<&Schedule::keep>("keep", kKeeps),
+      knob<&Schedule::preload>("preload", kPreloads),
       knob<&Schedule::unroll>("unroll"),
       knob<&Schedule::stream>("stream", kStreams),
       knob<&Schedule::waves>("waves"),

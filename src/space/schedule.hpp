@@ -14,6 +14,7 @@ enum class Reduce { thread, subwarp, warp, block, cluster, grid };
 enum class Combine { shuffle, tree };
 enum class VectorAxis { reduced, kept };
 enum class Keep { registers, shared, reload };
+enum class Preload { none, weights };
 enum class Passes { separate, online };
 enum class Stream { none, loads, stores, both };
 enum class Order { memory, swapped };
@@ -30,6 +31,7 @@ struct Schedule {
   Combine combine = Combine::shuffle;
   Passes passes = Passes::separate;
   Keep keep = Keep::registers;
+  Preload preload = Preload::none;
   int unroll = 1;
   Stream stream = Stream::none;
   int waves = 0;
@@ -50,7 +52,7 @@ struct Knob {
   int parse(std::string_view text) const;  // Throws InputError.
 };
 
-inline constexpr std::size_t kKnobCount = 15;
+inline constexpr std::size_t kKnobCount = 16;
 
 // In the order of the fields.
 const std::array<Knob, kKnobCount>& knobs();

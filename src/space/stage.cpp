@@ -197,6 +197,11 @@ bool Stage::is_bulk(NodeId id) const {
   return node.gathered.empty() ? streamed[node.item] : (looped_indices(*this) & ~node.free) == 0;
 }
 
+bool Stage::sums_exponentials(NodeId id) const {
+  const auto pair = std::ranges::find(pairs, id, &OnlinePair::second);
+  return pair != pairs.end() && pair->form == OnlinePair::Form::exponentials;
+}
+
 void analyse(Stage& stage) {
   const Operator& op = stage.op;
   stage.kept = stage.problem.dims_of(stage.rows.kept);

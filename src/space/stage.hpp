@@ -85,6 +85,9 @@ struct Stage {
   // Whether it is a load that differs at every element of every row.
   bool is_bulk(NodeId node) const;
 
+  // Whether it is the sum or mean of exp(a - max(a)).
+  bool sums_exponentials(NodeId node) const;
+
   // A vector's rows must be equally long.
   bool has_row_vectors() const {
     return !kept.empty() && !contains(segment_owner(), problem.dims[kept.back()].index);

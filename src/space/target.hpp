@@ -11,6 +11,9 @@ enum class Backend { cpu, nvptx, cuda, rocm, opencl };
 
 std::string_view name(Backend backend);
 
+// Every GPU that has clusters can run them of this size.
+inline constexpr int kPortableCluster = 8;
+
 // All that the space, lowering and the back ends know of a device.
 struct Target {
   Backend backend = Backend::cpu;

@@ -101,7 +101,7 @@ inline Binary through_clang(std::string_view flags, std::string_view shim,
 
 inline Binary cuda_c_for_emulator(std::string_view source) {
   Binary binary = through_clang(
-      "-x cuda -std=c++17 --cuda-device-only --cuda-gpu-arch=sm_90 --cuda-feature=+ptx80 "
+      "-x cuda -std=c++17 --cuda-device-only --cuda-gpu-arch=sm_90 --cuda-feature=+ptx81 "
       "-nocudainc -nocudalib -Wno-unknown-cuda-version",
       kCudaShim, source);
   // Clang leaves its own cluster_dims out of the IR, so the shim passes the size in a section's

@@ -70,8 +70,14 @@ class Dialect {
   }
   virtual void barrier(Builder& builder, ir::Barrier::Kind kind) = 0;
 
-  // The same place in the shared memory of another block of the cluster.
-  virtual llvm::Value* in_block(Builder&, llvm::Value* /*pointer*/, llvm::Value* /*rank*/) {
+  // `value` has 1, 2 or 4 words. Both pointers are to this block's shared memory, and stand for the
+  // same places in block `rank` of the cluster.
+  virtual void store_async(Builder&, llvm::Value* /*value*/, llvm::Value* /*pointer*/,
+                           llvm::Value* /*mbarrier*/, llvm::Value* /*rank*/) {
+    throw std::logic_error("this back end has no clusters");
+  }
+  virtual void mbarrier(Builder&, ir::Mbarrier::Kind, llvm::Value* /*pointer*/,
+                        llvm::Value* /*operand*/) {
     throw std::logic_error("this back end has no clusters");
   }
 

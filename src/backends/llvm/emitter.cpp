@@ -156,6 +156,10 @@ class Emitter {
 
   void emit(const ir::Barrier& barrier) { dialect_.barrier(b_, barrier.kind); }
 
+  void emit(const ir::Mbarrier& mbarrier) {
+    dialect_.mbarrier(b_, mbarrier.kind, shared_array(mbarrier.array), values_[mbarrier.operand]);
+  }
+
   // The hardware moves 32 bits at a time.
   void emit(const ir::Shuffle& shuffle) {
     Value* value = values_[shuffle.value];
@@ -181,22 +185,18 @@ class Emitter {
            b_.CreateBitCast(b_.CreateTrunc(moved, b_.getIntNTy(bits)), value->getType()));
   }
 
+  Value* shared_array(int array) {
+    return b_.CreateConstInBoundsGEP1_64(b_.getInt8Ty(), frame_.shared,
+                                         kernel_.shared[array].offset);
+  }
+
   Value* address(const ir::Access& access, llvm::GEPNoWrapFlags flags) {
-    Value* base = nullptr;
-    DType element{};
-    if (access.shared) {
-      const ir::SharedArray& array = kernel_.shared[access.array];
-      base = b_.CreateConstInBoundsGEP1_64(b_.getInt8Ty(), frame_.shared, array.offset);
-      element = array.element;
-    } else {
-      base = frame_.parameters[access.array];
-      element = program_.plan.parameters[access.array].dtype;
-    }
+    Value* base = access.shared ? shared_array(access.array) : frame_.parameters[access.array];
+    const DType element = access.shared ? kernel_.shared[access.array].element
+                                        : program_.plan.parameters[access.array].dtype;
     Value* offset = b_.CreateSExtOrTrunc(values_[access.offset],
                                          function()->getDataLayout().getIndexType(base->getType()));
-    Value* pointer = b_.CreateGEP(b_.getIntNTy(8 * size_of(element)), base, offset, "", flags);
-    return access.rank == ir::kNone ? pointer
-                                    : dialect_.in_block(b_, pointer, values_[access.rank]);
+    return b_.CreateGEP(b_.getIntNTy(8 * size_of(element)), base, offset, "", flags);
   }
 
   // A value as memory holds it: a bool is a byte.
@@ -301,7 +301,12 @@ class Emitter {
     predicated(access, nullptr, [&] {
       Value* pointer = address(access, llvm::GEPNoWrapFlags::inBounds());
       const auto whole = [&]() -> Value* {
-        add_hints(b_.CreateAlignedStore(value, pointer, alignment), access, type);
+        if (access.rank == ir::kNone) {
+          add_hints(b_.CreateAlignedStore(value, pointer, alignment), access, type);
+        } else {
+          dialect_.store_async(b_, value, pointer, shared_array(access.mbarrier),
+                               values_[access.rank]);
+        }
         return nullptr;
       };
       const auto narrow = [&](int lanes) -> Value* {

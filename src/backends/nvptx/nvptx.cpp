@@ -29,8 +29,17 @@ Processor processor_for(const ir::Program& program, const Target& target, int ge
   const bool clusters =
       std::ranges::any_of(program.kernels, [](const ir::Kernel& k) { return k.cluster > 1; });
   if (generation < 75) processor.features = "+ptx62";                        // activemask
-  if (clusters && processor.name == "sm_90") processor.features = "+ptx80";  // A relaxed arrival
+  if (clusters && processor.name == "sm_90") processor.features = "+ptx81";  // st.async
   return processor;
+}
+
+Value* call_assembly(Builder& b, llvm::Type* result, llvm::ArrayRef<Value*> operands,
+                     const std::string& text, const std::string& constraints) {
+  llvm::SmallVector<llvm::Type*> types;
+  for (const Value* operand : operands) types.push_back(operand->getType());
+  auto* signature = llvm::FunctionType::get(result, types, false);
+  return b.CreateCall(llvm::InlineAsm::get(signature, text, constraints + ",~{memory}", true),
+                      operands);
 }
 
 // LLVM drops the hint of a non-temporal access, so the instruction is spelt out.
@@ -56,11 +65,7 @@ void spell_streaming(llvm::Instruction& access) {
   const auto call = [&](llvm::Type* result, llvm::SmallVector<Value*> operands,
                         const std::string& text) {
     operands.push_back(llvm::getLoadStorePointerOperand(&access));
-    llvm::SmallVector<llvm::Type*> types;
-    for (const Value* operand : operands) types.push_back(operand->getType());
-    auto* signature = llvm::FunctionType::get(result, types, false);
-    return b.CreateCall(llvm::InlineAsm::get(signature, text, constraints + "l,~{memory}", true),
-                        operands);
+    return call_assembly(b, result, operands, text, constraints + "l");
   };
 
   if (store != nullptr) {
@@ -133,6 +138,7 @@ class NvptxDialect final : public GpuDialect {
         b.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all, {b.getInt32(0)});
         break;
       case Kind::cluster_start:
+        b.CreateIntrinsic(Intrinsic::nvvm_fence_mbarrier_init_release_cluster, {});
         b.CreateIntrinsic(Intrinsic::nvvm_barrier_cluster_arrive_relaxed_aligned, {});
         break;
       case Kind::cluster_arrive:
@@ -144,8 +150,49 @@ class NvptxDialect final : public GpuDialect {
     }
   }
 
-  Value* in_block(Builder& b, Value* pointer, Value* rank) override {
-    return b.CreateIntrinsic(Intrinsic::nvvm_mapa_shared_cluster, {pointer, rank});
+  // LLVM has no intrinsic for it.
+  void store_async(Builder& b, Value* value, Value* pointer, Value* mbarrier,
+                   Value* rank) override {
+    const auto remote = [&](Value* own) {
+      return b.CreateIntrinsic(Intrinsic::nvvm_mapa_shared_cluster, {own, rank});
+    };
+    const auto count = static_cast<unsigned>(value->getType()->getPrimitiveSizeInBits()) / 32;
+    Value* words = b.CreateBitCast(value, llvm::FixedVectorType::get(b.getInt32Ty(), count));
+    llvm::SmallVector<Value*> operands = {remote(pointer), remote(mbarrier)};
+    std::string constraints = "l,l";
+    for (unsigned i = 0; i < count; ++i) {
+      operands.push_back(b.CreateExtractElement(words, i));
+      constraints += ",r";
+    }
+    const char* data = count == 1   ? "b32 [$0], $2"
+                       : count == 2 ? "v2.b32 [$0], {$2, $3}"
+                                    : "v4.b32 [$0], {$2, $3, $4, $5}";
+    call_assembly(
+        b, b.getVoidTy(), operands,
+        fmt::format("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.{}, [$1];", data),
+        constraints);
+  }
+
+  void mbarrier(Builder& b, ir::Mbarrier::Kind kind, Value* pointer, Value* operand) override {
+    using Kind = ir::Mbarrier::Kind;
+    if (kind != Kind::wait) {
+      b.CreateIntrinsic(kind == Kind::init
+                            ? Intrinsic::nvvm_mbarrier_init_shared
+                            : Intrinsic::nvvm_mbarrier_arrive_expect_tx_scope_cta_space_cta,
+                        {pointer, operand});
+      return;
+    }
+    // The data lands in the block's own shared memory, which no cache holds, so the block's scope
+    // is enough. The cluster's would invalidate the first-level cache.
+    llvm::Function* function = b.GetInsertBlock()->getParent();
+    auto* poll = llvm::BasicBlock::Create(b.getContext(), "poll", function);
+    auto* landed = llvm::BasicBlock::Create(b.getContext(), "landed", function);
+    b.CreateBr(poll);
+    b.SetInsertPoint(poll);
+    b.CreateCondBr(b.CreateIntrinsic(Intrinsic::nvvm_mbarrier_try_wait_parity_scope_cta_space_cta,
+                                     {pointer, operand}),
+                   landed, poll);
+    b.SetInsertPoint(landed);
   }
 
   void finish(llvm::Module& module) override {

@@ -113,6 +113,9 @@ class RocmDialect final : public GpuDialect {
     function.addFnAttr("amdgpu-flat-work-group-size", fmt::format("{0},{0}", kernel.threads));
     function.addFnAttr("uniform-work-group-size", "true");
     function.addFnAttr("denormal-fp-math-f32", "ieee,ieee");
+    // The mode only makes min and max quieten a signalling NaN, and to undo that LLVM would spend
+    // an instruction on each of their operands.
+    function.addFnAttr("amdgpu-ieee", "false");
     for (const char* input : kUnusedInputs) function.addFnAttr(fmt::format("amdgpu-no-{}", input));
   }
 

@@ -86,6 +86,51 @@ static __device__ __forceinline__ void store_once(void* address, T value) {
   __stcs((decltype(word)*)address, word);
 }
 )"},
+      {"start_cluster(", R"(static __device__ __forceinline__ void start_cluster() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  __cluster_barrier_arrive_relaxed();
+}
+)"},
+      {"mbarrier_init(",
+       R"(static __device__ __forceinline__ void mbarrier_init(void* at, int count) {
+  asm volatile("mbarrier.init.b64 [%0], %1;" :: "l"(at), "r"(count) : "memory");
+}
+)"},
+      {"mbarrier_expect(",
+       R"(static __device__ __forceinline__ void mbarrier_expect(void* at, int bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.b64 _, [%0], %1;" :: "l"(at), "r"(bytes) : "memory");
+}
+)"},
+      {"mbarrier_wait(",
+       R"(static __device__ __forceinline__ void mbarrier_wait(void* at, int parity) {
+  int done;
+  do {
+    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
+                 : "=r"(done) : "l"(at), "r"(parity) : "memory");
+  } while (!done);
+}
+)"},
+      {"store_async<",
+       R"(// Both addresses stand for the same places in block `rank` of the cluster.
+template <typename T>
+static __device__ __forceinline__ void store_async(void* at, T value, void* mbarrier, int rank) {
+  int words[4];
+  memcpy(words, &value, sizeof value);
+  at = __cluster_map_shared_rank(at, rank);
+  mbarrier = __cluster_map_shared_rank(mbarrier, rank);
+  if (sizeof value == 4) {
+    asm volatile("st.async.weak.mbarrier::complete_tx::bytes.b32 [%0], %2, [%1];"
+                 :: "l"(at), "l"(mbarrier), "r"(words[0]) : "memory");
+  } else if (sizeof value == 8) {
+    asm volatile("st.async.weak.mbarrier::complete_tx::bytes.v2.b32 [%0], {%2, %3}, [%1];"
+                 :: "l"(at), "l"(mbarrier), "r"(words[0]), "r"(words[1]) : "memory");
+  } else {
+    asm volatile("st.async.weak.mbarrier::complete_tx::bytes.v4.b32 [%0], {%2, %3, %4, %5}, [%1];"
+                 :: "l"(at), "l"(mbarrier), "r"(words[0]), "r"(words[1]), "r"(words[2]),
+                    "r"(words[3]) : "memory");
+  }
+}
+)"},
       instruction("float", "from_f16", "unsigned short bits", "__builtin_bit_cast(_Float16, bits)",
                   R"ptx("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(bits))ptx"),
       instruction("unsigned short", "to_f16", "float x",
@@ -126,9 +171,11 @@ Dialect make_cuda() {
                                "__shfl_up_sync(0xffffffff, {0}, {1}, {2})",
                                "__shfl_down_sync(0xffffffff, {0}, {1}, {2})",
                                "__shfl_xor_sync(0xffffffff, {0}, {1}, {2})"},
-                  .barriers = {"__syncthreads()", "__cluster_barrier_arrive_relaxed()",
-                               "__cluster_barrier_arrive()", "__cluster_barrier_wait()"},
-                  .remote = "__cluster_map_shared_rank({0}, {1})",
+                  .barriers = {"__syncthreads()", "start_cluster()", "__cluster_barrier_arrive()",
+                               "__cluster_barrier_wait()"},
+                  .mbarriers = {"mbarrier_init({0}, {1})", "mbarrier_expect({0}, {1})",
+                                "mbarrier_wait({0}, {1})"},
+                  .async_store = "store_async<{0}>({1}, {2}, {3}, {4})",
                   .streaming_load = "load_once<{0}>({1})",
                   .streaming_store = "store_once<{0}>({1}, {2})",
                   // A plain product would be fused with a sum under nvcc's default flags.

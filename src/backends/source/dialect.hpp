@@ -51,7 +51,8 @@ struct Dialect {
   std::string_view active_mask;
   std::array<Pattern, 4> shuffles;           // By Shuffle::Mode: value, lane, width
   std::array<std::string_view, 4> barriers;  // By Barrier::Kind.
-  Pattern remote;                            // address, rank
+  std::array<Pattern, 3> mbarriers;          // By Mbarrier::Kind: address, operand
+  Pattern async_store;                       // type, address, value, mbarrier, rank
   Pattern streaming_load;                    // type, address
   Pattern streaming_store;                   // type, address, value
 

@@ -106,6 +106,7 @@ std::string preface(const ir::Program& program, const Target& target, const Dial
     text += fmt::format("//   {}: {} blocks of {} threads", launch.kernel,
                         count_text(launch.blocks, plan, parameter_names), launch.threads);
     if (launch.cluster > 1) text += fmt::format(", in clusters of {}", launch.cluster);
+    if (launch.cluster > kPortableCluster) text += " (opt in to that non-portable size)";
     if (launch.shared_bytes > 0) {
       text += fmt::format(", opting in to {} bytes of dynamic shared memory", launch.shared_bytes);
     }

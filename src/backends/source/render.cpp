@@ -184,11 +184,6 @@ class KernelWriter {
   std::string place(const ir::Access& access, ir::Type held, bool read_only) const {
     if (access.count != kNone) fail<CompileError>("{} has no masked accesses", dialect_.language);
     const std::string pointer = pointer_type(memory_type(dialect_, held), access.shared, read_only);
-    if (access.rank != kNone) {
-      return fmt::format("*({}){}", pointer,
-                         filled(need(dialect_, dialect_.remote, "clusters"), address(access),
-                                values_[access.rank].text));
-    }
     if (held.lanes > 1) return fmt::format("*({})({})", pointer, address(access));
     return fmt::format("{}[{}]", array(access), values_[access.offset].text);
   }
@@ -219,10 +214,15 @@ class KernelWriter {
     const ir::Access& access = store.access;
     const ir::Type held = type(store.value);
     const std::string& value = values_[store.value].text;
-    const std::string text =
-        streams(access)
-            ? filled(dialect_.streaming_store, memory_type(dialect_, held), address(access), value)
-            : fmt::format("{} = {}", place(access, held, false), value);
+    std::string text;
+    if (access.rank != kNone) {
+      text = filled(need(dialect_, dialect_.async_store, "clusters"), memory_type(dialect_, held),
+                    address(access), value, shared_[access.mbarrier], values_[access.rank].text);
+    } else if (streams(access)) {
+      text = filled(dialect_.streaming_store, memory_type(dialect_, held), address(access), value);
+    } else {
+      text = fmt::format("{} = {}", place(access, held, false), value);
+    }
     if (access.predicate == kNone) return line("{};", text);
     line("if ({}) {};", values_[access.predicate].text, text);
   }
@@ -246,6 +246,12 @@ class KernelWriter {
 
   void write(const ir::Barrier& barrier) {
     line("{};", need(dialect_, dialect_.barriers.at(static_cast<int>(barrier.kind)), "clusters"));
+  }
+
+  void write(const ir::Mbarrier& node) {
+    const auto pattern = dialect_.mbarriers.at(static_cast<int>(node.kind));
+    line("{};", filled(need(dialect_, pattern, "clusters"), shared_[node.array],
+                       values_[node.operand].text));
   }
 
   void write(const ir::Declare& node) {
