@@ -209,6 +209,7 @@ int check_command(const Options& options) {
     }
     progress.status(fmt::format("[{}/{}] checked", done, total));
   };
+  progress.status("making the inputs and their reference results");
   const auto [subject, checked, failures] = tuning::check(
       problem_of(options),
       {options.config, options.sample, options.seed, options.emulate, on_trial}, options.setup);

@@ -26,6 +26,7 @@ class TuneDisplay {
     } else {
       progress_.status(fmt::format("Comparing the winners at {}", name_of(step.subject)));
     }
+    if (step.schedules) progress_.status("making the inputs and their reference results");
   }
 
   void trial(const tuning::TuneProgress& now) {

@@ -1,6 +1,7 @@
 // The worker's own side.
 
 #include <algorithm>
+#include <map>
 
 #include "measure/messages.hpp"
 #include "measure/noise.hpp"
@@ -26,21 +27,21 @@ Resources resources_of(const Candidate& candidate, Module& module) {
 
 class Bench {
  public:
-  Bench(std::unique_ptr<Device> device, Bounds bounds, const Json& setup)
-      : device_(std::move(device)) {
+  Bench(Scanner& scanner, Bounds bounds, const Json& setup) : device_(&scanner.device()) {
     const Operator op =
         parse_operator(setup["source"].get<std::string>(), setup["file"].get<std::string>());
     const auto problem = setup["problem"].get<Problem>();
     require_room(problem, device_->info());
     const GivenInputs given = read_given(setup["given"], problem);
-    if (const auto cache = setup["cache"].get<std::optional<Cache>>()) {
-      // First, so that the copy's buffers are gone before the others come.
-      limit_.emplace(*device_, op, problem, *cache);
-      timer_.emplace(*device_, op.signature, problem, *cache, given,
-                     [this](double time_us) { return limit_->allows(time_us); });
+    const auto cache = setup["cache"].get<std::optional<Cache>>();
+    // First, so that the copy's buffers are gone before the others come.
+    if (cache) limit_.emplace(*device_, op, problem, *cache);
+    checker_.emplace(scanner, make_check_data(op, problem, setup["seed"], given), bounds);
+    if (cache) {
+      timer_.emplace(
+          *device_, op.signature, problem, *cache, given,
+          [this](double time_us) { return limit_->allows(time_us); }, checker_->outputs());
     }
-    data_ = make_check_data(op, problem, setup["seed"], given);
-    checker_.emplace(*device_, data_, bounds);
   }
 
   std::optional<double> copy_gbps() const { return limit_ ? limit_->copy_gbps() : std::nullopt; }
@@ -96,20 +97,32 @@ class Bench {
     return outcomes;
   }
 
-  std::unique_ptr<Device> device_;
+  Device* device_;
   std::optional<SpeedLimit> limit_;
-  std::optional<Timer> timer_;
-  CheckData data_;
   std::optional<Checker> checker_;
+  std::optional<Timer> timer_;
   Noise noise_;
 };
 
 }  // namespace
 
-void serve_worker(const std::function<std::unique_ptr<Device>()>& open, Bounds bounds) {
-  std::optional<Bench> bench;
-  serve([&](const Json& setup) -> Json { return bench.emplace(open(), bounds, setup).copy_gbps(); },
-        [&](const Json& request) { return bench->answer(request); });
+void serve_worker(const std::function<std::unique_ptr<Device>()>& open, Bounds bounds,
+                  const CompileFor& compile) {
+  std::unique_ptr<Device> device;
+  std::optional<Scanner> scanner;
+  std::map<int, Bench> benches;  // By the parent's number for the problem.
+  const auto open_device = [&](const Json&) {
+    device = open();
+    scanner.emplace(*device,
+                    compile ? Scanner::Compile(std::bind_front(compile, device->info())) : nullptr);
+    return Json();
+  };
+  serve(open_device, [&](const Json& request) -> Json {
+    const int id = request["id"];
+    if (!request.contains("problem")) return benches.at(id).answer(request);
+    for (const int ended : request["ended"]) benches.erase(ended);
+    return benches.try_emplace(id, *scanner, bounds, request).first->second.copy_gbps();
+  });
 }
 
 }  // namespace warpfold

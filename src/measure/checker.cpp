@@ -1,6 +1,7 @@
 #include "measure/checker.hpp"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/error.hpp"
@@ -16,56 +17,61 @@ constexpr std::size_t kBandBytes = 16384;
 
 using Buffers = std::vector<std::optional<GuardedBuffer>>;
 
-Buffers allocate_tensors(Device& device, const Problem& problem, Bounds bounds) {
+enum class Side { inputs, outputs };
+
+Buffers allocate(Device& device, const Problem& problem, Side side, Bounds bounds) {
   Buffers buffers(problem.tensors.size());
   for (std::size_t t = 0; t < buffers.size(); ++t) {
     const BoundTensor& tensor = problem.tensors[t];
-    if (!tensor.present) continue;
+    if (!tensor.present || tensor.output != (side == Side::outputs)) continue;
     buffers[t].emplace(device, tensor.layout, bounds, tensor.output ? kPoison : kInputFiller);
   }
   return buffers;
 }
 
-void load_inputs(const Problem& problem, std::span<const Tensor> inputs, Buffers& buffers) {
-  for (std::size_t t = 0; t < buffers.size(); ++t) {
-    if (!buffers[t] || problem.tensors[t].output) continue;
-    buffers[t]->fill();
-    buffers[t]->write(inputs[t].storage);
+void fill(Buffers& buffers) {
+  for (std::optional<GuardedBuffer>& buffer : buffers) {
+    if (buffer) buffer->fill();
   }
 }
 
-// Runs the plan on poisoned outputs and scratch, and gives the scratch.
-GuardedBuffer launch(Device& device, const Plan& plan, Module& module, const Problem& problem,
-                     Buffers& buffers, Bounds bounds) {
-  std::vector<Pointer> origins(buffers.size());
+void load(std::span<const Tensor> inputs, Buffers& buffers) {
+  fill(buffers);
   for (std::size_t t = 0; t < buffers.size(); ++t) {
-    if (!buffers[t]) continue;
-    if (problem.tensors[t].output) buffers[t]->fill();
-    origins[t] = buffers[t]->origin();
+    if (buffers[t]) buffers[t]->write(inputs[t].storage);
   }
-  GuardedBuffer scratch(device, contiguous(DType::boolean, {plan.scratch_bytes(problem)}), bounds,
-                        kPoison);
-  scratch.fill();
-  module.run(make_dispatches(plan, problem, origins, scratch.origin()));
+}
+
+// Runs the plan on poisoned outputs and scratch, and gives the scratch if it has any.
+std::optional<GuardedBuffer> launch(Device& device, const Plan& plan, Module& module,
+                                    const Problem& problem, const Buffers& inputs, Buffers& outputs,
+                                    Bounds bounds) {
+  fill(outputs);
+  std::vector<Pointer> origins(inputs.size());
+  for (std::size_t t = 0; t < origins.size(); ++t) {
+    if (const auto& buffer = inputs[t] ? inputs[t] : outputs[t]) origins[t] = buffer->origin();
+  }
+  std::optional<GuardedBuffer> scratch;
+  if (!plan.scratch.empty()) {
+    scratch.emplace(device, contiguous(DType::boolean, {plan.scratch_bytes(problem)}), bounds,
+                    kPoison);
+    scratch->fill();
+  }
+  module.run(make_dispatches(plan, problem, origins, scratch ? scratch->origin() : Pointer{}));
   return scratch;
 }
 
 }  // namespace
 
 CheckData make_check_data(const Operator& op, const Problem& problem, std::uint64_t seed,
-                          const GivenInputs& given) {
-  CheckData data{op.signature, problem};
-  for (int r = 0, rounds = edge_rounds(op.signature, problem, given); r < rounds; ++r) {
-    CheckData::Round& round = data.rounds.emplace_back();
-    round.inputs = edge_inputs(op, problem, seed, r, given);
-    round.expected.resize(problem.tensors.size());
-    std::vector<Expected> results = evaluate_reference(op, problem, round.inputs, false);
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      expect_poison_in_gaps(results[i]);
-      round.expected[op.outputs[i].tensor] = std::move(results[i]);
-    }
-  }
-  return data;
+                          GivenInputs given) {
+  return {op.signature, problem, edge_rounds(op.signature, problem, given),
+          [op, problem, seed, given = std::move(given)](int round) {
+            return edge_inputs(op, problem, seed, round, given);
+          },
+          [op, problem](std::span<const Tensor> inputs, const BoundsSink& sink) {
+            stream_reference(op, problem, inputs, sink);
+          }};
 }
 
 GuardedBuffer::GuardedBuffer(Device& device, const Layout& layout, Bounds bounds, std::byte filler)
@@ -93,22 +99,41 @@ std::optional<std::string> GuardedBuffer::find_stray_write() const {
   return std::nullopt;
 }
 
-Checker::Checker(Device& device, const CheckData& data, Bounds bounds)
-    : device_(device),
-      data_(data),
+Checker::Checker(Scanner& scanner, CheckData data, Bounds bounds)
+    : scanner_(scanner),
+      data_(std::move(data)),
       bounds_(bounds),
-      buffers_(allocate_tensors(device, data.problem, bounds)) {
-  std::int64_t largest = 0;
-  for (const BoundTensor& tensor : data.problem.tensors) {
-    largest = std::max(largest, tensor.layout.bytes());
-  }
-  staging_.resize(largest);
+      outputs_(allocate(scanner.device(), data_.problem, Side::outputs, bounds)),
+      rounds_(data_.rounds) {
+  for (int round = 0; round < data_.rounds; ++round) set_up(round);
+}
+
+void Checker::set_up(int number) {
+  Round& round = rounds_[number];
+  for (Buffers* bound : {&round.low, &round.high})
+    fill(*bound = allocate(scanner_.device(), data_.problem, Side::outputs, bounds_));
+  const std::vector<Tensor> inputs = data_.inputs(number);
+  data_.bounds(inputs, [&](int tensor, std::int64_t first_byte, Expected& piece) {
+    expect_poison_in_gaps(piece);
+    round.low[tensor]->write(piece.low.storage, first_byte);
+    round.high[tensor]->write(piece.high.storage, first_byte);
+  });
+  round.inputs = allocate(scanner_.device(), data_.problem, Side::inputs, bounds_);
+  load(inputs, round.inputs);
+  for (const std::optional<GuardedBuffer>& input : round.inputs)
+    round.checksums.push_back(input ? scanner_.checksum(input->whole(), input->whole_bytes()) : 0);
+}
+
+std::vector<Pointer> Checker::outputs() const {
+  std::vector<Pointer> origins;
+  for (const auto& output : outputs_) origins.push_back(output ? output->origin() : Pointer{});
+  return origins;
 }
 
 Outcome Checker::check(const Plan& plan, Module& module) {
   if (const auto refusal = plan.refusal(data_.problem)) return {Status::constraints, *refusal};
   try {
-    for (std::size_t round = 0; round < data_.rounds.size(); ++round) {
+    for (int round = 0; round < data_.rounds; ++round) {
       if (auto fault = find_fault(plan, module, round)) {
         if (round > 0) *fault += fmt::format(" (in round {} of the inputs)", round + 1);
         return {Status::correctness, *fault};
@@ -121,50 +146,79 @@ Outcome Checker::check(const Plan& plan, Module& module) {
   return {};
 }
 
-std::optional<std::string> Checker::find_fault(const Plan& plan, Module& module,
-                                               std::size_t round) {
-  if (std::exchange(loaded_round_, std::nullopt) != round) {
-    load_inputs(data_.problem, data_.rounds[round].inputs, buffers_);
+std::optional<std::size_t> Checker::find_changed_input(const Round& round) {
+  for (std::size_t t = 0; t < round.inputs.size(); ++t) {
+    const std::optional<GuardedBuffer>& input = round.inputs[t];
+    if (input && scanner_.checksum(input->whole(), input->whole_bytes()) != round.checksums[t])
+      return t;
   }
-  const GuardedBuffer scratch = launch(device_, plan, module, data_.problem, buffers_, bounds_);
-  if (const auto place = scratch.find_stray_write()) {
-    return "the scratch memory was written " + *place;
-  }
-  for (std::size_t t = 0; t < buffers_.size(); ++t) {
-    if (auto fault = inspect(t, data_.rounds[round])) return fault;
-  }
-  loaded_round_ = round;
   return std::nullopt;
 }
 
-std::optional<std::string> Checker::inspect(std::size_t tensor, const CheckData::Round& round) {
-  if (!buffers_[tensor]) return std::nullopt;
-  const BoundTensor& bound = data_.problem.tensors[tensor];
-  const std::string& name = data_.signature.tensors[tensor].name;
-  if (const auto place = buffers_[tensor]->find_stray_write()) {
-    return fmt::format("{} was written {}", name, *place);
+std::optional<std::string> Checker::find_fault(const Plan& plan, Module& module, int number) {
+  Round& round = rounds_[number];
+  if (std::exchange(round.in_doubt, true) && find_changed_input(round))
+    load(data_.inputs(number), round.inputs);
+  const std::optional<GuardedBuffer> scratch =
+      launch(scanner_.device(), plan, module, data_.problem, round.inputs, outputs_, bounds_);
+  if (const auto place = scratch ? scratch->find_stray_write() : std::nullopt) {
+    return "the scratch memory was written " + *place;
   }
-  const auto storage = std::span(staging_).first(bound.layout.bytes());
-  buffers_[tensor]->read(storage);
-  if (bound.output) return find_wrong_element(name, round.expected[tensor], storage);
-  if (const auto byte = find_difference(storage, round.inputs[tensor].storage)) {
-    const std::int64_t size = size_of(bound.layout.dtype);
-    return fmt::format("the input {} was changed, at offset {}", name,
-                       *byte / size - bound.layout.bytes_before() / size);
+  if (const auto input = find_changed_input(round)) return describe_change(*input, number);
+  round.in_doubt = false;
+  for (std::size_t t = 0; t < outputs_.size(); ++t) {
+    if (auto fault = outputs_[t] ? inspect_output(t, round) : std::nullopt) return fault;
   }
   return std::nullopt;
+}
+
+std::string Checker::describe_change(std::size_t input, int round) const {
+  const GuardedBuffer& buffer = *rounds_[round].inputs[input];
+  const std::string& name = data_.signature.tensors[input].name;
+  if (const auto place = buffer.find_stray_write())
+    return fmt::format("{} was written {}", name, *place);
+  const Tensor original = std::move(data_.inputs(round)[input]);
+  std::vector<std::byte> storage(original.storage.size());
+  buffer.read(storage);
+  const std::optional<std::int64_t> byte = find_difference(storage, original.storage);
+  if (!byte) fail<DeviceError>("the device gave two checksums for the same input");
+  const std::int64_t size = size_of(original.layout.dtype);
+  return fmt::format("the input {} was changed, at offset {}", name,
+                     *byte / size - original.layout.bytes_before() / size);
+}
+
+std::optional<std::string> Checker::inspect_output(std::size_t output, const Round& round) {
+  const std::array<const GuardedBuffer*, 3> buffers = {&*outputs_[output], &*round.low[output],
+                                                       &*round.high[output]};
+  const auto [got, low, high] = buffers;
+  const Layout& layout = data_.problem.tensors[output].layout;
+  const std::int64_t size = size_of(layout.dtype);
+  const std::optional<std::int64_t> found = scanner_.find_outside(
+      layout.dtype, got->whole(), low->whole(), high->whole(), got->whole_bytes() / size);
+  if (!found) return std::nullopt;
+
+  const std::string& name = data_.signature.tensors[output].name;
+  if (const auto place = got->find_stray_write())
+    return fmt::format("{} was written {}", name, *place);
+  const std::int64_t slot = *found - got->bytes_before_storage() / size;
+  std::array<std::array<std::byte, sizeof(double)>, 3> elements{};
+  for (std::size_t k = 0; k < buffers.size(); ++k)
+    buffers[k]->read(std::span(elements[k]).first(size), slot * size);
+  return describe_outside(name, layout, slot, elements[0].data(), elements[1].data(),
+                          elements[2].data());
 }
 
 std::vector<Tensor> run_plan(Device& device, const Plan& plan, Module& module,
                              const Problem& problem, std::vector<Tensor> tensors, Bounds bounds) {
   if (const auto refusal = plan.refusal(problem)) fail("the plan cannot run this: {}", *refusal);
-  Buffers buffers = allocate_tensors(device, problem, bounds);
-  load_inputs(problem, tensors, buffers);
-  launch(device, plan, module, problem, buffers, bounds);
-  for (std::size_t t = 0; t < buffers.size(); ++t) {
-    if (!problem.tensors[t].output) continue;
+  Buffers inputs = allocate(device, problem, Side::inputs, bounds);
+  Buffers outputs = allocate(device, problem, Side::outputs, bounds);
+  load(tensors, inputs);
+  launch(device, plan, module, problem, inputs, outputs, bounds);
+  for (std::size_t t = 0; t < outputs.size(); ++t) {
+    if (!outputs[t]) continue;
     tensors[t] = Tensor(problem.tensors[t].layout);
-    buffers[t]->read(tensors[t].storage);
+    outputs[t]->read(tensors[t].storage);
   }
   return tensors;
 }

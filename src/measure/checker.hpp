@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,24 +11,26 @@
 #include "base/outcome.hpp"
 #include "devices/device.hpp"
 #include "measure/given.hpp"
+#include "measure/scanner.hpp"
 #include "operator/reference.hpp"
 #include "problem/plan.hpp"
 
 namespace warpfold {
 
-// Inputs, and the bounds on their results. It is costly, so make it once for a problem.
+// What candidates are checked on, in one round or several. The data is made only when it is asked
+// for, and then kept on the device.
 struct CheckData {
-  struct Round {
-    std::vector<Tensor> inputs;      // An entry for each of the problem's tensors.
-    std::vector<Expected> expected;  // Likewise, and filled for the outputs.
-  };
   Signature signature;
   Problem problem;
-  std::vector<Round> rounds;
+  int rounds = 1;
+  // An entry for each of the problem's tensors, the same at every call.
+  std::function<std::vector<Tensor>(int round)> inputs;
+  std::function<void(std::span<const Tensor> inputs, const BoundsSink&)> bounds;
 };
 
+// Edge values, and the reference's bounds on their results.
 CheckData make_check_data(const Operator& op, const Problem& problem, std::uint64_t seed = 0,
-                          const GivenInputs& given = {});
+                          GivenInputs given = {});
 
 // How stray accesses are caught.
 enum class Bounds {
@@ -41,9 +44,18 @@ class GuardedBuffer {
   GuardedBuffer(Device& device, const Layout& layout, Bounds bounds, std::byte filler);
 
   Pointer origin() const { return {buffer_.get(), start_ + before_origin_}; }
+  Pointer whole() const { return {buffer_.get(), 0}; }
+  std::int64_t whole_bytes() const { return static_cast<std::int64_t>(end_ + band_); }
+  std::int64_t bytes_before_storage() const { return static_cast<std::int64_t>(start_); }
+
   void fill();  // The bands too.
-  void write(std::span<const std::byte> storage) { buffer_->write(start_, storage); }
-  void read(std::span<std::byte> storage) const { buffer_->read(start_, storage); }
+  // `at` counts from the start of the tensor's storage.
+  void write(std::span<const std::byte> bytes, std::size_t at = 0) {
+    buffer_->write(start_ + at, bytes);
+  }
+  void read(std::span<std::byte> bytes, std::size_t at = 0) const {
+    buffer_->read(start_ + at, bytes);
+  }
 
   // Where the bands were written, if they were: "4 bytes past its end".
   std::optional<std::string> find_stray_write() const;
@@ -57,24 +69,41 @@ class GuardedBuffer {
   std::unique_ptr<Buffer> buffer_;
 };
 
-// Checks any number of candidates for one problem. The device and the data must outlive it.
+// Checks any number of candidates for one problem. It is costly to make, as it evaluates the
+// reference. The scanner must outlive it.
 class Checker {
  public:
-  Checker(Device& device, const CheckData& data, Bounds bounds = Bounds::guard_bands);
+  Checker(Scanner& scanner, CheckData data, Bounds bounds = Bounds::guard_bands);
 
   // The outcome has no time. Only a sticky DeviceError is thrown.
   Outcome check(const Plan& plan, Module& module);
 
- private:
-  std::optional<std::string> find_fault(const Plan& plan, Module& module, std::size_t round);
-  std::optional<std::string> inspect(std::size_t tensor, const CheckData::Round& round);
+  // The origin of each output, by tensor. Others may write there between checks.
+  std::vector<Pointer> outputs() const;
 
-  Device& device_;
-  const CheckData& data_;
+ private:
+  using Buffers = std::vector<std::optional<GuardedBuffer>>;  // By tensor.
+
+  // The bounds on an output cover its bands and gaps too, which must keep their poison.
+  struct Round {
+    Buffers inputs;
+    std::vector<std::uint64_t> checksums;  // Of the inputs, with their bands.
+    Buffers low;
+    Buffers high;
+    bool in_doubt = false;  // A candidate has failed since the inputs were last seen whole.
+  };
+
+  void set_up(int round);
+  std::optional<std::size_t> find_changed_input(const Round& round);
+  std::optional<std::string> find_fault(const Plan& plan, Module& module, int round);
+  std::string describe_change(std::size_t input, int round) const;
+  std::optional<std::string> inspect_output(std::size_t output, const Round& round);
+
+  Scanner& scanner_;
+  CheckData data_;
   Bounds bounds_;
-  std::vector<std::optional<GuardedBuffer>> buffers_;
-  std::optional<std::size_t> loaded_round_;  // Whose inputs were last seen whole on the device.
-  std::vector<std::byte> staging_;
+  Buffers outputs_;
+  std::vector<Round> rounds_;
 };
 
 // Runs a plan once. `tensors` has an entry for each of the problem's, and comes back with its

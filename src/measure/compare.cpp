@@ -79,40 +79,14 @@ std::string spell(DType dtype, const std::byte* at) {
   return fmt::to_string(static_cast<std::int64_t>(read_element<long double>(dtype, at)));
 }
 
-std::string describe(const Expected& expected, std::span<const std::byte> storage,
-                     std::int64_t slot) {
-  const DType dtype = expected.low.layout.dtype;
-  const std::int64_t at = slot * size_of(dtype);
-  const bool unwritten = std::ranges::all_of(storage.subspan(at, size_of(dtype)),
-                                             [](std::byte byte) { return byte == kPoison; });
-  const std::string low = spell(dtype, &expected.low.storage[at]);
-  const std::string high = spell(dtype, &expected.high.storage[at]);
-  return fmt::format("{}, but should be {}",
-                     unwritten ? "was not written" : "is " + spell(dtype, &storage[at]),
-                     low == high ? low : fmt::format("from {} to {}", low, high));
-}
-
 template <typename Element>
-std::optional<std::string> find_wrong(const std::string& name, const Expected& expected,
-                                      std::span<const std::byte> storage) {
-  const auto wrong = [got = storage.data(), low = expected.low.storage.data(),
-                      high = expected.high.storage.data()](std::int64_t slot) {
-    return !is_right(element_at<Element>(got, slot), element_at<Element>(low, slot),
-                     element_at<Element>(high, slot));
-  };
-  constexpr auto kSize = static_cast<std::int64_t>(sizeof(Element));
-  const auto slot = find_first(std::ssize(storage) / kSize, wrong);
-  if (!slot) return std::nullopt;
-
-  const Layout& layout = expected.low.layout;
-  const std::int64_t origin = layout.bytes_before() / kSize;
-  const auto position = find_first(
-      layout.elements(), [&](std::int64_t i) { return wrong(origin + offset_of(layout, i)); });
-  if (!position) {
-    return fmt::format("{} was written between its elements, at offset {}", name, *slot - origin);
-  }
-  return fmt::format("{}{} {}", name, coordinates(layout.shape, *position),
-                     describe(expected, storage, origin + offset_of(layout, *position)));
+std::optional<std::int64_t> find_outside(std::span<const std::byte> got,
+                                         std::span<const std::byte> low,
+                                         std::span<const std::byte> high) {
+  return find_first(static_cast<std::int64_t>(got.size() / sizeof(Element)), [=](std::int64_t i) {
+    return !is_right(element_at<Element>(got.data(), i), element_at<Element>(low.data(), i),
+                     element_at<Element>(high.data(), i));
+  });
 }
 
 }  // namespace
@@ -133,18 +107,37 @@ void expect_poison_in_gaps(Expected& expected) {
   }
 }
 
-std::optional<std::string> find_wrong_element(const std::string& name, const Expected& expected,
-                                              std::span<const std::byte> storage) {
-  switch (expected.low.layout.dtype) {
-    case DType::f16: return find_wrong<Half<0x7c00>>(name, expected, storage);
-    case DType::bf16: return find_wrong<Half<0x7f80>>(name, expected, storage);
-    case DType::f32: return find_wrong<Plain<float>>(name, expected, storage);
-    case DType::f64: return find_wrong<Plain<double>>(name, expected, storage);
-    case DType::i32: return find_wrong<Plain<std::int32_t>>(name, expected, storage);
-    case DType::i64: return find_wrong<Plain<std::int64_t>>(name, expected, storage);
+std::optional<std::int64_t> find_outside(DType dtype, std::span<const std::byte> got,
+                                         std::span<const std::byte> low,
+                                         std::span<const std::byte> high) {
+  switch (dtype) {
+    case DType::f16: return find_outside<Half<0x7c00>>(got, low, high);
+    case DType::bf16: return find_outside<Half<0x7f80>>(got, low, high);
+    case DType::f32: return find_outside<Plain<float>>(got, low, high);
+    case DType::f64: return find_outside<Plain<double>>(got, low, high);
+    case DType::i32: return find_outside<Plain<std::int32_t>>(got, low, high);
+    case DType::i64: return find_outside<Plain<std::int64_t>>(got, low, high);
     case DType::boolean: break;
   }
-  return find_wrong<Plain<std::uint8_t>>(name, expected, storage);
+  return find_outside<Plain<std::uint8_t>>(got, low, high);
+}
+
+std::string describe_outside(const std::string& name, const Layout& layout, std::int64_t slot,
+                             const std::byte* got, const std::byte* low, const std::byte* high) {
+  const DType dtype = layout.dtype;
+  const std::int64_t offset = slot - layout.bytes_before() / size_of(dtype);
+  const auto position =
+      find_first(layout.elements(), [&](std::int64_t i) { return offset_of(layout, i) == offset; });
+  if (!position)
+    return fmt::format("{} was written between its elements, at offset {}", name, offset);
+
+  const bool unwritten =
+      std::all_of(got, got + size_of(dtype), [](std::byte byte) { return byte == kPoison; });
+  const std::string least = spell(dtype, low);
+  const std::string most = spell(dtype, high);
+  return fmt::format("{}{} {}, but should be {}", name, coordinates(layout.shape, *position),
+                     unwritten ? "was not written" : "is " + spell(dtype, got),
+                     least == most ? least : fmt::format("from {} to {}", least, most));
 }
 
 std::optional<std::int64_t> find_difference(std::span<const std::byte> a,

@@ -17,10 +17,15 @@ inline constexpr std::byte kPoison{0xFB};
 // Makes the bounds demand poison in the gaps that strides leave between elements.
 void expect_poison_in_gaps(Expected& expected);
 
-// What is wrong with an output's storage, if anything: "y[3, 7] is 0.5, but should be 0.25". It
-// names the first wrong element in C order.
-std::optional<std::string> find_wrong_element(const std::string& name, const Expected& expected,
-                                              std::span<const std::byte> storage);
+// The first element of `got` that is outside its bounds. All three spans have one size.
+std::optional<std::int64_t> find_outside(DType dtype, std::span<const std::byte> got,
+                                         std::span<const std::byte> low,
+                                         std::span<const std::byte> high);
+
+// For one such element, so many from the start of the tensor's storage: "y[3, 7] is 0.5, but should
+// be 0.25".
+std::string describe_outside(const std::string& name, const Layout& layout, std::int64_t slot,
+                             const std::byte* got, const std::byte* low, const std::byte* high);
 
 // The first place where two spans of one size differ.
 std::optional<std::int64_t> find_difference(std::span<const std::byte> a,

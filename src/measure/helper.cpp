@@ -22,6 +22,7 @@ Helper::Helper(std::string role, Launcher launcher, Json setup)
 const Json& Helper::start(Seconds timeout) {
   if (process_) return ready_;
   process_.emplace(launcher_);
+  ++starts_;
   try {
     ready_ = exchange(setup_, timeout);
   } catch (const ProcessFailure& failure) {

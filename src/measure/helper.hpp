@@ -20,10 +20,12 @@ class Helper {
   Helper(std::string role, Launcher launcher, Json setup);
 
   // Gives the answer to the setup. A helper that cannot start is no request's fault, so this never
-  // throws ProcessFailure: an InputError there is one here too, and all else is NoResult. The
-  // reference of the largest problems takes minutes on a small host.
+  // throws ProcessFailure: an InputError there is one here too, and all else is NoResult.
   const Json& start(Seconds timeout = std::chrono::hours(1));
   void stop() { process_.reset(); }
+
+  // Tells the running process from earlier ones. It is 0 if none is running.
+  int generation() const { return process_ ? starts_ : 0; }
 
   // Throws ProcessFailure, as a whole sentence, if this request crashed or hung the helper or
   // threw there. An InputError passes through.
@@ -36,6 +38,7 @@ class Helper {
   Launcher launcher_;
   Json setup_;
   Json ready_;
+  int starts_ = 0;
   std::optional<Process> process_;
 };
 

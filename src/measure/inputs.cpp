@@ -11,6 +11,7 @@
 
 #include "base/numbers.hpp"
 #include "measure/positions.hpp"
+#include "problem/elements.hpp"
 
 namespace warpfold {
 namespace {
@@ -49,7 +50,9 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // In (-4, 4), and densest at 0.
 double hump(std::uint64_t bits) {
-  return (static_cast<double>(bits >> 11) + static_cast<double>(mix(bits) >> 11)) * 0x1p-51 - 4;
+  return static_cast<double>(static_cast<std::int64_t>((bits >> 11) + (mix(bits) >> 11))) *
+             0x1p-51 -
+         4;
 }
 
 // The values of one row.
@@ -60,7 +63,7 @@ struct RowValues {
   std::uint64_t seed;
   std::int64_t marked = static_cast<std::int64_t>(mix(~seed) % length);
 
-  double at(std::int64_t i) const {
+  [[gnu::always_inline]] double at(std::int64_t i) const {
     const std::uint64_t bits = mix(seed + i);
     const double scale = is_integer(dtype) ? 25 : 1;
     const double x = hump(bits) * scale;
@@ -115,7 +118,6 @@ Tensor fill_rows(const Signature& signature, const Problem& problem, std::size_t
   const BoundTensor& bound = problem.tensors[index];
   Tensor tensor(bound.layout);
   if (tensor.storage.empty()) return tensor;
-  std::ranges::fill(tensor.storage, kInputFiller);
 
   const DType dtype = bound.layout.dtype;
   const Layout rows = varying_part(problem, bound, ~signature.reduced);
@@ -124,16 +126,19 @@ Tensor fill_rows(const Signature& signature, const Problem& problem, std::size_t
   std::byte* const origin = tensor.origin();
   const auto fill = [&](const tbb::blocked_range<std::int64_t>& range) {
     for (std::int64_t row = range.begin() / length; row * length < range.end(); ++row) {
-      const RowValues values{kind_of(row), dtype, length, mix(mix(seed + index) + row)};
       const std::int64_t start = offset_of(rows, row);
       const std::int64_t end = std::min(length, range.end() - row * length);
-      for (std::int64_t i = std::max<std::int64_t>(0, range.begin() - row * length); i < end; ++i) {
-        const std::int64_t step =
-            along.shape.size() == 1 ? i * along.strides[0] : offset_of(along, i);
-        const double value = values.at(i);
-        write_element(dtype, origin + (start + step) * size_of(dtype),
-                      dtype == DType::boolean ? static_cast<double>(value > 0) : value);
-      }
+      const std::int64_t begin = std::max<std::int64_t>(0, range.begin() - row * length);
+      const std::int64_t stride = along.shape.size() == 1 ? along.strides[0] : 0;
+      with_dtype(dtype, [&](auto type) {
+        const RowValues values{kind_of(row), type, length, mix(mix(seed + index) + row)};
+        for (std::int64_t i = begin; i < end; ++i) {
+          const std::int64_t step = stride != 0 ? i * stride : offset_of(along, i);
+          const double value = values.at(i);
+          write_element<type()>(origin + (start + step) * size_of(type),
+                                type == DType::boolean ? static_cast<double>(value > 0) : value);
+        }
+      });
     }
   };
   const tbb::blocked_range<std::int64_t> all(0, rows.elements() * length, kGrain);
@@ -141,6 +146,7 @@ Tensor fill_rows(const Signature& signature, const Problem& problem, std::size_t
   if (all.end() * size_of(dtype) == bound.layout.bytes()) {
     tbb::parallel_for(all, fill);
   } else {
+    std::ranges::fill(tensor.storage, kInputFiller);
     fill(all);
   }
   return tensor;

@@ -15,11 +15,11 @@ constexpr std::int64_t kMostVisits = std::int64_t{1} << 37;
 
 constexpr int kCopiesOfFile = 3;  // Its bytes, its tensor, and that converted or sorted.
 
-// One set to check on, and one to time on.
-std::int64_t device_bytes(const Problem& problem) {
+std::int64_t count_bytes(const Problem& problem, int copies_of_inputs, int copies_of_outputs) {
   std::int64_t bytes = 0;
   for (const BoundTensor& tensor : problem.tensors) {
-    if (tensor.present) bytes += 2 * tensor.layout.bytes();
+    if (tensor.present)
+      bytes += (tensor.output ? copies_of_outputs : copies_of_inputs) * tensor.layout.bytes();
   }
   return bytes;
 }
@@ -41,16 +41,13 @@ void require(std::string_view what, double bytes, std::string_view where, std::i
 
 }  // namespace
 
-// The inputs, both bounds on each output, and room to read a tensor back.
+// Inputs to check on and to time on, and each output with its two bounds.
+std::int64_t device_bytes(const Problem& problem) { return count_bytes(problem, 2, 3); }
+
+// Inputs are made on the host, and `run` reads its outputs back.
 std::int64_t host_bytes(const Problem& problem, const DeviceInfo& device) {
-  std::int64_t bytes = device.is_cpu ? device_bytes(problem) : 0;
-  std::int64_t largest = 0;
-  for (const BoundTensor& tensor : problem.tensors) {
-    if (!tensor.present) continue;
-    bytes += (tensor.output ? 2 : 1) * tensor.layout.bytes();
-    largest = std::max(largest, tensor.layout.bytes());
-  }
-  return bytes + largest;
+  return device.is_cpu ? device_bytes(problem) + count_bytes(problem, 1, 0)
+                       : count_bytes(problem, 1, 1);
 }
 
 void require_room(const Problem& problem, const DeviceInfo& device) {

@@ -8,7 +8,9 @@
 
 namespace warpfold {
 
-// Of the host's memory, about what a worker takes for the problem.
+// About what a worker takes for the problem: of the device's memory for as long as it keeps the
+// problem, and of the host's at most.
+std::int64_t device_bytes(const Problem& problem);
 std::int64_t host_bytes(const Problem& problem, const DeviceInfo& device);
 
 // Both throw InputError, before anything is allocated: if the device or the host has no room to

@@ -92,7 +92,10 @@ std::optional<double> measure_copy_gbps(Device& device, std::int64_t bytes, Cach
     }
     return divided(device.time_copies(copies, samples), runs);
   };
-  const Outcome copy = summarize(time(runs_per_sample(time(1, 1).front(), sets), kMostSamples));
+  const double lone_us = time(1, 1).front();
+  const std::int64_t runs = runs_per_sample(lone_us, sets);
+  const Outcome copy =
+      summarize(time(runs, samples_within_budget(lone_us * static_cast<double>(runs))));
   if (!copy.time_us) return std::nullopt;
   return 2e-3 * static_cast<double>(half) / *copy.time_us;
 }
@@ -132,12 +135,9 @@ class Timer::Sampler {
 
  private:
   std::vector<Dispatch> dispatches(const Timer& timer, const Plan& plan, std::int64_t set) const {
-    std::vector<Pointer> origins;
-    for (std::size_t t = 0; t < timer.buffers_.size(); ++t) {
-      const Layout& layout = timer.problem_.tensors[t].layout;
-      const std::size_t start = set * slot_bytes(layout) + leading_bytes(layout);
-      origins.push_back({timer.buffers_[t].get(), start + layout.bytes_before()});
-    }
+    std::vector<Pointer> origins = timer.origins_;
+    for (std::size_t t = 0; t < origins.size(); ++t)
+      origins[t].offset += set * slot_bytes(timer.problem_.tensors[t].layout);
     return make_dispatches(plan, timer.problem_, origins, {scratch_.get(), 0});
   }
 
@@ -150,27 +150,33 @@ class Timer::Sampler {
 };
 
 Timer::Timer(Device& device, const Signature& signature, Problem problem, Cache cache,
-             const GivenInputs& given, IsPossible is_possible)
+             const GivenInputs& given, IsPossible is_possible, std::span<const Pointer> outputs)
     : device_(device),
       problem_(std::move(problem)),
       is_possible_(std::move(is_possible)),
-      buffers_(problem_.tensors.size()) {
+      origins_(problem_.tensors.size()) {
   std::int64_t allocated = 0;
   for (const BoundTensor& tensor : problem_.tensors) {
     if (tensor.present) allocated += slot_bytes(tensor.layout);
   }
   sets_ = count_buffer_sets(device.info(), cache, problem_.bytes(), allocated);
 
-  const std::vector<Tensor> inputs = random_inputs(signature, problem_, 0, given);
-  for (std::size_t t = 0; t < buffers_.size(); ++t) {
+  std::vector<Tensor> inputs = random_inputs(signature, problem_, 0, given);
+  for (std::size_t t = 0; t < origins_.size(); ++t) {
     const BoundTensor& tensor = problem_.tensors[t];
     if (!tensor.present) continue;
-    const std::int64_t slot = slot_bytes(tensor.layout);
-    buffers_[t] = device.allocate(sets_ * slot);
-    buffers_[t]->fill(0, sets_ * slot, std::byte{0});
-    for (std::int64_t set = 0; set < sets_ && !tensor.output; ++set) {
-      buffers_[t]->write(set * slot + leading_bytes(tensor.layout), inputs[t].storage);
+    if (tensor.output && sets_ == 1 && !outputs.empty()) {
+      origins_[t] = outputs[t];
+      continue;
     }
+    const std::int64_t slot = slot_bytes(tensor.layout);
+    const std::int64_t start = leading_bytes(tensor.layout);
+    Buffer& buffer = *buffers_.emplace_back(device.allocate(sets_ * slot));
+    origins_[t] = {&buffer, static_cast<std::size_t>(start + tensor.layout.bytes_before())};
+    buffer.fill(0, sets_ * slot, std::byte{0});
+    const Tensor input = std::move(inputs[t]);  // Its memory is free before the next is filled.
+    for (std::int64_t set = 0; set < sets_ && !tensor.output; ++set)
+      buffer.write(set * slot + start, input.storage);
   }
 }
 

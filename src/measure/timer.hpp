@@ -38,8 +38,10 @@ class Timer {
 
   using IsPossible = std::function<bool(double time_us)>;  // Asked only of times above 0.
 
+  // `outputs` has, by tensor, the origins of outputs that it may use in place of its own.
   Timer(Device& device, const Signature& signature, Problem problem, Cache cache,
-        const GivenInputs& given = {}, IsPossible is_possible = {});
+        const GivenInputs& given = {}, IsPossible is_possible = {},
+        std::span<const Pointer> outputs = {});
 
   // A candidate far behind `best_us` gets few samples.
   Outcome time(const Plan& plan, Module& module, std::optional<double> best_us);
@@ -54,7 +56,8 @@ class Timer {
   Problem problem_;
   IsPossible is_possible_;
   std::int64_t sets_ = 1;
-  std::vector<std::unique_ptr<Buffer>> buffers_;  // For each tensor, its copies end to end.
+  std::vector<std::unique_ptr<Buffer>> buffers_;  // Each has a tensor's copies, end to end.
+  std::vector<Pointer> origins_;                  // By tensor, of the first set.
 };
 
 }  // namespace warpfold

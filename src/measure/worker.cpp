@@ -1,6 +1,7 @@
 #include "measure/worker.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "measure/messages.hpp"
 
@@ -11,6 +12,9 @@ bool is_correct(const Outcome& outcome) { return outcome.status == Status::corre
 
 constexpr double kFewSamples = 0;  // As the best time.
 
+// The reference of the largest problems takes minutes on a small host.
+constexpr std::chrono::hours kFirstSetUp{1};
+
 }  // namespace
 
 void lose(std::string_view what, std::string_view why) {
@@ -20,38 +24,83 @@ void lose(std::string_view what, std::string_view why) {
       what, why);
 }
 
-Worker::Worker(Launcher launcher, const Operator& op, const Problem& problem,
+struct WorkerProcess {
+  Helper helper;
+  Seconds opening{};  // What it took to open the device.
+  int next_problem = 0;
+  std::vector<int> ended;  // The problems whose data the next set-up frees.
+};
+
+std::shared_ptr<WorkerProcess> make_worker_process(Launcher launcher) {
+  return std::shared_ptr<WorkerProcess>(
+      new WorkerProcess{Helper("the worker", std::move(launcher), Json())});
+}
+
+struct Worker::Setup {
+  int problem;
+  Json request;
+  int generation = 0;  // Of the process that has had the request.
+  std::optional<double> copy_gbps;
+};
+
+Worker::Worker(std::shared_ptr<WorkerProcess> process, const Operator& op, const Problem& problem,
                const WorkerSettings& settings, const GivenInputs& given)
-    : helper_(std::make_unique<Helper>("the worker", std::move(launcher),
-                                       Json{{"source", op.source},
-                                            {"file", op.file},
-                                            {"problem", problem},
-                                            {"given", write_given(given)},
-                                            {"seed", settings.seed},
-                                            {"cache", settings.cache}})),
+    : process_(std::move(process)),
+      setup_(std::make_unique<Setup>(process_->next_problem++, Json{{"source", op.source},
+                                                                    {"file", op.file},
+                                                                    {"problem", problem},
+                                                                    {"given", write_given(given)},
+                                                                    {"seed", settings.seed},
+                                                                    {"cache", settings.cache}})),
+      helper_(&process_->helper),
       timeout_(settings.timeout) {}
 
-Worker::~Worker() = default;
+Worker::~Worker() { process_->ended.push_back(setup_->problem); }
+
+bool Worker::is_started() const {
+  return setup_->generation != 0 && setup_->generation == helper_->generation();
+}
+
+void Worker::set_up(Seconds timeout) {
+  const bool is_shared = helper_->generation() != 0;
+  const auto begin = std::chrono::steady_clock::now();
+  helper_->start(timeout);
+  if (!is_shared) process_->opening = std::chrono::steady_clock::now() - begin;
+  setup_->request["id"] = setup_->problem;
+  setup_->request["ended"] = std::exchange(process_->ended, {});
+  try {
+    setup_->copy_gbps = helper_->call(setup_->request, timeout).get<std::optional<double>>();
+    setup_->generation = helper_->generation();
+  } catch (const ProcessFailure& failure) {
+    // The other problems may have left too little memory. They ended with the process.
+    if (is_shared) return set_up(timeout);
+    fail<NoResult>("cannot start the worker: {}", failure.what());
+  }
+}
 
 std::optional<double> Worker::start() {
+  if (is_started()) return setup_->copy_gbps;
   if (restart_timeout_) {
     try {
-      return helper_->start(*restart_timeout_).get<std::optional<double>>();
+      set_up(*restart_timeout_);
     } catch (const InputError& error) {
       lose("the device", error.what());
     } catch (const NoResult& error) {
       lose("the device", error.what());
     }
+  } else {
+    const auto begin = std::chrono::steady_clock::now();
+    const Seconds opened = helper_->generation() != 0 ? process_->opening : Seconds(0);
+    set_up(kFirstSetUp);
+    restart_timeout_ = 10 * (std::chrono::steady_clock::now() - begin + opened) + 3 * timeout_;
   }
-  const auto begin = std::chrono::steady_clock::now();
-  const Json& ready = helper_->start();
-  restart_timeout_ = 10 * (std::chrono::steady_clock::now() - begin) + 3 * timeout_;
-  return ready.get<std::optional<double>>();
+  return setup_->copy_gbps;
 }
 
 template <typename Message>
-Message Worker::call(const Message& request, Seconds timeout) {
+Message Worker::call(Message request, Seconds timeout) {
   start();
+  request["id"] = setup_->problem;
   Message reply = helper_->call(request, timeout);
   if (noise_.empty()) noise_ = reply.value("noise", "");
   return reply;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "measure/candidate.hpp"
 #include "measure/checker.hpp"
 #include "measure/process.hpp"
 #include "measure/room.hpp"
@@ -14,12 +15,10 @@
 
 namespace warpfold {
 
+// The process that owns a device. The Workers of several problems may share it, one at a time.
+struct WorkerProcess;
 class Helper;
-
-struct Candidate {
-  Plan plan;
-  Binary binary;
-};
+std::shared_ptr<WorkerProcess> make_worker_process(Launcher launcher);
 
 struct Measurement {
   Outcome outcome;
@@ -43,19 +42,21 @@ class DeviceLost : public NoResult {
 // Gives some candidates that have been right before. It is asked only after a failure.
 using Witness = std::function<std::vector<Candidate>()>;
 
-// The process that owns the device. A candidate that crashes or hangs it, or leaves the device in
+// Measures the candidates of one problem, whose data stays in the process for as long as the Worker
+// lives. A candidate that crashes or hangs the process, or leaves the device in
 // a sticky error, gets that as its outcome, and the next one gets a fresh process. If the first
 // process cannot start, calls throw InputError or NoResult; if a later one cannot, or fails the
 // witnesses too, DeviceLost.
 class Worker {
  public:
-  Worker(Launcher launcher, const Operator& op, const Problem& problem,
+  Worker(std::shared_ptr<WorkerProcess> process, const Operator& op, const Problem& problem,
          const WorkerSettings& settings, const GivenInputs& given = {});
   ~Worker();
 
   // Opens the device and makes the data, which otherwise waits for the first candidate. Gives the
   // device's copy bandwidth if candidates are timed.
   std::optional<double> start();
+  bool is_started() const;
 
   // Checks the candidate, and times it if it is right. See Timer::time for `best_us`.
   Measurement measure(const Candidate& candidate, std::optional<double> best_us = {},
@@ -71,21 +72,27 @@ class Worker {
  private:
   // A template only so that this header needs no JSON.
   template <typename Message>
-  Message call(const Message& request, Seconds timeout);
+  Message call(Message request, Seconds timeout);
   Measurement attempt(const Candidate& candidate, std::optional<double> best_us, Seconds timeout);
   Measurement judge(const Candidate& candidate, std::optional<double> best_us, Seconds timeout,
                     const Witness& witness);
   std::vector<Outcome> attempt_turns(const std::vector<Candidate>& candidates);
   bool was_sound(const std::vector<Candidate>& witnesses);
   Seconds patience();
+  void set_up(Seconds timeout);
 
-  std::unique_ptr<Helper> helper_;
+  struct Setup;
+  std::shared_ptr<WorkerProcess> process_;
+  std::unique_ptr<Setup> setup_;
+  Helper* helper_;
   Seconds timeout_;
   std::optional<Seconds> restart_timeout_;  // Once it has started. A dead device may just hang.
   std::string noise_;
 };
 
-// The worker's side.
-[[noreturn]] void serve_worker(const std::function<std::unique_ptr<Device>()>& open, Bounds bounds);
+// The worker's side. `compile` gives what a Scanner needs, for the device that was opened.
+using CompileFor = std::function<Candidate(const DeviceInfo&, const Operator&, const Problem&)>;
+[[noreturn]] void serve_worker(const std::function<std::unique_ptr<Device>()>& open, Bounds bounds,
+                               const CompileFor& compile = {});
 
 }  // namespace warpfold

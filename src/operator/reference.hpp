@@ -17,11 +17,19 @@ struct Expected {
   Tensor high;
 };
 
-// Walks the expression in double, or in long double for 64-bit types. It shares nothing with
-// lowering but the checked form and its types. `tensors` has an entry for each of the problem's,
-// of which only the inputs are read. The result has one for each output; `with_values` fills
-// `value`, which a check does not need.
+// Walks the expression in double, or in long double for f64 and for integers past 2^53. It shares
+// nothing with lowering but the checked form and its types. `tensors` has an entry for each of the
+// problem's, of which only the inputs are read. The result has one for each output.
 std::vector<Expected> evaluate_reference(const Operator& op, const Problem& problem,
-                                         std::span<const Tensor> tensors, bool with_values = true);
+                                         std::span<const Tensor> tensors);
+
+// Takes a piece of the bounds on one tensor, which starts so many bytes into its storage. The
+// piece has no `value`, and may be changed.
+using BoundsSink = std::function<void(int tensor, std::int64_t first_byte, Expected& piece)>;
+
+// The same bounds, without holding them all: a contiguous output comes in pieces of a few MiB, and
+// any other whole. A piece may come twice.
+void stream_reference(const Operator& op, const Problem& problem, std::span<const Tensor> tensors,
+                      const BoundsSink& sink);
 
 }  // namespace warpfold

@@ -13,9 +13,9 @@ std::vector<Outcome> check_configs(const OperatorSpace& space, const GivenInputs
   Compilers compilers(processes.compiler, space, runner, processes.jobs);
   // A device has one owner, and uses all the cores itself; an emulator runs on one.
   Pool<Worker> workers(runner == Runner::emulator ? processes.jobs : 1, [&] {
-    return std::make_unique<Worker>(processes.worker, space.op(), space.problem(),
-                                    WorkerSettings{.seed = seed, .timeout = processes.timeout},
-                                    given);
+    return std::make_unique<Worker>(
+        make_worker_process(processes.worker), space.op(), space.problem(),
+        WorkerSettings{.seed = seed, .timeout = processes.timeout}, given);
   });
 
   std::vector<Outcome> outcomes(configs.size());

@@ -7,16 +7,15 @@
 namespace warpfold {
 namespace {
 
-// Beside its problem's data: the program, and the buffers that make a cache cold.
-constexpr std::int64_t kWorkerBytes = std::int64_t{128} << 20;
+// The share of a device's memory that the problems which are not being measured may hold.
+constexpr int kIdleShare = 4;
 
-constexpr std::int64_t kMostIdleBytes = std::int64_t{2} << 30;
-constexpr int kHostsPerIdle = 8;
-
-// Idle workers cost the CPU only memory, and spare the next slice the making of its reference. A
-// GPU has one worker, since it may allow no second context.
-std::int64_t room_for_idle(const DeviceInfo& device) {
-  return device.is_cpu ? std::min(kMostIdleBytes, device.memory_bytes / kHostsPerIdle) : 0;
+// With the copies that make a cache cold.
+std::int64_t resident_bytes(const Assignment& assignment, Cache cache) {
+  const Problem& problem = assignment.space.problem();
+  const std::int64_t sets =
+      count_buffer_sets(assignment.device, cache, problem.bytes(), problem.bytes());
+  return device_bytes(problem) + (sets - 1) * problem.bytes();
 }
 
 }  // namespace
@@ -68,7 +67,8 @@ void Lane::with_worker(const Assignment& assignment, const std::function<void(Wo
 
 bool Lane::has_worker(const Assignment& assignment) const {
   return std::ranges::any_of(cards_, [&](const Card& card) {
-    return std::ranges::count(card.residents, &assignment, &Resident::assignment) > 0;
+    const auto found = std::ranges::find(card.residents, &assignment, &Resident::assignment);
+    return found != card.residents.end() && found->worker->is_started();
   });
 }
 
@@ -104,16 +104,16 @@ Worker& Lane::worker_on(Card& card, const Assignment& assignment) const {
     residents.splice(residents.begin(), residents, found);
     return *found->worker;
   }
-  std::int64_t room = room_for_idle(assignment.device);
+  std::int64_t room = assignment.device.memory_bytes / kIdleShare;
   residents.remove_if([&](const Resident& idle) {
-    room -= kWorkerBytes + host_bytes(idle.assignment->space.problem(), assignment.device);
+    room -= resident_bytes(*idle.assignment, settings_.cache);
     return room < 0;
   });
   const Processes& processes = assignment.processes;
+  if (!card.process) card.process = make_worker_process(processes.workers[card.position]);
   residents.push_front(
       {&assignment,
-       std::make_unique<Worker>(processes.workers[card.position], assignment.space.op(),
-                                assignment.space.problem(),
+       std::make_unique<Worker>(card.process, assignment.space.op(), assignment.space.problem(),
                                 WorkerSettings{settings_.seed, settings_.cache, processes.timeout},
                                 assignment.given())});
   return *residents.front().worker;

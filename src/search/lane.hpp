@@ -17,8 +17,9 @@ namespace warpfold {
 // The last card of a lane was given up. Its work can go to another lane.
 struct LaneLost {};
 
-// Some cards of one model, and some compilers, that work on one problem at a time. Processes stay
-// until another problem needs their place.
+// Some cards of one model, and some compilers, that work on one problem at a time. Each card has
+// one process, since a GPU may allow no second context. A problem's data stays there until others
+// need the memory.
 class Lane {
  public:
   // Asked when a card's worker cannot start. If it declines, the error reaches the caller.
@@ -47,6 +48,7 @@ class Lane {
   };
   struct Card {
     std::size_t position;
+    std::shared_ptr<WorkerProcess> process;
     std::list<Resident> residents;  // The latest first.
   };
 

@@ -48,6 +48,15 @@ Seconds default_timeout(const Problem& problem, Runner runner) {
   return Seconds(runner == Runner::emulator ? 120 + 1e-4 * elements : 20 + 2e-7 * elements);
 }
 
+// In the worker itself. For NVIDIA it takes the back end that needs only the driver.
+Candidate compile_default(const DeviceInfo& device, const Operator& op, const Problem& problem) {
+  const auto backends = {Backend::cpu, Backend::nvptx, Backend::rocm, Backend::opencl};
+  const Backend backend = *std::ranges::find(backends, device.api, api_of);
+  const OperatorSpace space(
+      op, problem, live_target(nearest_target(backend, device.arch, device.model), device));
+  return build_candidate(space, space.default_config(), Runner::device);
+}
+
 // TBB reads its limits with no lock as it sets up an arena.
 std::mutex limits_mutex;
 
@@ -104,7 +113,7 @@ void serve_if_asked(std::span<const std::string> arguments) {
   if (is(kBuilder, 0)) serve_builder();
   if (is(kWorker, 2)) {
     serve_worker([&] { return open_device(static_cast<Api>(narrow(1)), narrow(2)); },
-                 Bounds::guard_bands);
+                 Bounds::guard_bands, compile_default);
   }
   if (is(kEmulator, 5)) {
     const EmulatorLimits limits{narrow(1), narrow(2), wide(3), wide(4), narrow(5)};

@@ -204,11 +204,13 @@ TEST(Nvptx, ABlockStoresIntoAnotherOfItsCluster) {
                          .alignment = 4};
     ir::Access next = own;
     next.rank = ((block + 1) % 4).id;
+    next.mbarrier = b.add_shared(DType::i64, 1);
+    b.mbarrier(ir::Mbarrier::Kind::init, next.mbarrier, block.like(1));
     b.barrier(Kind::cluster_start);
     b.barrier(Kind::cluster_wait);
+    b.mbarrier(ir::Mbarrier::Kind::expect, next.mbarrier, block.like(4));
     b.store(block, next);
-    b.barrier(Kind::cluster_arrive);
-    b.barrier(Kind::cluster_wait);
+    b.mbarrier(ir::Mbarrier::Kind::wait, next.mbarrier, block.like(0));
     b.store(b.load({DType::i32}, own), at(kOut, block, 4));
   });
   EXPECT_THAT(run<int>(program, target, noise(4), 8, 8),

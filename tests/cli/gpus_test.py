@@ -58,8 +58,8 @@ def test_a_workload_is_spread_over_all_cards(host: Command, vendor: str, budget:
     used = timings(host)
     assert sorted(used) == [0, 1, 2]
     for processes in used.values():
-        # One worker at a time: none comes back after another.
-        assert len(list(itertools.groupby(processes))) == len(set(processes)) > 0
+        # One process serves all the problems of a card.
+        assert len(set(processes)) == 1
 
 
 def test_one_problem_uses_all_cards_and_holds_its_final_on_one(host: Command) -> None:

@@ -5,7 +5,7 @@
 #include "base/files.hpp"
 #include "export/fixture.hpp"
 #include "measure/checker.hpp"
-#include "measure/compare.hpp"
+#include "measure/expected.hpp"
 #include "measure/inputs.hpp"
 #include "runtime/fit.hpp"
 #include "search/generic.hpp"
@@ -194,8 +194,9 @@ TEST(GpuFallbacks, AreRightInTheEmulatorAtOtherSizes) {
         if (!fitted || plan.launches.front().blocks.evaluate(*fitted) > 600) continue;
         CheckData data = make_check_data(op, asked);
         data.problem = *fitted;
-        data.rounds.resize(1);
-        const Outcome outcome = Checker(emulator, data, Bounds::exact).check(plan, *module);
+        data.rounds = 1;
+        Scanner scanner(emulator);
+        const Outcome outcome = Checker(scanner, data, Bounds::exact).check(plan, *module);
         EXPECT_EQ(outcome.status, Status::correct) << fallback.problem.label << outcome.message;
         ++checked;
       }
@@ -242,10 +243,8 @@ runtime::Plan expect_right(const runtime::Bundle& bundle, const Operator& op,
 
     for (std::size_t t = 0; t < tensors.size(); ++t) {
       if (!problem.tensors[t].output) continue;
-      Expected& bounds = expected[t + expected.size() - tensors.size()];
-      expect_poison_in_gaps(bounds);
-      EXPECT_EQ(find_wrong_element(signature.tensors[t].name, bounds, placed[t]->storage),
-                std::nullopt)
+      const Expected& bounds = expected[t + expected.size() - tensors.size()];
+      EXPECT_EQ(find_wrong_element(signature.tensors[t].name, bounds, placed[t]->storage), "")
           << plan->label << ": " << plan->config;
     }
     return plan;

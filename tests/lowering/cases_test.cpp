@@ -229,9 +229,18 @@ TEST_P(Cases, Clusters) {
     EXPECT_THROW(check("softmax", {3, 5000}, "", "reduce=cluster"), InputError);
     return;
   }
-  for (const char* rest :
-       {"keep=registers,splits=2", "keep=shared,splits=8", "keep=reload,passes=online,splits=4"}) {
-    EXPECT_THAT(check("softmax", {3, 5003}, "reduce=cluster", rest), HasSubstr("cluster_wait"));
+  for (const char* rest : {"keep=registers,splits=2", "keep=shared,splits=8", "splits=16,group=64",
+                           "keep=reload,passes=online,splits=4", "splits=4,combine=tree"}) {
+    const std::string code = check("softmax", {3, 5003}, "reduce=cluster", rest);
+    EXPECT_THAT(code, HasSubstr("mbarrier_wait"));
+    // That would assemble to a GPU-wide fence.
+    EXPECT_THAT(code, ::testing::Not(HasSubstr("cluster_arrive")));
+  }
+  // Partials of 8 and 16 bytes, and too few lanes in a warp for one to each block.
+  check("argmax", {3, 900}, "reduce=cluster", "group=64,splits=2", {.dtype = DType::f64});
+  for (const char* rest : {"rows=2,group=32,splits=2", "rows=16,group=8,splits=8"}) {
+    check("variance", {300, 70}, fmt::format("reduce=cluster,{}", rest),
+          "vector_axis=kept,vector=4", {.axes = Extents{0}});
   }
 }
 

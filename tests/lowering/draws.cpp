@@ -147,7 +147,7 @@ Schedule draw_schedule(const Space& space, Random& random) {
     const Target& target = space.target();
     if (schedule.reduce == Reduce::thread) schedule.group = 1;
     if (schedule.reduce == Reduce::warp) schedule.group = target.warp;
-    schedule.splits = schedule.reduce < Reduce::cluster ? 1 : pick(random, {2, 2, 3, 4, 8, 21});
+    schedule.splits = schedule.reduce < Reduce::cluster ? 1 : pick(random, {2, 2, 3, 4, 8, 16, 21});
     if (random.below(4) == 0) schedule.rows = pick(random, {3, 6, 24});
     if (random.below(4) == 0) schedule.rows_per_thread = 3;
     if (random.below(4) == 0) schedule.unroll = 3;

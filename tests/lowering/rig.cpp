@@ -29,7 +29,8 @@ std::unique_ptr<Module> Rig::load(const ir::Program& program) const {
 }
 
 std::string Rig::fault(const ir::Program& program, const CheckData& data) const {
-  const Outcome outcome = Checker(*device, data, bounds()).check(program.plan, *load(program));
+  Scanner scanner(*device);
+  const Outcome outcome = Checker(scanner, data, bounds()).check(program.plan, *load(program));
   if (outcome.status == Status::correct) return {};
   return fmt::format("{} on {}: {}", program.title, target.spelling(), outcome.message);
 }

@@ -43,7 +43,8 @@ struct Bench {
   Problem problem;
   CheckData data = make_check_data(op, problem);
   HostDevice device;
-  Checker checker{device, data};
+  Scanner scanner{device};
+  Checker checker{scanner, data};
 };
 
 double largest_from(double start, const std::vector<double>& row) {
@@ -142,7 +143,8 @@ TEST(Checker, SeesWritesBetweenTheElementsOfAnOutput) {
       {.layouts = {{"x", contiguous(DType::f32, {20, 37})}, {"y", {DType::f32, {20}, {-2}}}}});
   const CheckData data = make_check_data(op, problem);
   HostDevice device;
-  Checker checker(device, data);
+  Scanner scanner(device);
+  Checker checker(scanner, data);
   HostModule right(reduce_rows(problem, sum_of));
   EXPECT_EQ(checker.check(plan_for(problem), right).message, "");
   HostModule wrong([&](const Dispatch& launch) {

@@ -25,7 +25,7 @@ class WorkerTest : public ::testing::Test {
   }
 
   Worker make_worker(Seconds timeout = Seconds(60)) {
-    return {{{WARPFOLD_WORKER, marker}, &stop}, op, problem, {0, Cache::warm, timeout}};
+    return {process, op, problem, {0, Cache::warm, timeout}};
   }
   Candidate candidate(const std::string& word) const {
     return {plan_for(problem), {.bytes = word, .resources = {.registers = 1, .spill_bytes = 8}}};
@@ -40,6 +40,8 @@ class WorkerTest : public ::testing::Test {
   const Operator op = load_operator("sum");
   const Problem problem = problem_of(op, contiguous(DType::f32, {3, 5}));
   std::atomic<bool> stop = false;
+  const std::shared_ptr<WorkerProcess> process =
+      make_worker_process({{WARPFOLD_WORKER, marker}, &stop});
 };
 
 TEST_F(WorkerTest, ChecksThenTimesAndPrefersTheDriversResources) {
@@ -68,6 +70,17 @@ TEST_F(WorkerTest, ABadCandidateCostsOnlyItself) {
     EXPECT_EQ(outcome.time_us, std::nullopt);
     EXPECT_EQ(worker.measure(candidate("right")).outcome.time_us, 20) << "after " << word;
   }
+}
+
+TEST_F(WorkerTest, ProblemsShareAProcessAndAreSetUpAgainOnlyAfterItEnds) {
+  Worker one = make_worker();
+  Worker other = make_worker();
+  for (Worker* worker : {&one, &other, &one})
+    EXPECT_EQ(worker->measure(candidate("right")).outcome.time_us, 20);
+  EXPECT_TRUE(one.is_started() && other.is_started());
+  one.measure(candidate("crash"));
+  EXPECT_FALSE(other.is_started());
+  EXPECT_EQ(other.measure(candidate("right")).outcome.time_us, 20);
 }
 
 TEST_F(WorkerTest, AHangIsATimeoutAndLeavesNoProcess) {
@@ -102,7 +115,7 @@ TEST_F(WorkerTest, StopEndsAWait) {
 }
 
 TEST_F(WorkerTest, AProgramThatIsNoWorkerIsReported) {
-  EXPECT_THAT([&] { Worker({{"/bin/false"}}, op, problem, {}).start(); },
+  EXPECT_THAT([&] { Worker(make_worker_process({{"/bin/false"}}), op, problem, {}).start(); },
               ThrowsMessage<NoResult>(HasSubstr("cannot start the worker")));
 }
 
@@ -110,7 +123,7 @@ TEST_F(WorkerTest, AProblemTooLargeIsRefused) {
   const Problem large = problem_of(op, contiguous(DType::f32, {1000, 1000}));
   const auto refusal = [&] { require_room(large, {.model = "Tiny", .memory_bytes = 1 << 20}); };
   EXPECT_THAT(refusal, ThrowsMessage<InputError>(HasSubstr("memory on Tiny")));
-  EXPECT_NO_THROW(require_room(large, {.memory_bytes = 1 << 24}));
+  EXPECT_NO_THROW(require_room(large, {.memory_bytes = 1 << 25}));
 }
 
 }  // namespace

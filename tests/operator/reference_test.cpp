@@ -162,6 +162,27 @@ TEST(ClosedForms, AViewGivesWhatItsCopyGives) {
   }
 }
 
+// Such a row is cut up among the threads.
+TEST(ClosedForms, OneLongRowIsJoinedInOrder) {
+  Values values(100000, 1);
+  values[30000] = values[90000] = 2;
+  EXPECT_EQ(of("argmax", values).high.at(0), 30000);
+  EXPECT_EQ(of("argmin", values).high.at(0), 0);
+  EXPECT_EQ(of("sum", values).high.at(0), 100002);
+  EXPECT_EQ(of("prod", values, DType::i32).high.at(0), 4);
+  const Operator top_two = load_operator(WARPFOLD_HERE "/../../examples/top_two.toml");
+  EXPECT_EQ(evaluate(top_two, row(values)).low.at(0), 2);
+  values[70000] = std::nan("");
+  EXPECT_EQ(of("argmax", values).high.at(0), 70000);
+  EXPECT_TRUE(std::isnan(of("max", values).low.at(0)));
+}
+
+TEST(ClosedForms, IntegersStayExactPast2To53) {
+  EXPECT_EQ(of("sum", {0x1p52, 0x1p52, 1, -0x1p52}, DType::i64).low.at(0), 0x1p52L + 1);
+  EXPECT_EQ(of("sum_squares", {0x1p30 + 1}, DType::i64).low.at(0), 0x1p60L + 0x1p31L + 1);
+  EXPECT_EQ(of("prod", {0x1p32, 0x1p32, 3}, DType::i64).low.at(0), 0);
+}
+
 TEST(Tolerance, RejectsAFewMillionthsInSoftmax) {
   const Expected expected = of("softmax", drawn(1000, -4, 4));
   for (int i = 0; i < 1000; ++i) {

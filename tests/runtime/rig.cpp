@@ -6,8 +6,8 @@
 #include "base/numbers.hpp"
 #include "devices/code.hpp"
 #include "lowering/lower.hpp"
-#include "measure/compare.hpp"
 #include "measure/dispatch.hpp"
+#include "measure/expected.hpp"
 #include "measure/inputs.hpp"
 #include "runtime/call.hpp"
 
@@ -125,13 +125,12 @@ void Call::launch(const runtime::Plan& plan) {
 
 std::string Call::mistake() const {
   std::vector<Expected> expected = evaluate_reference(op_, problem_, inputs_);
-  for (std::size_t t = tensors.size() - expected.size(); Expected& output : expected) {
+  for (std::size_t t = tensors.size() - expected.size(); const Expected& output : expected) {
     const Layout& layout = problem_.tensors[t].layout;
     const auto* origin = static_cast<const std::byte*>(tensors[t].data) + tensors[t].byte_offset;
-    expect_poison_in_gaps(output);
     const std::span storage(origin - layout.bytes_before(), layout.bytes());
-    if (auto wrong = find_wrong_element(op_.signature.tensors[t++].name, output, storage))
-      return *wrong;
+    std::string wrong = find_wrong_element(op_.signature.tensors[t++].name, output, storage);
+    if (!wrong.empty()) return wrong;
   }
   return "";
 }

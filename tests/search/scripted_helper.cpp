@@ -55,6 +55,7 @@ int main(int argc, char** argv) {
     std::ofstream(arguments[1], std::ios::app) << arguments[0] + " " + event + "\n";
   };
   const auto answer = [&](const Json& request) -> Json {
+    if (request.contains("problem")) return 12.5;
     if (request.contains("finalists")) {
       Json outcomes;
       for (const Json& candidate : request["finalists"]) outcomes.push_back(time_of(candidate));
@@ -73,5 +74,5 @@ int main(int argc, char** argv) {
     if (request.is_string()) return compile(config);
     return {{"outcome", time_of(request["candidate"])}, {"resources", Resources{.registers = 32}}};
   };
-  serve([](const Json&) { return Json(12.5); }, answer);
+  serve([](const Json&) { return Json(); }, answer);
 }

@@ -47,7 +47,8 @@ class Operators : public OnRunner {
     SCOPED_TRACE(program.title);
     const CheckData data = make_check_data(given.op, given.problem);
     const Bounds bounds = GetParam() == Runner::opencl ? Bounds::guard_bands : Bounds::exact;
-    const Outcome outcome = Checker(*device, data, bounds).check(program.plan, *load(program));
+    Scanner scanner(*device);
+    const Outcome outcome = Checker(scanner, data, bounds).check(program.plan, *load(program));
     EXPECT_EQ(outcome.status, Status::correct) << outcome.message << "\n" << source;
   }
   void check(const Case& given, std::string_view config) {
@@ -239,7 +240,8 @@ TEST_F(Toolkit, ANewerNvrtcServesOnlyOtherMachines) {
     Binary binary = compile(program, target);
     if (drop_barriers) binary.bytes.insert(0, "#define barrier(flags)\n");
     const CheckData data = make_check_data(given.op, given.problem);
-    std::cerr << Checker(*device, data).check(program.plan, *device->load(binary)).message;
+    Scanner scanner(*device);
+    std::cerr << Checker(scanner, data).check(program.plan, *device->load(binary)).message;
     if (drop_barriers) break;
   }
   std::cerr << "ran on " << device->info().model;

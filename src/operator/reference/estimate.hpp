@@ -1,20 +1,43 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <numbers>
 
 #include "operator/operator.hpp"
+#include "problem/elements.hpp"
 
 // Arithmetic on true values, each with a bound on how far a right kernel may be from it.
-namespace warpfold {
+namespace warpfold::reference {
 
 template <typename Real>
 struct Estimate {
   Real value = 0;
   Real error = 0;  // Infinite where any result is right, as when the order of a sum decides it.
 };
+
+// A step that stayed a call would keep the loop around it from becoming vector code.
+#pragma clang attribute push(__attribute__((always_inline)), apply_to = function)
+
+inline long double exponential(long double x) { return std::exp(x); }
+
+// The C library's cannot be vectorised. This one serves for f32, so it is good to 1e-14, and leaves
+// out a double's denormals.
+inline double exponential(double x) {
+  constexpr double kShifter =
+      0x1.8p52 + 1023;  // Adding it leaves a biased exponent in the low bits.
+  constexpr int kTerms = 12;
+  const double shifted = x * std::numbers::log2e + kShifter;
+  const double rest = x - (shifted - kShifter) * std::numbers::ln2;
+  double series = 1;
+#pragma unroll
+  for (int k = kTerms - 1; k > 0; --k) series = 1 + series * (rest * (1.0 / k));
+  const double y = series * std::bit_cast<double>(std::bit_cast<std::uint64_t>(shifted) << 52);
+  return x < -700 ? 0 : x > 700 ? std::numeric_limits<double>::infinity() : y;
+}
 
 // The arithmetic of one element type.
 template <typename Real>
@@ -23,7 +46,7 @@ class Arithmetic {
   using Value = Estimate<Real>;
   static constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
 
-  explicit Arithmetic(DType of)
+  constexpr explicit Arithmetic(DType of)
       : type(of),
         unit(pick(0x1p-11, 0x1p-8, 0x1p-24, 0x1p-53)),
         tiniest(pick(0x1p-24, 0x1p-133, 0x1p-149, 0x1p-1074)),
@@ -48,15 +71,15 @@ class Arithmetic {
       return {Real(x.value != 0), Real(may_be_zero(x))};
     }
     if (is_integer(type)) {
-      if (!is_float(from)) return {wrap(bits(x.value)), x.error};
+      if (!is_float(from)) return {type == DType::i64 ? x.value : wrap(bits(x.value)), x.error};
       const Real limit = type == DType::i32 ? 0x1p31 : 0x1p63;
       if (!(std::abs(x.value) + x.error < limit)) return {0, kInfinity};
       return {std::trunc(x.value), std::trunc(x.value + x.error) - std::trunc(x.value - x.error)};
     }
     if (x.error > 0) return rounded(x.value, x.error);
-    std::byte stored[8];
-    write_element(type, stored, x.value);
-    return {read_element<Real>(type, stored), 0};
+    if (type == DType::f16) return {widen_half<DType::f16>(as_half<DType::f16>(x.value)), 0};
+    if (type == DType::bf16) return {widen_half<DType::bf16>(as_half<DType::bf16>(x.value)), 0};
+    return {nearest(x.value), 0};
   }
 
   Value constant(double number) const { return convert({number, 0}, DType::f64); }
@@ -68,11 +91,7 @@ class Arithmetic {
       case Operation::negate: return {is_float(type) ? -x : wrap(-bits(x)), e};
       case Operation::abs: return {is_float(type) || x >= 0 ? std::abs(x) : wrap(-bits(x)), e};
       case Operation::logical_not: return {Real(x == 0), e};
-      case Operation::exp: {
-        const Real y = std::exp(x);
-        if (e > 0.5) return rounded(y, std::exp(x + e), 6);
-        return rounded(y, e > 0 && y < kInfinity ? y * e * (1 + e) : 0, 6);
-      }
+      case Operation::exp: return e > kSmallError ? wide_exp(a) : narrow_exp(a);
       case Operation::tanh: return rounded(std::tanh(x), e, 8);
       default: break;
     }
@@ -88,6 +107,18 @@ class Arithmetic {
     return rounded(y, x < 0 ? 0 : relative * (operation == Operation::log ? 1 : y), 4);
   }
 
+  // For an operand whose error is at most this, exp is nearly linear.
+  static constexpr Real kSmallError = 0.5;
+
+  Value narrow_exp(Value a) const {
+    const Real y = exponential(a.value);
+    return rounded_exp(a, y, a.error > 0 && y < kInfinity ? y * a.error * (1 + a.error) : 0);
+  }
+
+  Value wide_exp(Value a) const {
+    return rounded_exp(a, exponential(a.value), exponential(a.value + a.error));
+  }
+
   Value binary(Operation operation, Value a, Value b) const {
     const Real x = a.value;
     const Real y = b.value;
@@ -97,16 +128,19 @@ class Arithmetic {
     };
     switch (operation) {
       case Operation::add:
-        return is_float(type) ? summed(x + y, both) : Value{wrap(bits(x) + bits(y)), both};
+        return is_float(type) ? summed(x + y, both)
+                              : Value{is_exact_i64() ? x + y : wrap(bits(x) + bits(y)), both};
       case Operation::subtract:
-        return is_float(type) ? summed(x - y, both) : Value{wrap(bits(x) - bits(y)), both};
+        return is_float(type) ? summed(x - y, both)
+                              : Value{is_exact_i64() ? x - y : wrap(bits(x) - bits(y)), both};
       case Operation::multiply: {
         // An infinity times what may be zero, or of either sign, is NaN or either infinity.
         if ((std::isinf(y) && may_be_zero(a)) || (std::isinf(x) && may_be_zero(b)))
           return {x * y, kInfinity};
         const Real error =
             both == 0 ? 0 : scaled(a.error, y) + scaled(b.error, x) + a.error * b.error;
-        return is_float(type) ? rounded(x * y, error) : Value{wrap(bits(x) * bits(y)), error};
+        return is_float(type) ? rounded(x * y, error)
+                              : Value{is_exact_i64() ? x * y + 0 : wrap(bits(x) * bits(y)), error};
       }
       case Operation::divide: {
         if (may_be_zero(b)) return {x / y, kInfinity};
@@ -136,23 +170,41 @@ class Arithmetic {
     return chosen;
   }
 
+  // Whether i64 values are held in a double, which is right only while they stay under 2^53.
+  bool is_exact_i64() const { return std::is_same_v<Real, double> && type == DType::i64; }
+
   DType type;
   Real unit;  // Half an ulp of 1.
   Real tiniest;
   Real largest;
   bool any_order = false;  // The steps are one order of several that a kernel may take.
+  bool to_half = false;    // The results are rounded to a half, so exp may be a GPU's quick one.
 
  private:
-  Real pick(double f16, double bf16, double f32, double f64) const {
+  constexpr Real pick(double f16, double bf16, double f32, double f64) const {
     return type == DType::f16 ? f16 : type == DType::bf16 ? bf16 : type == DType::f32 ? f32 : f64;
+  }
+
+  Real nearest(Real value) const {
+    return type == DType::f32 ? Real(static_cast<float>(value)) : Real(static_cast<double>(value));
+  }
+
+  template <DType kHalf>
+  static std::uint16_t as_half(Real value) {
+    return round_to_half<kHalf>(round_to_odd(value));
+  }
+
+  // The quick exp rounds x log2(e), and flushes denormal results.
+  Value rounded_exp(Value a, Real y, Real error) const {
+    const bool is_quick = to_half && type == DType::f32 && a.value < 0 && y > 0;
+    const Real quick = -2 * a.value * unit * y + (y < 0x1p-125 ? y : 0);
+    return rounded(y, is_quick ? error + quick : error, 6);
   }
 
   // An exact sum of exact values stays exact, which keeps ties and comparisons decidable.
   Value summed(Real value, Real error) const {
-    const Real nearest =
-        type == DType::f32 ? Real(static_cast<float>(value)) : Real(static_cast<double>(value));
     const bool sure = !any_order || (value == std::trunc(value) && std::abs(value) * unit <= 1);
-    return error == 0 && nearest == value && sure ? Value{value, 0} : rounded(value, error);
+    return error == 0 && nearest(value) == value && sure ? Value{value, 0} : rounded(value, error);
   }
 
   static bool may_be_zero(Value x) { return x.error > 0 && x.error >= std::abs(x.value); }
@@ -170,97 +222,6 @@ class Arithmetic {
   }
 };
 
-// One reduction, fed its values in order. The bound holds for any order that a kernel may take.
-template <typename Real>
-class Reduction {
- public:
-  using Value = Estimate<Real>;
-  static constexpr Real kInfinity = Arithmetic<Real>::kInfinity;
+#pragma clang attribute pop
 
-  Reduction(Reducer reducer, DType type) : reducer_(reducer), arithmetic_(type) {
-    const Real top = is_float(type) ? kInfinity : type == DType::i32 ? 0x1p31 : 0x1p63;
-    if (reducer == Reducer::prod) total_.value = 1;
-    if (reducer == Reducer::min) total_.value = top - 1;
-    if (reducer == Reducer::max) total_.value = -top;
-  }
-
-  void add(Value x) {
-    const bool real = is_float(arithmetic_.type);
-    switch (reducer_) {
-      case Reducer::sum:
-      case Reducer::mean:
-        if (!real) {
-          total_ = arithmetic_.binary(Operation::add, total_, x);
-          break;
-        }
-        total_ = {total_.value + x.value, total_.error + x.error};
-        mass_ += std::isfinite(x.value) ? std::abs(x.value) : 0;
-        whole_ = whole_ && x.value == std::trunc(x.value);
-        break;
-      case Reducer::prod:
-        total_ = arithmetic_.binary(Operation::multiply, total_, x);
-        if (real && std::isfinite(x.value) && x.value != 0) {
-          (std::abs(x.value) > 1 ? growth_ : decay_) *= std::abs(x.value);
-        }
-        break;
-      case Reducer::min: total_ = arithmetic_.binary(Operation::min, total_, x); break;
-      case Reducer::max: total_ = arithmetic_.binary(Operation::max, total_, x); break;
-      case Reducer::argmin: search({-x.value, x.error}); break;
-      case Reducer::argmax: search(x); break;
-      case Reducer::custom: break;
-    }
-    count_ += 1;
-  }
-
-  Value result() const {
-    if (finds_position(reducer_)) {
-      const bool contested =
-          inexact_ > 0 && count_ > 1 && !(total_.value - runner_up_ > 2 * inexact_);
-      return {position_, contested ? count_ : 0};
-    }
-    if (!is_float(arithmetic_.type) || reducer_ == Reducer::min || reducer_ == Reducer::max) {
-      return total_;
-    }
-    if (reducer_ == Reducer::prod) {
-      const bool order_matters = growth_ > arithmetic_.largest || decay_ * arithmetic_.largest < 4;
-      return order_matters ? Value{total_.value, kInfinity} : total_;
-    }
-    // Roundings are independent, so their sum grows as the root of their count. The worst case
-    // grows as the count, and would hide a dropped element in a long row.
-    const bool exact = whole_ && total_.error == 0 && mass_ * arithmetic_.unit <= 1;
-    Value sum = total_;
-    if (!exact) {
-      sum = arithmetic_.rounded(sum.value,
-                                sum.error + (4 + std::sqrt(count_)) * arithmetic_.unit * mass_);
-    }
-    if (mass_ > arithmetic_.largest) sum.error = kInfinity;
-    return reducer_ == Reducer::mean ? arithmetic_.binary(Operation::divide, sum, {count_, 0})
-                                     : sum;
-  }
-
- private:
-  void search(Value x) {
-    inexact_ = std::max(inexact_, x.error);
-    if (count_ == 0 || (!std::isnan(total_.value) && !(x.value <= total_.value))) {
-      if (count_ > 0) runner_up_ = total_.value;
-      total_ = x;
-      position_ = count_;
-    } else {
-      runner_up_ = std::max(runner_up_, x.value);
-    }
-  }
-
-  Reducer reducer_;
-  Arithmetic<Real> arithmetic_;
-  Value total_;
-  Real count_ = 0;
-  Real mass_ = 0;
-  bool whole_ = true;
-  Real growth_ = 1;
-  Real decay_ = 1;
-  Real position_ = 0;
-  Real runner_up_ = -kInfinity;
-  Real inexact_ = 0;
-};
-
-}  // namespace warpfold
+}  // namespace warpfold::reference

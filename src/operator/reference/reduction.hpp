@@ -1,0 +1,149 @@
+#pragma once
+
+#include "base/vectorized.hpp"
+#include "operator/reference/strip.hpp"
+
+namespace warpfold::reference {
+
+// One reduction, fed its values in order. The bound holds for any order that a kernel may take.
+template <typename Real>
+class Reduction {
+ public:
+  using Value = Estimate<Real>;
+  static constexpr Real kInfinity = Arithmetic<Real>::kInfinity;
+
+  Reduction(Reducer reducer, DType type) : reducer_(reducer), arithmetic_(type) {
+    const Real top = is_float(type) ? kInfinity : type == DType::i32 ? 0x1p31 : 0x1p63;
+    if (reducer == Reducer::prod) total_.value = 1;
+    if (reducer == Reducer::min) total_.value = top - 1;
+    if (reducer == Reducer::max) total_.value = -top;
+  }
+
+  // The strip's values from `first` to `end`.
+  void add(const Strip<Real>& strip, int first, int end) {
+    vectorized([&] {
+      Reduction own = *this;  // A local stays in registers.
+      const auto each = [&](const auto& step) __attribute__((always_inline)) {
+        for (int i = first; i < end; ++i) [[clang::always_inline]]
+          step(strip[i]);
+        own.count_ = count_ + (end - first);
+        *this = own;
+      };
+      switch (reducer_) {
+        case Reducer::sum:
+        case Reducer::mean:
+          if (is_float(arithmetic_.type)) return each([&](Value x) { own.add_term(x); });
+          return each([&](Value x) { own.add_integer(x); });
+        case Reducer::prod: return each([&](Value x) { own.multiply(x); });
+        case Reducer::min: return each([&](Value x) { own.combine(Operation::min, x); });
+        case Reducer::max: return each([&](Value x) { own.combine(Operation::max, x); });
+        case Reducer::argmin: return each([&](Value x) { own.search({-x.value, x.error}); });
+        case Reducer::argmax: return each([&](Value x) { own.search(x); });
+        case Reducer::custom: return;
+      }
+    });
+  }
+
+  // Takes in the values of `later`, which follow this one's along the row.
+  void append(const Reduction& later) {
+    if (later.count_ == 0) return;
+    const Real count = count_;
+    if (finds_position(reducer_)) {
+      search(later.total_);
+      if (position_ == count) position_ += later.position_;
+      runner_up_ = std::max(runner_up_, later.runner_up_);
+      inexact_ = std::max(inexact_, later.inexact_);
+    } else if (reducer_ == Reducer::prod) {
+      combine(Operation::multiply, later.total_);
+    } else if (reducer_ == Reducer::min || reducer_ == Reducer::max) {
+      combine(reducer_ == Reducer::min ? Operation::min : Operation::max, later.total_);
+    } else if (is_float(arithmetic_.type)) {
+      total_ = {total_.value + later.total_.value, total_.error + later.total_.error};
+    } else {
+      combine(Operation::add, later.total_);
+    }
+    count_ = count + later.count_;
+    mass_ += later.mass_;
+    whole_ = whole_ && later.whole_;
+    growth_ *= later.growth_;
+    decay_ *= later.decay_;
+  }
+
+  Value result() const {
+    if (finds_position(reducer_)) {
+      const bool contested =
+          inexact_ > 0 && count_ > 1 && !(total_.value - runner_up_ > 2 * inexact_);
+      return {position_, contested ? count_ : 0};
+    }
+    if (arithmetic_.is_exact_i64() && !(std::max(mass_, std::abs(total_.value)) < kExactInDouble)) {
+      throw NeedsLongDouble();
+    }
+    if (!is_float(arithmetic_.type) || reducer_ == Reducer::min || reducer_ == Reducer::max) {
+      return total_;
+    }
+    if (reducer_ == Reducer::prod) {
+      const bool order_matters = growth_ > arithmetic_.largest || decay_ * arithmetic_.largest < 4;
+      return order_matters ? Value{total_.value, kInfinity} : total_;
+    }
+    // Roundings are independent, so their sum grows as the root of their count. The worst case
+    // grows as the count, and would hide a dropped element in a long row.
+    const bool exact = whole_ && total_.error == 0 && mass_ * arithmetic_.unit <= 1;
+    Value sum = total_;
+    if (!exact) {
+      sum = arithmetic_.rounded(sum.value,
+                                sum.error + (4 + std::sqrt(count_)) * arithmetic_.unit * mass_);
+    }
+    if (mass_ > arithmetic_.largest) sum.error = kInfinity;
+    return reducer_ == Reducer::mean ? arithmetic_.binary(Operation::divide, sum, {count_, 0})
+                                     : sum;
+  }
+
+ private:
+  [[gnu::always_inline]] void combine(Operation operation, Value x) {
+    total_ = arithmetic_.binary(operation, total_, x);
+  }
+
+  [[gnu::always_inline]] void add_term(Value x) {
+    total_ = {total_.value + x.value, total_.error + x.error};
+    mass_ += std::abs(x.value) < kInfinity ? std::abs(x.value) : 0;
+    whole_ &= x.value == std::trunc(x.value);
+  }
+
+  [[gnu::always_inline]] void add_integer(Value x) {
+    combine(Operation::add, x);
+    mass_ += std::abs(x.value);
+  }
+
+  [[gnu::always_inline]] void multiply(Value x) {
+    combine(Operation::multiply, x);
+    if (is_float(arithmetic_.type) && std::isfinite(x.value) && x.value != 0) {
+      (std::abs(x.value) > 1 ? growth_ : decay_) *= std::abs(x.value);
+    }
+  }
+
+  [[gnu::always_inline]] void search(Value x) {
+    inexact_ = std::max(inexact_, x.error);
+    if (count_ == 0 || (!std::isnan(total_.value) && !(x.value <= total_.value))) {
+      if (count_ > 0) runner_up_ = total_.value;
+      total_ = x;
+      position_ = count_;
+    } else {
+      runner_up_ = std::max(runner_up_, x.value);
+    }
+    count_ += 1;
+  }
+
+  Reducer reducer_;
+  Arithmetic<Real> arithmetic_;
+  Value total_;
+  Real count_ = 0;
+  Real mass_ = 0;
+  bool whole_ = true;
+  Real growth_ = 1;
+  Real decay_ = 1;
+  Real position_ = 0;
+  Real runner_up_ = -kInfinity;
+  Real inexact_ = 0;
+};
+
+}  // namespace warpfold::reference

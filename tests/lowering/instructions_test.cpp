@@ -1,0 +1,69 @@
+// Counts and orders of instructions in the GPUs' code.
+
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <regex>
+
+#include "backends/backend.hpp"
+#include "lowering/rig.hpp"
+
+namespace warpfold::testing {
+namespace {
+
+std::string code_of(std::string_view text, DType dtype, const char* target, const char* config,
+                    Form form = Form::assembly) {
+  const Operator op = make_operator(text);
+  const OperatorSpace space(op, make_problem(op, {4096, 4096}, {.dtype = dtype}),
+                            find_target(target));
+  return emit(lower(space, space.complete(config)), space.target(), form);
+}
+
+std::ptrdiff_t count(const std::string& code, const char* pattern) {
+  const std::regex expression(pattern);
+  return std::distance(std::sregex_iterator(code.begin(), code.end(), expression), {});
+}
+
+constexpr const char* k64Each =
+    "group=64,vector=4,rows_per_thread=1,keep=registers,passes=separate,waves=0";
+
+TEST(Instructions, Bf16SoftmaxTakesAtMostSevenFloatOnesAnElement) {
+  EXPECT_LE(count(code_of("softmax", DType::bf16, "nvptx:sm_90", k64Each),
+                  R"(\t(add|sub|mul|fma|max|ex2|rcp|div|cvt)\S*\.f32)"),
+            7 * 64);
+  for (const char* target : {"rocm:gfx942", "rocm:gfx950", "rocm:gfx1100", "rocm:gfx1201"}) {
+    EXPECT_LE(count(code_of("softmax", DType::bf16, target, k64Each), R"(\sv_\w*_f32)"), 7 * 64)
+        << target;
+  }
+}
+
+// The accurate exp has two FMAs or more for each ex2.
+TEST(Instructions, ExpIsApproximatedOnlyWhereThatCannotShow) {
+  const auto is_accurate = [](std::string_view op, DType dtype) {
+    return count(code_of(op, dtype, "nvptx:sm_90", k64Each, Form::ir), "= fma") >= 2 * 64;
+  };
+  const auto with_output = [](const char* formula) {
+    return fmt::format(
+        "name = 'f'\naxis = 'n'\ninputs = 'x[m, n]'\noutputs = 'y[m, n]'\ncompute = ['e[m, n] = "
+        "exp(x[m, n] - max(n: x[m, n]))', 'y[m, n] = {}']",
+        formula);
+  };
+  EXPECT_FALSE(is_accurate("softmax", DType::f16));
+  EXPECT_FALSE(is_accurate("log_softmax", DType::f32));
+  EXPECT_TRUE(is_accurate("softmax", DType::f32));
+  EXPECT_FALSE(is_accurate(with_output("select(n < 5, e[m, n], 0)"), DType::bf16));
+  EXPECT_TRUE(is_accurate(with_output("e[m, n] * 1e30"), DType::bf16));
+  EXPECT_TRUE(is_accurate(with_output("e[m, n] - 0.5"), DType::bf16));
+}
+
+TEST(Instructions, PreloadedWeightsAreLoadedOnceAndBeforeTheLastBarrier) {
+  for (const bool preloads : {false, true}) {
+    const std::string config = fmt::format("{},preload={}", k64Each, preloads ? "weights" : "none");
+    const std::string ptx = code_of("layer_norm", DType::f32, "nvptx:sm_90", config.c_str());
+    EXPECT_EQ(count(ptx, R"(ld\.global)"), 3 * 16);
+    EXPECT_EQ(ptx.rfind("ld.global") < ptx.rfind("bar.sync"), preloads);
+  }
+}
+
+}  // namespace
+}  // namespace warpfold::testing
