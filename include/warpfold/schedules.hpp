@@ -65,6 +65,8 @@ struct Checked {
   Subject subject;
   std::size_t checked = 0;
   std::vector<Trial> failures;
+  // Outputs that rounding leaves so open, on this data, that a wrong kernel would pass too.
+  std::vector<std::string> unproved;
 };
 
 Checked check(const Problem& problem, const CheckOptions& options = {}, const Setup& setup = {});

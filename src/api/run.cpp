@@ -37,7 +37,7 @@ Ran run(const Problem& asked, const RunOptions& options, const Setup& setup) try
   check_destinations(outputs);
   auto [op, problem, given] = read_work(std::move(loaded), asked, setup.on_note, Missing::left_out);
   const Runner runner = options.emulate ? Runner::emulator : Runner::device;
-  const Machine machine = machine_to_run_on(setup, runner, problem);
+  const Machine machine = machine_to_run_on(setup, runner, op, problem);
   const OperatorSpace space(op, problem, machine.target);
 
   std::optional<Answer> answer;

@@ -86,12 +86,12 @@ Emitted emit(const Problem& problem, const EmitOptions& options, const Setup& se
 Checked check(const Problem& asked, const CheckOptions& options, const Setup& setup) try {
   const auto [op, problem, given] = read_work(load_operator(asked.op), asked, setup.on_note);
   const Runner runner = options.emulate ? Runner::emulator : Runner::device;
-  const Machine machine = machine_to_run_on(setup, runner, problem);
+  const Machine machine = machine_to_run_on(setup, runner, op, problem);
   const OperatorSpace space(op, problem, machine.target);
   const auto configs = configs_to_check(space, options);
 
   std::size_t done = 0;
-  const std::vector<Outcome> outcomes =
+  const auto [outcomes, unproved] =
       check_configs(space, given, configs, runner, processes_for(setup, machine, runner, problem),
                     options.seed, [&](const warpfold::Config& config, const Outcome& outcome) {
                       if (!options.on_trial) return;
@@ -99,7 +99,7 @@ Checked check(const Problem& asked, const CheckOptions& options, const Setup& se
                                        configs.size());
                     });
 
-  Checked checked{subject_of(op, problem.label, machine), configs.size()};
+  Checked checked{subject_of(op, problem.label, machine), configs.size(), {}, unproved};
   if (options.emulate) checked.subject.device = "the emulator";
   for (std::size_t i = 0; i < outcomes.size(); ++i) {
     if (outcomes[i].status == warpfold::Status::correct) continue;

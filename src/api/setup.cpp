@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/error.hpp"
+#include "operator/reducer_laws.hpp"
 
 namespace warpfold {
 namespace {
@@ -24,7 +25,9 @@ const fs::path kInstalledCommand = find_installed_command();
 
 }  // namespace
 
-Machine machine_to_run_on(const tuning::Setup& setup, Runner runner, const Problem& problem) {
+Machine machine_to_run_on(const tuning::Setup& setup, Runner runner, const Operator& op,
+                          const Problem& problem) {
+  check_reducer_laws(op, problem);
   const bool emulated = runner == Runner::emulator;
   Machine machine = emulated ? find_machine(setup.target, setup.device)
                              : require_machine(setup.target, setup.device);

@@ -10,7 +10,8 @@ namespace warpfold {
 inline Cache cache_of(const tuning::Setup& setup) { return static_cast<Cache>(setup.cache); }
 
 // For a command that runs kernels: it needs a device, or a target that can be emulated.
-Machine machine_to_run_on(const tuning::Setup& setup, Runner runner, const Problem& problem);
+Machine machine_to_run_on(const tuning::Setup& setup, Runner runner, const Operator& op,
+                          const Problem& problem);
 
 std::string command_of(const tuning::Setup& setup);
 Processes processes_for(const tuning::Setup& setup, const Machine& machine, Runner runner,

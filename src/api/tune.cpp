@@ -9,6 +9,7 @@
 #include "api/tuned.hpp"
 #include "api/work.hpp"
 #include "base/error.hpp"
+#include "operator/reducer_laws.hpp"
 #include "search/itinerary.hpp"
 #include "search/recording.hpp"
 #include "search/strategy.hpp"
@@ -113,6 +114,7 @@ class Preparation {
  private:
   Assignment assignment(const Operator& op, const warpfold::Problem& problem, GivenInputs given) {
     require_room(problem, *machine_->device);
+    check_reducer_laws(op, problem);
     OperatorSpace space(op, problem, machine_->target);
     Processes processes = processes_for(setup_, *machine_, Runner::device, problem);
     for (Launcher& worker : processes.workers) {

@@ -210,10 +210,19 @@ int check_command(const Options& options) {
     progress.status(fmt::format("[{}/{}] checked", done, total));
   };
   progress.status("making the inputs and their reference results");
-  const auto [subject, checked, failures] = tuning::check(
+  const auto [subject, checked, failures, unproved] = tuning::check(
       problem_of(options),
       {options.config, options.sample, options.seed, options.emulate, on_trial}, options.setup);
   progress.clear();
+  const std::string caveat =
+      unproved.empty() ? ""
+                       : fmt::format("; this proved nothing about {}", fmt::join(unproved, ", "));
+  if (!unproved.empty()) {
+    note(fmt::format(
+        "on this data, rounding can move most of {} by more than its size, so a wrong kernel would "
+        "pass too; check on other data, or in a wider type",
+        fmt::join(unproved, ", ")));
+  }
 
   if (options.json) {
     OrderedJson list = OrderedJson::array();
@@ -222,9 +231,13 @@ int check_command(const Options& options) {
                       {"status", to_string(trial.status)},
                       {"message", trial.message}});
     }
-    print_json({{"checked", checked}, {"failed", failures.size()}, {"failures", list}});
+    print_json({{"checked", checked},
+                {"failed", failures.size()},
+                {"failures", list},
+                {"unproved", unproved}});
   } else {
-    fmt::print("{}: {} checked, {} failed\n", describe(subject), checked, failures.size());
+    fmt::print("{}: {} checked, {} failed{}\n", describe(subject), checked, failures.size(),
+               caveat);
   }
   return failures.empty() ? kDone : kNoResult;
 }

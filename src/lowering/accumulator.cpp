@@ -11,6 +11,7 @@ namespace {
 using ir::Op;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 Expr extreme(Builder& b, DType type, bool largest) {
   if (is_float(type)) return b.number(type, largest ? kInfinity : -kInfinity);
@@ -68,11 +69,12 @@ class Reduction : public Accumulator {
   Expr number(double value) const { return b.number(type, value); }
 
   void give(Values& row, NodeId node, Expr total) const {
-    const Expr length = row_span(c, row.row()).length;
+    const auto [begin, length, is_valid] = row_span(c, row.row());
     if (reducer(node) == Reducer::mean) total = total / b.cast(length, type);
     total = b.cast(total, c.stage.types[node].result);
     if (c.stage.rows.segment && c.stage.op.empty)
       total = select(equal(length, 0), total.like(*c.stage.op.empty), total);
+    if (is_float(total.type().element)) total = select(is_valid, total, total.like(kNan));
     row.set(node, total.named("total"));
   }
 
@@ -215,7 +217,7 @@ class Exponentials : public Pair {
     give(row, first, total[0]);
     // The formula as written gives NaN for a row with a NaN, or with nothing but -inf.
     const Expr sound = (number(-kInfinity) < total[0]) | equal(row_span(c, row.row()).length, 0);
-    give(row, second, select(sound, total[1], number(std::numeric_limits<double>::quiet_NaN())));
+    give(row, second, select(sound, total[1], number(kNan)));
   }
 
  private:
@@ -259,6 +261,57 @@ class Deviations : public Pair {
     give(row, first, total[1]);
     give(row, second, total[2]);
   }
+};
+
+// A mean that deviations are taken from, alone or in an online pair. It also finds the row's least
+// and largest values. If those are equal, the mean is exactly that value, whatever the sum rounded
+// to, and so the row deviates by exactly 0.
+class Centre : public Reduction {
+ public:
+  Centre(const Context& context, NodeId mean, std::unique_ptr<Accumulator> sums,
+         std::optional<NodeId> squares = {})
+      : Reduction(context, mean), sums_(std::move(sums)), squares_(squares) {}
+
+  Tuple identity() const override {
+    return joined(sums_->identity(), number(kInfinity), number(-kInfinity));
+  }
+
+  Tuple absorb(const std::optional<Tuple>& so_far, const std::vector<Term>& terms,
+               bool in_order) const override {
+    const Expr least = fold_terms(Op::fast_min, terms, number(kInfinity), own_value);
+    const Expr most = fold_terms(Op::fast_max, terms, number(-kInfinity), own_value);
+    if (!so_far) return joined(sums_->absorb({}, terms, in_order), least, most);
+    return widened(sums_->absorb(sums_of(*so_far), terms, in_order), *so_far, {least, most});
+  }
+
+  Tuple merge(const Tuple& x, const Tuple& y) const override {
+    return widened(sums_->merge(sums_of(x), sums_of(y)), x, y);
+  }
+
+  void finish(const Tuple& total, Values& row) const override {
+    sums_->finish(sums_of(total), row);
+    // The extremes may have passed over a NaN, but the sum has not.
+    const Expr mean = row.raw(first);
+    const Expr value = total.back();
+    const Expr is_constant = equal(least_of(total), value) & equal(mean, mean);
+    row.set(first, select(is_constant, value, mean));
+    if (squares_) row.set(*squares_, select(is_constant, value - value, row.raw(*squares_)));
+  }
+
+ private:
+  static Tuple sums_of(const Tuple& all) { return {all.begin(), all.end() - 2}; }
+  static Expr least_of(const Tuple& all) { return all[all.size() - 2]; }
+  static Tuple joined(Tuple sums, Expr least, Expr most) {
+    sums.insert(sums.end(), {least, most});
+    return sums;
+  }
+  Tuple widened(Tuple sums, const Tuple& x, const Tuple& y) const {
+    return joined(std::move(sums), b.apply(Op::fast_min, {least_of(x), least_of(y)}),
+                  b.apply(Op::fast_max, {x.back(), y.back()}));
+  }
+
+  std::unique_ptr<Accumulator> sums_;
+  std::optional<NodeId> squares_;
 };
 
 // A reducer from the operator file.
@@ -326,6 +379,8 @@ Accumulators make_accumulators(const Context& c, const Sweep& sweep) {
         all.push_back(std::make_unique<Custom>(c, id));
     } else if (finds_position(nodes[id].reducer)) {
       all.push_back(std::make_unique<Search>(c, id));
+    } else if (std::ranges::count(c.stage.centres, id) > 0) {
+      all.push_back(std::make_unique<Centre>(c, id, std::make_unique<Plain>(c, id)));
     } else if (Products::suits(c.stage, id)) {
       all.push_back(std::make_unique<Products>(c, id));
     } else {
@@ -336,7 +391,8 @@ Accumulators make_accumulators(const Context& c, const Sweep& sweep) {
     if (pair.form == OnlinePair::Form::exponentials) {
       all.push_back(std::make_unique<Exponentials>(c, pair));
     } else {
-      all.push_back(std::make_unique<Deviations>(c, pair));
+      all.push_back(std::make_unique<Centre>(c, pair.first, std::make_unique<Deviations>(c, pair),
+                                             pair.second));
     }
   }
   return all;

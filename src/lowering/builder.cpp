@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/numbers.hpp"
+#include "lowering/round_to_odd.hpp"
 
 namespace warpfold::ir {
 namespace {
@@ -125,9 +126,8 @@ Expr Builder::apply(Op op, const std::vector<Expr>& operands, bool no_wrap) {
 Expr Builder::cast(Expr value, DType type) {
   const DType from = value.type().element;
   if (from == type) return value;
-  if ((is_half(from) && type != DType::f32) || (is_half(type) && from != DType::f32)) {
-    return cast(cast(value, DType::f32), type);
-  }
+  if (is_half(type) && from != DType::f32) return cast(round_to_odd(value), type);
+  if (is_half(from) && type != DType::f32) return cast(cast(value, DType::f32), type);
   return compute({.op = Op::cast, .operands = {value.id}}, {type, value.lanes()});
 }
 

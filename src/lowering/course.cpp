@@ -16,7 +16,7 @@ Course::Course(const Context& c, const Team& team, Expr split, const Point& row)
   const std::vector<int>& dims = c.stage.reduced;
   const int lanes = c.geometry.step_lanes();
   const int group = c.schedule.group;
-  const auto [begin, length] = row_span(c, row);
+  const auto [begin, length, is_valid] = row_span(c, row);
   begin_ = begin;
   Expr vectors = dims.size() == 1 ? length : count_points(c, dims, lanes);
   if (dims.size() == 1 && lanes > 1) {

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <stdexcept>
+
+#include "operator/nodes.hpp"
 
 namespace warpfold::lowering {
 namespace {
@@ -67,7 +70,21 @@ Expr Values::get(NodeId id, DType type) {
   // A written number is rounded once, to the type that it meets.
   const Node& node = c_.stage.op.nodes[id];
   if (node.operation == Operation::number && is_float(type)) return c_.b.number(type, node.number);
-  return c_.b.cast(raw(id), type);
+  return c_.b.cast(value(id), type);
+}
+
+Expr Values::value(NodeId id) {
+  if (whole_row_ != nullptr && !c_.stage.along_row(id)) return whole_row_->value(id);
+  const Node& node = c_.stage.op.nodes[id];
+  const DType type = c_.stage.types[id].result;
+  Expr result = raw(id);
+  for (std::size_t k = 0; k < node.gathered.size() && is_float(type); ++k) {
+    if (!follows_index_input(c_.stage.op, node, k)) continue;
+    const Expr position = get(node.operands[k], c_.stage.types[node.operands[k]].result);
+    result = select(is_in_range(c_, node.gathered[k], position), c_.b.cast(result, type),
+                    c_.b.number(type, std::numeric_limits<double>::quiet_NaN()));
+  }
+  return result;
 }
 
 Expr Values::raw(NodeId id) {

@@ -22,6 +22,10 @@ class Values {
   // A load as it is in memory; otherwise the node's own type.
   Expr raw(NodeId id);
 
+  // The same, but NaN for a gather whose index input is out of range. That comes apart from the
+  // load, so that no load waits for another.
+  Expr value(NodeId id);
+
   // Emits what these nodes need that is the same all along the row, ahead of any loop.
   void hoist(const std::vector<NodeId>& nodes);
 

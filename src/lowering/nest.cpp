@@ -152,7 +152,7 @@ class Nest {
     }
     for (Values& row : rows) {
       for (const Output& output : c_.stage.row_outputs) {
-        store_tensor(c_, output.tensor, row.site(), row.raw(output.value),
+        store_tensor(c_, output.tensor, row.site(), row.value(output.value),
                      equal(team_.member, 0) & equal(split_, 0));
       }
     }

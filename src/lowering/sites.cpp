@@ -98,15 +98,18 @@ Expr tensor_offset(const Context& c, int tensor, Site site) {
 
 Gather plain_access(const Context& c) { return {0, c.index(0), c.b.truth(true)}; }
 
-void add_index(const Context& c, int tensor, int index, Expr value, Gather& gather) {
-  const std::vector<int> dims = c.stage.problem.dims_of(only(index));
-  const Expr bound = extent(c, only(index));
+Expr is_in_range(const Context& c, int index, Expr value) {
   const DType wide = value.type().element == DType::i32 ? c.interface.index_type() : DType::i64;
   value = c.b.cast(value, wide);
+  return (value.like(0) <= value) & (value < c.b.cast(extent(c, only(index)), wide));
+}
+
+void add_index(const Context& c, int tensor, int index, Expr value, Gather& gather) {
   gather.replaced |= only(index);
-  gather.wanted = gather.wanted & (value.like(0) <= value) & (value < c.b.cast(bound, wide));
-  if (bound.constant() == 0) return;
-  const Point point = locate(c, dims, 1, c.b.cast(value, c.interface.index_type()), gather.wanted);
+  gather.wanted = gather.wanted & is_in_range(c, index, value);
+  if (extent(c, only(index)).constant() == 0) return;
+  const Point point = locate(c, c.stage.problem.dims_of(only(index)), 1,
+                             c.b.cast(value, c.interface.index_type()), gather.wanted);
   gather.offset = gather.offset + tensor_offset(c, tensor, {point});
 }
 
@@ -180,23 +183,29 @@ Expr extent(const Context& c, IndexSet indices) {
 
 Span row_span(const Context& c, const Point& row) {
   const Expr size = extent(c, c.stage.rows.over);
-  if (!c.stage.rows.segment) return {c.index(0), size};
+  if (!c.stage.rows.segment) return {c.index(0), size, c.b.truth(true)};
   const int offsets = *c.stage.rows.segment;
   const DType dtype = c.stage.problem.tensors[offsets].layout.dtype;
   const Expr number = position(c, c.stage.segment_owner(), {row}, c.interface.index_type());
-  // Clamped, so that bad offsets cannot lead outside the tensors.
-  const auto offset = [&](Expr at) {
-    const Expr stored = c.b.load({dtype},
-                                 {.array = c.interface.pointer(offsets),
-                                  .offset = at.id,
-                                  .predicate = row.valid.id,
-                                  .alignment = size_of(dtype)},
-                                 true);
-    const Expr clamped = min(max(c.b.cast(stored, DType::i64), 0), c.b.cast(size, DType::i64));
-    return c.b.assume(c.b.cast(clamped, c.interface.index_type()), {0, size.facts().most});
+  const auto stored = [&](Expr at) {
+    return c.b.cast(c.b.load({dtype},
+                             {.array = c.interface.pointer(offsets),
+                              .offset = at.id,
+                              .predicate = row.valid.id,
+                              .alignment = size_of(dtype)},
+                             true),
+                    DType::i64);
   };
-  const Expr begin = offset(number).named("begin");
-  return {begin, max(offset(number + 1) - begin, 0).named("length")};
+  // Bad offsets must neither lead outside the tensors, nor leave an element in no segment.
+  const Expr whole = c.b.cast(size, DType::i64);
+  const Expr from = select(equal(number, 0), whole.like(0), min(max(stored(number), 0), whole));
+  const Expr is_last = equal(number + 1, extent(c, c.stage.segment_owner()));
+  const Expr to = select(is_last, whole, min(max(stored(number + 1), from), whole));
+  const auto narrow = [&](Expr offset) {
+    return c.b.assume(c.b.cast(offset, c.interface.index_type()), {0, size.facts().most});
+  };
+  return {narrow(from).named("begin"), narrow(to - from).named("length"),
+          equal(from, stored(number)) & equal(to, stored(number + 1))};
 }
 
 Expr lane_mask(const Context& c, const Point& point) {

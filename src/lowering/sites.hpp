@@ -58,6 +58,7 @@ struct Gather {
 };
 
 Gather plain_access(const Context& c);
+Expr is_in_range(const Context& c, int index, Expr value);
 void add_index(const Context& c, int tensor, int index, Expr value, Gather& gather);
 
 // In the tensor's own type. It is a scalar if all lanes would be alike.
@@ -75,6 +76,7 @@ Expr extent(const Context& c, IndexSet indices);
 struct Span {
   Expr begin;
   Expr length;
+  Expr is_valid;  // False for a segment whose offsets fall, or do not span the whole.
 };
 Span row_span(const Context& c, const Point& row);
 

@@ -201,7 +201,7 @@ void Walker::visit(State& state, const std::vector<std::vector<Visit>>& visits) 
       for (std::size_t a = 0; a < terms.size(); ++a)
         add_terms(terms[a], here, *(*accumulators_)[a]);
       for (const Output& output : sweep().outputs) {
-        store_tensor(c_, output.tensor, here.site(), here.raw(output.value), c_.b.truth(true));
+        store_tensor(c_, output.tensor, here.site(), here.value(output.value), c_.b.truth(true));
       }
       set_aside(here, row, visits[row][k]);
     }

@@ -44,7 +44,10 @@ class Bench {
     }
   }
 
-  std::optional<double> copy_gbps() const { return limit_ ? limit_->copy_gbps() : std::nullopt; }
+  Json findings() const {
+    return {{"copy_gbps", limit_ ? limit_->copy_gbps() : std::nullopt},
+            {"unproved", checker_->unproved()}};
+  }
 
   Json answer(const Json& request) {
     const auto before = timer_ && device_->info().is_cpu ? Noise::read_usage() : std::nullopt;
@@ -121,7 +124,7 @@ void serve_worker(const std::function<std::unique_ptr<Device>()>& open, Bounds b
     const int id = request["id"];
     if (!request.contains("problem")) return benches.at(id).answer(request);
     for (const int ended : request["ended"]) benches.erase(ended);
-    return benches.try_emplace(id, *scanner, bounds, request).first->second.copy_gbps();
+    return benches.try_emplace(id, *scanner, bounds, request).first->second.findings();
   });
 }
 

@@ -114,6 +114,7 @@ void Checker::set_up(int number) {
     fill(*bound = allocate(scanner_.device(), data_.problem, Side::outputs, bounds_));
   const std::vector<Tensor> inputs = data_.inputs(number);
   data_.bounds(inputs, [&](int tensor, std::int64_t first_byte, Expected& piece) {
+    round.loose[tensor][first_byte] = count_loose(piece);
     expect_poison_in_gaps(piece);
     round.low[tensor]->write(piece.low.storage, first_byte);
     round.high[tensor]->write(piece.high.storage, first_byte);
@@ -122,6 +123,21 @@ void Checker::set_up(int number) {
   load(inputs, round.inputs);
   for (const std::optional<GuardedBuffer>& input : round.inputs)
     round.checksums.push_back(input ? scanner_.checksum(input->whole(), input->whole_bytes()) : 0);
+}
+
+std::vector<std::string> Checker::unproved() const {
+  std::vector<std::string> names;
+  for (const auto& entry : rounds_.front().loose) {
+    const int output = entry.first;
+    const auto is_loose = [&](const Round& round) {
+      std::int64_t loose = 0;
+      for (const auto& [piece, count] : round.loose.at(output)) loose += count;
+      return 2 * loose > data_.problem.tensors[output].layout.elements();
+    };
+    if (std::ranges::all_of(rounds_, is_loose))
+      names.push_back(data_.signature.tensors[output].name);
+  }
+  return names;
 }
 
 std::vector<Pointer> Checker::outputs() const {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -78,6 +79,10 @@ class Checker {
   // The outcome has no time. Only a sticky DeviceError is thrown.
   Outcome check(const Plan& plan, Module& module);
 
+  // The outputs whose bounds are so loose, for most elements in every round, that a wrong kernel
+  // would pass.
+  std::vector<std::string> unproved() const;
+
   // The origin of each output, by tensor. Others may write there between checks.
   std::vector<Pointer> outputs() const;
 
@@ -90,6 +95,7 @@ class Checker {
     std::vector<std::uint64_t> checksums;  // Of the inputs, with their bands.
     Buffers low;
     Buffers high;
+    std::map<int, std::map<std::int64_t, std::int64_t>> loose;  // By output and piece.
     bool in_doubt = false;  // A candidate has failed since the inputs were last seen whole.
   };
 

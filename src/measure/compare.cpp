@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "base/numbers.hpp"
 
@@ -90,6 +92,24 @@ std::optional<std::int64_t> find_outside(std::span<const std::byte> got,
 }
 
 }  // namespace
+
+// From evenly spread samples, since this must cost little beside the reference.
+std::int64_t count_loose(const Expected& expected) {
+  constexpr std::int64_t kSamples = 1009;
+  const std::int64_t elements = expected.low.layout.elements();
+  const std::int64_t samples = std::min(elements, kSamples);
+  std::vector<long double> widths;
+  long double largest = 0;
+  for (std::int64_t k = 0; k < samples; ++k) {
+    const long double low = expected.low.at(k * elements / samples);
+    const long double high = expected.high.at(k * elements / samples);
+    widths.push_back(low > high ? std::numeric_limits<long double>::infinity() : high - low);
+    if (low <= high && std::isfinite(low + high))
+      largest = std::max(largest, std::abs(low + high) / 2);
+  }
+  const auto loose = std::ranges::count_if(widths, [&](auto width) { return width > largest; });
+  return samples == 0 ? 0 : loose * elements / samples;
+}
 
 void expect_poison_in_gaps(Expected& expected) {
   const Layout& layout = expected.low.layout;

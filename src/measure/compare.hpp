@@ -17,6 +17,10 @@ inline constexpr std::byte kPoison{0xFB};
 // Makes the bounds demand poison in the gaps that strides leave between elements.
 void expect_poison_in_gaps(Expected& expected);
 
+// How many elements' bounds say next to nothing: any result is right, or they are further apart
+// than the largest result is from 0.
+std::int64_t count_loose(const Expected& expected);
+
 // The first element of `got` that is outside its bounds. All three spans have one size.
 std::optional<std::int64_t> find_outside(DType dtype, std::span<const std::byte> got,
                                          std::span<const std::byte> low,

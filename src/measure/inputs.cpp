@@ -33,8 +33,9 @@ enum class Row {
   offset,    // A variance from the sum of squares cancels.
   rising,    // A running maximum moves at every step.
   one_infinity,
+  constant,  // It is its own mean, and deviates from that by exactly 0.
 };
-constexpr std::int64_t kKinds = static_cast<int>(Row::one_infinity) + 1;
+constexpr std::int64_t kKinds = static_cast<int>(Row::constant) + 1;
 
 // A prime, so that every place in a block of rows meets every kind. The rest of it is random rows.
 constexpr std::int64_t kCycle = 17;
@@ -87,6 +88,7 @@ struct RowValues {
       case Row::offset: return x + (is_half(dtype) ? 100 : 1000);
       case Row::rising: return scale * 40 * static_cast<double>(i) / static_cast<double>(length);
       case Row::one_infinity: return i == marked ? kInfinity : x;
+      case Row::constant: return 200 * hump(mix(seed));
     }
     return x;
   }
@@ -178,6 +180,12 @@ std::vector<Tensor> random_inputs(const Signature& signature, const Problem& pro
                            [](std::int64_t) { return Row::random; })
                : random_positions(signature, problem, t, mix(seed));
   });
+}
+
+Tensor random_values(DType dtype, std::int64_t count, std::uint64_t seed) {
+  const Problem problem{.dims = {{0, count}}, .tensors = {{contiguous(dtype, {count}), {1}}}};
+  return fill_rows({.reduced = only(0)}, problem, 0, mix(seed),
+                   [](std::int64_t) { return Row::random; });
 }
 
 std::vector<Tensor> edge_inputs(const Operator& op, const Problem& problem, std::uint64_t seed,

@@ -18,6 +18,9 @@ inline constexpr std::byte kInputFiller{0xFF};
 std::vector<Tensor> random_inputs(const Signature& signature, const Problem& problem,
                                   std::uint64_t seed, const GivenInputs& given = {});
 
+// So many such values, as a contiguous tensor.
+Tensor random_values(DType dtype, std::int64_t count, std::uint64_t seed);
+
 // Random rows mixed with rows of edge values. A problem with fewer rows than there are kinds of row
 // meets the rest in later rounds.
 std::vector<Tensor> edge_inputs(const Operator& op, const Problem& problem, std::uint64_t seed,

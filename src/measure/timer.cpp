@@ -24,6 +24,8 @@ constexpr std::int64_t kUnknownGpuCacheBytes = 256 * kMiB;  // The largest yet, 
 constexpr int kLeastCpuMiB = 96;
 constexpr int kCpuMiBPerThread = 16;
 
+constexpr std::int64_t kRepeatedValues = (1 << 21) + 17;  // A prime, so that rows differ.
+
 // A sample is long enough to drown the timer, unless that takes more runs than a graph should hold.
 constexpr double kSampleUs = 500;
 constexpr std::int64_t kMostRuns = 4096;
@@ -161,7 +163,16 @@ Timer::Timer(Device& device, const Signature& signature, Problem problem, Cache 
   }
   sets_ = count_buffer_sets(device.info(), cache, problem_.bytes(), allocated);
 
-  std::vector<Tensor> inputs = random_inputs(signature, problem_, 0, given);
+  // A large input's values repeat, which spares the host making and holding them all.
+  const auto repeats = [&](std::size_t t) {
+    return signature.tensors[t].role == TensorDeclaration::Role::data &&
+           !given.contains(static_cast<int>(t)) &&
+           problem_.tensors[t].layout.bytes() > kRepeatedValues * std::int64_t{sizeof(double)};
+  };
+  Problem rest = problem_;
+  for (std::size_t t = 0; t < origins_.size(); ++t) rest.tensors[t].present &= !repeats(t);
+  const std::vector<Tensor> inputs = random_inputs(signature, rest, 0, given);
+
   for (std::size_t t = 0; t < origins_.size(); ++t) {
     const BoundTensor& tensor = problem_.tensors[t];
     if (!tensor.present) continue;
@@ -174,9 +185,16 @@ Timer::Timer(Device& device, const Signature& signature, Problem problem, Cache 
     Buffer& buffer = *buffers_.emplace_back(device.allocate(sets_ * slot));
     origins_[t] = {&buffer, static_cast<std::size_t>(start + tensor.layout.bytes_before())};
     buffer.fill(0, sets_ * slot, std::byte{0});
-    const Tensor input = std::move(inputs[t]);  // Its memory is free before the next is filled.
-    for (std::int64_t set = 0; set < sets_ && !tensor.output; ++set)
-      buffer.write(set * slot + start, input.storage);
+    if (tensor.output) continue;
+    const Tensor some =
+        repeats(t) ? random_values(tensor.layout.dtype, kRepeatedValues, t) : Tensor();
+    const std::span<const std::byte> values = (repeats(t) ? some : inputs[t]).storage;
+    const std::int64_t bytes = tensor.layout.bytes();
+    for (std::int64_t set = 0; set < sets_; ++set) {
+      for (std::int64_t at = 0; at < bytes; at += std::ssize(values))
+        buffer.write(set * slot + start + at,
+                     values.first(std::min(std::ssize(values), bytes - at)));
+    }
   }
 }
 

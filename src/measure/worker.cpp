@@ -69,7 +69,9 @@ void Worker::set_up(Seconds timeout) {
   setup_->request["id"] = setup_->problem;
   setup_->request["ended"] = std::exchange(process_->ended, {});
   try {
-    setup_->copy_gbps = helper_->call(setup_->request, timeout).get<std::optional<double>>();
+    const Json findings = helper_->call(setup_->request, timeout);
+    setup_->copy_gbps = findings["copy_gbps"].get<std::optional<double>>();
+    unproved_ = findings["unproved"];
     setup_->generation = helper_->generation();
   } catch (const ProcessFailure& failure) {
     // The other problems may have left too little memory. They ended with the process.

@@ -57,6 +57,9 @@ class Worker {
   // device's copy bandwidth if candidates are timed.
   std::optional<double> start();
   bool is_started() const;
+  const std::vector<std::string>& unproved() const {
+    return unproved_;
+  }  // As Checker's, once started.
 
   // Checks the candidate, and times it if it is right. See Timer::time for `best_us`.
   Measurement measure(const Candidate& candidate, std::optional<double> best_us = {},
@@ -85,6 +88,7 @@ class Worker {
   std::shared_ptr<WorkerProcess> process_;
   std::unique_ptr<Setup> setup_;
   Helper* helper_;
+  std::vector<std::string> unproved_;
   Seconds timeout_;
   std::optional<Seconds> restart_timeout_;  // Once it has started. A dead device may just hang.
   std::string noise_;

@@ -4,6 +4,7 @@
 
 #include "operator/checker.hpp"
 #include "operator/nodes.hpp"
+#include "operator/typing.hpp"
 
 namespace warpfold {
 namespace {
@@ -205,6 +206,10 @@ void FormulaChecker::finish() {
   std::ranges::sort(op_.outputs, {}, &Output::tensor);
   drop_unused_nodes(op_);
   describe_loops();
+  for (const Output& output : op_.outputs) {
+    TensorDeclaration& tensor = op_.signature.tensors[output.tensor];
+    if (!tensor.dtype) tensor.for_integers = type_for_integers(op_, output);
+  }
 }
 
 // Tells the signature what binding must know of the formulas.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 
 namespace warpfold {
@@ -55,6 +56,22 @@ void drop_unused_nodes(Operator& op) {
   for (Output& output : op.outputs) output.value = renamed[output.value];
   op.nodes = std::move(nodes);
   op.combinations = std::move(combinations);
+}
+
+bool is_centre(const Operator& op, NodeId id) {
+  const Node& mean = op.nodes[id];
+  if (mean.operation != Operation::reduce || mean.reducer != Reducer::mean) return false;
+  const std::vector both = {mean.operands[0], id};
+  return std::ranges::any_of(op.nodes, [&](const Node& node) {
+    return node.operation == Operation::subtract &&
+           std::ranges::is_permutation(node.operands, both);
+  });
+}
+
+bool follows_index_input(const Operator& op, const Node& load, std::size_t k) {
+  const Node& position = op.nodes[load.operands[k]];
+  return position.operation == Operation::load &&
+         op.signature.tensors[position.item].role == TensorDeclaration::Role::index;
 }
 
 std::optional<Segments> find_segments(const Signature& signature) {

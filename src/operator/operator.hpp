@@ -93,6 +93,7 @@ struct Combination {
   std::vector<NodeId> left;  // Arguments. Their types are the tuple's, to which the rest convert.
   std::vector<NodeId> right;
   std::vector<NodeId> combined;
+  std::string name;  // The reducer's, for messages.
 
   std::vector<NodeId> all() const {
     std::vector<NodeId> ids;

@@ -38,7 +38,7 @@ int FormulaChecker::combine(const ReducerDeclaration& reducer) {
   const int item = static_cast<int>(op_.combinations.size());
   const int size = static_cast<int>(reducer.tuple.size());
   std::map<std::string, NodeId>& locals = locals_.emplace();
-  Combination combination;
+  Combination combination{.name = reducer.name.text};
   for (const Snippet& snippet : reducer.identity) {
     snippet_ = &snippet;
     combination.identity.push_back(check(parse_expression(snippet), 0));

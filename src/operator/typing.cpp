@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <span>
 
@@ -35,8 +36,73 @@ DType common_type(const Operator& op, const std::vector<NodeType>& types,
   return rank(a) > rank(b) ? a : b;
 }
 
+// How wide a node's users need it to be computed, beyond what its operands make it.
+struct Width {
+  bool integers = false;   // As i64.
+  bool reals = false;      // As f64.
+  bool fractional = true;  // Every user turns it into a fraction, so it need not be exact.
+};
+
+bool accumulates(const Node& node) {
+  return node.operation == Operation::reduce &&
+         (node.reducer == Reducer::sum || node.reducer == Reducer::prod);
+}
+
+// Whether operand `k` is a part of the node's value, and not a position, a condition, or given a
+// type of its own.
+bool flows_into(const Node& node, std::size_t k) {
+  const Operation operation = node.operation;
+  if (operation == Operation::reduce)
+    return !finds_position(node.reducer) && node.reducer != Reducer::custom;
+  if (operation == Operation::select) return k > 0;
+  return operation == Operation::negate ||
+         (operation >= Operation::abs && operation <= Operation::max &&
+          operation != Operation::cast);
+}
+
+// From the outputs back. Without this, integers would wrap on their way into a sum, a root or a
+// wider output that could have held them.
+std::vector<Width> find_widths(const Operator& op, const Problem& problem,
+                               const std::vector<NodeType>& narrow) {
+  std::vector<Width> widths(op.nodes.size());
+  const auto demand = [&](NodeId id, Width asked) {
+    Width& own = widths[id];
+    own = {own.integers || asked.integers, own.reals || asked.reals,
+           own.fractional && asked.fractional};
+  };
+  for (const Output& output : op.outputs) {
+    const DType stored = problem.tensors[output.tensor].layout.dtype;
+    demand(output.value,
+           {stored == DType::i64 || is_float(stored), stored == DType::f64, is_float(stored)});
+  }
+  for (const Combination& combination : op.combinations) {
+    for (const NodeId id : combination.all()) widths[id].fractional = false;
+  }
+  for (auto id = static_cast<NodeId>(op.nodes.size()); id-- > 0;) {
+    const Node& node = op.nodes[id];
+    const bool real = is_float(narrow[id].operands);
+    widths[id].integers |= accumulates(node);
+    const Width own = widths[id];
+    for (std::size_t k = 0; k < node.operands.size(); ++k) {
+      demand(node.operands[k], flows_into(node, k)
+                                   ? Width{own.integers || real, own.reals, own.fractional || real}
+                                   : Width{.fractional = false});
+    }
+  }
+  return widths;
+}
+
+DType widened(DType type, const Node& node, const Problem& problem, Width width) {
+  if (is_float(type)) return width.reals ? DType::f64 : type;
+  const bool may_overflow = accumulates(node) || node.operation == Operation::multiply;
+  if (may_overflow && width.fractional && !is_float(problem.dtype)) return DType::f64;
+  const bool only_chooses = node.operation == Operation::min || node.operation == Operation::max ||
+                            (node.operation == Operation::reduce && !accumulates(node));
+  return width.integers && !only_chooses ? DType::i64 : type;
+}
+
 NodeType infer(const Operator& op, const Problem& problem, const std::vector<NodeType>& types,
-               const Node& node) {
+               const Node& node, Width width) {
   const DType real = is_float(problem.dtype) ? arithmetic_type(problem.dtype) : DType::f64;
   const auto same = [](DType type) { return NodeType{type, type}; };
   switch (node.operation) {
@@ -61,6 +127,7 @@ NodeType infer(const Operator& op, const Problem& problem, const std::vector<Nod
   if (node.reducer == Reducer::custom) return types[op.combinations[node.item].left[node.part]];
   const DType common = common_type(op, types, node.operands);
   const DType number = common == DType::boolean ? DType::i64 : common;
+  const auto wide = [&](DType type) { return same(widened(type, node, problem, width)); };
   const DType fraction = is_float(common) ? common : real;
   switch (node.operation) {
     case Operation::exp:
@@ -68,16 +135,29 @@ NodeType infer(const Operator& op, const Problem& problem, const std::vector<Nod
     case Operation::sqrt:
     case Operation::rsqrt:
     case Operation::tanh:
-    case Operation::divide: return same(fraction);
+    case Operation::divide: return wide(fraction);
     case Operation::less:
     case Operation::less_equal:
     case Operation::equal:
     case Operation::not_equal: return {DType::boolean, number};
     case Operation::reduce:
-      if (node.reducer == Reducer::mean) return same(fraction);
-      return {finds_position(node.reducer) ? DType::i64 : number, number};
-    default: return same(number);
+      if (finds_position(node.reducer)) return {DType::i64, number};
+      return wide(node.reducer == Reducer::mean ? fraction : number);
+    default: return wide(number);
   }
+}
+
+std::vector<NodeType> infer_all(const Operator& op, const Problem& problem,
+                                const std::vector<Width>& widths) {
+  std::vector<NodeType> types;
+  types.reserve(op.nodes.size());
+  for (const Node& node : op.nodes)
+    types.push_back(infer(op, problem, types, node, widths[types.size()]));
+  return types;
+}
+
+std::vector<NodeType> narrow_types(const Operator& op, const Problem& problem) {
+  return infer_all(op, problem, std::vector(op.nodes.size(), Width{.fractional = false}));
 }
 
 // A fraction that became a whole number at each step would make the result depend on the order.
@@ -100,9 +180,8 @@ void check_tuple(const Operator& op, const std::vector<NodeType>& types, const N
 }  // namespace
 
 std::vector<NodeType> infer_types(const Operator& op, const Problem& problem) {
-  std::vector<NodeType> types;
-  types.reserve(op.nodes.size());
-  for (const Node& node : op.nodes) types.push_back(infer(op, problem, types, node));
+  std::vector<NodeType> types =
+      infer_all(op, problem, find_widths(op, problem, narrow_types(op, problem)));
   for (const Node& node : op.nodes) {
     if (node.reducer == Reducer::custom) check_tuple(op, types, node);
     if (node.segment && op.empty && *op.empty != std::trunc(*op.empty) &&
@@ -121,6 +200,22 @@ std::vector<NodeType> infer_types(const Operator& op, const Problem& problem) {
     }
   }
   return types;
+}
+
+std::optional<DType> type_for_integers(const Operator& op, const Output& output) {
+  Problem problem{.dtype = DType::i32};
+  for (const TensorDeclaration& tensor : op.signature.tensors)
+    problem.tensors.push_back({{tensor.dtype.value_or(DType::i32)}});
+  if (is_float(narrow_types(op, problem)[output.value].result)) return DType::f64;
+
+  std::vector<bool> sums;  // By node: whether its value holds a sum or a product.
+  for (const Node& node : op.nodes) {
+    bool holds = accumulates(node);
+    for (std::size_t k = 0; k < node.operands.size(); ++k)
+      holds = holds || (flows_into(node, k) && sums[node.operands[k]]);
+    sums.push_back(holds);
+  }
+  return sums[output.value] ? std::optional(DType::i64) : std::nullopt;
 }
 
 }  // namespace warpfold

@@ -81,7 +81,7 @@ void bind_tensors(const Signature& signature, const ProblemRequest& request,
     } else {
       const auto dtype = request.dtypes.find(tensor.name);
       bound.layout = contiguous(
-          dtype != request.dtypes.end() ? dtype->second : tensor.dtype.value_or(request.dtype),
+          dtype != request.dtypes.end() ? dtype->second : tensor.default_dtype(request.dtype),
           shape);
     }
     if (bound.layout.shape != shape) {

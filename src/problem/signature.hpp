@@ -31,6 +31,14 @@ struct TensorDeclaration {
   IndexSet joined = 0;  // Indices that share an axis with the one before, as c does in (g c).
   // What each load varies with, if all of them are gathers, which may leave elements unread.
   std::vector<IndexSet> gathers;
+  // For an output with no `dtype`, where the problem's type would be too narrow if it is an integer
+  // or bool: the type that it has then.
+  std::optional<DType> for_integers;
+
+  // Unless the user asks for another.
+  DType default_dtype(DType problem) const {
+    return dtype.value_or(is_float(problem) ? problem : for_integers.value_or(problem));
+  }
 
   IndexSet index_set() const {
     IndexSet set = 0;

@@ -64,9 +64,10 @@ void for_members(Struct& value, const Visit& visit) {
     (visit(*key++, members), ...);
   };
   if constexpr (std::same_as<Plain, TensorDeclaration>) {
-    auto& [a, b, c, d, e, f, g, h, i] = value;
-    each({"name", "indices", "output", "dtype", "fallback", "role", "target", "joined", "gathers"},
-         a, b, c, d, e, f, g, h, i);
+    auto& [a, b, c, d, e, f, g, h, i, j] = value;
+    each({"name", "indices", "output", "dtype", "fallback", "role", "target", "joined", "gathers",
+          "for_integers"},
+         a, b, c, d, e, f, g, h, i, j);
   } else if constexpr (std::same_as<Plain, ScalarDeclaration>) {
     auto& [a, b, c] = value;
     each({"name", "value", "integer"}, a, b, c);
@@ -150,7 +151,11 @@ void read(const Json& json, Value& value) {
   } else if constexpr (std::ranges::range<Value>) {
     for (const Json& item : json) read(item, value.emplace_back());
   } else {
-    for_members(value, [&](const char* key, auto& member) { read(json.at(key), member); });
+    for_members(value, [&](const char* key, auto& member) {
+      // An optional member may be younger than the bundle.
+      if (!Optional<std::decay_t<decltype(member)>> || json.contains(key))
+        read(json.at(key), member);
+    });
   }
 }
 

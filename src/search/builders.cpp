@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "lowering/lower.hpp"
 #include "measure/helper.hpp"
+#include "operator/reducer_laws.hpp"
 #include "search/compilers.hpp"
 #include "search/configs.hpp"
 #include "search/recipe.hpp"
@@ -40,6 +41,7 @@ Built build_here(const Recipe& recipe, const std::string& logged) {
   try {
     const Operator op = parse_operator(recipe.source, "the operator");
     const OperatorSpace space(op, read_problem(recipe, op.signature), target);
+    check_reducer_laws(op, space.problem());
     const Config config = logged.empty() ? space.default_config() : parse_logged(space, logged);
     if (const auto refusal = space.refusal(config)) return {*refusal};
     built.config = space.format(config);

@@ -11,11 +11,16 @@ namespace warpfold {
 
 using CheckProgress = std::function<void(const Config&, const Outcome&)>;
 
-// Holds each config against the reference, and gives the outcomes in the configs' order.
-// `progress` is called as each ends, by one thread at a time.
-std::vector<Outcome> check_configs(const OperatorSpace& space, const GivenInputs& given,
-                                   std::span<const Config> configs, Runner runner,
-                                   const Processes& processes, std::uint64_t seed,
-                                   const CheckProgress& progress);
+struct CheckResult {
+  std::vector<Outcome> outcomes;      // In the configs' order.
+  std::vector<std::string> unproved;  // As Checker's.
+};
+
+// Holds each config against the reference. `progress` is called as each ends, by one thread at a
+// time.
+CheckResult check_configs(const OperatorSpace& space, const GivenInputs& given,
+                          std::span<const Config> configs, Runner runner,
+                          const Processes& processes, std::uint64_t seed,
+                          const CheckProgress& progress);
 
 }  // namespace warpfold

@@ -146,7 +146,7 @@ std::string describe(const Signature& signature, const Variant& variant, std::st
     const TensorDeclaration& tensor = signature.tensors[t];
     if (!variant.present[t]) {
       omitted.push_back(tensor.name);
-    } else if (variant.dtypes[t] != tensor.dtype.value_or(variant.dtype)) {
+    } else if (variant.dtypes[t] != tensor.default_dtype(variant.dtype)) {
       label += fmt::format(",{}={}", tensor.name, name(variant.dtypes[t]));
     }
   }
@@ -236,7 +236,7 @@ Variant variant_of(const Problem& problem) {
 Variant plain_variant(const Signature& signature, DType dtype) {
   Variant variant{dtype};
   for (const TensorDeclaration& tensor : signature.tensors) {
-    variant.dtypes.push_back(tensor.dtype.value_or(dtype));
+    variant.dtypes.push_back(tensor.default_dtype(dtype));
     variant.present.push_back(true);
   }
   return variant;
@@ -250,7 +250,7 @@ std::vector<Variant> kin_of(const Signature& signature, const Variant& variant) 
       for (std::size_t t = 0; t < present.size(); ++t) {
         const TensorDeclaration& tensor = signature.tensors[t];
         if (!present[t]) {
-          each.dtypes[t] = tensor.dtype.value_or(variant.dtype);
+          each.dtypes[t] = tensor.default_dtype(variant.dtype);
         } else if (width && !tensor.output && tensor.dtype && is_integer(*tensor.dtype)) {
           each.dtypes[t] = *width;
         }

@@ -8,6 +8,7 @@ namespace {
 
 constexpr double kSectorBytes = 32;
 constexpr double kTranscendentalInstructions = 10;
+constexpr double kQuickExpInstructions = 3;
 
 // A reloaded row costs less if it comes from the cache, as it does if all that are open fit there.
 double traffic(const Geometry& g, double open_blocks) {
@@ -38,8 +39,10 @@ double instructions(const Geometry& g) {
       (g.keep() == Keep::registers || (!gpu && (g.keep() == Keep::shared || g.carried().empty())));
   const double costly = d.transcendentals * (computed_once ? 1.0 : 2.0) +
                         (online ? 1.0 / std::min<double>(s.unroll, steps) : 0);
-  const double each_lane =
-      (2 + (g.keep() == Keep::registers ? 0 : 0.5)) * sweeps + kTranscendentalInstructions * costly;
+  // A GPU mostly has its quick exp where the results are halves, or are not stored at all.
+  const bool quick = d.target.has_exp2 && d.streamed_outputs < 4;
+  const double each_lane = (2 + (g.keep() == Keep::registers ? 0 : 0.5)) * sweeps +
+                           (quick ? kQuickExpInstructions : kTranscendentalInstructions) * costly;
   const double looping = g.keep() == Keep::registers
                              ? 0
                              : 3 * sweeps / (std::min<double>(s.unroll, steps) * s.rows_per_thread);

@@ -96,7 +96,9 @@ Demands::Demands(const Stage& of, const Target& on)
     }
     // A position rides with an extreme, and a count or a copy of the first with an online pair.
     const bool paired = std::ranges::count(stage.pairs, id, &OnlinePair::second) > 0;
-    const int parts = paired ? 3 : finds_position(node.reducer) ? 2 : 1;
+    // A centre carries its row's least and largest values.
+    const bool centre = std::ranges::count(stage.centres, id) > 0;
+    const int parts = paired || centre ? 3 : finds_position(node.reducer) ? 2 : 1;
     const int bytes = size_of(stage.types[id].operands);
     accumulator_parts += parts;
     accumulator_bytes += finds_position(node.reducer) ? bytes + 8 : parts * bytes;

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "operator/nodes.hpp"
 #include "space/declared.hpp"
 #include "space/stage.hpp"
 
@@ -21,6 +22,7 @@ class Splitter {
       : whole_{
             op, problem, infer_types(op, problem), {}, static_cast<int>(problem.tensors.size())} {
     for (NodeId id = 0; id < std::ssize(op.nodes); ++id) {
+      if (is_centre(op, id)) whole_.centres.push_back(id);
       std::set<NodeId>& own = reductions_.emplace_back();
       if (op.nodes[id].operation == Operation::reduce) {
         own = {id};

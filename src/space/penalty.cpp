@@ -17,10 +17,57 @@ double bytes_moved(const Demands& d) {
   return std::max(d.streamed_inputs + d.streamed_outputs, d.element_bytes);
 }
 
+// Round figures for one multiprocessor of a recent GPU.
+constexpr double kBytesPerUs = 23e3;  // Its share of the memory bandwidth.
+constexpr double kCyclesPerUs = 1700;
+constexpr double kSchedulers = 4;  // The warps that it issues from at once.
+
+// How long the threads of a row have nothing in flight, between loading it and storing it.
+double stall_us(const Geometry& g, const HardwareFeatures& f) {
+  constexpr double kShuffleUs = 0.02;
+  constexpr double kBarrierUs = 0.06;  // And as much again for each doubling of the warps.
+  constexpr double kClusterJoinUs = 0.3;
+  // A cluster starts only once there is room for all of its blocks, and goes at its slowest's pace.
+  constexpr double kClusterUs = 1.5;
+  constexpr double kClusterDoublingUs = 0.1;
+  const Schedule& s = g.schedule;
+  const Demands& d = g.demands;
+  const double warps = std::max(1.0, static_cast<double>(g.threads()) / d.target.warp);
+  const bool has_barrier = s.group > g.members_in_warp();
+
+  double join = kShuffleUs * std::log2(s.group);
+  if (has_barrier) join += kBarrierUs * (1 + std::log2(warps));
+  if (s.combine == Combine::tree) join += kBarrierUs * std::log2(s.group);
+  double stall = 0;
+  if (s.reduce == Reduce::cluster) {
+    join += kClusterJoinUs;
+    stall += kClusterUs + kClusterDoublingUs * std::log2(s.splits);
+  }
+  stall += join * std::max<double>(std::ssize(g.sweeps()) - 1, 1);
+  if (g.keep() == Keep::reload) return stall;
+
+  // Weights come from the second-level cache.
+  constexpr double kCacheUs = 0.2;
+  if (!g.late_loads().empty() && !g.preloads()) stall += kCacheUs;
+  const auto each = static_cast<double>(g.steps_per_thread() * s.vector * s.rows_per_thread);
+  return stall + f.instructions * each / kCyclesPerUs *
+                     (has_barrier ? std::max(1.0, warps / kSchedulers) : 1);
+}
+
+// A multiprocessor's other blocks fill a stall, and other multiprocessors take up some of the
+// bandwidth that it leaves. So it counts beside the time that all its resident rows take to move.
+double stall_cost(const Geometry& g, const HardwareFeatures& f) {
+  constexpr double kExposed = 0.4;
+  const Demands& d = g.demands;
+  const double rounds = std::max(1.0, f.waves);
+  const double resident_bytes =
+      static_cast<double>(d.rows * d.length) * bytes_moved(d) / (rounds * d.target.units);
+  return kExposed * stall_us(g, f) * kBytesPerUs /
+         std::max<double>(resident_bytes, kBytesPerUs / kSchedulers);
+}
+
 double gpu_penalty(const Geometry& g, const HardwareFeatures& f) {
-  // Round figures for one multiprocessor of a recent GPU.
-  constexpr double kBytesPerUs = 23e3;        // Its share of the memory bandwidth.
-  constexpr double kLatencyBytes = 12 << 10;  // What it must have in flight to get half of that.
+  constexpr double kLatencyBytes = 12 << 10;  // What it must have in flight to get half its share.
   constexpr double kInstructionsPerByte = 9;  // What its threads can run meanwhile.
   constexpr double kLaunchUs = 1.5;
   const Schedule& s = g.schedule;
@@ -30,9 +77,7 @@ double gpu_penalty(const Geometry& g, const HardwareFeatures& f) {
   double cost = f.traffic * (1 + kLatencyBytes / f.bytes_in_flight + idle_units);
   cost += 0.5 * (1 / f.sector_efficiency - 1);
   cost += 0.3 * f.instructions / (kInstructionsPerByte * bytes_moved(d));
-  // A block that waits at a barrier loads nothing, so its multiprocessor needs others.
-  if (s.group > d.target.warp && g.sweeps().size() > 1)
-    cost += 0.2 / static_cast<double>(g.resident_blocks());
+  cost += stall_cost(g, f);
   if (s.reduce == Reduce::grid) {
     const double least_us = kLaunchUs + static_cast<double>(d.rows * d.length) * bytes_moved(d) /
                                             (kBytesPerUs * d.target.units);
@@ -42,9 +87,9 @@ double gpu_penalty(const Geometry& g, const HardwareFeatures& f) {
   if (g.keep() == Keep::shared) cost += 0.05;
   // Among equals: whole cache lines, few registers, middling blocks, and the plainest schedule.
   const int neighbours = s.vector_axis == VectorAxis::kept ? s.rows : s.group;
-  return cost + 4.0 / (neighbours * s.vector * d.element_bytes) + 0.001 * f.registers +
-         0.01 * octaves(g.threads(), 4.0 * d.target.warp) +
-         0.01 * (std::log2(s.splits) + s.waves + s.rows_per_thread);
+  return cost + 4.0 / (neighbours * s.vector * d.element_bytes) + 0.0001 * f.registers +
+         0.01 * octaves(g.threads(), 4.0 * d.target.warp) + 0.01 * (s.waves + s.rows_per_thread) +
+         (s.reduce == Reduce::grid ? 0.01 * std::log2(s.splits) : 0);
 }
 
 // Streaming stores need whole aligned lines, and pay only for an output that would not stay cached.

@@ -56,8 +56,9 @@ struct Stage {
   std::vector<NodeType> types;
   Rows rows;
   int first_temporary = 0;
-  std::string name;  // Of its first output.
-  bool main = true;  // It has the operator's first output.
+  std::vector<NodeId> centres;  // The whole operator's means for which is_centre holds.
+  std::string name;             // Of its first output.
+  bool main = true;             // It has the operator's first output.
 
   // The rest is derived by analyse.
   std::vector<int> kept;     // Dims, outermost first.

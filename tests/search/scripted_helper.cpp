@@ -55,7 +55,7 @@ int main(int argc, char** argv) {
     std::ofstream(arguments[1], std::ios::app) << arguments[0] + " " + event + "\n";
   };
   const auto answer = [&](const Json& request) -> Json {
-    if (request.contains("problem")) return 12.5;
+    if (request.contains("problem")) return {{"copy_gbps", 12.5}, {"unproved", Json::array()}};
     if (request.contains("finalists")) {
       Json outcomes;
       for (const Json& candidate : request["finalists"]) outcomes.push_back(time_of(candidate));

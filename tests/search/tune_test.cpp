@@ -308,7 +308,8 @@ TEST_F(Search, ACrashFailsOnlyItsOwnCheck) {
   const std::vector<Config> configs = {{{.unroll = 1}}, {{.unroll = 2}}, {{.unroll = 4}}};
   std::vector<Status> statuses;
   for (const Outcome& outcome :
-       check_configs(space, {}, configs, Runner::emulator, processes, 0, [](auto&, auto&) {})) {
+       check_configs(space, {}, configs, Runner::emulator, processes, 0, [](auto&, auto&) {
+       }).outcomes) {
     statuses.push_back(outcome.status);
   }
   EXPECT_EQ(statuses, std::vector({Status::correct, Status::runtime, Status::correct}));

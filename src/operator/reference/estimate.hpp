@@ -24,17 +24,19 @@ struct Estimate {
 
 inline long double exponential(long double x) { return std::exp(x); }
 
-// The C library's cannot be vectorised. This one serves for f32, so it is good to 1e-14, and leaves
+// The C library's cannot be vectorised. This one serves for f32, so it is good to 1e-11, and leaves
 // out a double's denormals.
 inline double exponential(double x) {
   constexpr double kShifter =
       0x1.8p52 + 1023;  // Adding it leaves a biased exponent in the low bits.
-  constexpr int kTerms = 12;
   const double shifted = x * std::numbers::log2e + kShifter;
-  const double rest = x - (shifted - kShifter) * std::numbers::ln2;
-  double series = 1;
-#pragma unroll
-  for (int k = kTerms - 1; k > 0; --k) series = 1 + series * (rest * (1.0 / k));
+  const double r = x - (shifted - kShifter) * std::numbers::ln2;
+  // The Taylor series, in Estrin's order, whose products do not wait for each other.
+  const double r2 = r * r;
+  const double r4 = r2 * r2;
+  const double low = (1 + r) + r2 * (1.0 / 2 + r * (1.0 / 6));
+  const double middle = (1.0 / 24 + r * (1.0 / 120)) + r2 * (1.0 / 720 + r * (1.0 / 5040));
+  const double series = low + r4 * (middle + r4 * (1.0 / 40320 + r * (1.0 / 362880)));
   const double y = series * std::bit_cast<double>(std::bit_cast<std::uint64_t>(shifted) << 52);
   return x < -700 ? 0 : x > 700 ? std::numeric_limits<double>::infinity() : y;
 }

@@ -12,7 +12,9 @@ class Reduction {
   using Value = Estimate<Real>;
   static constexpr Real kInfinity = Arithmetic<Real>::kInfinity;
 
-  Reduction(Reducer reducer, DType type) : reducer_(reducer), arithmetic_(type) {
+  // `is_centre` is as in nodes.hpp.
+  Reduction(Reducer reducer, DType type, bool is_centre = false)
+      : reducer_(reducer), arithmetic_(type), is_centre_(is_centre) {
     const Real top = is_float(type) ? kInfinity : type == DType::i32 ? 0x1p31 : 0x1p63;
     if (reducer == Reducer::prod) total_.value = 1;
     if (reducer == Reducer::min) total_.value = top - 1;
@@ -65,6 +67,8 @@ class Reduction {
     count_ = count + later.count_;
     mass_ += later.mass_;
     whole_ = whole_ && later.whole_;
+    least_ = std::min(least_, later.least_);
+    most_ = std::max(most_, later.most_);
     growth_ *= later.growth_;
     decay_ *= later.decay_;
   }
@@ -85,13 +89,17 @@ class Reduction {
       const bool order_matters = growth_ > arithmetic_.largest || decay_ * arithmetic_.largest < 4;
       return order_matters ? Value{total_.value, kInfinity} : total_;
     }
+    const bool is_constant = least_ == most_ && !std::isnan(total_.value);
+    if (is_constant && is_centre_ && total_.error == 0) return {most_, 0};
     // Roundings are independent, so their sum grows as the root of their count. The worst case
-    // grows as the count, and would hide a dropped element in a long row.
+    // grows as the count, and would hide a dropped element in a long row. Equal terms do round
+    // alike, though, along a chain of up to 64 and along the chain of those.
+    const Real growth = std::max(4 + std::sqrt(count_),
+                                 is_constant ? std::min<Real>(count_, 128) / 2 + count_ / 128 : 0);
     const bool exact = whole_ && total_.error == 0 && mass_ * arithmetic_.unit <= 1;
     Value sum = total_;
     if (!exact) {
-      sum = arithmetic_.rounded(sum.value,
-                                sum.error + (4 + std::sqrt(count_)) * arithmetic_.unit * mass_);
+      sum = arithmetic_.rounded(sum.value, sum.error + growth * arithmetic_.unit * mass_);
     }
     if (mass_ > arithmetic_.largest) sum.error = kInfinity;
     return reducer_ == Reducer::mean ? arithmetic_.binary(Operation::divide, sum, {count_, 0})
@@ -107,6 +115,8 @@ class Reduction {
     total_ = {total_.value + x.value, total_.error + x.error};
     mass_ += std::abs(x.value) < kInfinity ? std::abs(x.value) : 0;
     whole_ &= x.value == std::trunc(x.value);
+    least_ = std::min(least_, x.value);
+    most_ = std::max(most_, x.value);
   }
 
   [[gnu::always_inline]] void add_integer(Value x) {
@@ -135,7 +145,10 @@ class Reduction {
 
   Reducer reducer_;
   Arithmetic<Real> arithmetic_;
+  bool is_centre_;
   Value total_;
+  Real least_ = kInfinity;  // Of a sum's terms, as is the next.
+  Real most_ = -kInfinity;
   Real count_ = 0;
   Real mass_ = 0;
   bool whole_ = true;

@@ -26,6 +26,7 @@ class RowReducer {
       : c_(context),
         id_(id),
         node_(c_.op.nodes[id]),
+        is_centre_(is_centre(c_.op, id)),
         rows_(c_.problem.extent(c_.loops(node_.free))),
         length_(c_.problem.extent(node_.over)),
         walks_(Walk<Real>(c_, node_.operands, walked_dims())) {}
@@ -83,7 +84,7 @@ class RowReducer {
       walk.evaluate(row * length, count);
       const Strip<Real>& values = walk.values(node_.operands[0], type());
       for (int first = 0; first < count; first += length) {
-        Reduction<Real> reduction(node_.reducer, type());
+        Reduction<Real> reduction(node_.reducer, type(), is_centre_);
         reduction.add(values, first, first + length);
         c_.reduced[id_][row++] = reduction.result();
       }
@@ -101,7 +102,7 @@ class RowReducer {
 
   // The part of each row from `begin` to `end`.
   Reductions fold(const std::vector<Span>& rows, std::int64_t begin, std::int64_t end) {
-    Reductions parts(rows.size(), {node_.reducer, type()});
+    Reductions parts(rows.size(), {node_.reducer, type(), is_centre_});
     if (end - begin > kGrain) {
       const std::int64_t middle = begin + round_up((end - begin) / 2, kStrip);
       Reductions later;
@@ -180,6 +181,7 @@ class RowReducer {
   Context<Real>& c_;
   const NodeId id_;
   const Node& node_;
+  const bool is_centre_;
   const std::int64_t rows_;
   const std::int64_t length_;
   // A thread holds its own only while it starts no parallel work.

@@ -37,7 +37,11 @@ void vector_exp(bool to_half, const Strip<double>& a, Strip<double>& out, int co
     int wide = 0;
     for (int i = 0; i < count; ++i) wide += a.error[i] > arithmetic.kSmallError ? 1 : 0;
     if (wide == 0) return map(out, count, [&](int i) { return arithmetic.narrow_exp(a[i]); });
-    map(out, count, [&](int i) { return arithmetic.unary(Operation::exp, a[i]); });
+    map(out, count, [&](int i) {
+      const Estimate<double> narrow = arithmetic.narrow_exp(a[i]);
+      const Estimate<double> far = arithmetic.wide_exp(a[i]);
+      return a.error[i] > arithmetic.kSmallError ? far : narrow;
+    });
   });
 }
 

@@ -163,10 +163,13 @@ void Walk<Real>::gather(NodeId id) {
   Extents& direct = strides_[id] = tensor.strides;
   for (std::size_t k = 0; k < node.gathered.size(); ++k) {
     const Strip<Real>& positions = formulas[node.operands[k]];
+    const bool gives_nan = is_float(tensor.layout.dtype) && follows_index_input(c_.op, node, k);
     std::int64_t inner = 1;  // The elements of the index's dims after this one.
     const std::int64_t extent = problem.extent(only(node.gathered[k]));
     for (int i = 0; i < count_; ++i) {
-      outside[i] |= !(positions.value[i] >= 0 && positions.value[i] < Real(extent));
+      const bool strays = !(positions.value[i] >= 0 && positions.value[i] < Real(extent));
+      outside[i] |= strays;
+      if (strays && gives_nan) out.value[i] = std::numeric_limits<Real>::quiet_NaN();
       if (positions.error[i] > 0) out.error[i] = Arithmetic<Real>::kInfinity;
     }
     for (std::size_t d = problem.dims.size(); d-- > 0;) {
