@@ -25,11 +25,11 @@ constexpr double kSchedulers = 4;  // The warps that it issues from at once.
 // How long the threads of a row have nothing in flight, between loading it and storing it.
 double stall_us(const Geometry& g, const HardwareFeatures& f) {
   constexpr double kShuffleUs = 0.02;
-  constexpr double kBarrierUs = 0.06;  // And as much again for each doubling of the warps.
+  constexpr double kBarrierUs = 0.03;  // And as much again for each doubling of the warps.
   constexpr double kClusterJoinUs = 0.3;
   // A cluster starts only once there is room for all of its blocks, and goes at its slowest's pace.
-  constexpr double kClusterUs = 1.5;
-  constexpr double kClusterDoublingUs = 0.1;
+  constexpr double kClusterUs = 2;
+  constexpr double kClusterDoublingUs = 0.5;
   const Schedule& s = g.schedule;
   const Demands& d = g.demands;
   const double warps = std::max(1.0, static_cast<double>(g.threads()) / d.target.warp);
@@ -67,17 +67,19 @@ double stall_cost(const Geometry& g, const HardwareFeatures& f) {
 }
 
 double gpu_penalty(const Geometry& g, const HardwareFeatures& f) {
-  constexpr double kLatencyBytes = 12 << 10;  // What it must have in flight to get half its share.
+  constexpr double kLatencyBytes =
+      12 << 10;  // What a multiprocessor must have in flight to get its share.
   constexpr double kInstructionsPerByte = 9;  // What its threads can run meanwhile.
   constexpr double kLaunchUs = 1.5;
   const Schedule& s = g.schedule;
   const Demands& d = g.demands;
 
   const double idle_units = 0.1 * d.target.units / std::max<double>(g.blocks(), 1);
-  double cost = f.traffic * (1 + kLatencyBytes / f.bytes_in_flight + idle_units);
+  // Time follows the bandwidth once enough is in flight, and the waits when too little is.
+  const double waits = kLatencyBytes / f.bytes_in_flight + stall_cost(g, f);
+  double cost = f.traffic * (std::hypot(1, waits) + idle_units);
   cost += 0.5 * (1 / f.sector_efficiency - 1);
-  cost += 0.3 * f.instructions / (kInstructionsPerByte * bytes_moved(d));
-  cost += stall_cost(g, f);
+  cost += 0.5 * f.instructions / (kInstructionsPerByte * bytes_moved(d));
   if (s.reduce == Reduce::grid) {
     const double least_us = kLaunchUs + static_cast<double>(d.rows * d.length) * bytes_moved(d) /
                                             (kBytesPerUs * d.target.units);
@@ -86,10 +88,11 @@ double gpu_penalty(const Geometry& g, const HardwareFeatures& f) {
   }
   if (g.keep() == Keep::shared) cost += 0.05;
   // Among equals: whole cache lines, few registers, middling blocks, and the plainest schedule.
+  // Clusters also leave unused the multiprocessors that are too few in their group to take one.
   const int neighbours = s.vector_axis == VectorAxis::kept ? s.rows : s.group;
-  return cost + 4.0 / (neighbours * s.vector * d.element_bytes) + 0.0001 * f.registers +
-         0.01 * octaves(g.threads(), 4.0 * d.target.warp) + 0.01 * (s.waves + s.rows_per_thread) +
-         (s.reduce == Reduce::grid ? 0.01 * std::log2(s.splits) : 0);
+  return cost + 12.0 / (neighbours * s.vector * d.element_bytes) + 0.00005 * f.registers +
+         0.005 * octaves(g.threads(), 4.0 * d.target.warp) + 0.015 * std::log2(s.splits) +
+         0.05 * (s.waves + s.rows_per_thread);
 }
 
 // Streaming stores need whole aligned lines, and pay only for an output that would not stay cached.

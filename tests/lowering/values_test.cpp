@@ -141,7 +141,7 @@ TEST_P(Values, LayerNormWithOnlyAWeightOrOnlyABias) {
   }
 }
 
-TEST_P(Values, AnIgnoredOrBadLabelReadsNothing) {
+TEST_P(Values, AnIgnoredLabelHasNoLossAndABadOneNan) {
   const Operator op = make_operator("cross_entropy");
   const OperatorSpace space(op, make_problem(op, {3, 50}), rig->target);
   Tensor labels(contiguous(DType::i64, {3}));
@@ -152,6 +152,7 @@ TEST_P(Values, AnIgnoredOrBadLabelReadsNothing) {
                               {Tensor(contiguous(DType::f32, {3, 50})), labels})[0];
     EXPECT_EQ(y.at(0), 0);
     EXPECT_NEAR(y.at(1), std::log(50), 1e-6);
+    EXPECT_TRUE(std::isnan(y.at(2)));
   }
 }
 
@@ -182,6 +183,83 @@ TEST_P(Values, VarianceFarFromZero) {
 TEST_P(Values, IdleLanesAddNothingToTheVariance) {
   EXPECT_THAT(results("layer_norm", {10, 11, 12}, DType::f32, "passes=online,reduce=warp,vector=4"),
               Each(ElementsAre(DoubleNear(-1.2247, 1e-4), 0, DoubleNear(1.2247, 1e-4))));
+}
+
+TEST_P(Values, AConstantRowNormalisesToExactlyZero) {
+  for (const char* required : {"passes=separate", "passes=online,keep=reload", "reduce=grid"}) {
+    const int count = is_slow() ? 1 : 4;
+    EXPECT_THAT(results("layer_norm", Numbers(1024, -27.9), DType::f32, required, count),
+                Each(Each(0)));
+    EXPECT_THAT(results("variance", Numbers(4099, 777.7), DType::f32, required, count),
+                Each(Each(0)));
+  }
+  EXPECT_THAT(results("variance", Numbers(100, 3e38)), Each(Each(0)));
+  EXPECT_THAT(results("variance", with(Numbers(100, 0.1), {7}, kNan)), Each(Each(IsNan())));
+  EXPECT_THAT(results("variance", Numbers(100, kInfinity), DType::f32, "passes=online"),
+              Each(Each(IsNan())));
+  EXPECT_THAT(results(formula("y[m, n]", "'y[m, n] = mean(n: x[m, n] * 3) - x[m, n] * 3'"),
+                      Numbers(999, 0.1)),
+              Each(Each(0)));
+}
+
+TEST_P(Values, IntegerReductionsWiden) {
+  const auto of = [&](const char* op, const Numbers& row, DType dtype) {
+    return results(op, row, dtype, "", 2);
+  };
+  EXPECT_THAT(of("sum", Numbers(4, 0x1p30), DType::i32), Each(ElementsAre(0x1p32)));
+  EXPECT_THAT(of("sum", {1, 1, 1, 0}, DType::boolean), Each(ElementsAre(3)));
+  EXPECT_THAT(of("prod", {0x1p20, -0x1p20}, DType::i32), Each(ElementsAre(-0x1p40)));
+  EXPECT_THAT(of("sum_squares", {50000, 0}, DType::i32), Each(ElementsAre(2.5e9)));
+  EXPECT_THAT(of("l1_norm", {-0x1p31, 1}, DType::i32), Each(ElementsAre(0x1p31 + 1)));
+  EXPECT_THAT(of("l2_norm", {50000, 0}, DType::i32), Each(ElementsAre(50000)));
+  EXPECT_THAT(of("l2_norm", Numbers(4, 0x1p40), DType::i64), Each(ElementsAre(0x1p41)));
+  EXPECT_THAT(of("mean", {1, 2}, DType::i32), Each(ElementsAre(1.5)));
+}
+
+TEST_P(Values, AWiderOutputIsComputedInItsOwnType) {
+  const auto with_output = [](const char* type, const char* compute) {
+    return formula(fmt::format("y[m]: {}", type), compute);
+  };
+  EXPECT_THAT(
+      results(with_output("f64", "'y[m] = sum(n: x[m, n])'"), {0x1p24, 1, 1, 1}, DType::f32, "", 2),
+      Each(ElementsAre(0x1p24 + 3)));
+  EXPECT_THAT(results(with_output("f32", "'y[m] = sum(n: x[m, n])'"), Numbers(4, 0x1p30),
+                      DType::i32, "", 2),
+              Each(ElementsAre(0x1p32)));
+}
+
+// Each of these rounds to an f32 that lies exactly between two halves.
+TEST_P(Values, AHalfIsRoundedOnce) {
+  const auto narrowed = [&](const char* half, const Numbers& row, DType from) {
+    return results(formula(fmt::format("y[m, n]: {}", half), "'y[m, n] = x[m, n]'"), row, from, "",
+                   1)[0];
+  };
+  EXPECT_THAT(
+      narrowed("f16", {1.2045897949836155, -1 - 0x1p-11 - 0x1p-40, 1e300, 1e-300}, DType::f64),
+      ElementsAre(1.2041015625, -1 - 0x1p-10, kInfinity, 0));
+  EXPECT_THAT(narrowed("bf16", {0x1p30 + 0x1p22 + 1, -0x1p30 - 3 * 0x1p22 + 1, 7}, DType::i32),
+              ElementsAre(0x1p30 + 0x1p23, -0x1p30 - 0x1p23, 7));
+  EXPECT_THAT(narrowed("bf16", {0x1p52 + 0x1p44 + 1}, DType::i64), ElementsAre(0x1p52 + 0x1p45));
+}
+
+TEST_P(Values, BadOffsetsOrColumnsGiveNan) {
+  const Operator op = make_operator("spmm");
+  const ProblemRequest request{.layouts = {{"offsets", contiguous(DType::i64, {4})}},
+                               .omitted = {"weight"},
+                               .dims = {{"e", 3}, {"j", 1}, {"k", 1}}};
+  const OperatorSpace space(op, make_problem(op, {4}, request), rig->target);
+  const auto nans = [&](const Extents& offsets, const Extents& columns) {
+    std::vector<Tensor> inputs;
+    for (const BoundTensor& tensor : space.problem().tensors) inputs.emplace_back(tensor.layout);
+    for (int i = 0; i < 4; ++i) inputs[0].set(i, offsets[i]);
+    for (int i = 0; i < 3; ++i) inputs[1].set(i, columns[i]);
+    const Tensor y = rig->run(space, draw_config(space, random_), inputs)[0];
+    return std::array{std::isnan(y.at(0)), std::isnan(y.at(1)), std::isnan(y.at(2))};
+  };
+  EXPECT_THAT(nans({0, 1, 2, 3}, {-1, 0, 1}), ElementsAre(true, false, true));
+  EXPECT_THAT(nans({1, 1, 2, 2}, {0, 0, 0}), ElementsAre(true, false, true));
+  EXPECT_THAT(nans({0, 2, 1, 3}, {0, 0, 0}), ElementsAre(false, true, false));
+  EXPECT_THAT(nans({0, 1, 9, 3}, {0, 0, 0}), ElementsAre(false, true, true));
 }
 
 TEST_P(Values, AScaleIsRoundedAlikeInEverySweep) {

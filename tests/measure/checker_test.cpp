@@ -84,6 +84,18 @@ TEST(Checker, SeesOneElementDroppedFromALongRow) {
               HasSubstr("in round 2"));
 }
 
+TEST(Checker, SaysWhereItProvesNothing) {
+  EXPECT_THAT(Bench("layer_norm").checker.unproved(), ElementsAre());
+  const Operator op = load_operator("layer_norm");
+  const Problem problem = problem_of(op, contiguous(DType::f32, {1, 4096}));
+  GivenInputs given = {{0, Tensor(problem.tensors[0].layout)}};
+  for (int i = 0; i < 4096; ++i) given[0].set(i, 7777.7 + 0.001 * (i % 2));
+  HostDevice device;
+  Scanner scanner(device);
+  EXPECT_THAT(Checker(scanner, make_check_data(op, problem, 0, given)).unproved(),
+              ElementsAre("y"));
+}
+
 TEST(Checker, WantsTheFirstOfATie) {
   Bench bench("argmax");
   const auto position = [](bool last) {

@@ -283,7 +283,9 @@ TEST(Tolerance, IsZeroWhereTheAnswerIsExact) {
   const std::pair<Expected, double> cases[] = {{of("max", {0.25, 0.5}), 0.5},
                                                {of("argmax", {1, 7, 7}), 1},
                                                {of("argmax", {-kInf, -kInf}), 0},
-                                               {of("sum", Values(100000, 3)), 300000}};
+                                               {of("sum", Values(100000, 3)), 300000},
+                                               {of("layer_norm", Values(4096, 777.7)), 0},
+                                               {of("variance", Values(4096, 777.7)), 0}};
   for (const auto& [expected, value] : cases) {
     EXPECT_EQ(expected.low.at(0), value);
     EXPECT_EQ(expected.high.at(0), value);

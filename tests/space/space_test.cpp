@@ -149,6 +149,34 @@ TEST(Default, FollowsTheShape) {
   EXPECT_EQ(chosen("sum", {4096, 1024}, {.axes = Extents{0}}).vector_axis, VectorAxis::kept);
 }
 
+// The figures are those of QuACK's softmax, which is tuned on an H100.
+TEST(Default, RanksSchedulesThatWinOnAnH100NearTheTop) {
+  for (const DType dtype : {DType::bf16, DType::f32}) {
+    for (const auto& [width, group] : {std::pair(64, 8),
+                                       {128, 16},
+                                       {3072, 32},
+                                       {6144, 64},
+                                       {16384, 128},
+                                       {32768, 256},
+                                       {65536, 256},
+                                       {262144, 256}}) {
+      const int bytes = size_of(dtype);
+      const int splits = std::max(1, width / (8192 * bytes));
+      const Operator op = load_operator("softmax");
+      const Layout x = contiguous(dtype, {(256 << 20) / bytes / width, width});
+      const Space space(op, warpfold::bind(op.signature, {.layouts = {{"x", x}}, .dtype = dtype}),
+                        find_target("nvptx:sm_90"));
+      SCOPED_TRACE(space.stage().problem.label);
+      EXPECT_EQ(space.complete("").reduce == Reduce::cluster, splits > 1);
+      const double theirs = space.penalty(space.complete(
+          fmt::format("group={},splits={},vector={},keep=registers", group, splits, 16 / bytes)));
+      const auto ahead = std::ranges::count_if(
+          space.configs(), [&](const Schedule& each) { return space.penalty(each) < theirs; });
+      EXPECT_LT(ahead, space.size() / 100);
+    }
+  }
+}
+
 TEST(Declared, ListsAndConstraintsHold) {
   const Space space = make_space(softmax_with(R"toml(
 reduce = ["warp", "block"]
