@@ -28,8 +28,8 @@ double stall_us(const Geometry& g, const HardwareFeatures& f) {
   constexpr double kBarrierUs = 0.03;  // And as much again for each doubling of the warps.
   constexpr double kClusterJoinUs = 0.3;
   // A cluster starts only once there is room for all of its blocks, and goes at its slowest's pace.
-  constexpr double kClusterUs = 2;
-  constexpr double kClusterDoublingUs = 0.5;
+  constexpr double kClusterUs = 1.5;
+  constexpr double kClusterDoublingUs = 0.3;
   const Schedule& s = g.schedule;
   const Demands& d = g.demands;
   const double warps = std::max(1.0, static_cast<double>(g.threads()) / d.target.warp);

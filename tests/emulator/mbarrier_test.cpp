@@ -75,7 +75,8 @@ TEST(Mbarrier, MustBeInitialisedAndPublishedFirst) {
 
 TEST(Mbarrier, MustCountRightly) {
   expect_caught("i32 256", "i32 260", mbarrier, "lacks 0 arrivals and 4 bytes");
-  expect_caught("i32 256", "i32 252", mbarrier, "lacks 0 arrivals and -4 bytes");
+  expect_caught("i32 256", "i32 254", mbarrier, "lacks 0 arrivals and -2 bytes");
+  expect_caught("i32 256", "i32 252", race, "no wait at its mbarrier");
   expect_caught("(shared %bar, i32 1)", "(shared %bar, i32 2)", mbarrier, "lacks 1 arrivals");
   expect_caught("br i1 %leads, label %expect", "br i1 true, label %expect", mbarrier,
                 "already had its 1 arrivals");
@@ -87,7 +88,7 @@ TEST(Mbarrier, AloneMakesAStoreVisible) {
   const char* unordered = "no wait at its mbarrier orders them";
   const std::string wait = "%done = call i1";
   expect_caught(wait, ";", race, "races with");
-  expect_caught("and i32 %r, 1", "and i32 1, 1", race, unordered);
+  expect_caught("and i32 %r, 1", "and i32 1, 1", mbarrier, "phase 1 of the mbarrier never ends");
   // Not even a barrier of the whole cluster waits for an asynchronous store.
   expect_caught(wait,
                 "call void @llvm.nvvm.barrier.cluster.arrive()\n"

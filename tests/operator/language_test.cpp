@@ -369,21 +369,23 @@ TEST(Loading, TheSpaceNamesAnotherStagesKnobs) {
   EXPECT_EQ(space.knobs[0].values.at(0).text, "grid");
 }
 
-DType type_of(const char* formula, DType dtype) {
+DType type_of(const char* formula, DType dtype, std::map<std::string, DType> dtypes = {}) {
   const Operator op = parse(with_formula(formula));
   const Problem problem =
-      warpfold::bind(op.signature, {.layouts = {{"x", contiguous(dtype, {2, 3})}}, .dtype = dtype});
+      warpfold::bind(op.signature, {.layouts = {{"x", contiguous(dtype, {2, 3})}}, .dtype = dtype, .dtypes = std::move(dtypes)});
   return infer_types(op, problem)[op.outputs[0].value].result;
 }
 
 TEST(Types, HalvesWidenAndWrittenNumbersAdapt) {
   EXPECT_EQ(type_of("sum(n: x[m, n])", DType::bf16), DType::f32);
   EXPECT_EQ(type_of("sum(n: x[m, n] * 0.1) / size(n)", DType::f64), DType::f64);
-  EXPECT_EQ(type_of("sum(n: x[m, n] * 2)", DType::i32), DType::i32);
+  EXPECT_EQ(type_of("max(n: x[m, n] * 2)", DType::i32), DType::i32);
+  EXPECT_EQ(type_of("sum(n: x[m, n] * 2)", DType::i32), DType::i64);
+  EXPECT_EQ(type_of("mean(n: x[m, n])", DType::i32), DType::f64);
   EXPECT_EQ(type_of("sum(n: x[m, n] * 4294967296)", DType::i32), DType::i64);
   EXPECT_EQ(type_of("sum(n: mask[m, n])", DType::f32), DType::i64);
   EXPECT_EQ(type_of("argmin(n: x[m, n])", DType::f16), DType::i64);
-  EXPECT_REFUSED(type_of("mean(n: x[m, n])", DType::i32),
+  EXPECT_REFUSED(type_of("mean(n: x[m, n])", DType::i32, {{"y", DType::i32}}),
                  "gives fractions, which y cannot hold as i32; pass --dtype y=f32");
 }
 

@@ -306,7 +306,7 @@ add(
 )
 for bits in (32, 64):
     whole = random.integers(-(2 ** (bits - 1)), 2 ** (bits - 1), (5, 33)).astype(f"int{bits}")
-    add("sum", (1,), lambda x: {"y": x.sum(1, dtype=x.dtype)}, x=whole)
+    add("sum", (1,), lambda x: {"y": x.sum(1)}, x=whole)
     add("min", (0,), lambda x: {"y": x.min(0)}, x=whole)
     add(
         own(["x[m, n]"], "y[m]: i64", "sum(n: cast(x[m, n], i64) * x[m, n])"),

@@ -36,6 +36,7 @@ class RocmDialect final : public GpuDialect {
   explicit RocmDialect(const Target& target)
       : warp_(target.warp),
         rdna_(target.arch.starts_with("gfx1")),
+        spreads_nan_(target.arch.starts_with("gfx12")),
         processor_{"amdgcn-amd-amdhsa", target.arch, fmt::format("+wavefrontsize{}", warp_)} {
     if (!is_known(processor_)) {
       fail("this build's LLVM does not know {}; try --target opencl", target.arch);
@@ -54,6 +55,9 @@ class RocmDialect final : public GpuDialect {
             b.CreateIntrinsic(Intrinsic::amdgcn_ballot, {b.getIntNTy(warp_)}, {b.getTrue()}),
             b.getInt64Ty());
       case Op::exp2: return b.CreateUnaryIntrinsic(Intrinsic::amdgcn_exp2, in[0]);
+      // RDNA 4 has no IEEE mode to turn off, but has instructions that spread NaN.
+      case Op::fast_min: return spreads_nan_ ? b.CreateMinimum(in[0], in[1]) : nullptr;
+      case Op::fast_max: return spreads_nan_ ? b.CreateMaximum(in[0], in[1]) : nullptr;
       default: return nullptr;
     }
   }
@@ -153,6 +157,7 @@ class RocmDialect final : public GpuDialect {
 
   int warp_;
   bool rdna_;
+  bool spreads_nan_;
   Processor processor_;
 };
 

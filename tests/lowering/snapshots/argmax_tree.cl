@@ -1,4 +1,4 @@
-// argmax 8x20 f32 axis 1: vector_axis=reduced,vector=1,reduce=subwarp,group=4,splits=1,rows=8,rows_per_thread=1,combine=tree,passes=separate,keep=registers,unroll=1,stream=none,waves=0,prefetch=0,order=memory.
+// argmax 8x20 f32 axis 1: vector_axis=reduced,vector=1,reduce=subwarp,group=4,splits=1,rows=8,rows_per_thread=1,combine=tree,passes=separate,keep=registers,preload=none,unroll=1,stream=none,waves=0,prefetch=0,order=memory.
 // OpenCL C by warpfold, for OpenCL.
 // Build it without -cl-fast-relaxed-math or -cl-mad-enable. Each buffer is followed by the
 // offset of its first element, in bytes. A block is a work-group, a thread a work-item.

@@ -1,4 +1,4 @@
-// sum 10x256 f32 axis 1: vector_axis=reduced,vector=4,reduce=warp,group=32,splits=1,rows=4,rows_per_thread=1,combine=shuffle,passes=separate,keep=registers,unroll=1,stream=none,waves=0,prefetch=0,order=memory.
+// sum 10x256 f32 axis 1: vector_axis=reduced,vector=4,reduce=warp,group=32,splits=1,rows=4,rows_per_thread=1,combine=shuffle,passes=separate,keep=registers,preload=none,unroll=1,stream=none,waves=0,prefetch=0,order=memory.
 // CUDA C by warpfold, for H100.
 // It needs no header. Compile it without --use_fast_math.
 //
