@@ -1,10 +1,9 @@
 #include "measure/room.hpp"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "measure/host_memory.hpp"
 #include "measure/inputs.hpp"
 
 namespace warpfold {
@@ -22,15 +21,6 @@ std::int64_t device_bytes(const Problem& problem) {
     if (tensor.present) bytes += 2 * tensor.layout.bytes();
   }
   return bytes;
-}
-
-// With what `ulimit -v` and `-d` leave, which no driver knows of.
-std::int64_t host_memory() {
-  auto bytes = static_cast<rlim_t>(list_devices(Api::cpu).front().memory_bytes);
-  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
-    if (rlimit limit{}; getrlimit(resource, &limit) == 0) bytes = std::min(bytes, limit.rlim_cur);
-  }
-  return static_cast<std::int64_t>(bytes);
 }
 
 void require(std::string_view what, double bytes, std::string_view where, std::int64_t memory) {
