@@ -9,6 +9,7 @@
 #include "backends/rig.hpp"
 #include "backends/rocm/rocm.hpp"
 #include "base/error.hpp"
+#include "devices/installed.hpp"
 #include "lowering/lower.hpp"
 #include "space/space.hpp"
 
@@ -89,11 +90,13 @@ INSTANTIATE_TEST_SUITE_P(, Cubin,
                          OnTarget::label);
 
 TEST_P(Cubin, AssemblesWithItsArgumentsWhereThePlanPutsThem) {
+  if (!installed::has_ptxas(target.arch)) GTEST_SKIP() << "no ptxas for " << target.arch;
+  if (ptxas_is_newer_than_driver()) GTEST_SKIP() << "the driver would refuse its cubins";
   for (const Case& sample : variety()) {
     SCOPED_TRACE(sample.op);
     const ir::Program program = sample.lowered(target);
     const Binary binary = compile(program, target);
-    if (binary.format == BinaryFormat::ptx) GTEST_SKIP() << "no ptxas for " << target.arch;
+    ASSERT_EQ(binary.format, BinaryFormat::cubin);
     EXPECT_GT(binary.resources.registers, 0);
     EXPECT_EQ(cubin_offsets(binary.bytes), planned_offsets(program.plan));
   }
@@ -140,7 +143,7 @@ TEST(Code, AWarpSoftmaxUsesShufflesWideLoadsAndNothingElse) {
   const auto sum = Case{"sum", {4096, 1024}, DType::f32, "reduce=warp,vector=4"}.lowered(target);
   EXPECT_THAT(emit(sum, target, Form::assembly), HasSubstr(".nc.v4.b32"));
   EXPECT_THAT(ptx, Not(ContainsRegex("\\.shared|\\.local|bar\\.|barrier")));
-  if (!find_ptxas()) GTEST_SKIP() << "no ptxas to count the spills";
+  if (!installed::has_ptxas(target.arch)) GTEST_SKIP() << "no ptxas to count the spills";
   const Resources resources = compile(program, target).resources;
   EXPECT_EQ(resources.spill_bytes, 0);
   EXPECT_EQ(resources.shared_bytes, 0);

@@ -4,6 +4,7 @@
 #include "backends/nvptx/ptxas.hpp"
 #include "backends/rig.hpp"
 #include "base/numbers.hpp"
+#include "devices/installed.hpp"
 
 namespace warpfold::rig {
 namespace {
@@ -179,7 +180,8 @@ TEST_P(Gpu, ABarrierOrdersSharedMemoryWhetherDeclaredOrGiven) {
 }
 
 TEST_P(Gpu, TooMuchSharedMemoryIsAnErrorAndNotAnExit) {
-  if (target.backend == Backend::nvptx && !find_ptxas()) GTEST_SKIP() << "no ptxas";
+  if (target.backend == Backend::nvptx && !installed::has_ptxas(target.arch))
+    GTEST_SKIP() << "no ptxas";
   const auto program = make_program(DType::i32, DType::i32, 64, [&](ir::Builder& b) {
     const ir::Access access{.shared = true,
                             .array = b.add_shared(DType::i32, 1 << 18),

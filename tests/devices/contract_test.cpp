@@ -2,6 +2,7 @@
 #include <random>
 
 #include "devices/cpu/host.hpp"
+#include "devices/installed.hpp"
 #include "devices/opencl/discovery.hpp"
 #include "devices/rig.hpp"
 
@@ -16,12 +17,8 @@ class DeviceTest : public ::testing::Test {
  protected:
   void open(Api api) {
     if (api == Api::cuda || api == Api::hip) fake = &start_double(api);
-    try {
-      device = open_device(api);
-    } catch (const InputError& error) {
-      if (api != Api::opencl) throw;
-      GTEST_SKIP() << error.what();
-    }
+    if (api == Api::opencl && !installed::has_opencl_device()) GTEST_SKIP() << "no OpenCL device";
+    device = open_device(api);
   }
 
   void TearDown() override {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "base/error.hpp"
+#include "devices/installed.hpp"
 #include "lowering/rig.hpp"
 
 namespace warpfold::testing {
@@ -24,11 +24,9 @@ inline std::string target_name(const ::testing::TestParamInfo<std::string>& test
 class OnTarget : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    try {
-      rig.emplace(GetParam());
-    } catch (const InputError& error) {
-      GTEST_SKIP() << error.what();
-    }
+    if (GetParam() == "opencl" && !installed::has_opencl_device())
+      GTEST_SKIP() << "no OpenCL device";
+    rig.emplace(GetParam());
   }
 
   // Each of its kernels goes through a C compiler.

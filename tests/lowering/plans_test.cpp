@@ -7,7 +7,9 @@
 #include <filesystem>
 
 #include "backends/backend.hpp"
+#include "backends/nvptx/ptxas.hpp"
 #include "base/files.hpp"
+#include "devices/installed.hpp"
 #include "emulator/emulator.hpp"
 #include "lowering/builder.hpp"
 #include "lowering/rig.hpp"
@@ -64,7 +66,7 @@ TEST(Traffic, AKeptRowIsReadOnceAndAReloadedOneInEachSweep) {
 }
 
 TEST(Traffic, EveryWidthOfF16SoftmaxReadsEachSectorOnceWithNoSpill) {
-  bool assembled = true;
+  const bool assembled = installed::has_ptxas("sm_90") && !ptxas_is_newer_than_driver();
   for (std::int64_t width = 32; width <= 262144; width *= 2) {
     // As many rows as make 256 MiB, of which the first cluster's are run.
     Emulated softmax("nvptx:sm_90", "softmax", {(128 << 20) / width, width}, "",
@@ -78,10 +80,7 @@ TEST(Traffic, EveryWidthOfF16SoftmaxReadsEachSectorOnceWithNoSpill) {
     EXPECT_EQ(read.bytes_read, written.bytes_written);
     EXPECT_EQ(read.sectors_read * 32, read.bytes_read);
     EXPECT_EQ(written.sectors_written * 32, written.bytes_written);
-    const std::optional<int> spill =
-        compile(softmax.program, softmax.rig.target).resources.spill_bytes;
-    assembled = spill.has_value();
-    EXPECT_EQ(spill.value_or(0), 0);
+    if (assembled) EXPECT_EQ(compile(softmax.program, softmax.rig.target).resources.spill_bytes, 0);
   }
   if (!assembled) GTEST_SKIP() << "there is no ptxas, so spills were not checked";
 }

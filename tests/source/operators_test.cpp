@@ -126,7 +126,7 @@ TEST(Source, SaysHowToLaunch) {
 class Nvrtc : public ::testing::Test {
  protected:
   void SetUp() override {
-    if (!has_nvrtc()) GTEST_SKIP() << "NVRTC is not installed";
+    if (!installed::has_nvrtc()) GTEST_SKIP() << "NVRTC is not installed";
   }
   Target target = find_target("cuda:sm_90");
 };
@@ -183,14 +183,6 @@ TEST_F(Nvrtc, CubinsLaunchAsTheirPlansSay) {
   }
 }
 
-bool has_nvrtc_up_to(int major) {
-  try {
-    return nvrtc::Library(major).major > 0;
-  } catch (const InputError&) {
-    return false;
-  }
-}
-
 // A CUDA toolkit beside a driver of another version.
 class Toolkit : public ::testing::Test {
  protected:
@@ -202,7 +194,7 @@ class Toolkit : public ::testing::Test {
 };
 
 TEST_F(Toolkit, ANewerPtxasLeavesTheCompilingToTheDriver) {
-  if (!find_ptxas()) GTEST_SKIP() << "no ptxas";
+  if (!installed::has_ptxas("sm_90")) GTEST_SKIP() << "no ptxas";
   const Target target = find_target("nvptx:sm_80");
   const ir::Program program = given.lowered(target, "");
   driver.version = 99'000;
@@ -214,7 +206,7 @@ TEST_F(Toolkit, ANewerPtxasLeavesTheCompilingToTheDriver) {
 }
 
 TEST_F(Toolkit, ANewerNvrtcServesOnlyOtherMachines) {
-  if (has_nvrtc_up_to(12) || !has_nvrtc_up_to(13)) GTEST_SKIP() << "needs NVRTC 13 alone";
+  if (installed::has_nvrtc(12) || !installed::has_nvrtc(13)) GTEST_SKIP() << "needs NVRTC 13 alone";
   const Target target = find_target("cuda:sm_80");
   const ir::Program program = given.lowered(target, "");
   EXPECT_EQ(compile(program, target).format, BinaryFormat::cubin);

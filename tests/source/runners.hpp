@@ -8,6 +8,7 @@
 
 #include "backends/source/source.hpp"
 #include "base/error.hpp"
+#include "devices/installed.hpp"
 #include "emulator/emulator.hpp"
 #include "source/emulate.hpp"
 
@@ -44,17 +45,6 @@ class WithOffsets final : public Module {
   std::unique_ptr<Module> inner_;
 };
 
-inline bool has_nvrtc() {
-  static const bool found = [] {
-    try {
-      return !nvrtc_ptx("", find_target("cuda:sm_90")).empty();
-    } catch (const InputError&) {
-      return false;
-    }
-  }();
-  return found;
-}
-
 class OnRunner : public ::testing::TestWithParam<Runner> {
  protected:
   void SetUp() override {
@@ -65,11 +55,8 @@ class OnRunner : public ::testing::TestWithParam<Runner> {
           .max_shared_bytes = target.max_shared_bytes, .max_cluster = target.max_cluster});
       return;
     }
-    try {
-      device = open_device(Api::opencl);
-    } catch (const InputError& error) {
-      GTEST_SKIP() << error.what();
-    }
+    if (!installed::has_opencl_device()) GTEST_SKIP() << "no OpenCL device";
+    device = open_device(Api::opencl);
   }
 
   // CUDA C also goes through NVRTC, if that is installed.
@@ -79,7 +66,7 @@ class OnRunner : public ::testing::TestWithParam<Runner> {
     if (GetParam() == Runner::opencl_emulated) {
       return std::make_unique<WithOffsets>(device->load(opencl_c_for_emulator(source)));
     }
-    if (has_nvrtc()) EXPECT_GT(nvrtc_cubin(source, target).resources.registers, 0);
+    if (installed::has_nvrtc()) EXPECT_GT(nvrtc_cubin(source, target).resources.registers, 0);
     return device->load(cuda_c_for_emulator(source));
   }
 
