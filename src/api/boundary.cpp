@@ -1,25 +1,42 @@
 #include "api/boundary.hpp"
 
+#include <utility>
+
 #include "backends/backend.hpp"
 #include "base/error.hpp"
 #include "measure/process.hpp"
 #include "problem/text.hpp"
+#include "report/report.hpp"
 #include "search/configs.hpp"
 #include "search/lookup.hpp"
 
 namespace warpfold {
 namespace {
 
-constexpr bool agree(auto own, auto open) {
-  return static_cast<int>(own) == static_cast<int>(open);
+// "f16]", or "7]" for a value that has no name, from clang's "[Value = warpfold::DType::f16]".
+template <auto Value>
+constexpr std::string_view enumerator() {
+  const std::string_view function = __PRETTY_FUNCTION__;
+  return function.substr(function.find_last_of(":)") + 1);
 }
 
-// A value put in among those of either side would move the last.
-static_assert(agree(DType::boolean, tuning::DType::boolean));
-static_assert(agree(Cache::warm, tuning::Cache::warm));
-static_assert(agree(Status::timeout, tuning::Status::timeout));
-static_assert(agree(Form::binary, tuning::Form::binary));
-static_assert(agree(Match::by_default, tuning::Match::by_default));
+// Whether each number has the same name in both enums, or none in either.
+template <typename Own, typename Public>
+constexpr bool kAgree = []<int... kValues>(std::integer_sequence<int, kValues...>) {
+  return ((enumerator<Own{kValues}>() == enumerator<Public{kValues}>()) && ...);
+}(std::make_integer_sequence<int, 64>());
+
+static_assert(kAgree<DType, tuning::DType>);
+static_assert(kAgree<Cache, tuning::Cache>);
+static_assert(kAgree<Status, tuning::Status>);
+static_assert(kAgree<Form, tuning::Form>);
+static_assert(kAgree<Match, tuning::Match>);
+static_assert(kAgree<ReportFormat, tuning::Format>);
+
+// The check rests on how the compiler spells a value, so it is shown to fail where it should.
+enum class Swapped { nearest, exact, by_default };
+enum class Longer { exact, nearest, by_default, extra };
+static_assert(!kAgree<Swapped, tuning::Match> && !kAgree<Longer, tuning::Match>);
 
 }  // namespace
 
