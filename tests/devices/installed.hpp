@@ -39,7 +39,8 @@ inline bool cuda_toolkit_has(const std::string& file) {
 // One that knows the architecture.
 inline bool has_ptxas(const std::string& arch) {
   const std::string command =
-      R"(PATH="$PATH:${CUDA_HOME:-/usr/local/cuda}/bin:/usr/local/cuda/bin"; ptxas --help 2>&1 | grep -qw )" +
+      R"(PATH="$PATH:${CUDA_HOME:-/usr/local/cuda}/bin:/usr/local/cuda/bin"; )"
+      "ptxas --help 2>&1 | grep -qw " +
       arch;
   return std::system(command.c_str()) == 0;
 }

@@ -126,7 +126,7 @@ TEST(Source, SaysHowToLaunch) {
 class Nvrtc : public ::testing::Test {
  protected:
   void SetUp() override {
-    if (!installed::has_nvrtc()) GTEST_SKIP() << "NVRTC is not installed";
+    if (!has_nvrtc()) GTEST_SKIP() << "NVRTC is not installed";
   }
   Target target = find_target("cuda:sm_90");
 };
@@ -206,7 +206,7 @@ TEST_F(Toolkit, ANewerPtxasLeavesTheCompilingToTheDriver) {
 }
 
 TEST_F(Toolkit, ANewerNvrtcServesOnlyOtherMachines) {
-  if (installed::has_nvrtc(12) || !installed::has_nvrtc(13)) GTEST_SKIP() << "needs NVRTC 13 alone";
+  if (has_nvrtc(12) || !has_nvrtc(13)) GTEST_SKIP() << "needs NVRTC 13 alone";
   const Target target = find_target("cuda:sm_80");
   const ir::Program program = given.lowered(target, "");
   EXPECT_EQ(compile(program, target).format, BinaryFormat::cubin);

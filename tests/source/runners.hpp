@@ -45,6 +45,8 @@ class WithOffsets final : public Module {
   std::unique_ptr<Module> inner_;
 };
 
+using installed::has_nvrtc;
+
 class OnRunner : public ::testing::TestWithParam<Runner> {
  protected:
   void SetUp() override {
@@ -66,7 +68,7 @@ class OnRunner : public ::testing::TestWithParam<Runner> {
     if (GetParam() == Runner::opencl_emulated) {
       return std::make_unique<WithOffsets>(device->load(opencl_c_for_emulator(source)));
     }
-    if (installed::has_nvrtc()) EXPECT_GT(nvrtc_cubin(source, target).resources.registers, 0);
+    if (has_nvrtc()) EXPECT_GT(nvrtc_cubin(source, target).resources.registers, 0);
     return device->load(cuda_c_for_emulator(source));
   }
 
