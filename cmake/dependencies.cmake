@@ -8,6 +8,7 @@ find_package(tomlplusplus REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(Boost REQUIRED COMPONENTS context)
 find_package(ZLIB REQUIRED)
+find_library(CSV_LIBRARY csv REQUIRED)
 find_library(ZSTD_LIBRARY zstd REQUIRED)
 
 # LLVM and lld are linked statically, so that the command runs on machines that have neither.

@@ -15,7 +15,7 @@ install(TARGETS warpfold DESTINATION warpfold/bin COMPONENT python)
 
 # The licences of what is linked in, or copied in by auditwheel, where Debian keeps them.
 foreach(package llvm-22 libtbb12 libsqlite3-0 libfmt9 libzstd1 libboost-context-dev libcli11-dev
-                libeigen3-dev libtomlplusplus-dev nlohmann-json3-dev libjs-chart.js)
+                libeigen3-dev libtomlplusplus-dev nlohmann-json3-dev libjs-chart.js libcsv3)
   install(FILES /usr/share/doc/${package}/copyright RENAME ${package} OPTIONAL
           DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT python)
 endforeach()

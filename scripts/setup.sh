@@ -6,7 +6,7 @@ tools=$root/build/tools venv=$root/build/venv
 
 build_packages=(cmake ninja-build ccache clang-22 lld-22 llvm-22-dev liblld-22-dev libpolly-22-dev
   libtbb-dev libsqlite3-dev libcli11-dev libtomlplusplus-dev nlohmann-json3-dev libfmt-dev
-  libboost-context-dev libeigen3-dev libzstd-dev zlib1g-dev libdlpack-dev libjs-chart.js)
+  libboost-context-dev libeigen3-dev libzstd-dev zlib1g-dev libcsv-dev libdlpack-dev libjs-chart.js)
 kit_packages=(binutils jq patchelf pigz python3)
 test_packages=(libgtest-dev libgmock-dev python3-numpy python3-pytest pocl-opencl-icd opencl-headers
   oclgrind libamdhip64-dev libclang-rt-22-dev libonnx-testdata python3-onnx g++ pkgconf

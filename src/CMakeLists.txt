@@ -3,6 +3,7 @@ set(toml tomlplusplus::tomlplusplus)
 
 warpfold_module(base)
 warpfold_module(problem USES base PRIVATE ${json})
+warpfold_module(formats USES problem PRIVATE ${CSV_LIBRARY} ZLIB::ZLIB)
 warpfold_module(operator USES problem PRIVATE ${toml} TBB::tbb)
 warpfold_module(space USES operator PRIVATE ${toml})
 warpfold_module(lowering USES space)
@@ -12,8 +13,8 @@ warpfold_module(emulator USES devices PRIVATE llvm Boost::context)
 warpfold_module(measure USES operator devices PRIVATE ${json} TBB::tbb)
 warpfold_module(log USES base PRIVATE SQLite::SQLite3 ${json})
 warpfold_module(runtime_core FOLDER runtime USES devices log PRIVATE ${json})
-warpfold_module(search USES backends emulator measure log runtime_core
-                PRIVATE ${json} TBB::tbb Eigen3::Eigen ZLIB::ZLIB)
+warpfold_module(search USES backends emulator formats measure log runtime_core
+                PRIVATE ${json} TBB::tbb Eigen3::Eigen)
 warpfold_module(report USES search PRIVATE ${json} TBB::tbb)
 warpfold_module(api USES search report PRIVATE ${toml} ${CMAKE_DL_LIBS})
 warpfold_module(cli USES api PRIVATE CLI11::CLI11 ${json})

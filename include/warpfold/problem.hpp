@@ -63,6 +63,9 @@ struct Problem {
   std::int64_t count = 1;  // How often a model runs it. It weighs its share of a `tune`'s seconds.
   std::string origin{};    // Where it was written, for errors: "model.toml:7:3".
   std::set<std::string> without{};  // Optional inputs that its callers leave out.
+  // The graph's source, target and perhaps weight, by their names or their numbers from 1.
+  std::vector<std::string> columns{};
+  std::filesystem::path workload{};  // The file that it was read from, which no output may replace.
 };
 
 struct Setup {

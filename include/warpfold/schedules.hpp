@@ -41,8 +41,9 @@ Schedules space(const Problem& problem, const SpaceOptions& options = {}, const 
 enum class Form { ir, llvm, source, assembly, binary };
 
 struct EmitOptions {
-  std::string config{};        // The knobs left out are filled in.
-  std::optional<Form> form{};  // Absent: source for cuda and opencl, else assembly.
+  std::string config{};            // The knobs left out are filled in.
+  std::optional<Form> form{};      // Absent: source for cuda and opencl, else assembly.
+  std::filesystem::path output{};  // Also write the code here.
 };
 
 struct Emitted {

@@ -4,12 +4,13 @@
 #include <numeric>
 
 #include "api/boundary.hpp"
-#include "api/setup.hpp"
+#include "api/outputs.hpp"
 #include "base/error.hpp"
 #include "base/models.hpp"
+#include "base/output.hpp"
+#include "formats/gzip.hpp"
 #include "log/format.hpp"
 #include "log/merge.hpp"
-#include "search/gzip.hpp"
 #include "search/t4.hpp"
 
 namespace warpfold::tuning {
@@ -43,6 +44,9 @@ std::vector<TaskSummary> choose_tasks(const T4Options& options, const Setup& set
 
 Merged merge(const std::vector<fs::path>& logs, const Setup& setup) try {
   if (logs.empty()) fail("there is no log to add to {}", setup.db.string());
+  OutputGuard guard;
+  for (const fs::path& log : logs) guard.protect(log, "one of the logs to add");
+  guard.admit_log(setup.db);
   const auto [new_tasks, new_trials, tasks, trials, unsettled] = merge_logs(setup.db, logs);
   return {new_tasks, new_trials, tasks, trials, unsettled};
 } catch (...) {
@@ -52,7 +56,9 @@ Merged merge(const std::vector<fs::path>& logs, const Setup& setup) try {
 std::vector<T4File> export_t4(const T4Options& options, const Setup& setup) try {
   const fs::path& output = options.output;
   if (output.empty()) fail("-o is required, to say where the results go");
-  refuse_the_log("-o", output, setup);
+  OutputGuard guard;
+  guard.protect_log(setup.db);
+  guard.refuse_protected("-o", output);
   const std::vector<TaskSummary> tasks = choose_tasks(options, setup);
   const bool one_file = output.extension() == ".json" || output.string().ends_with(".json.gz");
   if (one_file && tasks.size() > 1) {
@@ -67,14 +73,18 @@ std::vector<T4File> export_t4(const T4Options& options, const Setup& setup) try 
 
   const Database log = open_formatted(setup.db, Access::read, log_format());
   std::vector<T4File> files;
+  OutputFiles outputs;
   for (const TaskSummary& summary : tasks) {
     const Task& task = summary.task;
     const std::string target = task.key.backend + (task.arch.empty() ? "" : ":") + task.arch;
     files.push_back({one_file ? output : output / t4_file_name(task),
                      {task.op, task.label, task.key.device, target},
                      count_trials(summary)});
-    write_gzip(files.back().path, format_t4(log, summary));
+    const fs::path& path = files.back().path;
+    guard.admit("-o", path);
+    outputs.add(path, pack_for(path, format_t4(log, summary)));
   }
+  outputs.commit();
   return files;
 } catch (...) {
   rethrow_as_public();

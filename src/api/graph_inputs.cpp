@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "base/error.hpp"
-#include "devices/device.hpp"
-#include "problem/graph.hpp"
+#include "formats/graph.hpp"
+#include "measure/host_memory.hpp"
 
 namespace warpfold {
 namespace {
@@ -91,9 +91,14 @@ std::optional<Stated> stated_size(const Signature& signature, const ProblemReque
 
 class GraphInputs {
  public:
-  GraphInputs(const Signature& signature, const std::string& file, ProblemRequest& request,
+  GraphInputs(const Signature& signature, const tuning::Problem& asked, ProblemRequest& request,
               GivenInputs& given, const Note& note)
-      : signature_(signature), file_(file), request_(request), given_(given), note_(note) {}
+      : signature_(signature),
+        file_(asked.graph),
+        request_(request),
+        given_(given),
+        note_(note),
+        graph_(read(asked.columns)) {}
 
   void add(bool needs_values) {
     settle_sizes();
@@ -106,10 +111,9 @@ class GraphInputs {
     }
     if (roles_.rows) supply(*roles_.rows, graph_.rows);
     if (roles_.columns) supply(*roles_.columns, graph_.columns);
-    if (!roles_.values || given_.contains(*roles_.values)) return;
+    if (!wants_values()) return;
 
     const TensorDeclaration& declared = signature_.tensors[*roles_.values];
-    if (request_.omitted.contains(declared.name)) return;
     if (graph_.values) {
       supply(*roles_.values, *graph_.values);
     } else if (declared.fallback) {
@@ -121,6 +125,21 @@ class GraphInputs {
   }
 
  private:
+  bool wants_values() const {
+    return roles_.values && !given_.contains(*roles_.values) &&
+           !request_.omitted.contains(signature_.tensors[*roles_.values].name);
+  }
+
+  Graph read(const std::vector<std::string>& columns) const {
+    // An edge's three numbers, with room to grow, be sorted and become tensors.
+    constexpr std::int64_t kBytesPerEdge = 64;
+    const std::int64_t memory = host_memory();
+    return read_graph(file_, {.columns = columns,
+                              .wants_values = wants_values(),
+                              .most_bytes = memory / 3,
+                              .most_edges = memory / kBytesPerEdge});
+  }
+
   void settle_sizes() {
     const int row_index = roles_.row_index;
     const int column_index =
@@ -185,7 +204,7 @@ class GraphInputs {
     const std::int64_t rows = request_.dims.at(signature_.indices[roles_.row_index]);
     // A short file can claim any count of rows.
     constexpr std::int64_t kBytesPerRow = 32;
-    if (rows > list_devices(Api::cpu).front().memory_bytes / kBytesPerRow) {
+    if (rows > host_memory() / kBytesPerRow) {
       fail("{} is too large: the offsets of {} rows do not fit in memory", file_, rows);
     }
     Extents starts(rows + 1);
@@ -213,19 +232,19 @@ class GraphInputs {
   }
 
   const Signature& signature_;
-  const std::string& file_;
+  const std::string file_;
   ProblemRequest& request_;
   GivenInputs& given_;
   const Note& note_;
   const Roles roles_ = find_roles(signature_);
-  Graph graph_ = read_graph(file_);
+  Graph graph_;
 };
 
 }  // namespace
 
-void add_graph(const Signature& signature, const std::string& file, bool needs_values,
+void add_graph(const Signature& signature, const tuning::Problem& asked, bool needs_values,
                ProblemRequest& request, GivenInputs& given, const Note& note) {
-  GraphInputs(signature, file, request, given, note).add(needs_values);
+  GraphInputs(signature, asked, request, given, note).add(needs_values);
 }
 
 }  // namespace warpfold

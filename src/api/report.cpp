@@ -3,18 +3,16 @@
 #include <cmath>
 
 #include "api/boundary.hpp"
-#include "api/setup.hpp"
+#include "api/outputs.hpp"
 #include "base/error.hpp"
-#include "base/files.hpp"
+#include "base/output.hpp"
 
 namespace warpfold::tuning {
 
-static_assert(static_cast<int>(Format::html) == static_cast<int>(ReportFormat::html));
-
 std::string report(const ReportOptions& options, const Setup& setup) try {
-  if (!options.output.empty()) refuse_the_log("-o", options.output, setup);
+  if (!options.output.empty()) check_output("-o", options.output, setup);
   std::string text = render_report(setup.db, static_cast<ReportFormat>(options.format));
-  if (!options.output.empty()) write_file(options.output, text);
+  if (!options.output.empty()) write_output(options.output, text);
   return text;
 } catch (...) {
   rethrow_as_public();
@@ -26,12 +24,12 @@ Compared compare(const CompareOptions& options, const Setup& setup) try {
     fail("--tolerance must be a share of 0 or more, not {}", options.tolerance);
   }
   if (!options.output.empty()) {
-    refuse_the_log("-o", options.output, setup);
-    refuse_the_log("-o", options.output, {.db = options.against});
+    check_output("-o", options.output, setup);
+    check_output("-o", options.output, {.db = options.against});
   }
   auto [text, failing, slower, only_old, only_new, faster, same] = render_changes(
       setup.db, options.against, options.tolerance, static_cast<ReportFormat>(options.format));
-  if (!options.output.empty()) write_file(options.output, text);
+  if (!options.output.empty()) write_output(options.output, text);
   return {std::move(text), failing, slower, only_old, only_new, faster, same};
 } catch (...) {
   rethrow_as_public();

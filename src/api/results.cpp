@@ -1,6 +1,7 @@
 // What reads the log: lookup and export.
 
 #include "api/boundary.hpp"
+#include "api/outputs.hpp"
 #include "api/setup.hpp"
 #include "api/work.hpp"
 #include "base/error.hpp"
@@ -32,7 +33,13 @@ Found lookup(const Problem& asked, const LookupOptions& options, const Setup& se
 
 Exported export_bundle(const ExportOptions& options, const Setup& setup) try {
   if (options.output.empty()) fail("-o is required, to say where the bundle goes");
-  refuse_the_log("-o", options.output, setup);
+  OutputGuard guard;
+  guard.protect_log(setup.db);
+  for (const std::string& op : options.ops) {
+    if (std::error_code error; op != "all" && std::filesystem::exists(op, error))
+      guard.protect(Problem{.op = op});
+  }
+  guard.refuse_protected("-o", options.output);
   require_positive("--jobs", setup.jobs);
   ExportSettings settings{.log = setup.db,
                           .bundle = options.output,

@@ -1,26 +1,21 @@
-#include <filesystem>
-#include <set>
-
 #include "api/boundary.hpp"
+#include "api/outputs.hpp"
 #include "api/setup.hpp"
 #include "api/work.hpp"
 #include "base/error.hpp"
+#include "base/output.hpp"
 #include "problem/npy.hpp"
 #include "search/lookup.hpp"
 
 namespace warpfold::tuning {
 namespace {
 
-void check_destinations(const Files& outputs) {
+void check_destinations(const Files& outputs, const Problem& asked, const Setup& setup) {
   if (outputs.empty()) fail("--out is required, to say where a result goes");
-  std::set<std::filesystem::path> seen;
-  for (const auto& [tensor, file] : outputs) {
-    const std::filesystem::path path = std::filesystem::absolute(file).lexically_normal();
-    if (std::error_code error; !std::filesystem::is_directory(path.parent_path(), error)) {
-      fail("cannot write {}: there is no folder {}", file, path.parent_path().string());
-    }
-    if (!seen.insert(path).second) fail("--out: two outputs would be written to {}", file);
-  }
+  OutputGuard guard;
+  guard.protect_log(setup.db);
+  guard.protect(asked);
+  for (const auto& [tensor, file] : outputs) guard.admit("--out", file);
 }
 
 std::unique_ptr<Device> open_runner(const Machine& machine, Runner runner) {
@@ -34,7 +29,7 @@ std::unique_ptr<Device> open_runner(const Machine& machine, Runner runner) {
 Ran run(const Problem& asked, const RunOptions& options, const Setup& setup) try {
   Operator loaded = load_operator(asked.op);
   const Files outputs = place_files(loaded.signature, options.outputs, true);
-  check_destinations(outputs);
+  check_destinations(outputs, asked, setup);
   auto [op, problem, given] = read_work(std::move(loaded), asked, setup.on_note, Missing::left_out);
   const Runner runner = options.emulate ? Runner::emulator : Runner::device;
   const Machine machine = machine_to_run_on(setup, runner, problem);
@@ -50,7 +45,9 @@ Ran run(const Problem& asked, const RunOptions& options, const Setup& setup) try
   const std::unique_ptr<Device> device = open_runner(machine, runner);
   tensors = run_plan(*device, candidate.plan, *device->load(candidate.binary), problem,
                      std::move(tensors), options.emulate ? Bounds::exact : Bounds::guard_bands);
-  for (const auto& [tensor, file] : outputs) write_npy(file, tensors[tensor]);
+  OutputFiles files;
+  for (const auto& [tensor, file] : outputs) files.add(file, format_npy(tensors[tensor]));
+  files.commit();
   return {public_config(space, config),
           answer ? std::optional(static_cast<Match>(answer->match)) : std::nullopt};
 } catch (...) {

@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "api/boundary.hpp"
+#include "api/outputs.hpp"
 #include "api/setup.hpp"
 #include "api/work.hpp"
 #include "backends/backend.hpp"
 #include "base/error.hpp"
+#include "base/output.hpp"
 #include "lowering/lower.hpp"
 #include "search/check.hpp"
 #include "search/configs.hpp"
@@ -72,13 +74,16 @@ Schedules space(const Problem& problem, const SpaceOptions& options, const Setup
 }
 
 Emitted emit(const Problem& problem, const EmitOptions& options, const Setup& setup) try {
+  if (!options.output.empty()) check_output("-o", options.output, setup, problem);
   const OperatorSpace space = space_of(problem, setup);
   const Target& target = space.target();
   const bool is_source = target.backend == Backend::cuda || target.backend == Backend::opencl;
   const Form form = options.form.value_or(is_source ? Form::source : Form::assembly);
   const auto config = space.complete(options.config);
-  return {public_config(space, config),
-          warpfold::emit(lower(space, config), target, static_cast<warpfold::Form>(form))};
+  std::string code =
+      warpfold::emit(lower(space, config), target, static_cast<warpfold::Form>(form));
+  if (!options.output.empty()) write_output(options.output, code);
+  return {public_config(space, config), std::move(code)};
 } catch (...) {
   rethrow_as_public();
 }

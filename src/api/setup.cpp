@@ -65,15 +65,4 @@ void require_positive(std::string_view flag, std::optional<double> value) {
   if (value && !(*value > 0)) fail("{} must be more than 0, not {}", flag, *value);
 }
 
-void refuse_the_log(std::string_view flag, const fs::path& path, const tuning::Setup& setup) {
-  // Neither need be there yet.
-  std::error_code error;
-  const auto resolved = [&](const fs::path& each) {
-    return fs::weakly_canonical(fs::absolute(each, error), error);
-  };
-  if (fs::equivalent(path, setup.db, error) || (resolved(path) == resolved(setup.db) && !error)) {
-    fail("{} {} is the log itself; choose another file", flag, path.string());
-  }
-}
-
 }  // namespace warpfold

@@ -19,7 +19,5 @@ Processes processes_for(const tuning::Setup& setup, const Machine& machine, Runn
 tuning::Subject subject_of(const Operator& op, std::string label, const Machine& machine);
 
 void require_positive(std::string_view flag, std::optional<double> value);
-void refuse_the_log(std::string_view flag, const std::filesystem::path& path,
-                    const tuning::Setup& setup);
 
 }  // namespace warpfold

@@ -4,6 +4,7 @@
 
 #include "api/boundary.hpp"
 #include "api/family.hpp"
+#include "api/outputs.hpp"
 #include "api/setup.hpp"
 #include "api/tune_events.hpp"
 #include "api/tuned.hpp"
@@ -35,13 +36,16 @@ void check_options(const std::vector<Problem>& problems, const TuneOptions& opti
   if (options.kernels && std::ranges::none_of(problems, has_ranges) && setup.on_note) {
     setup.on_note("--kernels has no effect, since no size is a range");
   }
+  OutputGuard guard;
+  for (const Problem& problem : problems) guard.protect(problem);
+  guard.admit_log(setup.db);
   if (options.record.empty()) return;
   if (!is_one_exact(problems)) {
     fail(
         "--record takes the trials of one exact problem; drop it, or the ranges, lists, "
         "--workload and --batch-invariant");
   }
-  refuse_the_log("--record", options.record, setup);
+  check_output("--record", options.record, setup, problems[0]);
 }
 
 std::vector<std::size_t> own_problems(const std::vector<Problem>& problems, Shard shard) {

@@ -182,12 +182,12 @@ ProblemRequest read_request(const Signature& signature, const tuning::Problem& a
     request.layouts[signature.tensors[t].name] = given[t].layout;
   }
   request.dtype = problem_type(signature, given, asked);
+  if (asked.graph.empty() && !asked.columns.empty()) fail("--columns needs --graph");
   if (!asked.graph.empty()) {
-    require_room(asked.graph);
     if (!asked.shape.empty())
       request.layouts[first] = first_layout(signature, request, given, asked);
     add_graph(
-        signature, asked.graph, missing == Missing::left_out, request, given,
+        signature, asked, missing == Missing::left_out, request, given,
         note ? note : [](std::string_view) {});
   }
   if (missing == Missing::left_out) leave_out_the_rest(signature, given, request);

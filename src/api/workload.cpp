@@ -88,6 +88,10 @@ Problem read_settings(const toml::table& entry, const fs::path& folder) {
     problem.op = op.find_first_of("/.") == std::string::npos ? op : (folder / op).string();
   });
   with(entry, "graph", [&](const auto& node) { problem.graph = folder / text(node, "graph"); });
+  with(entry, "columns", [&](const auto& node) {
+    const std::string columns = spell(node, "columns");
+    for (const std::string_view column : split(columns)) problem.columns.emplace_back(column);
+  });
   with(entry, "in", [&](const auto& node) {
     for (const auto& [name, file] : as<toml::table>(node, "in", R"(like { x = "x.npy" })")) {
       problem.inputs[std::string(name.str())] = folder / text(file, "a file of in");
@@ -161,8 +165,8 @@ std::vector<Problem> read_types(const toml::node& node, std::string_view key) {
 void read_entry(const toml::table& entry, const fs::path& folder, std::vector<Problem> types,
                 std::vector<Problem>& problems) {
   allow_keys(entry, {"op", "shape", "dims", "dtype", "axis", "set", "strides", "alignment",
-                     "dynamic", "without", "in", "graph", "batch_invariant", "count", "mebibytes",
-                     "widths", "record"});
+                     "dynamic", "without", "in", "graph", "columns", "batch_invariant", "count",
+                     "mebibytes", "widths", "record"});
   Problem problem = read_settings(entry, folder);
   std::vector<Dims> dims;
   with(entry, "dims", [&](const auto& node) { dims = parse_dims({spell(node, "dims")}, "dims"); });
@@ -229,6 +233,9 @@ std::vector<Problem> read_workload(const std::string& name_or_path, const Setup&
   if (problems.empty()) {
     fail("{0} has no element types for a {1}; add {1} to its dtypes, or choose another --target",
          name_or_path, kind);
+  }
+  if (std::ranges::count(workloads(), name_or_path) == 0) {
+    for (Problem& problem : problems) problem.workload = name_or_path;
   }
   return problems;
 } catch (...) {

@@ -8,7 +8,7 @@
 
 namespace warpfold {
 
-// Both throw InputError with the path and the cause.
+// Both throw InputError with the path and the cause. Outputs go through base/output.hpp instead.
 std::string read_file(const std::filesystem::path& path,
                       std::uintmax_t limit = std::numeric_limits<std::uintmax_t>::max());
 void write_file(const std::filesystem::path& path, std::string_view bytes);

@@ -6,6 +6,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 
@@ -89,6 +90,8 @@ void declare_commands(const Commands& declare) {
 int run(int argc, char** argv) {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   serve_if_asked(arguments);
+  // A write past `ulimit -f` then fails as on a full disk, and its draft is deleted.
+  std::signal(SIGXFSZ, SIG_IGN);
 
   CLI::App app("Finds the fastest schedule of a reduction kernel for a device.", "warpfold");
   app.set_version_flag("--version", fmt::format("warpfold {}", tuning::version()));

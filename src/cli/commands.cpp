@@ -8,7 +8,6 @@
 
 #include "base/counted.hpp"
 #include "base/error.hpp"
-#include "base/files.hpp"
 #include "cli/output.hpp"
 #include "problem/text.hpp"
 
@@ -188,9 +187,8 @@ int emit_command(const Options& options) {
   if (form == tuning::Form::binary && options.json && !to_file) {
     fail("JSON cannot hold a binary; pass -o FILE, or drop --json");
   }
-  const auto [config, code] =
-      tuning::emit(problem_of(options), {options.config.value_or(""), form}, options.setup);
-  if (to_file) write_file(options.output_file, code);
+  const auto [config, code] = tuning::emit(
+      problem_of(options), {options.config.value_or(""), form, options.output_file}, options.setup);
   if (options.json) {
     print_json(
         {{"config", config_json(config)}, {"code", to_file ? OrderedJson() : OrderedJson(code)}});

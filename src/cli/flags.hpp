@@ -65,6 +65,8 @@ class Flags {
     text("OP", "", options_.op, "A built-in operator, or an operator file")->required();
     repeated("--in", "NAME=FILE", options_.inputs, "An input's data: x=x.npy");
     text("--graph", "FILE", options_.graph, "Matrix Market or an edge list, for the index inputs");
+    text("--columns", "S,T[,W]", options_.columns,
+         "The edge list's source, target and weight, by name or by number from 1");
     text("--dtype", "TYPE", options_.dtype, "f32, or with single tensors: bf16,weight=f32");
     text("--axis", "AXES", options_.axis, "-1 (the default), a list such as 0,2, or all");
     each("--dims", "I=N", options_.dims, "The sizes of indices that the shape leaves open");
@@ -95,8 +97,9 @@ class Flags {
              fmt::format("A file of problems, in place of OP; or one of {}",
                          fmt::join(tuning::workloads(), ", ")));
     command_.get_option("OP")->required(false);
-    for (const char* name : {"OP", "--shape", "--strides", "--alignment", "--in", "--graph",
-                             "--dtype", "--axis", "--dims", "--set", "--dynamic", "--without"}) {
+    for (const char* name :
+         {"OP", "--shape", "--strides", "--alignment", "--in", "--graph", "--columns", "--dtype",
+          "--axis", "--dims", "--set", "--dynamic", "--without"}) {
       workload->excludes(name);
     }
   }

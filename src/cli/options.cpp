@@ -31,6 +31,7 @@ std::vector<tuning::Problem> problems_of(const Options& options) {
                           .batch_invariant = options.batch_invariant,
                           .inputs = parse_files(options.inputs, "--in"),
                           .graph = options.graph};
+  for (const std::string_view column : split(options.columns)) problem.columns.emplace_back(column);
   if (options.dtype) parse_dtypes(*options.dtype, "--dtype", problem);
   if (options.axis) problem.axes = parse_axes(*options.axis, "--axis");
   if (options.strides) problem.strides = parse_extents(*options.strides, "--strides");

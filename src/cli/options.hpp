@@ -9,6 +9,7 @@ struct Options {
   std::string op;
   std::vector<std::string> shapes;
   std::string graph;
+  std::string columns;
   std::optional<std::string> strides;
   std::optional<std::string> axis;
   std::optional<std::string> dtype;

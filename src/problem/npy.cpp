@@ -100,12 +100,11 @@ Tensor read_npy(const std::filesystem::path& path) {
   return parse_npy(read_file(path), path.string());
 }
 
-void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
+std::string format_npy(const Tensor& tensor) {
   const Layout& layout = tensor.layout;
   const DType dtype = layout.dtype == DType::bf16 ? DType::f32 : layout.dtype;
   if (dtype != layout.dtype || layout.strides != contiguous(dtype, layout.shape).strides) {
-    write_npy(path, convert(tensor, dtype));
-    return;
+    return format_npy(convert(tensor, dtype));
   }
   std::string header =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
@@ -119,7 +118,7 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   bytes += {1, 0, static_cast<char>(header.size() & 0xff), static_cast<char>(header.size() >> 8)};
   bytes += header;
   bytes.append(reinterpret_cast<const char*>(tensor.storage.data()), tensor.storage.size());
-  write_file(path, bytes);
+  return bytes;
 }
 
 }  // namespace warpfold

@@ -13,7 +13,7 @@ namespace warpfold {
 Tensor parse_npy(std::string_view bytes, const std::string& place);
 Tensor read_npy(const std::filesystem::path& path);
 
-// Writes C order. NumPy has no bf16, so that becomes f32.
-void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+// The bytes of a file, in C order. NumPy has no bf16, so that becomes f32.
+std::string format_npy(const Tensor& tensor);
 
 }  // namespace warpfold

@@ -105,16 +105,21 @@ std::string lowered(const Json& value) {
   return text;
 }
 
-double microseconds_in(const Json& unit) {
-  // Many published files have the spelling with one l.
+std::optional<double> as_time_unit(const Json& unit) {
+  // Many published files have the spelling with one l. The two µ are different letters.
   static const std::map<std::string, double> kUnits = {
-      {"ns", 1e-3}, {"nanosecond", 1e-3}, {"us", 1},           {"µs", 1},  {"microsecond", 1},
-      {"ms", 1e3},  {"millisecond", 1e3}, {"milisecond", 1e3}, {"s", 1e6}, {"second", 1e6}};
+      {"ns", 1e-3},        {"nanosecond", 1e-3}, {"us", 1},      {"µs", 1},
+      {"μs", 1},           {"microsecond", 1},   {"ms", 1e3},    {"millisecond", 1e3},
+      {"milisecond", 1e3}, {"s", 1e6},           {"second", 1e6}};
   std::string word = lowered(unit);
   if (word.ends_with("seconds")) word.pop_back();
   const auto found = kUnits.find(word);
-  if (found == kUnits.end()) fail("unknown unit of time {}; use s, ms, us or ns", unit.dump());
-  return found->second;
+  return found != kUnits.end() ? std::optional(found->second) : std::nullopt;
+}
+
+double microseconds_in(const Json& unit) {
+  if (const std::optional<double> microseconds = as_time_unit(unit)) return *microseconds;
+  fail("unknown unit of time {}; use s, ms, us or ns", unit.dump());
 }
 
 // Kernel Tuner puts one of these in place of the objective, or under "__error__".
@@ -145,6 +150,39 @@ Outcome cache_outcome(const Json& entry) {
   return timed(member(entry, "time"), microseconds_in("ms"));
 }
 
+// Kernel Tuner calls it "time" and KTT "TotalDuration"; others name it as their objective.
+const Json* find_time(const Json& entry) {
+  const auto named = [&](const std::string& name) -> const Json* {
+    for (const Json& measurement : member(entry, "measurements")) {
+      if (lowered(member(measurement, "name")) == name) return &measurement;
+    }
+    return nullptr;
+  };
+  if (const Json* time = named("time")) return time;
+  for (const Json& objective : member(entry, "objectives")) {
+    const std::string name = lowered(objective);
+    const Json* measurement = named(name);
+    if (measurement != nullptr && (as_time_unit(member(*measurement, "unit")) ||
+                                   name.ends_with("time") || name.ends_with("duration"))) {
+      return measurement;
+    }
+  }
+  return named("totalduration");
+}
+
+// Of a time that states none. It is in doubt if the config has another time that is not in ms.
+double assumed_unit(const Json& entry, const Json& usual_unit) {
+  if (!usual_unit.is_null()) return microseconds_in(usual_unit);
+  const double usual = microseconds_in("ms");
+  for (const Json& measurement : member(entry, "measurements")) {
+    const Json& unit = member(measurement, "unit");
+    if (as_time_unit(unit).value_or(usual) == usual) continue;
+    fail("its time has no unit, and {} is in {}; give the file a metadata.timeunit",
+         member(measurement, "name").dump(), spell(unit));
+  }
+  return usual;
+}
+
 Outcome t4_outcome(const Json& entry, const Json& usual_unit) {
   const Json& invalidity = member(entry, "invalidity");
   const auto* known = std::ranges::find(kStatusNames, spell(invalidity));
@@ -155,18 +193,19 @@ Outcome t4_outcome(const Json& entry, const Json& usual_unit) {
   const auto status = static_cast<Status>(known - kStatusNames.begin());
   if (status != Status::correct) return {status};
 
-  const Json* time = &member(member(entry, "times"), "runtimes");
-  const Json* unit = &usual_unit;
   for (const Json& measurement : member(entry, "measurements")) {
-    const Json& value = member(measurement, "value");
-    if (const auto failure = failure_in(value)) return {*failure};
-    if (lowered(member(measurement, "name")) != "time") continue;
-    time = &value;
-    const Json& own = member(measurement, "unit");
-    if (own.is_string() && !spell(own).empty()) unit = &own;
+    if (const auto failure = failure_in(member(measurement, "value"))) return {*failure};
   }
-  if (member(entry, "correctness") == 0) return {Status::correctness};
-  return timed(*time, microseconds_in(unit->is_null() ? "ms" : *unit));
+  if (const Json& right = member(entry, "correctness"); right == 0 || right == false)
+    return {Status::correctness};
+  const Json* time = find_time(entry);
+  if (time == nullptr) {
+    return timed(member(member(entry, "times"), "runtimes"), assumed_unit(entry, usual_unit));
+  }
+  const Json& unit = member(*time, "unit");
+  const bool has_unit = unit.is_string() && !spell(unit).empty();
+  return timed(member(*time, "value"),
+               has_unit ? microseconds_in(unit) : assumed_unit(entry, usual_unit));
 }
 
 }  // namespace

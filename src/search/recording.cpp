@@ -3,15 +3,19 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "base/error.hpp"
+#include "base/output.hpp"
+#include "formats/csv.hpp"
+#include "formats/decimal.hpp"
+#include "formats/gzip.hpp"
 #include "problem/text.hpp"
-#include "search/gzip.hpp"
 #include "search/json_results.hpp"
 
 namespace warpfold {
@@ -20,39 +24,11 @@ namespace {
 using Cells = std::vector<std::string>;
 
 constexpr double kUsPerMs = 1000;
+constexpr std::uintmax_t kMostBytes = std::uintmax_t{256} << 20;
 
-Cells split_cells(std::string_view line, const std::string& place) {
-  Cells cells(1);
-  bool quoted = false;
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    if (quoted && line.substr(i).starts_with("\"\"")) {
-      cells.back() += line[i++];
-    } else if (line[i] == '"') {
-      quoted = !quoted;
-    } else if (line[i] == ',' && !quoted) {
-      cells.emplace_back();
-    } else {
-      cells.back() += line[i];
-    }
-  }
-  if (quoted) fail("{}: a quote is not closed", place);
-  for (std::string& cell : cells) cell = std::string(trim(cell));
-  return cells;
-}
-
-std::string quote(const std::string& cell) {
-  if (cell.find_first_of(",\"") == std::string::npos) return cell;
-  std::string quoted = "\"";
-  for (const char c : cell) quoted.append(c == '"' ? 2 : 1, c);
-  return quoted + '"';
-}
-
-std::optional<double> as_number(std::string_view text) {
-  double number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || end != text.end() || !std::isfinite(number)) return std::nullopt;
-  return number;
-}
+// The names of the column of times, as plain_name spells them, and the microseconds in their units.
+constexpr std::array<std::pair<std::string_view, double>, 5> kTimeNames = {
+    {{"timems", kUsPerMs}, {"timeus", 1}, {"timeµs", 1}, {"timeμs", 1}, {"timens", 1e-3}}};
 
 // A knob is numeric if all its values are. Then "4" and "4.0" are one value.
 ConfigTable tabulate(const Cells& names, const std::vector<Cells>& rows) {
@@ -61,8 +37,8 @@ ConfigTable tabulate(const Cells& names, const std::vector<Cells>& rows) {
   std::iota(table.ranking.begin(), table.ranking.end(), 0);
   table.positions.resize(rows.size() * names.size());
   for (std::size_t k = 0; k < names.size(); ++k) {
-    const bool numeric =
-        std::ranges::all_of(rows, [&](const Cells& row) { return as_number(row[k]).has_value(); });
+    const bool numeric = std::ranges::all_of(
+        rows, [&](const Cells& row) { return std::isfinite(as_number(row[k]).value_or(NAN)); });
     std::map<std::pair<double, std::string_view>, std::vector<std::size_t>> rows_by_value;
     for (std::size_t r = 0; r < rows.size(); ++r) {
       const std::string_view cell = rows[r][k];
@@ -81,53 +57,86 @@ ConfigTable tabulate(const Cells& names, const std::vector<Cells>& rows) {
   return table;
 }
 
-Outcome parse_outcome(const std::string& time, const std::string& status,
-                      const std::string& place) {
-  const auto* known = std::ranges::find(kStatusNames, status);
+std::optional<std::size_t> find_column(const Fields& fields, std::string_view plain) {
+  const auto found = std::ranges::find(fields, plain, plain_name);
+  return found != fields.end() ? std::optional(found - fields.begin()) : std::nullopt;
+}
+
+const auto* find_time_name(const Fields& fields) {
+  return std::ranges::find_if(
+      kTimeNames, [&](const auto& each) { return find_column(fields, each.first).has_value(); });
+}
+
+bool is_header(const Fields& fields) {
+  return find_time_name(fields) != kTimeNames.end() && find_column(fields, "status");
+}
+
+struct Header {
+  Header(const Fields& fields, const std::string& place) : width(fields.size()) {
+    if (!is_header(fields)) {
+      fail(
+          "{}: no column '{}'; the columns are {}. The header names the knobs, the status, and the "
+          "time as time_ms, time_us or time_ns",
+          place, find_time_name(fields) == kTimeNames.end() ? "time_ms" : "status",
+          list_columns(fields));
+    }
+    const auto& [time_name, unit] = *find_time_name(fields);
+    time = find_column(fields, time_name).value();
+    time_unit_us = unit;
+    status = find_column(fields, "status").value();
+    std::set<std::string_view> seen;
+    for (std::size_t i = 0; i < width; ++i) {
+      const std::string plain = plain_name(fields[i]);
+      if (fields[i].empty() || (i == 0 && heads_row_numbers(fields[i]))) continue;
+      if (i == time || i == status) continue;
+      if (!seen.insert(fields[i]).second || plain == time_name || plain == "status") {
+        fail("{}: two columns are named '{}'", place, fields[i]);
+      }
+      knobs.push_back(i);
+      names.emplace_back(fields[i]);
+    }
+    if (names.empty()) fail("{}: there is no column for a knob", place);
+    for (std::size_t i = 0; i < width; ++i) is_named.push_back(i == 0 || !fields[i].empty());
+  }
+
+  // A spreadsheet may add empty columns.
+  void check_row(const Fields& fields, const std::string& place) const {
+    if (fields.size() <= std::max({time, status, knobs.back()})) {
+      fail("{}: {} fields, where the header has {}", place, fields.size(), width);
+    }
+    for (std::size_t i = 0; i < fields.size(); ++i) {
+      if (fields[i].empty() || (i < width && is_named[i])) continue;
+      if (i >= width) fail("{}: {} fields, where the header has {}", place, fields.size(), width);
+      fail("{}: column {} has no name; name or remove it", place, i + 1);
+    }
+  }
+
+  std::size_t width;
+  std::size_t time = 0;
+  double time_unit_us = 0;
+  std::size_t status = 0;
+  std::vector<std::size_t> knobs;
+  Cells names;  // Of the knobs.
+  std::vector<bool> is_named;
+};
+
+Outcome parse_outcome(const CsvReader& reader, const Header& header, DecimalColumn& times) {
+  const std::string_view status = reader.fields()[header.status];
+  const auto* known = std::ranges::find(kStatusNames, plain_name(status));
   if (known == kStatusNames.end()) {
-    fail("{}: unknown status '{}'; choose from {}", place, status, fmt::join(kStatusNames, ", "));
+    fail("{}: unknown status '{}'; choose from {}", reader.place(), status,
+         fmt::join(kStatusNames, ", "));
   }
   Outcome outcome{static_cast<Status>(known - kStatusNames.begin())};
   if (outcome.status != Status::correct) return outcome;
-  const double time_us = as_number(time).value_or(0) * kUsPerMs;
+  const std::string_view time = reader.fields()[header.time];
+  const double time_us = times.read(time, reader).value_or(0) * header.time_unit_us;
   if (time_us <= 0 || !std::isfinite(time_us)) {
-    fail("{}: a correct config needs a time_ms above 0, not '{}'", place, time);
+    fail("{}: a correct config needs a time above 0, not '{}'", reader.place(), time);
   }
   outcome.time_us = time_us;
   return outcome;
 }
-
-struct Header {
-  Header(const Cells& cells, const std::string& place) : width(cells.size()) {
-    const auto column = [&](std::string_view name) -> std::size_t {
-      const auto found = std::ranges::find(cells, name);
-      if (found != cells.end()) return found - cells.begin();
-      fail(
-          "{}: no column '{}'; the first line names the knobs, time_ms and status, with commas "
-          "between",
-          place, name);
-    };
-    time = column("time_ms");
-    status = column("status");
-    for (std::size_t i = 0; i < width; ++i) {
-      if (cells[i].empty()) fail("{}: column {} has no name; name or remove it", place, i + 1);
-      if (column(cells[i]) != i) fail("{}: two columns are named '{}'", place, cells[i]);
-    }
-    names = knobs_of(cells);
-    if (names.empty()) fail("{}: there is no column for a knob", place);
-  }
-
-  Cells knobs_of(Cells cells) const {
-    cells.erase(cells.begin() + static_cast<std::ptrdiff_t>(std::max(time, status)));
-    cells.erase(cells.begin() + static_cast<std::ptrdiff_t>(std::min(time, status)));
-    return cells;
-  }
-
-  std::size_t width;
-  std::size_t time;
-  std::size_t status;
-  Cells names;
-};
 
 // The configs in the order of their values.
 std::vector<ConfigId> sorted_configs(const ConfigTable& table) {
@@ -174,48 +183,50 @@ std::optional<double> Recording::best_us() const {
 }
 
 Recording read_recording(const std::filesystem::path& path) {
-  return parse_recording(read_gzip(path), path);
+  return parse_recording(read_gzip(path, kMostBytes), path);
 }
 
 Recording parse_recording(std::string_view text, const std::string& name) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  if (text.find('\0') != std::string_view::npos) fail("{} is not text; save it as UTF-8", name);
-  if (text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size())).starts_with('{')) {
-    return as_if_recorded(parse_json_results(text, name));
-  }
-  std::optional<Header> header;
-  std::vector<Cells> rows;
-  std::vector<int> lines;
-  Recording recording;
-  for (int line = 1; !text.empty(); ++line) {
-    const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
-    const std::string place = fmt::format("{}:{}", name, line);
-    const Cells cells = split_cells(text.substr(0, end), place);
-    text.remove_prefix(std::min(end + (text.substr(end).starts_with("\r\n") ? 2 : 1), text.size()));
-    if (std::ranges::all_of(cells, [](const std::string& cell) { return cell.empty(); })) continue;
-    if (!header) {
-      header.emplace(cells, place);
-      continue;
-    }
-    if (cells.size() != header->width) {
-      fail("{}: {} fields, where the header has {}", place, cells.size(), header->width);
-    }
-    recording.outcomes.push_back(parse_outcome(cells[header->time], cells[header->status], place));
-    const Cells& row = rows.emplace_back(header->knobs_of(cells));
-    if (const auto gap = std::ranges::find(row, ""); gap != row.end()) {
-      fail("{}: the knob '{}' has no value", place, header->names[gap - row.begin()]);
-    }
-    lines.push_back(line);
-  }
-  if (!header || rows.empty()) fail("{} has no configs", name);
+  LineReader text_lines(text, name);
+  if (trim(text).starts_with('{')) return as_if_recorded(parse_json_results(text, name));
 
-  const ConfigTable& table = recording.table = tabulate(header->names, rows);
+  const std::int64_t first = find_header(text_lines.head(), Comments::none, is_header).value_or(1);
+  while (text_lines.number() + 1 < first) text_lines.next();
+  CsvReader reader(text_lines, Comments::none);
+  if (!reader.next()) fail("{} has no configs", name);
+  const Header header(reader.fields(), reader.place());
+  reader.settle(header.width);
+
+  Recording recording;
+  DecimalColumn times;
+  std::vector<Cells> rows;
+  std::vector<std::int64_t> lines;
+  while (reader.next()) {
+    header.check_row(reader.fields(), reader.place());
+    recording.outcomes.push_back(parse_outcome(reader, header, times));
+    Cells& row = rows.emplace_back();
+    for (const std::size_t k : header.knobs) row.emplace_back(reader.fields()[k]);
+    if (const auto gap = std::ranges::find(row, ""); gap != row.end()) {
+      fail("{}: the knob '{}' has no value", reader.place(), header.names[gap - row.begin()]);
+    }
+    lines.push_back(reader.line());
+  }
+  if (rows.empty()) fail("{} has no configs", name);
+  times.finish();
+  for (Cells& row : rows) {
+    for (std::string& cell : row) {
+      if (times.has_commas() && is_number(cell)) cell = with_decimal_point(cell);
+    }
+  }
+
+  const ConfigTable& table = recording.table = tabulate(header.names, rows);
   const std::vector<ConfigId> order = sorted_configs(table);
   const auto twin = std::ranges::adjacent_find(
       order, [&](ConfigId a, ConfigId b) { return knobs_apart(table.row(a), table.row(b)) == 0; });
   if (twin != order.end()) {
-    const auto [first, second] = std::minmax(lines[twin[0]], lines[twin[1]]);
-    fail("{}:{}: the same config as on line {}; keep one", name, second, first);
+    const auto [earlier, later] = std::minmax(lines[twin[0]], lines[twin[1]]);
+    fail("{}:{}: the same config as on line {}; keep one", name, later, earlier);
   }
   return recording;
 }
@@ -239,7 +250,7 @@ Recording record_trials(const std::vector<Trial>& trials) {
 }
 
 void write_recording(const std::filesystem::path& path, const Recording& recording) {
-  write_gzip(path, format_recording(recording));
+  write_output(path, pack_for(path, format_recording(recording)));
 }
 
 std::string format_recording(const Recording& recording) {
@@ -249,12 +260,12 @@ std::string format_recording(const Recording& recording) {
   };
   std::string text;
   for (std::size_t k = 0; k < table.knobs.size(); ++k) {
-    if (shown(k)) text += quote(table.knobs[k].name) + ',';
+    if (shown(k)) text += csv_field(table.knobs[k].name) + ',';
   }
   text += "time_ms,status\n";
   for (const ConfigId config : sorted_configs(table)) {
     for (std::size_t k = 0; k < table.knobs.size(); ++k) {
-      if (shown(k)) text += quote(table.knobs[k].values[table.row(config)[k]]) + ',';
+      if (shown(k)) text += csv_field(table.knobs[k].values[table.row(config)[k]]) + ',';
     }
     const Outcome& outcome = recording.outcomes[config];
     if (outcome.time_us) text += fmt::format("{:.7g}", *outcome.time_us / kUsPerMs);

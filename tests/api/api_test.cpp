@@ -109,6 +109,16 @@ TEST_F(Api, EveryBuiltInWorkloadHasSoundProblems) {
   }
 }
 
+TEST_F(Api, NoOutputReplacesAnInput) {
+  const fs::path workload = folder / "w.toml";
+  std::ofstream(workload) << R"(workloads = [{ op = "sum", shape = "8x16" }])";
+  const Problem problem = read_workload(workload, setup).at(0);
+  EXPECT_THAT([&] { emit(problem, {.output = workload}, setup); },
+              ThrowsMessage<InputError>(HasSubstr("is the workload")));
+  const Emitted emitted = emit(problem, {.output = folder / "sum.s"}, setup);
+  EXPECT_EQ(fs::file_size(folder / "sum.s"), emitted.code.size());
+}
+
 TEST_F(Api, AWorkloadsEntryIsAProblem) {
   std::ofstream(folder / "w.toml") << R"([[workloads]]
 op = "rms_norm"

@@ -1,5 +1,6 @@
 """Real inputs: --graph and --in, and operators of several stages or with index inputs."""
 
+import gzip
 import re
 import shutil
 from pathlib import Path
@@ -65,6 +66,22 @@ def test_the_way_out_of_a_mean_of_integers_works(cli: Command) -> None:
     assert run(cli, f"mean {advice}", x=x).tolist() == [1.5]
 
 
+def test_columns_that_are_in_doubt_can_be_named(cli: Command) -> None:
+    rows = "".join(f"{v};{c};{r}\n" for r, c, v in EDGES)
+    (cli.folder / "g.gz").write_bytes(gzip.compress(f"cost;to;from\n{rows}".encode()))
+    message = cli.run("space spmm --graph g.gz --dims k=3", 2)[1]
+    assert "the columns are 'cost', 'to', 'from'. Pass --columns from,to,cost if" in message
+    x = draw(5, 3)
+    assert_allclose(
+        run(cli, "spmm --graph g.gz --columns from,to,cost", x=x), MATRIX @ x, atol=1e-5
+    )
+    cli.run("space sddmm --graph g.gz --dims h=1,k=3")  # It takes no weights.
+    (cli.folder / "w.toml").write_text(
+        'workloads = [{ op = "spmm", graph = "g.gz", columns = ["from", 2], dims = "k=3" }]'
+    )
+    assert "e=5" in cli.text("tune --workload w.toml --dry-run")
+
+
 def test_a_square_graph_stays_square(cli: Command) -> None:
     assert run(cli, "spmm --graph g.csv", x=draw(7, 3)).shape == (7, 3)
 
@@ -108,7 +125,9 @@ def test_check_uses_the_given_data(fake_gpu: Command) -> None:
 def shared_graphs() -> list[tuple[str, ...]]:
     sources = GRAPHS / "SOURCES.md"
     text = sources.read_text() if sources.exists() else ""
-    return re.findall(r"^\| `(\S+)` \| ([\d,]+)(?: . (\d[\d,]*))?[^|]*\| ([\d,]+) \|", text, re.M)
+    rows = re.findall(r"^\| `(\S+)` \| ([\d,]+)(?: . (\d[\d,]*))?[^|]*\| ([\d,]+) \|", text, re.M)
+    assert rows or not GRAPHS.exists()  # With no rows, the test would skip.
+    return rows
 
 
 @pytest.mark.skipif(not GRAPHS.exists(), reason="../shared/graphs is absent")

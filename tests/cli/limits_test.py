@@ -113,6 +113,13 @@ def test_a_small_file_that_unpacks_past_the_limit(tmp_path: Path) -> None:
     assert "256 MiB, unpacked" in done.stderr
 
 
+def test_a_small_graph_that_unpacks_past_the_limit(tmp_path: Path) -> None:
+    (tmp_path / "f.gz").write_bytes(gzip.compress(b"0 0\n" * (1 << 22)) * 100)
+    done = run_capped(tmp_path, "space spmm --graph f.gz --dims k=1", 20)
+    assert done.returncode == 2
+    assert "the limit is 15625000 edges" in done.stderr
+
+
 def test_a_space_of_a_trillion_is_searched(cli: Command) -> None:
     (cli.folder / "f").write_text(VAST)
     problem = "f --shape 4096x256 --cache warm"

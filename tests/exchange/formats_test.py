@@ -112,3 +112,9 @@ def test_published_files_replay_as_their_csv(cli: Command) -> None:
         assert replayed["best_time_us"] == pytest.approx(expected["best_time_us"], rel=1e-4)
         primed = cli.json(f"replay same.csv --trials 1 --seeds 3 --prior {file}")
         assert primed["fraction_of_optimum"] == 1
+
+
+@needs_shared
+def test_ktts_results_are_in_microseconds(cli: Command) -> None:
+    replayed = cli.json(f"replay {FORMATS / 'ktt_t4_results.json'} --trials 4")
+    assert replayed["best_time_us"] == pytest.approx(3003.456)

@@ -12,5 +12,6 @@ foreach(parser expressions notation npy graphs)
   endif()
   target_link_libraries(fuzz_${parser} PRIVATE fuzz_entry)
 endforeach()
+target_link_libraries(fuzz_graphs PRIVATE warpfold_formats)
 # Its module would bring LLVM along.
 target_sources(fuzz_notation PRIVATE ${PROJECT_SOURCE_DIR}/src/api/notation.cpp)

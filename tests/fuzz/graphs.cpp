@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "formats/graph.hpp"
 #include "fuzz/target.hpp"
-#include "problem/graph.hpp"
 
 namespace warpfold::fuzz {
 

@@ -15,7 +15,7 @@ SOURCES = {
     "expressions": ["operator/*.cpp", "space/declared.cpp", "space/schedule.cpp"],
     "notation": ["api/notation.cpp", "problem/dtype.cpp", "space/schedule.cpp"],
     "npy": ["problem/npy.cpp"],
-    "graphs": ["problem/graph.cpp"],
+    "graphs": ["formats/*.cpp"],
 }
 EDGES = ["1048576", "2147483648", "1099511627776", "9223372036854775807", "1e308", "-0", "nan"]
 
@@ -41,6 +41,7 @@ def make_seeds() -> dict[str, list[bytes]]:
         + [saved(1.0), saved(np.ones((0, 2)))],
         "graphs": [
             b"0 1\n1 2 # c\n",
+            b"% sym positive\n% 2 3 3\n1 2 4 9\n2 3 1 9\n",
             b'source,"target",weight\r\n100,2e3,0.5\r\n',
             f"{BANNER} coordinate real symmetric\n3 3 2\n2 1 1.5\n3 3 -1\n".encode(),
             f"{BANNER} array integer skew-symmetric\n2 2\n7\n".encode(),

@@ -103,7 +103,7 @@ using Npy = NumPyTest;
 TEST_F(Npy, ReadsWhatNumPyWritesAndWritesTheSameBytes) {
   ASSERT_TRUE(python("write_samples.py"));
   const auto rewritten = [&](const Tensor& tensor) {
-    write_npy(folder / "ours.npy", tensor);
+    write_file(folder / "ours.npy", format_npy(tensor));
     return read_file(folder / "ours.npy");
   };
   const std::pair<std::string, DType> types[] = {{"f2", DType::f16}, {"f4", DType::f32},

@@ -79,6 +79,23 @@ TEST(T4Results, TakeTheMeasurementsUnitElseTheFilesElseMilliseconds) {
   EXPECT_THAT([&] { time_us("cycles", ""); }, refuses("config 1: unknown unit of time \"cycles\""));
 }
 
+TEST(T4Results, TakeTheTimeThatTheObjectiveNames) {
+  const auto time_us = [](const std::string& objective, const std::string& name) {
+    return parse_recording(
+               t4(fmt::format(
+                   R"("objectives": ["{}"], "times": {{"runtimes": [7]}}, "measurements": [
+                                  {{"name": "Energy", "value": 9, "unit": "J"}},
+                                  {{"name": "{}", "value": 7, "unit": "Microseconds"}}])",
+                   objective, name)),
+               "f.json")
+        .best_us();
+  };
+  EXPECT_EQ(time_us("TotalDuration", "TotalDuration"), 7);
+  EXPECT_EQ(time_us("latency", "Latency"), 7);
+  EXPECT_EQ(time_us("Energy", "TotalDuration"), 7);
+  EXPECT_THAT([&] { time_us("Energy", "Overhead"); }, refuses("its time has no unit"));
+}
+
 TEST(T4Results, NeedATimeAndARightAnswerToBeCorrect) {
   const auto row = [](const std::string& fields) { return as_csv(t4(fields)).substr(17); };
   EXPECT_EQ(row(R"("times": {"runtimes": [1, 2]})"), "1,1.5,correct\n");

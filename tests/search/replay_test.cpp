@@ -9,6 +9,8 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/numbers.hpp"
+#include "formats/csv.hpp"
+#include "problem/text.hpp"
 #include "search/prior.hpp"
 
 namespace warpfold {
@@ -76,13 +78,29 @@ TEST(Recording, IsTheSameAsASpreadsheetSavesIt) {
   EXPECT_EQ(format_recording(parse(quoted)), quoted);
 }
 
+TEST(Recording, IsTheSameWithAnyDelimiterTitleOrUnit) {
+  for (const char* text : {
+           "size;mode;time_ms;status\n2;fast;0,5;correct\n2,0;slow;;compile\n16;fast;2,000;correct",
+           "size\tmode\tTime_ms\tStatus\n2\tfast\t."
+           "5\tCorrect\n2\tslow\t\tcompile\n16\tfast\t2\tcorrect",
+           "A 5\" title, of 2024\n\nsep=|\nsize|mode|Time (us)|status||\n"
+           "2|fast|500|correct||\n2|slow|NA|compile\n16|fast|2000|correct|||\n",
+           ",size,mode,time_ms,status\n0,2,fast,0.5,correct\n1,2,slow,,compile\n2,16,fast,2,"
+           "correct",
+       }) {
+    EXPECT_EQ(format_recording(parse(text)), kClean) << text;
+  }
+  const std::string odd = "\"a;b\",time_ms,status\n#1,1,correct\n\"x\ny\",2,correct\n";
+  EXPECT_EQ(format_recording(parse(odd)), odd);
+}
+
 TEST(Recording, NamesTheLineOfEachFault) {
   for (const auto& [row, message] : std::vector<std::pair<std::string, std::string>>{
            {"4,fast,1", "f.csv:5: 3 fields"},
            {"4,fast,1,fine", "f.csv:5: unknown status 'fine'"},
-           {"4,fast,,correct", "f.csv:5: a correct config needs a time_ms"},
-           {"4,fast,nan,correct", "f.csv:5: a correct config needs a time_ms"},
-           {"4,fast,-1,correct", "f.csv:5: a correct config needs a time_ms"},
+           {"4,fast,,correct", "f.csv:5: a correct config needs a time above 0"},
+           {"4,fast,nan,correct", "f.csv:5: a correct config needs a time above 0"},
+           {"4,fast,-1,correct", "f.csv:5: a correct config needs a time above 0"},
            {",fast,1,correct", "f.csv:5: the knob 'size' has no value"},
            {"4,\"fast,1,correct", "f.csv:5: a quote is not closed"},
            {"2,fast,1,correct", "f.csv:5: the same config as on line 2"}}) {
@@ -92,9 +110,12 @@ TEST(Recording, NamesTheLineOfEachFault) {
   for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
            {"", "has no configs"},
            {"a,time_ms,status\n", "has no configs"},
-           {"a;time_ms;status\n", "f.csv:1: no column 'time_ms'"},
+           {"a;time;status\n",
+            "f.csv:1: no column 'time_ms'; the columns are 'a', 'time', 'status'"},
+           {"a;time_ms;status\n1;1,250;correct\n", "f.csv:2: '1,250' may have a decimal comma"},
+           {"a,time_ms,Time_ms,status\n", "two columns are named 'Time_ms'"},
            {"a,a,time_ms,status\n", "two columns are named 'a'"},
-           {",a,time_ms,status\n", "column 1 has no name"},
+           {"a,,time_ms,status\n1,2,3,correct\n", "f.csv:2: column 2 has no name"},
            {"time_ms,status\n", "no column for a knob"}}) {
     EXPECT_THAT([&] { parse(text); }, ThrowsMessage<InputError>(HasSubstr(message)));
   }
@@ -193,14 +214,39 @@ TEST(ModelSearch, BeatsRandomSearchOnOurOwnRecordedSpaces) {
   EXPECT_GT(lead, 0);
 }
 
+// The fraction of the optimum that Kernel Tuner's best strategy reaches in so many trials.
+double kernel_tuner_best(const std::filesystem::path& baseline, std::string_view kernel,
+                         std::string_view gpu, std::int64_t trials) {
+  const std::string text = read_file(baseline);
+  LineReader lines(text, baseline);
+  CsvReader table(lines, Comments::none);
+  table.next();
+  EXPECT_THAT(table.fields(),
+              ElementsAre("kernel", "gpu", "strategy", "budget", "seeds", "fraction_of_optimum"));
+  std::optional<double> best;
+  while (table.next()) {
+    const Fields& row = table.fields();
+    if (row.at(0) != kernel || row.at(1) != gpu || parse_integer(row.at(3), "budget") != trials)
+      continue;
+    best = std::max(best.value_or(0), parse_number(row.at(5), "fraction"));
+  }
+  return best.value();
+}
+
 TEST(ModelSearch, BeatsKernelTunerOnARecordedGpu) {
-  const std::filesystem::path folder = kSource / "../shared/spaces/convolution";
+  const std::filesystem::path folder = kSource / "../shared/spaces";
   if (!std::filesystem::exists(folder)) GTEST_SKIP() << folder << " is absent";
-  const Recording recording = read_recording(folder / "RTX_3090.csv.gz");
-  EXPECT_GT(mean_fraction(recording, "model", {.trials = 50}), 0.95);
+  const auto theirs = [&](std::int64_t trials) {
+    return kernel_tuner_best(folder / "kernel_tuner_baseline.csv", "convolution", "RTX_3090",
+                             trials);
+  };
+  const Recording recording = read_recording(folder / "convolution/RTX_3090.csv.gz");
+  for (const std::int64_t trials : {25, 50, 100}) {
+    EXPECT_GT(mean_fraction(recording, "model", {.trials = trials}), theirs(trials)) << trials;
+  }
   const Prior prior =
-      make_prior(recording.table, read_recording(folder / "RTX_Titan.csv.gz")).value();
-  EXPECT_GT(mean_fraction(recording, "model", {.trials = 10, .priors = {prior}}), 0.97);
+      make_prior(recording.table, read_recording(folder / "convolution/RTX_Titan.csv.gz")).value();
+  EXPECT_GT(mean_fraction(recording, "model", {.trials = 10, .priors = {prior}}), theirs(50));
 }
 
 }  // namespace

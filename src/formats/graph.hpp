@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,10 +25,18 @@ struct Graph {
   std::int64_t edges() const { return std::ssize(rows); }
 };
 
-// A Matrix Market file, or else an edge list. The mirror images of a symmetric file's entries come
-// after them all. `place` starts each InputError.
-Graph parse_graph(std::string_view text, const std::string& place);
-Graph read_graph(const std::filesystem::path& path);
+struct GraphOptions {
+  // An edge list's source, target and perhaps weight, by their names or their numbers from 1.
+  std::vector<std::string> columns{};
+  bool wants_values = true;  // If not, it does not matter which column is the weight.
+  std::int64_t most_bytes = std::numeric_limits<std::int64_t>::max();  // Unpacked.
+  std::int64_t most_edges = std::numeric_limits<std::int64_t>::max();
+};
+
+// Matrix Market, KONECT or else an edge list; a file may be packed by gzip. The mirror images of
+// undirected edges come after all the edges of the file. Both throw InputError.
+Graph parse_graph(std::string_view text, const std::string& name, const GraphOptions& options = {});
+Graph read_graph(const std::filesystem::path& path, const GraphOptions& options = {});
 
 // If most of an edge list's ids are too large to be positions among its nodes, they are names, such
 // as those of papers. Gives the graph with them numbered from 0 in rising order.
