@@ -108,8 +108,6 @@ def main(argv: list[str]) -> int:
         raise Error(f"no node of {model} is a problem for warpfold")
 
     if output:
-        if output.exists() and output.samefile(model):
-            raise InputError(f"-o {output} is the model; choose another file")
         workload.save(output)
     if arguments.json:
         entries = [

@@ -30,6 +30,7 @@ class Problem(TypedDict, total=False):
     batch_invariant: bool
     inputs: Mapping[str, Path] | None
     graph: Path | None
+    columns: str | Sequence[str | int] | None
     target: str | None
     device: str | None
     cache: Cache | None
@@ -81,6 +82,7 @@ _SPELLINGS: dict[str, tuple[str, Callable[[Any], Iterable[str]]]] = {
     "dtype": ("dtype", lambda dtype: [_dtype(dtype)]),
     "axis": ("axis", _joined),
     "strides": ("strides", _joined),
+    "columns": ("columns", _joined),
     "gpus": ("gpus", _joined),
     "shard": ("shard", lambda shard: ["/".join(map(str, _each(shard)))]),
     "dims": ("dims", _pairs(_size)),

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from warpfold._errors import Error, InputError
 from warpfold._graph import FLOATS, Call, Node, Shape, Size, ends, hull, product
+from warpfold._output import write_output
 from warpfold._spelled import find_calls
 
 DTYPES = {*FLOATS, "i32", "i64", "bool"}
@@ -51,6 +52,8 @@ class Workload:
 
     entries: list[Entry] = field(default_factory=list)
     left_out: list[Omission] = field(default_factory=list)
+    # The model's own files, which `save` does not replace.
+    sources: tuple[Path, ...] = field(default=(), compare=False, repr=False)
 
     def __str__(self) -> str:
         lines = ["workloads = ["]
@@ -67,7 +70,13 @@ class Workload:
         if not self.entries:
             raise Error("the workload has no problem; its left_out says why")
         try:
-            Path(path).write_text(str(self), encoding="utf-8")
+            if Path(path).is_file() and any(
+                map(Path(path).samefile, filter(Path.is_file, self.sources))
+            ):
+                raise InputError(
+                    f"{os.fspath(path)} is the model, or a part of it; choose another file"
+                )
+            write_output(Path(path), str(self).encode())
         except OSError as error:
             raise InputError(f"cannot write {os.fspath(path)}: {error.strerror}") from None
 

@@ -3,6 +3,7 @@
 import copy
 import json
 import random
+import resource
 import subprocess
 import sys
 import tomllib
@@ -48,6 +49,42 @@ def test_external_weights_need_not_be_there() -> None:
     onnx.save(twin, "m.onnx", save_as_external_data=True, location="data")
     Path("data").unlink()
     assert warpfold.extract("m.onnx").entries[0].uses[0].inputs == {"x": "x", "weight": "w"}
+
+
+def test_a_workload_replaces_no_file_of_its_model() -> None:
+    whole = onnx.load(model("a = Mul(x, w) y = Softmax(a)", "float[2, 3] x"))
+    whole.graph.initializer.append(numpy_helper.from_array(np.ones(3, "f"), "w"))
+    onnx.save(whole, "m.onnx", save_as_external_data=True, location="data", size_threshold=0)
+    Path("soft").symlink_to("m.onnx")
+    Path("hard").hardlink_to("data")
+    before = {file: file.read_bytes() for file in Path().iterdir()}
+    workload = warpfold.extract("m.onnx")
+    for file in before:
+        with pytest.raises(warpfold.InputError, match="is the model"):
+            workload.save(file)
+    assert {file: file.read_bytes() for file in Path().iterdir()} == before
+
+
+def test_a_workload_is_saved_whole_or_not_at_all(capfd: pytest.CaptureFixture[str]) -> None:
+    workload = warpfold.extract(model("y = Softmax(x)", "float[2, 3] x"))
+    Path("w.toml").write_text("earlier")
+    Path("w.toml").chmod(0o640)
+    Path("link").symlink_to("w.toml")
+    before = {file: file.read_bytes() for file in Path().iterdir()}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (16, limits[1]))
+    try:
+        with pytest.raises(warpfold.InputError, match="cannot write link: File too large"):
+            workload.save("link")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {file: file.read_bytes() for file in Path().iterdir()} == before
+
+    workload.save("link")
+    assert Path("w.toml").read_text() == str(workload)
+    assert Path("w.toml").stat().st_mode & 0o777 == 0o640
+    workload.save("/dev/stdout")
+    assert capfd.readouterr().out == str(workload)
 
 
 def test_names_stay_text() -> None:

@@ -327,6 +327,23 @@ def _load(path: Path) -> onnx.ModelProto:
     return model
 
 
+def _stored_tensors(graph: onnx.GraphProto) -> Iterator[TensorProto]:
+    yield from graph.initializer
+    yield from (sparse.values for sparse in graph.sparse_initializer)
+    for node in graph.node:
+        for attribute in node.attribute:
+            yield from (attribute.t, *attribute.tensors)
+            for inner in (attribute.g, *attribute.graphs):
+                yield from _stored_tensors(inner)
+
+
+def _files_of(model: onnx.ModelProto, path: Path) -> tuple[Path, ...]:
+    """With those that hold its weights."""
+    entries = (entry for tensor in _stored_tensors(model.graph) for entry in tensor.external_data)
+    names = {str(entry.value) for entry in entries if entry.key == "location"}
+    return (path.absolute(), *(path.absolute().parent / name for name in sorted(names)))
+
+
 def read_model(path: Path, dims: Mapping[str, Sequence[Size]]) -> Workload:
     model = _load(path)
     workloads = []
@@ -336,4 +353,4 @@ def read_model(path: Path, dims: Mapping[str, Sequence[Size]]) -> Workload:
         workloads.append(walk.tally.workload())
         if walk.misfits and not workloads[-1].entries:
             raise InputError(f"{path}: {printable(walk.misfits[0])}")
-    return union(workloads)
+    return replace(union(workloads), sources=_files_of(model, path))
