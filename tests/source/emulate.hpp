@@ -66,6 +66,7 @@ SHUFFLE(__shfl_xor_sync, bfly, 31)
 
 // Sub-groups are warps of 32.
 inline constexpr std::string_view kOpenclShim = R"(
+#define cl_khr_subgroup_shuffle 1
 #define get_local_id(dimension) __nvvm_read_ptx_sreg_tid_x()
 #define get_group_id(dimension) __nvvm_read_ptx_sreg_ctaid_x()
 #define get_sub_group_local_id() (uint)__nvvm_read_ptx_sreg_laneid()

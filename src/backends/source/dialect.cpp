@@ -147,6 +147,18 @@ Dialect make_cuda() {
   return dialect;
 }
 
+// Words are what every vendor's shuffle takes.
+Helper butterfly(DType type, std::string_view element) {
+  const std::string use = fmt::format("shuffle_xor_{}(", name(type));
+  const char* body = size_of(type) == 4
+                         ? R"(  return as_{0}(sub_group_shuffle_xor(as_uint(x), mask));)"
+                         : R"(  const uint2 words = as_uint2(x);
+  return as_{0}((uint2)(sub_group_shuffle_xor(words.x, mask),
+      sub_group_shuffle_xor(words.y, mask)));)";
+  return {use, fmt::format("static inline {0} {1}{0} x, uint mask) {{\n{2}\n}}\n", element, use,
+                           fmt::format(fmt::runtime(body), element))};
+}
+
 std::vector<Helper> opencl_helpers() {
   return {
       // These two need no cl_khr_fp16.
@@ -160,10 +172,31 @@ std::vector<Helper> opencl_helpers() {
   return bits;
 }
 )"},
-      {"sub_group_shuffle", R"(#ifdef cl_khr_subgroups
+      {"SUB_GROUPS_OF(", R"(#ifdef cl_khr_subgroups
 #pragma OPENCL EXTENSION cl_khr_subgroups : enable
 #endif
+
+#ifdef cl_intel_required_subgroup_size
+#define SUB_GROUPS_OF(size) __attribute__((intel_reqd_sub_group_size(size)))
+#else
+#define SUB_GROUPS_OF(size)  // The device's must be at least as large.
+#endif
+
+#if defined(cl_khr_subgroup_shuffle) && !defined(cl_qcom_subgroup_shuffle)
+// The standard's names serve.
+#elif defined(cl_intel_subgroups)
+#define sub_group_shuffle intel_sub_group_shuffle
+#define sub_group_shuffle_xor intel_sub_group_shuffle_xor
+#else
+#pragma OPENCL EXTENSION cl_qcom_subgroup_shuffle : enable
+#define sub_group_shuffle_xor(x, mask) \
+  qcom_sub_group_shuffle_xor(x, mask, CLK_SUB_GROUP_SHUFFLE_WIDTH_WAVE_SIZE_QCOM, x)
+#endif
 )"},
+      butterfly(DType::f32, "float"),
+      butterfly(DType::i32, "int"),
+      butterfly(DType::f64, "double"),
+      butterfly(DType::i64, "long"),
       {"lane_at(", R"(static inline uint lane_at(uint place, uint width) {
   return get_sub_group_local_id() / width * width + place;
 }
@@ -182,44 +215,45 @@ std::vector<Helper> opencl_helpers() {
 }
 
 Dialect make_opencl() {
-  Dialect dialect{.language = "OpenCL C",
-                  .advice =
-                      "// Build it without -cl-fast-relaxed-math or -cl-mad-enable. Each buffer is "
-                      "followed by the\n"
-                      "// offset of its first element, in bytes. A block is a work-group, a thread "
-                      "a work-item.\n",
-                  .preamble = "#pragma OPENCL FP_CONTRACT OFF\n",
-                  .f64_preamble = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n",
-                  .elements = {"ushort", "ushort", "float", "double", "int", "long", "uchar"},
-                  .i64_suffix = "L",
-                  .infinity = "INFINITY",
-                  .nan = "NAN",
-                  .vector_type = "{0}{1}",
-                  .vector_value = "({0})({1})",
-                  .vector_lane = "{0}.s{1:x}",
-                  .kernel = "__attribute__((reqd_work_group_size({1}, 1, 1)))\nkernel void {0}{2}",
-                  .global = "global ",
-                  .shared = "local ",
-                  .unaliased = "restrict",
-                  .pointers_have_offsets = true,
-                  .static_shared = "local uchar {0}[{1}] __attribute__((aligned(16)));",
-                  .dynamic_shared = "local uint4* {0}",
-                  .dynamic_shared_is_parameter = true,
-                  .thread_id = "(int)get_local_id(0)",
-                  .block_id = "(int)get_group_id(0)",
-                  .shuffles = {"sub_group_shuffle({0}, lane_at({1}, {2}))",
-                               "sub_group_shuffle({0}, lane_below({1}, {2}))",
-                               "sub_group_shuffle({0}, lane_above({1}, {2}))",
-                               "sub_group_shuffle_xor({0}, {1})"},
-                  .barriers = {"barrier(CLK_LOCAL_MEM_FENCE)"},
-                  .calls = {{"exp2 f32", "exp2({0})"},
-                            {"cast f16 f32", "from_f16({0})"},
-                            {"cast f32 f16", "to_f16({0})"},
-                            {"reinterpret f32 i32", "as_int({0})"},
-                            {"reinterpret i32 f32", "as_float({0})"},
-                            {"reinterpret f64 i64", "as_long({0})"},
-                            {"reinterpret i64 f64", "as_double({0})"}},
-                  .helpers = opencl_helpers()};
+  Dialect dialect{
+      .language = "OpenCL C",
+      .advice =
+          "// Build it without -cl-fast-relaxed-math or -cl-mad-enable. Each buffer is "
+          "followed by the\n"
+          "// offset of its first element, in bytes. A block is a work-group, a thread "
+          "a work-item.\n",
+      .preamble = "#pragma OPENCL FP_CONTRACT OFF\n",
+      .f64_preamble = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n",
+      .elements = {"ushort", "ushort", "float", "double", "int", "long", "uchar"},
+      .i64_suffix = "L",
+      .infinity = "INFINITY",
+      .nan = "NAN",
+      .vector_type = "{0}{1}",
+      .vector_value = "({0})({1})",
+      .vector_lane = "{0}.s{1:x}",
+      .kernel = "__attribute__((reqd_work_group_size({1}, 1, 1)))\nkernel void {0}{2}",
+      .shuffling_kernel = "SUB_GROUPS_OF({0})\n",
+      .global = "global ",
+      .shared = "local ",
+      .unaliased = "restrict",
+      .pointers_have_offsets = true,
+      .static_shared = "local uchar {0}[{1}] __attribute__((aligned(16)));",
+      .dynamic_shared = "local uint4* {0}",
+      .dynamic_shared_is_parameter = true,
+      .thread_id = "(int)get_local_id(0)",
+      .block_id = "(int)get_group_id(0)",
+      .shuffles = {"sub_group_shuffle({0}, lane_at({1}, {2}))",
+                   "sub_group_shuffle({0}, lane_below({1}, {2}))",
+                   "sub_group_shuffle({0}, lane_above({1}, {2}))", "shuffle_xor_{3}({0}, {1})"},
+      .barriers = {"barrier(CLK_LOCAL_MEM_FENCE)"},
+      .calls = {{"exp2 f32", "exp2({0})"},
+                {"cast f16 f32", "from_f16({0})"},
+                {"cast f32 f16", "to_f16({0})"},
+                {"reinterpret f32 i32", "as_int({0})"},
+                {"reinterpret i32 f32", "as_float({0})"},
+                {"reinterpret f64 i64", "as_long({0})"},
+                {"reinterpret i64 f64", "as_double({0})"}},
+      .helpers = opencl_helpers()};
   add_arithmetic_helpers(dialect, "static inline");
   return dialect;
 }

@@ -38,6 +38,8 @@ struct Dialect {
 
   Pattern kernel;   // name, threads, the cluster's pattern
   Pattern cluster;  // blocks
+  // What stands before a kernel that shuffles.
+  Pattern shuffling_kernel;  // warp
   std::string_view global;
   std::string_view shared;
   std::string_view unaliased;
@@ -49,7 +51,7 @@ struct Dialect {
   std::string_view thread_id;
   std::string_view block_id;
   std::string_view active_mask;
-  std::array<Pattern, 4> shuffles;           // By Shuffle::Mode: value, lane, width
+  std::array<Pattern, 4> shuffles;           // By Shuffle::Mode: value, lane, width, dtype
   std::array<std::string_view, 4> barriers;  // By Barrier::Kind.
   Pattern remote;                            // address, rank
   Pattern streaming_load;                    // type, address

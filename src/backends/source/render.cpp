@@ -62,6 +62,7 @@ class KernelWriter {
   std::string write() && {
     write_head();
     write(kernel_.body);
+    if (shuffles_) text_.insert(0, filled(dialect_.shuffling_kernel, target_.warp));
     return std::move(text_) + "}\n";
   }
 
@@ -231,6 +232,7 @@ class KernelWriter {
 
   void write(const ir::Shuffle& shuffle) {
     if (!target_.shuffles) fail<CompileError>("{} has no shuffles", target_.spelling());
+    shuffles_ = true;
     const ir::Type held = type(shuffle.value);
     const bool narrow = size_of(held.element) < 4;
     std::vector<Expression> lanes;
@@ -238,7 +240,8 @@ class KernelWriter {
       const Expression own = lane_of(dialect_, held, values_[shuffle.value], lane);
       const Expression moved{filled(dialect_.shuffles.at(static_cast<int>(shuffle.mode)),
                                     narrow ? convert("int", own).text : own.text,
-                                    values_[shuffle.lane].text, shuffle.width)};
+                                    values_[shuffle.lane].text, shuffle.width,
+                                    name(narrow ? DType::i32 : held.element))};
       lanes.push_back(narrow ? convert(value_type(dialect_, {held.element}), moved) : moved);
     }
     define(shuffle.result, pack(dialect_, held, lanes));
@@ -286,6 +289,7 @@ class KernelWriter {
   LocalNames locals_;
   std::string text_;
   int depth_ = 0;
+  bool shuffles_ = false;
 };
 
 const Dialect& dialect_of(const Target& target) {
