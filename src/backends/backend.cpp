@@ -50,8 +50,9 @@ Binary build_for_driver(const ir::Program& program, const Target& target) {
   if (target.backend == Backend::cuda) {
     return nvrtc_cubin_for_driver(render_source(program, target), target.arch);
   }
-  if (target.backend == Backend::nvptx && ptxas_is_newer_than_driver()) {
-    return {BinaryFormat::ptx, through_llvm(program, target, Output::assembly)};
+  if (target.backend == Backend::nvptx) {
+    const Binary ptx{BinaryFormat::ptx, through_llvm(program, target, Output::assembly)};
+    return assemble_ptx_for_driver(ptx.bytes, target.arch).value_or(ptx);
   }
   return build(program, target);
 }

@@ -24,7 +24,11 @@ std::vector<Binary> compile_portably(const ir::Program& program, const Target& t
   if (target.backend != Backend::nvptx && target.backend != Backend::cuda) {
     return {compile(program, target)};
   }
-  const Binary ptx{BinaryFormat::ptx, emit(program, target, Form::assembly)};
+  // NVRTC stamps its PTX with its own version, which every older driver refuses. LLVM's has the
+  // least version that the kernel needs, and the same parameters.
+  Target through_llvm = target;
+  through_llvm.backend = Backend::nvptx;
+  const Binary ptx{BinaryFormat::ptx, emit(program, through_llvm, Form::assembly)};
   if (target.backend == Backend::cuda) {
     return {nvrtc_cubin(render_source(program, target), target), ptx};
   }

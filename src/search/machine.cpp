@@ -6,7 +6,9 @@
 #include <array>
 #include <tuple>
 
+#include "backends/source/nvrtc.hpp"
 #include "base/error.hpp"
+#include "devices/cuda/version.hpp"
 
 namespace warpfold {
 namespace {
@@ -19,8 +21,9 @@ constexpr std::array kDefaultBackends = {Backend::nvptx, Backend::rocm, Backend:
 std::vector<Machine> machines_of(Backend backend) {
   std::vector<Machine> machines;
   for (const DeviceInfo& device : list_devices(api_of(backend))) {
-    machines.push_back({live_target(nearest_target(backend, device.arch, device.model), device),
-                        device, device.model});
+    Target target = live_target(nearest_target(backend, device.arch, device.model), device);
+    if (backend == Backend::cuda && nvrtc_lacks_clusters(target.arch)) target.max_cluster = 1;
+    machines.push_back({std::move(target), device, device.model});
   }
   std::ranges::sort(machines, {}, [](const Machine& machine) {
     return std::tuple(machine.device->is_cpu, -machine.device->units, machine.device->ordinal);
@@ -173,10 +176,19 @@ Target live_target(Target description, const DeviceInfo& device) {
   take(target.units, device.units);
   take(target.warp, device.warp);
   take(target.threads_per_unit, device.threads_per_unit);
-  take(target.registers_per_unit, device.registers_per_unit);
   take(target.max_shared_bytes, device.max_shared_bytes);
-  take(target.shared_per_unit, device.shared_per_unit);
+  // HIP understates these. Releases 6.0 to 6.2 say 65,536 registers of GPUs that have two or three
+  // times as many, and on RDNA the shared memory is that of half a unit.
+  const auto take_size = [&](auto& field, auto reported) {
+    if (target.backend != Backend::rocm || reported > field) take(field, reported);
+  };
+  take_size(target.registers_per_unit, device.registers_per_unit);
+  take_size(target.shared_per_unit, device.shared_per_unit);
   take(target.cache_bytes, device.cache_bytes);
+  if (const auto driver = cuda::version_after("CUDA ", device.driver);
+      device.api == Api::cuda && driver && *driver < cuda::kOldestForClusters) {
+    target.max_cluster = 1;
+  }
   target.has_f64 = target.has_f64 && device.has_f64;
   if (target.backend == Backend::opencl) {
     target.shuffles = device.warp > 0;

@@ -8,7 +8,6 @@
 #include <random>
 
 #include "backends/nvptx/ptxas.hpp"
-#include "backends/source/nvrtc.hpp"
 #include "devices/fake_gpu/control.hpp"
 #include "lowering/lower.hpp"
 #include "measure/checker.hpp"
@@ -183,14 +182,6 @@ TEST_F(Nvrtc, CubinsLaunchAsTheirPlansSay) {
   }
 }
 
-bool has_nvrtc_up_to(int major) {
-  try {
-    return nvrtc::Library(major).major > 0;
-  } catch (const InputError&) {
-    return false;
-  }
-}
-
 // A CUDA toolkit beside a driver of another version.
 class Toolkit : public ::testing::Test {
  protected:
@@ -214,14 +205,52 @@ TEST_F(Toolkit, ANewerPtxasLeavesTheCompilingToTheDriver) {
 }
 
 TEST_F(Toolkit, ANewerNvrtcServesOnlyOtherMachines) {
-  if (has_nvrtc_up_to(12) || !has_nvrtc_up_to(13)) GTEST_SKIP() << "needs NVRTC 13 alone";
+  if (!has_nvrtc()) GTEST_SKIP() << "NVRTC is not installed";
   const Target target = find_target("cuda:sm_80");
   const ir::Program program = given.lowered(target, "");
-  EXPECT_EQ(compile(program, target).format, BinaryFormat::cubin);
   driver.version = 12'080;
-  EXPECT_THAT([&] { compile(program, target); },
-              ThrowsMessage<InputError>(HasSubstr("driver supports only CUDA 12")));
+  try {
+    const Binary binary = compile(program, target);
+    EXPECT_NO_THROW(open_device(Api::cuda)->load(binary));
+  } catch (const InputError& error) {
+    EXPECT_THAT(error.what(), HasSubstr("driver supports only CUDA 12"));
+  }
   EXPECT_THAT(emit(program, target, Form::binary), ::testing::StartsWith("\177ELF"));
+}
+
+// Clang's own header declares Intel's and the standard's functions. Qualcomm's is declared here.
+TEST(SubGroups, EachVendorsShufflesCompile) {
+  Target target = find_target("opencl");
+  target.shuffles = true;
+  target.warp = 16;
+  const auto compiled = [&](std::string_view declarations, DType dtype) {
+    const Case given(load_operator("argmax"), {8, 64}, dtype);
+    return through_clang(
+               "-x cl -cl-std=CL2.0 --target=spir64 -cl-no-stdinc -include opencl-c.h "
+               "-Werror=implicit-function-declaration",
+               declarations, render_source(given.lowered(target, "reduce=warp"), target))
+        .bytes;
+  };
+  constexpr std::string_view kIntel = "#define cl_intel_required_subgroup_size 1\n";
+  constexpr std::string_view kOldIntel = R"(
+    #define cl_intel_required_subgroup_size 1
+    #undef cl_khr_subgroup_shuffle
+  )";
+  constexpr std::string_view kAdreno = R"(
+    #undef cl_khr_subgroup_shuffle
+    #undef cl_intel_subgroups
+    #undef cl_intel_required_subgroup_size
+    enum { CLK_SUB_GROUP_SHUFFLE_WIDTH_WAVE_SIZE_QCOM };
+    uint qcom_sub_group_shuffle_xor(uint value, uint mask, int width, uint otherwise);
+  )";
+  for (const DType dtype : {DType::f16, DType::f64}) {
+    const auto sized = HasSubstr("!intel_reqd_sub_group_size");
+    EXPECT_THAT(compiled(kIntel, dtype), AllOf(sized, HasSubstr("@_Z21sub_group_shuffle_xorjj")));
+    EXPECT_THAT(compiled(kOldIntel, dtype),
+                AllOf(sized, HasSubstr("intel_sub_group_shuffle_xorjj")));
+    EXPECT_THAT(compiled(kAdreno, dtype),
+                AllOf(Not(sized), HasSubstr("@qcom_sub_group_shuffle_xor")));
+  }
 }
 
 // Runs under Oclgrind, in a fresh process: the loader reads its list of drivers only once.

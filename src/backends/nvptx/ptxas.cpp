@@ -1,22 +1,21 @@
 #include "backends/nvptx/ptxas.hpp"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <charconv>
-#include <cstdlib>
-#include <sstream>
-#include <system_error>
-#include <vector>
+#include <map>
+#include <mutex>
+#include <set>
 
 #include "backends/backend.hpp"
+#include "backends/nvptx/subprocess.hpp"
+#include "backends/nvptx/toolkits.hpp"
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "devices/cuda/driver.hpp"
+#include "devices/cuda/version.hpp"
 
 namespace warpfold {
 namespace {
@@ -36,41 +35,55 @@ std::optional<int> largest(std::string_view log, std::string_view unit) {
   return most;
 }
 
-// Gives the wait status. All that the program prints goes to `log`.
-int run(std::vector<std::string> command, const MemoryFile& log) {
-  std::vector<char*> arguments;
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.path().c_str(), O_WRONLY, 0);
-  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
-  pid_t child = 0;
-  const int error = posix_spawn(&child, arguments[0], &files, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) fail("cannot run {}: {}", command[0], std::generic_category().message(error));
-
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0) {
-    if (errno != EINTR) throw std::system_error(errno, std::generic_category(), "waitpid");
-  }
-  return status;
+// Offers `accept` each ptxas once, until it takes one.
+void search_ptxas(const std::function<bool(const fs::path&)>& accept) {
+  std::set<fs::path> offered;
+  const auto in_folder = [&](const fs::path& folder) {
+    const fs::path ptxas = folder / "ptxas";
+    std::error_code absent;
+    return access(ptxas.c_str(), X_OK) == 0 && fs::is_regular_file(ptxas, absent) &&
+           offered.insert(fs::canonical(ptxas, absent)).second && accept(ptxas);
+  };
+  if (std::ranges::any_of(folders_in("PATH"), in_folder)) return;
+  search_toolkits([&](const fs::path& toolkit) { return in_folder(toolkit / "bin"); });
 }
 
-// 0 if there is no ptxas, or it does not tell.
-int ask_major_version() {
-  const std::optional<fs::path> ptxas = find_ptxas();
-  if (!ptxas) return 0;
-  const MemoryFile messages;
-  run({ptxas->string(), "--version"}, messages);
-  constexpr std::string_view kBefore = "release ";
-  const std::string text = messages.read();
-  int major = 0;
-  if (const std::size_t at = text.find(kBefore); at != std::string::npos) {
-    std::from_chars(text.data() + at + kBefore.size(), text.data() + text.size(), major);
+// 0 if it does not tell.
+int major_version(const fs::path& ptxas) {
+  static std::mutex mutex;
+  static std::map<fs::path, int> known;
+  const std::scoped_lock lock(mutex);
+  if (!known.contains(ptxas)) {
+    const std::string text = run_program({ptxas.string(), "--version"}).output;
+    known[ptxas] = cuda::version_after("release ", text).value_or(cuda::Version()).major;
   }
-  return major;
+  return known[ptxas];
+}
+
+// Nothing if this ptxas is too old or too new for the architecture or the version of PTX.
+std::optional<Binary> assemble_with(const fs::path& ptxas, const MemoryFile& ptx,
+                                    const std::string& arch) {
+  const MemoryFile cubin;
+  const auto [status, log] =
+      run_program({ptxas.string(), "-v", "-arch", arch, "-o", cubin.path(), ptx.path()});
+  if (status == 0) return Binary{BinaryFormat::cubin, cubin.read(), parse_ptxas_log(log)};
+  for (const char* sign : {"is not defined for option", "Unsupported .version"}) {
+    if (log.find(sign) != std::string::npos) return std::nullopt;
+  }
+  if (WIFSIGNALED(status)) fail<CompileError>("ptxas was ended by signal {}", WTERMSIG(status));
+  fail<CompileError>("ptxas: {}", log);
+}
+
+std::optional<Binary> assemble(const std::string& ptx, const std::string& arch,
+                               std::optional<int> latest_major) {
+  const MemoryFile input(ptx);
+  std::optional<Binary> cubin;
+  search_ptxas([&](const fs::path& ptxas) {
+    if (latest_major && major_version(ptxas) > *latest_major) return false;
+    cubin = assemble_with(ptxas, input, arch);
+    return cubin.has_value();
+  });
+  return cubin;
 }
 
 }  // namespace
@@ -85,43 +98,21 @@ Resources parse_ptxas_log(std::string_view log) {
 }
 
 std::optional<fs::path> find_ptxas() {
-  std::vector<fs::path> folders;
-  if (const char* path = std::getenv("PATH")) {
-    std::istringstream list(path);
-    for (std::string folder; std::getline(list, folder, ':');) folders.emplace_back(folder);
-  }
-  if (const char* home = std::getenv("CUDA_HOME")) folders.push_back(fs::path(home) / "bin");
-  folders.emplace_back("/usr/local/cuda/bin");
-  for (const fs::path& folder : folders) {
-    if (!folder.empty() && access((folder / "ptxas").c_str(), X_OK) == 0) return folder / "ptxas";
-  }
-  return std::nullopt;
+  std::optional<fs::path> first;
+  search_ptxas([&](const fs::path& ptxas) {
+    first = ptxas;
+    return true;
+  });
+  return first;
 }
 
-bool ptxas_is_newer_than_driver() {
-  const std::optional<int> driver = cuda::installed_major();
-  if (!driver) return false;
-  static const int major = ask_major_version();
-  return major > *driver;
+std::optional<Binary> assemble_ptx_for_driver(const std::string& ptx, const std::string& arch) {
+  return assemble(ptx, arch, cuda::installed_major());
 }
 
 std::optional<Binary> assemble_ptx(const std::string& ptx, const std::string& arch) {
-  const std::optional<fs::path> ptxas = find_ptxas();
-  if (!ptxas) return std::nullopt;
-  const MemoryFile input(ptx);
-  const MemoryFile output;
-  const MemoryFile messages;
-  const int status =
-      run({ptxas->string(), "-v", "-arch", arch, "-o", output.path(), input.path()}, messages);
-  const std::string log = messages.read();
-  if (status == 0) return Binary{BinaryFormat::cubin, output.read(), parse_ptxas_log(log)};
-
-  // A toolkit may be older or newer than the GPU, whose driver can still compile the PTX.
-  for (const char* sign : {"is not defined for option", "Unsupported .version"}) {
-    if (log.find(sign) != std::string::npos) return std::nullopt;
-  }
-  if (WIFSIGNALED(status)) fail<CompileError>("ptxas was ended by signal {}", WTERMSIG(status));
-  fail<CompileError>("ptxas: {}", log);
+  std::optional<Binary> cubin = assemble_ptx_for_driver(ptx, arch);
+  return cubin || !cuda::installed_major() ? cubin : assemble(ptx, arch, std::nullopt);
 }
 
 }  // namespace warpfold

@@ -12,14 +12,14 @@ namespace warpfold {
 // From what `ptxas -v` prints, which NVRTC's log holds too.
 Resources parse_ptxas_log(std::string_view log);
 
-// On the PATH, else under CUDA_HOME, else in /usr/local/cuda.
+// The first on the PATH, else in the order of search_toolkits.
 std::optional<std::filesystem::path> find_ptxas();
 
-// Whether the installed driver would refuse its cubins, for being of a later major version.
-bool ptxas_is_newer_than_driver();
+// The cubin of the first ptxas that knows this architecture and version of PTX, and whose cubins
+// the installed driver takes; nothing if there is none. Throws CompileError.
+std::optional<Binary> assemble_ptx_for_driver(const std::string& ptx, const std::string& arch);
 
-// The cubin, or nothing if there is no ptxas that knows this architecture and version of PTX.
-// Throws CompileError.
+// For any machine: as the above, or failing that, by a ptxas that is newer than the driver.
 std::optional<Binary> assemble_ptx(const std::string& ptx, const std::string& arch);
 
 }  // namespace warpfold

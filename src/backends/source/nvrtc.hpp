@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "devices/cuda/version.hpp"
 #include "devices/driver/call.hpp"
 
 // The part of NVRTC that we use, declared here so that building needs no toolkit.
@@ -14,13 +15,18 @@ using Program = struct OpaqueCompilation*;
 inline constexpr int kInvalidOption = 5;
 inline constexpr int kBuiltinsFailure = 7;
 
-// Throws an InputError if none of that major version or an earlier one is installed.
+// `name` is a path or a soname. Throws an InputError if it does not load.
 struct Library final : DriverLibrary {
-  explicit Library(int latest_major);
+  explicit Library(const std::string& name);
   DeviceError error(std::string_view what, int code) const override;
 
+  // 90 for sm_90.
+  bool compiles_for(int generation) const;
+
   const char* (*error_string)(int) = get<const char*(int)>("nvrtcGetErrorString");
-  Call<"nvrtcVersion", int*, int*> version{*this};
+  Call<"nvrtcVersion", int*, int*> get_version{*this};
+  Call<"nvrtcGetNumSupportedArchs", int*> arch_count{*this};
+  Call<"nvrtcGetSupportedArchs", int*> archs{*this};
   Call<"nvrtcCreateProgram", Program*, const char*, const char*, int, const char* const*,
        const char* const*>
       create{*this};
@@ -33,8 +39,7 @@ struct Library final : DriverLibrary {
   Call<"nvrtcGetCUBINSize", Program, std::size_t*> cubin_size{*this};
   Call<"nvrtcGetCUBIN", Program, char*> cubin{*this};
 
-  int major = 0;
-  int minor = 0;
+  cuda::Version version;
 };
 
 }  // namespace warpfold::nvrtc
@@ -43,5 +48,8 @@ namespace warpfold {
 
 // As nvrtc_cubin, by an NVRTC whose cubins the installed driver takes.
 Binary nvrtc_cubin_for_driver(const std::string& source, const std::string& arch);
+
+// Whether that NVRTC is older than the instructions of cluster kernels.
+bool nvrtc_lacks_clusters(const std::string& arch);
 
 }  // namespace warpfold

@@ -46,7 +46,8 @@ class CudaCode final : public Code {
     const DeviceError error = driver_.error("loading the binary", code);
     std::string message = error.what();
     if (code == kUnsupportedPtxVersion) {
-      message += fmt::format("; update the driver, which supports {}", driver_.version_text());
+      message += fmt::format("; update the driver, which supports {}, to one for {} or later",
+                             driver_.supported().text(), oldest_driver_for(binary.bytes).text());
     }
     if (log.front() != '\0') message += "\n" + log.substr(0, log.find('\0'));
     if (std::ranges::count(kImageErrors, code) > 0) throw UnfitError(message);

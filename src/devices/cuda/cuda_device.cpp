@@ -23,7 +23,7 @@ DeviceInfo describe(const Driver& driver, int ordinal) {
           .model = model.data(),
           .arch = fmt::format("sm_{}{}", attribute(DeviceAttribute::major),
                               attribute(DeviceAttribute::minor)),
-          .driver = driver.version_text(),
+          .driver = driver.supported().text(),
           .units = attribute(DeviceAttribute::units),
           .warp = attribute(DeviceAttribute::warp),
           .max_threads = attribute(DeviceAttribute::max_threads),

@@ -28,10 +28,10 @@ std::string_view advice_on_starting(int code) {
 
 std::optional<int> installed_major() {
   try {
-    using Version = decltype(Driver::version);
+    using Query = decltype(Driver::version);
     const SharedLibrary library({kLibrary}, kInstall);
     int number = 0;
-    const int code = library.get<Version::Function>(std::string(Version::kSymbol).c_str())(&number);
+    const int code = library.get<Query::Function>(std::string(Query::kSymbol).c_str())(&number);
     if (code != 0 || number == 0) return std::nullopt;  // The toolkit's stub.
     return number / 1000;
   } catch (const InputError&) {
@@ -46,10 +46,8 @@ Driver::Driver() : DriverLibrary({kLibrary}, kInstall) {
          kInstall);
   }
   if (code != 0) fail("{}; {}", error("starting CUDA", code).what(), advice_on_starting(code));
-  int number = 0;
-  version(&number);
-  if (number < kOldestVersion) {
-    fail("the NVIDIA driver is too old, as it supports only {}; {}", version_text(), kInstall);
+  if (supported() < kOldestDriver) {
+    fail("the NVIDIA driver is too old, as it supports only {}; {}", supported().text(), kInstall);
   }
 }
 
@@ -76,10 +74,10 @@ int Driver::attribute(FunctionAttribute which, Function function) const {
   return value;
 }
 
-std::string Driver::version_text() const {
+Version Driver::supported() const {
   int number = 0;
   version(&number);
-  return fmt::format("CUDA {}.{}", number / 1000, number % 1000 / 10);
+  return {number / 1000, number % 1000 / 10};
 }
 
 }  // namespace warpfold::cuda

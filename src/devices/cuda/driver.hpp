@@ -6,14 +6,12 @@
 #include <string>
 #include <string_view>
 
+#include "devices/cuda/version.hpp"
 #include "devices/driver/call.hpp"
 
 // The part of the CUDA Driver API that we use, declared here so that building needs no toolkit.
 // tests/devices/declarations_test.cpp holds every line against cuda.h.
 namespace warpfold::cuda {
-
-// CUDA 12.0, which came with release 525.
-inline constexpr int kOldestVersion = 12000;
 
 using Address = unsigned long long;
 using ContextHandle = struct OpaqueCudaContext*;
@@ -96,7 +94,7 @@ struct Driver final : DriverLibrary {
 
   int attribute(DeviceAttribute which, int device) const;
   int attribute(FunctionAttribute which, Function function) const;
-  std::string version_text() const;
+  Version supported() const;
 
   Call<"cuInit", unsigned> init{*this};
   Call<"cuDriverGetVersion", int*> version{*this};
