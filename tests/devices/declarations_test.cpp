@@ -278,6 +278,12 @@ TEST(Declarations, Opencl) {
   SAME_CALL(set_argument, clSetKernelArg);
   SAME_CALL(launch, clEnqueueNDRangeKernel);
   SAME_CALL(release_kernel, clReleaseKernel);
+  SAME_CALL(create_user_event, clCreateUserEvent);
+  SAME_CALL(set_user_event, clSetUserEventStatus);
+  SAME_CALL(barrier, clEnqueueBarrierWithWaitList);
+  static_assert(
+      alike<decltype(Driver::extension), decltype(&clGetExtensionFunctionAddressForPlatform)>());
+  checked_bytes += sizeof(Driver::extension);
   SAME_CALL(wait, clWaitForEvents);
   SAME_CALL(profile, clGetEventProfilingInfo);
   SAME_CALL(release_event, clReleaseEvent);
@@ -312,8 +318,9 @@ TEST(Declarations, Opencl) {
   SAME_VALUE(DeviceQuery::version, CL_DEVICE_VERSION);
   SAME_VALUE(DeviceQuery::extensions, CL_DEVICE_EXTENSIONS);
   SAME_VALUE(DeviceQuery::platform, CL_DEVICE_PLATFORM);
-  SAME_VALUE(DeviceQuery::nvidia_warp, CL_DEVICE_WARP_SIZE_NV);
-  SAME_VALUE(DeviceQuery::amd_wavefront, CL_DEVICE_WAVEFRONT_WIDTH_AMD);
+  SAME_VALUE(kComplete, CL_COMPLETE);
+  SAME_VALUE(SubGroupQuery::size, CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE_KHR);
+  static_assert(alike<SubGroupInfo*, clGetKernelSubGroupInfoKHR_fn>());
   SAME_VALUE(DeviceQuery::intel_sub_group_sizes, CL_DEVICE_SUB_GROUP_SIZES_INTEL);
 #else
   GTEST_SKIP() << "no CL/cl.h";

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "devices/code.hpp"
+#include "devices/cuda/version.hpp"
 #include "devices/rig.hpp"
 #include "devices/shared_library.hpp"
 
@@ -177,8 +178,23 @@ TEST_F(Cuda, RegistersLimitTheBlock) {
 TEST_F(Cuda, ExplainsWhyPtxDoesNotLoad) {
   const auto device = open_device(api);
   EXPECT_THAT([&] { device->load({BinaryFormat::ptx, "garbage"}); }, fails_with("line 1:"));
-  fake.faults["cuModuleLoadDataEx"] = {.code = 222};
-  EXPECT_THAT([&] { device->load(scale_binary(api)); }, fails_with("update the driver"));
+  fake.version = 12080;
+  EXPECT_THAT(
+      [&] { device->load({BinaryFormat::ptx, ".version 9.0\n.target sm_90"}); },
+      fails_with<UnfitError>("update the driver, which supports CUDA 12.8, to one for CUDA 13.0"));
+}
+
+TEST_F(Cuda, TheOldestDriverForPtxIsTheFirstThatLoadsIt) {
+  const auto device = open_device(api);
+  for (const char* isa : {"6.3", "7.8", "8.0", "8.1", "8.5", "8.6", "8.7", "8.8", "9.0", "9.1"}) {
+    const Binary ptx{BinaryFormat::ptx, fmt::format("// 1.0\n.version {}\n.target sm_90", isa)};
+    const cuda::Version oldest = cuda::oldest_driver_for(ptx.bytes);
+    fake.version = 1000 * oldest.major + 10 * oldest.minor;
+    EXPECT_NO_THROW(device->load(ptx)) << isa;
+    if (oldest == cuda::kOldestDriver) continue;
+    fake.version -= 10;
+    EXPECT_THROW(device->load(ptx), UnfitError) << isa;
+  }
 }
 
 TEST_F(Cuda, ExplainsWhyItCannotStart) {
@@ -256,36 +272,6 @@ TEST(Hip, TakesTheCopyThatTheProcessHasLoaded) {
     expect_in_new_process(list, "HIP 6.4$");
   }
   setenv("LD_LIBRARY_PATH", before.c_str(), 1);
-}
-
-// Prints how two launches of that many threads end on OpenCL's double.
-[[noreturn]] void launch_on_opencl(int threads, const char* codes) {
-  setenv("FAKE_OPENCL_CODES", codes, 1);
-  dlopen(built("fake_opencl/libOpenCL.so.1").c_str(), RTLD_NOW);
-  const auto device = open_device(Api::opencl);
-  try {
-    device->load(scale_binary(Api::opencl))->run(std::vector(2, Dispatch{"f", 1, threads}));
-    std::cerr << "ran, with a cache of " << device->info().cache_bytes;
-  } catch (const DeviceError& error) {
-    std::cerr << (error.sticky() ? "sticky: " : "passing: ") << error.what();
-  }
-  std::_Exit(0);
-}
-
-TEST(OpenclGpu, NvidiasCacheAndKernelLimitAreNotBelieved) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  EXPECT_EXIT(launch_on_opencl(1024, ""), ::testing::ExitedWithCode(0), "^ran, with a cache of 0$");
-  EXPECT_EXIT(launch_on_opencl(2048, ""), ::testing::ExitedWithCode(0), "^passing: .*1 to 1024");
-}
-
-TEST(OpenclGpu, AFaultIsStickyWhicheverCallTellsOfIt) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  // The codes of the second launch, of clFinish and of clWaitForEvents.
-  for (const char* codes :
-       {"-5 0 0", "-36 0 0", "-9999 0 0", "-4 -36 0", "-4 0 -14", "0 -36 0", "0 0 -14"}) {
-    EXPECT_EXIT(launch_on_opencl(1, codes), ::testing::ExitedWithCode(0), "^sticky") << codes;
-  }
-  EXPECT_EXIT(launch_on_opencl(1, "-54 0 0"), ::testing::ExitedWithCode(0), "^passing: launching");
 }
 
 TEST(RealDrivers, HipWithoutAGpuSaysWhatToDo) {

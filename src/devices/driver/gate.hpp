@@ -13,11 +13,11 @@ class Gate {
   void close() { set(false); }
   void open() { set(true); }
 
-  // Runs on the driver's thread. It gives up in time, because the host may itself be waiting: a
-  // driver's queue is finite, and debuggers make launches synchronous.
-  void wait() {
+  // Runs on another thread. It gives up in time, and returns false, because the host may itself be
+  // waiting: a driver's queue is finite, and debuggers make launches synchronous.
+  bool wait(std::chrono::milliseconds timeout = std::chrono::milliseconds(20)) {
     std::unique_lock lock(mutex_);
-    opened_.wait_for(lock, std::chrono::milliseconds(20), [&] { return open_; });
+    return opened_.wait_for(lock, timeout, [&] { return open_; });
   }
 
  private:

@@ -13,22 +13,24 @@ bool has_extension(const Driver& driver, DeviceId device, const std::string& nam
   return (" " + all + " ").find(" " + name + " ") != std::string::npos;
 }
 
-// The standard lets each kernel have its own sub-group size, so only a vendor can promise one.
-int fixed_sub_group(const Driver& driver, DeviceId device) {
+// Every Intel GPU has sub-groups of 16, which leave a thread twice the registers of those of 32.
+constexpr std::size_t kIntelSubGroup = 16;
+
+// Adreno's compiler gives each kernel a half or a whole wave, which is 64 or 128 threads.
+constexpr int kAdrenoSubGroup = 64;
+
+// How many threads can shuffle among themselves, or 0. The standard lets each kernel have its own
+// sub-group size, so only a vendor can promise one. The drivers of AMD and NVIDIA have no shuffles.
+int shuffle_width(const Driver& driver, DeviceId device) {
   const auto has = [&](const char* name) { return has_extension(driver, device, name); };
-  if (!has("cl_khr_subgroup_shuffle")) return 0;
-  if (has("cl_amd_device_attribute_query")) {
-    return ask<int>(driver.device_info, device, DeviceQuery::amd_wavefront);
-  }
-  if (has("cl_nv_device_attribute_query")) {
-    return ask<int>(driver.device_info, device, DeviceQuery::nvidia_warp);
-  }
-  if (has("cl_intel_required_subgroup_size")) {
-    const auto sizes =
-        ask_list<std::size_t>(driver.device_info, device, DeviceQuery::intel_sub_group_sizes);
-    if (sizes.size() == 1) return static_cast<int>(sizes.front());
-  }
-  return 0;
+  if (has("cl_qcom_subgroup_shuffle") && has("cl_khr_subgroups")) return kAdrenoSubGroup;
+  if (!has("cl_intel_required_subgroup_size")) return 0;
+  if (!has("cl_khr_subgroup_shuffle") && !has("cl_intel_subgroups")) return 0;
+  const auto sizes =
+      ask_list<std::size_t>(driver.device_info, device, DeviceQuery::intel_sub_group_sizes);
+  if (sizes.empty()) return 0;
+  return static_cast<int>(std::ranges::count(sizes, kIntelSubGroup) > 0 ? kIntelSubGroup
+                                                                        : std::ranges::min(sizes));
 }
 
 }  // namespace
@@ -72,7 +74,9 @@ DeviceInfo describe(const Driver& driver, DeviceId device, int ordinal) {
           .driver = fmt::format("{}, driver {}", ask_text(info, device, DeviceQuery::version),
                                 ask_text(info, device, DeviceQuery::driver_version)),
           .units = ask<int>(info, device, DeviceQuery::units),
-          .warp = fixed_sub_group(driver, device),
+          // On a CPU, PoCL shuffles through a barrier of the whole work-group, and so goes wrong
+          // where only some of its sub-groups have a row.
+          .warp = is_cpu ? 0 : shuffle_width(driver, device),
           .max_threads = static_cast<int>(threads),
           .max_shared_bytes = ask<std::int64_t>(info, device, DeviceQuery::local_bytes),
           // For a GPU, AMD's and NVIDIA's drivers tell of a cache far smaller than the last.
@@ -90,9 +94,34 @@ std::size_t max_threads_of(const Driver& driver, DeviceId device, Kernel kernel)
   return ask<std::size_t>(driver.group_info, kernel, device, GroupQuery::max_threads);
 }
 
+void check_sub_groups(const Driver& driver, DeviceId device, Kernel kernel,
+                      const Dispatch& launch) {
+  // Elsewhere a kernel requires its size, or does not build.
+  if (!has_extension(driver, device, "cl_qcom_subgroup_shuffle")) return;
+  constexpr const char* kName = "clGetKernelSubGroupInfoKHR";
+  const auto platform = ask<Platform>(driver.device_info, device, DeviceQuery::platform);
+  auto* info = reinterpret_cast<SubGroupInfo*>(driver.extension(platform, kName));
+  if (info == nullptr)
+    fail<DeviceError>("cannot launch {}: the driver has no {}", launch.kernel, kName);
+  const std::size_t threads = launch.threads;
+  std::size_t size = 0;
+  driver.check(kName, info(kernel, device, SubGroupQuery::size, sizeof threads, &threads,
+                           sizeof size, &size, nullptr));
+  if (size < std::min<std::size_t>(threads, kAdrenoSubGroup)) {
+    fail<DeviceError>(
+        "cannot launch {}: its shuffles need sub-groups of {} threads, and the driver gave it {}; "
+        "use combine=tree",
+        launch.kernel, kAdrenoSubGroup, size);
+  }
+}
+
+bool uses_sub_groups(std::string_view source) {
+  return source.find("sub_group_shuffle") != std::string_view::npos;
+}
+
 std::string build_options(std::string_view source, std::string_view version, Flags f32_config) {
   std::string_view standard = "1.2";
-  if (source.find("sub_group_") != std::string_view::npos && !version.starts_with("OpenCL 1.")) {
+  if (uses_sub_groups(source) && !version.starts_with("OpenCL 1.")) {
     // A device of version 3 need not know the language of version 2.
     standard = version.starts_with("OpenCL 2.") ? "2.0" : "3.0";
   }

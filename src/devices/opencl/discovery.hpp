@@ -41,6 +41,12 @@ DeviceInfo describe(const Driver& driver, DeviceId device, int ordinal);
 // To a work-group.
 std::size_t max_threads_of(const Driver& driver, DeviceId device, Kernel kernel);
 
+// Throws a DeviceError if the driver gave a kernel that shuffles smaller sub-groups than the warp
+// of `describe`, as it may on the smallest Adrenos.
+void check_sub_groups(const Driver& driver, DeviceId device, Kernel kernel, const Dispatch& launch);
+
+bool uses_sub_groups(std::string_view source);
+
 // `version` is the device's, in the form "OpenCL 3.0 ...".
 std::string build_options(std::string_view source, std::string_view version, Flags f32_config);
 

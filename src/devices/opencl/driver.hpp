@@ -33,6 +33,7 @@ inline constexpr Flags kProfiling = 1 << 1;
 inline constexpr Flags kReadWrite = 1 << 0;
 inline constexpr Flags kCorrectlyRoundedDivideSqrt = 1 << 7;
 inline constexpr unsigned kBlocking = 1;
+inline constexpr int kComplete = 0;
 inline constexpr std::intptr_t kContextPlatform = 0x1084;
 
 enum class DeviceQuery : unsigned {
@@ -51,15 +52,18 @@ enum class DeviceQuery : unsigned {
   version = 0x102f,
   extensions = 0x1030,
   platform = 0x1031,
-  nvidia_warp = 0x4003,
-  amd_wavefront = 0x4043,
   intel_sub_group_sizes = 0x4108,
 };
 
 enum class BuildQuery : unsigned { log = 0x1183 };
 enum class KernelQuery : unsigned { parameters = 0x1191 };
 enum class GroupQuery : unsigned { max_threads = 0x11b0, local_bytes = 0x11b2 };
+enum class SubGroupQuery : unsigned { size = 0x2033 };
 enum class ProfileQuery : unsigned { start = 0x1282, end = 0x1283 };
+
+// clGetKernelSubGroupInfoKHR, which only a platform gives. It takes the size of a work-group.
+using SubGroupInfo = int(Kernel, DeviceId, SubGroupQuery, std::size_t, const void*, std::size_t,
+                         void*, std::size_t*);
 
 // As Call, for the functions that return a handle and give their code through a last argument.
 template <SymbolName Name, typename Handle, typename... Args>
@@ -90,6 +94,9 @@ struct Driver final : DriverLibrary {
 
   Driver();
   DeviceError error(std::string_view what, int code) const override;
+
+  void* (*extension)(Platform, const char*) =
+      get<void*(Platform, const char*)>("clGetExtensionFunctionAddressForPlatform");
 
   Call<"clGetPlatformIDs", unsigned, Platform*, unsigned*> platforms{*this};
   Call<"clGetDeviceIDs", Platform, Flags, unsigned, DeviceId*, unsigned*> devices{*this};
@@ -137,6 +144,9 @@ struct Driver final : DriverLibrary {
       launch{*this};
   Call<"clReleaseKernel", Kernel> release_kernel{*this};
 
+  Create<"clCreateUserEvent", Event, Context> create_user_event{*this};
+  Call<"clSetUserEventStatus", Event, int> set_user_event{*this};
+  Call<"clEnqueueBarrierWithWaitList", Queue, unsigned, const Event*, Event*> barrier{*this};
   Call<"clWaitForEvents", unsigned, const Event*> wait{*this};
   Call<"clGetEventProfilingInfo", Event, ProfileQuery, Size, void*, Size*> profile{*this};
   Call<"clReleaseEvent", Event> release_event{*this};

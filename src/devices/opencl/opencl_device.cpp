@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <set>
 #include <type_traits>
 
 #include "base/error.hpp"
@@ -66,6 +67,7 @@ class OpenclModule final : public Module {
       : queue_(queue),
         driver_(queue.driver),
         info_(info),
+        shuffles_(uses_sub_groups(binary.bytes)),
         address_bits_(ask<int>(driver_.device_info, queue.device, DeviceQuery::address_bits)) {
     const char* source = binary.bytes.c_str();
     program_ =
@@ -129,6 +131,10 @@ class OpenclModule final : public Module {
       LaunchLimits limits = kernel.limits;
       limits.blocks = most_threads / std::max(launch.threads, 1);
       check_launch(launch, limits);
+      if (shuffles_ && !wide_enough_.contains(launch.kernel)) {
+        check_sub_groups(driver_, queue_.device, kernel.handle.get(), launch);
+        wide_enough_.insert(launch.kernel);
+      }
       std::size_t given = launch.arguments.size() + (launch.shared_bytes > 0 ? 1 : 0);
       for (const Argument& argument : launch.arguments) {
         given += std::holds_alternative<Pointer>(argument) ? 1 : 0;
@@ -181,9 +187,11 @@ class OpenclModule final : public Module {
   CommandQueue& queue_;
   const Driver& driver_;
   const DeviceInfo& info_;
+  bool shuffles_;
   int address_bits_;
   Owned<Program> program_;
   std::map<std::string, LoadedKernel> kernels_;
+  std::set<std::string> wide_enough_;  // The kernels that have passed check_sub_groups.
 };
 
 class OpenclDevice final : public Device {

@@ -2,13 +2,19 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
+#include <future>
 
 #include "base/error.hpp"
 #include "devices/checks.hpp"
+#include "devices/driver/gate.hpp"
 #include "devices/opencl/discovery.hpp"
 
 namespace warpfold::opencl {
 namespace {
+
+// A pass may have thousands of launches, and OpenCL has no graph to queue them at once.
+constexpr std::chrono::milliseconds kLongestHold{500};
 
 DeviceId device_at(const Driver& driver, int ordinal) {
   const std::vector<DeviceId> devices = find_devices(driver);
@@ -53,16 +59,45 @@ void CommandQueue::wait() const {
     throw DeviceError(driver.error("running on the device", code).what(), /*sticky=*/true);
 }
 
+bool CommandQueue::enqueue_behind_gate(const Enqueue& enqueue) {
+  const Owned<Event> release = own(driver.create_user_event(context()), driver.release_event);
+  Gate gate;
+  gate.close();
+  std::future<bool> held = std::async(std::launch::async, [&] {
+    const bool opened = gate.wait(kLongestHold);
+    driver.set_user_event(release.get(), kComplete);
+    return opened;
+  });
+  try {
+    const Event event = release.get();
+    driver.barrier(handle(), 1, &event, nullptr);
+    enqueue();
+  } catch (...) {
+    gate.open();
+    throw;
+  }
+  gate.open();
+  return held.get();
+}
+
 std::vector<double> CommandQueue::time(int samples, const Enqueue& enqueue_pass) {
   std::vector<double> times(static_cast<std::size_t>(std::max(samples, 0)));
-  finish([&] {
-    for (std::size_t i = 0; i <= times.size(); ++i) enqueue_pass();
-  });
-  const std::size_t commands = events_.size() / (times.size() + 1);
-  for (std::size_t i = commands; i < events_.size(); ++i) {
-    const auto start = ask<std::uint64_t>(driver.profile, events_[i].get(), ProfileQuery::start);
-    const auto end = ask<std::uint64_t>(driver.profile, events_[i].get(), ProfileQuery::end);
-    times[i / commands - 1] += static_cast<double>(end - start) / 1e3;
+  finish(enqueue_pass);
+  // A driver that blocks once while its queue is held would do so for every sample.
+  bool can_hold = true;
+  for (double& time : times) {
+    finish([&] {
+      if (can_hold) {
+        can_hold = enqueue_behind_gate(enqueue_pass);
+      } else {
+        enqueue_pass();
+      }
+    });
+    if (events_.empty()) continue;
+    const auto start =
+        ask<std::uint64_t>(driver.profile, events_.front().get(), ProfileQuery::start);
+    const auto end = ask<std::uint64_t>(driver.profile, events_.back().get(), ProfileQuery::end);
+    time = static_cast<double>(end - start) / 1e3;
   }
   return times;
 }

@@ -31,8 +31,8 @@ class CommandQueue {
 
   void finish(const Enqueue& enqueue);
 
-  // As Module::time. A pass counts as the sum of its commands' own times: OpenCL has no safe way
-  // to keep the host's latency out of the gaps between them.
+  // As Module::time. A pass lasts from the start of its first command to the end of its last, and
+  // all are queued before the first starts, so the gaps between them are the device's own.
   std::vector<double> time(int samples, const Enqueue& enqueue_pass);
 
   const Driver driver;
@@ -40,6 +40,9 @@ class CommandQueue {
 
  private:
   void wait() const;
+
+  // Holds the queue back during `enqueue`. False if that took so long that the queue was let go.
+  bool enqueue_behind_gate(const Enqueue& enqueue);
 
   Owned<Context> context_;
   Owned<Queue> queue_;

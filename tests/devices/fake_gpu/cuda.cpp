@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
+#include <fstream>
+#include <sstream>
 #include <utility>
 
 #include "devices/fake_gpu/machine.hpp"
@@ -13,6 +16,7 @@ namespace {
 
 constexpr int kUnavailable = 46;
 constexpr int kInvalidPtx = 218;
+constexpr int kUnsupportedPtxVersion = 222;
 constexpr int kOutOfResources = 701;
 constexpr int kInvalidClusterSize = 912;
 constexpr int kDefaultShared = 48 << 10;
@@ -131,6 +135,36 @@ void refuse_ptx(unsigned count, const int* options, void** values) {
   throw Refusal{kInvalidPtx};
 }
 
+int version() { return machine().control.version != 0 ? machine().control.version : 13000; }
+
+// From the release notes of the PTX ISA: 81 is PTX 8.1.
+int latest_ptx() {
+  static const std::map<int, int> by_driver = {{0, 78},     {12000, 80}, {12010, 81}, {12020, 82},
+                                               {12030, 83}, {12040, 84}, {12050, 85}, {12070, 86},
+                                               {12080, 87}, {12090, 88}, {13000, 90}, {13010, 91}};
+  return std::prev(by_driver.upper_bound(version()))->second;
+}
+
+// The "12.9" after the label, as 129; 0 if there is no label.
+int number_after(std::string_view label, std::string_view image) {
+  const std::size_t at = image.find(label);
+  if (at == std::string_view::npos) return 0;
+  int major = 0;
+  int minor = 0;
+  char dot = 0;
+  std::istringstream(std::string(image.substr(at + label.size(), 8))) >> major >> dot >> minor;
+  return 10 * major + minor;
+}
+
+// As the real driver, it keeps what it compiles in the folder CUDA_CACHE_PATH, unless told not to.
+void compile_ptx(const std::string& ptx) {
+  if (number_after(".version ", ptx) > latest_ptx()) throw Refusal{kUnsupportedPtxVersion};
+  const char* folder = std::getenv("CUDA_CACHE_PATH");
+  const char* disabled = std::getenv("CUDA_CACHE_DISABLE");
+  if (folder == nullptr || (disabled != nullptr && std::string_view(disabled) == "1")) return;
+  std::ofstream(std::string(folder) + '/' + std::to_string(std::hash<std::string>()(ptx))) << ptx;
+}
+
 int describe_error(int code, const char** text, std::size_t column) {
   static const std::map<int, std::array<const char*, 2>> errors = {
       {1, {"CUDA_ERROR_INVALID_VALUE", "invalid argument"}},
@@ -138,6 +172,7 @@ int describe_error(int code, const char** text, std::size_t column) {
       {46, {"CUDA_ERROR_DEVICE_UNAVAILABLE", "the device is busy"}},
       {100, {"CUDA_ERROR_NO_DEVICE", "no device"}},
       {218, {"CUDA_ERROR_INVALID_PTX", "the PTX does not compile"}},
+      {222, {"CUDA_ERROR_UNSUPPORTED_PTX_VERSION", "the PTX is of a later toolkit"}},
       {700, {"CUDA_ERROR_ILLEGAL_ADDRESS", "an illegal memory access"}}};
   *text = errors.contains(code) ? errors.at(code)[column] : nullptr;
   return *text != nullptr ? 0 : kInvalidValue;
@@ -164,8 +199,8 @@ int cuInit(unsigned flags) {
   });
 }
 
-int cuDriverGetVersion(int* version) {
-  *version = machine().control.version != 0 ? machine().control.version : 13000;
+int cuDriverGetVersion(int* number) {
+  *number = version();
   return 0;
 }
 
@@ -310,6 +345,9 @@ int cuModuleLoadDataEx(void** handle, const void* image, unsigned count, const i
     if (cubin.empty() && module->image.find(".target") == std::string::npos) {
       refuse_ptx(count, options, values);
     }
+    if (cubin.empty()) compile_ptx(module->image);
+    if (number_after("tools, release ", cubin) / 10 > version() / 1000)
+      throw Refusal{kInvalidImage};
     module->kernels = cubin.empty() ? read_ptx(module->image) : read_cubin(cubin);
     m.add(handle, std::move(module));
   });

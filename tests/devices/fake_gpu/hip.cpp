@@ -32,10 +32,10 @@ int on_device(const char* name, const Body& body) {
   });
 }
 
-void write_properties(char* properties, std::size_t size, std::size_t arch_offset) {
+void write_properties(bool rdna, char* properties, std::size_t size, std::size_t arch_offset) {
   std::memset(properties, '?', size);
-  std::snprintf(properties, 256, "AMD Instinct MI300X");
-  std::snprintf(properties + arch_offset, 256, "gfx942:sramecc+:xnack-");
+  std::snprintf(properties, 256, rdna ? "Radeon RX 7900 XTX" : "AMD Instinct MI300X");
+  std::snprintf(properties + arch_offset, 256, rdna ? "gfx1100" : "gfx942:sramecc+:xnack-");
 }
 
 // The descriptor's size may count 256 bytes of hidden arguments, which the runtime fills in.
@@ -101,7 +101,7 @@ int hipGetDeviceProperties(char* properties, int device) {
   return after_init(__func__, [&](Machine& m) {
     m.check_device(device);
     require(version() < 60000000, kInvalidValue, "the struct of HIP 5, on a later release");
-    write_properties(properties, 792, 396);
+    write_properties(m.card(device) == kRdnaCard, properties, 792, 396);
   });
 }
 
@@ -109,7 +109,7 @@ int hipGetDevicePropertiesR0600(char* properties, int device) {
   return after_init(__func__, [&](Machine& m) {
     m.check_device(device);
     require(version() >= 60000000, kInvalidValue, "HIP 5 has no such function");
-    write_properties(properties, 1472, 1160);
+    write_properties(m.card(device) == kRdnaCard, properties, 1472, 1160);
   });
 }
 
@@ -131,8 +131,11 @@ int hipDeviceGetAttribute(int* value, int attribute, int device) {
     m.check_device(device);
     // Some attributes are in the header of HIP 5 but not in its library.
     if (attribute == 72 && version() < 60000000) throw Refusal{kInvalidValue};
-    const std::map<int, int> values = {{19, 4 << 20}, {56, 1024},    {57, 2048}, {63, 304},
-                                       {72, 131072},  {74, kShared}, {87, 64},   {10002, kShared}};
+    const bool rdna = m.card(device) == kRdnaCard;
+    const int registers = version() < 60300000 ? 65536 : rdna ? 196608 : 131072;
+    const std::map<int, int> values = {{19, 4 << 20},         {56, 1024},      {57, 2048},
+                                       {63, rdna ? 48 : 304}, {72, registers}, {74, kShared},
+                                       {87, rdna ? 32 : 64},  {10002, kShared}};
     require(values.contains(attribute), kInvalidValue, "an unknown attribute");
     *value = values.at(attribute);
   });

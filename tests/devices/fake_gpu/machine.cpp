@@ -32,6 +32,7 @@ Machine start() {
     for (std::string card; std::getline(in, card, ',');) started.cards.push_back(std::stoi(card));
     started.control.devices = static_cast<int>(started.cards.size());
   }
+  if (const char* text = std::getenv("FAKE_GPU_VERSION")) started.control.version = std::stoi(text);
   return started;
 }
 

@@ -32,8 +32,10 @@ inline constexpr int kCaptureUnsupported = 900;
 inline constexpr int kCaptureInvalidated = 901;
 
 // These variables steer a process that finds a double through LD_LIBRARY_PATH:
-//   FAKE_GPU_CARDS=2,0    the host's cards that it sees, in order, as with CUDA_VISIBLE_DEVICES
-//   FAKE_GPU_RECORD=path  gets "card process begin end work|timing" for each wait on a stream
+//   FAKE_GPU_CARDS=2,0      the host's cards that it sees, in order, as with CUDA_VISIBLE_DEVICES
+//   FAKE_GPU_RECORD=path    gets "card process begin end work|timing" for each wait on a stream
+//   FAKE_GPU_VERSION=12000  the driver's version, as the vendor encodes it
+inline constexpr int kRdnaCard = 7;     // For HIP, an RX 7900 XTX.
 inline constexpr int kSmallerCard = 8;  // It is of another model.
 inline constexpr int kTakenCard = 9;    // Another user has it, and it gives no context.
 
