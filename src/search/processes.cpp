@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "devices/identity.hpp"
+#include "devices/jit_cache.hpp"
 #include "measure/inputs.hpp"
 #include "problem/text.hpp"
 #include "search/builders.hpp"
@@ -103,6 +104,7 @@ void serve_if_asked(std::span<const std::string> arguments) {
   if (is(kCompiler, 0)) serve_compiler();
   if (is(kBuilder, 0)) serve_builder();
   if (is(kWorker, 2)) {
+    disable_jit_caches();
     serve_worker([&] { return open_device(static_cast<Api>(narrow(1)), narrow(2)); },
                  Bounds::guard_bands);
   }
