@@ -42,6 +42,8 @@ struct Exported {
     int tuned = 0;      // Entries for tuned problems,
     int timed = 0;      // those of them that have a time,
     int fallbacks = 0;  // and the other entries.
+    // For NVIDIA, the oldest driver that loads every kernel: "CUDA 12.1". Otherwise empty.
+    std::string driver;
   };
   struct Omission {
     std::string what;

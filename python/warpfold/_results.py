@@ -84,6 +84,7 @@ class Exported:
         tuned: int  # Entries for tuned problems,
         timed: int  # those of them that have a time,
         fallbacks: int  # and the other entries.
+        driver: str | None = None  # For NVIDIA, the oldest that loads every kernel: "CUDA 12.1".
 
     @dataclass(frozen=True, kw_only=True)
     class Omission:

@@ -52,7 +52,8 @@ Exported export_bundle(const ExportOptions& options, const Setup& setup) try {
   Exported exported;
   for (const ExportResult::Device& device : result.devices) {
     exported.devices.push_back({device.model, device.target, device.units, device.operators,
-                                device.kernels, device.tuned, device.timed, device.fallbacks});
+                                device.kernels, device.tuned, device.timed, device.fallbacks,
+                                device.driver});
   }
   for (const auto& [what, why] : result.left_out) exported.left_out.push_back({what, why});
   return exported;

@@ -94,14 +94,16 @@ void print_export_json(const Options& options, const tuning::Exported& exported)
                       {"devices", OrderedJson::array()},
                       {"left_out", OrderedJson::array()}};
   for (const tuning::Exported::Device& device : exported.devices) {
-    json["devices"].push_back({{"model", device.model},
-                               {"target", device.target},
-                               {"units", device.units},
-                               {"operators", device.operators},
-                               {"kernels", device.kernels},
-                               {"tuned", device.tuned},
-                               {"timed", device.timed},
-                               {"fallbacks", device.fallbacks}});
+    json["devices"].push_back(
+        {{"model", device.model},
+         {"target", device.target},
+         {"units", device.units},
+         {"operators", device.operators},
+         {"kernels", device.kernels},
+         {"tuned", device.tuned},
+         {"timed", device.timed},
+         {"fallbacks", device.fallbacks},
+         {"driver", device.driver.empty() ? OrderedJson() : OrderedJson(device.driver)}});
   }
   for (const auto& [what, why] : exported.left_out) {
     json["left_out"].push_back({{"what", what}, {"why", why}});
@@ -162,6 +164,10 @@ int export_command(const Options& options) {
     }
   }
   print_table(rows, "<<>>>>>");
+  for (const tuning::Exported::Device& device : exported.devices) {
+    if (device.driver.empty()) continue;
+    fmt::print("{} needs a driver for {} or later\n", device.model, device.driver);
+  }
   return kDone;
 }
 

@@ -11,6 +11,7 @@
 
 #include "base/error.hpp"
 #include "base/numbers.hpp"
+#include "devices/cuda/version.hpp"
 #include "lowering/lower.hpp"
 #include "runtime/contents.hpp"
 #include "search/builders.hpp"
@@ -55,6 +56,18 @@ void narrow(Guard& guard, const std::vector<Guard::Size>& limits) {
     guard.sizes[d].least = std::max(guard.sizes[d].least, limits[d].least);
     guard.sizes[d].most = std::min(guard.sizes[d].most, limits[d].most);
   }
+}
+
+// A driver that refuses a kernel's cubin compiles its PTX, so the PTX decides.
+std::string oldest_driver(const BundleContents& contents, std::size_t device) {
+  std::optional<cuda::Version> oldest;
+  for (const BundleContents::Kernel& kernel : contents.kernels) {
+    for (const Binary& binary : kernel.binaries) {
+      if (kernel.device != device || binary.format != BinaryFormat::ptx) continue;
+      oldest = std::max(oldest.value_or(cuda::Version()), cuda::oldest_driver_for(binary.bytes));
+    }
+  }
+  return oldest ? oldest->text() : "";
 }
 
 Launcher builder_of(const ExportSettings& settings) {
@@ -290,7 +303,9 @@ class Exporter {
   ExportResult count(const BundleContents& contents) const {
     ExportResult result{.left_out = selection_.left_out};
     for (const auto& [model, units, target] : selection_.devices) {
-      result.devices.push_back({model, target.spelling(), units});
+      const std::string driver = oldest_driver(contents, result.devices.size());
+      result.devices.push_back(
+          {.model = model, .target = target.spelling(), .units = units, .driver = driver});
     }
     std::set<std::pair<std::size_t, std::size_t>> served;
     for (const BundleContents::Kernel& kernel : contents.kernels) {
