@@ -1,0 +1,183 @@
+#include "operator/index_uses.hpp"
+
+#include <map>
+
+#include "operator/nodes.hpp"
+
+namespace warpfold {
+namespace {
+
+using Kind = IndexUses::Operation;
+
+std::optional<Kind> kind_of(const Node& node) {
+  switch (node.operation) {
+    case Operation::number: return Kind::number;
+    case Operation::scalar: return Kind::scalar;
+    case Operation::index: return Kind::index;
+    case Operation::size: return Kind::size;
+    case Operation::load: return Kind::load;
+    case Operation::negate: return Kind::negate;
+    case Operation::abs: return Kind::abs;
+    case Operation::logical_not: return Kind::logical_not;
+    case Operation::add: return Kind::add;
+    case Operation::subtract: return Kind::subtract;
+    case Operation::multiply: return Kind::multiply;
+    case Operation::divide: return Kind::divide;
+    case Operation::min: return Kind::min;
+    case Operation::max: return Kind::max;
+    case Operation::less: return Kind::less;
+    case Operation::less_equal: return Kind::less_equal;
+    case Operation::equal: return Kind::equal;
+    case Operation::not_equal: return Kind::not_equal;
+    case Operation::logical_and: return Kind::logical_and;
+    case Operation::logical_or: return Kind::logical_or;
+    case Operation::select: return Kind::select;
+    case Operation::cast:
+      return is_integer(node.dtype) ? std::optional(Kind::truncate) : std::nullopt;
+    case Operation::reduce:
+      if (node.reducer == Reducer::sum) return Kind::reduce_sum;
+      if (node.reducer == Reducer::min) return Kind::reduce_min;
+      if (node.reducer == Reducer::max) return Kind::reduce_max;
+      return std::nullopt;
+    default: return std::nullopt;
+  }
+}
+
+// Works back from the outputs. Each of the operator's nodes gets two conditions, which vary with no
+// index that the node does not: where an output needs it, and where it leads a needed gather out of
+// range. They are made on demand, so only what bears on an index input is kept.
+class UseFinder {
+ public:
+  explicit UseFinder(const Operator& op)
+      : op_(op), segments_(find_segments(op.signature)), users_(op.nodes.size()) {
+    found_.nodes = {{.number = 0}, {.number = 1}};
+    for (NodeId id = 0; id < std::ssize(op.nodes); ++id) {
+      for (std::size_t k = 0; k < op.nodes[id].operands.size(); ++k) {
+        users_[op.nodes[id].operands[k]].push_back({id, k});
+      }
+    }
+    for (const Output& output : op.outputs) needed_[output.value] = kTrue;
+  }
+
+  IndexUses run() {
+    for (NodeId id = 0; id < std::ssize(op_.nodes); ++id) {
+      const Node& node = op_.nodes[id];
+      if (node.operation != Operation::load) continue;
+      const TensorDeclaration& tensor = op_.signature.tensors[node.item];
+      if (tensor.role != TensorDeclaration::Role::index || followed(id) == kFalse) continue;
+      if (const std::optional<int> load = copy(id)) {
+        found_.uses.push_back({*load, followed(id)});
+      } else {  // Which elements it picks is unknown, so all count.
+        const int all = add({Kind::load, {}, node.item, 0, tensor.index_set()});
+        found_.uses.push_back({all, kTrue});
+      }
+    }
+    return found_;
+  }
+
+ private:
+  static constexpr int kFalse = 0;
+  static constexpr int kTrue = 1;
+
+  struct User {
+    NodeId id;
+    std::size_t operand;
+  };
+
+  int needed(NodeId id) {
+    if (needed_.contains(id)) return needed_.at(id);
+    int where = kFalse;
+    for (const User& user : users_[id]) {
+      if (where != kTrue) where = either(where, at_operand(user, needed(user.id)));
+    }
+    return needed_[id] = where;
+  }
+
+  int followed(NodeId id) {
+    if (followed_.contains(id)) return followed_.at(id);
+    int where = kFalse;
+    for (const User& user : users_[id]) {
+      const Node& node = op_.nodes[user.id];
+      int by_user = followed(user.id);
+      if (node.operation == Operation::load) {
+        by_user = either(by_user, both(needed(user.id), outside(id, node.gathered[user.operand])));
+      }
+      where = either(where, at_operand(user, by_user));
+    }
+    return followed_[id] = where;
+  }
+
+  int outside(NodeId position, int index) {
+    const std::optional<int> value = copy(position);
+    if (!value) return kTrue;
+    const int size = add({.operation = Kind::size, .item = index});
+    return either(add({Kind::less, {*value, kFalse}}), add({Kind::less_equal, {size, *value}}));
+  }
+
+  // The points of an operand that its user reads at some point where `condition` holds.
+  int at_operand(const User& user, int condition) {
+    if (condition == kFalse) return kFalse;
+    const Node& node = op_.nodes[user.id];
+    if (node.operation == Operation::select && user.operand > 0) {
+      if (const std::optional<int> test = copy(node.operands[0])) {
+        condition = both(condition, user.operand == 1 ? *test : add({Kind::logical_not, {*test}}));
+      }
+    }
+    const IndexSet kept = op_.nodes[node.operands[user.operand]].free;
+    IndexSet seen = found_.nodes[condition].free;
+    if (segments_ && segments_->ties(node.free | node.over) &&
+        contains(seen | kept, segments_->row)) {
+      seen |= only(segments_->row) | only(segments_->member);
+    }
+    if ((seen & ~kept) == 0) return condition;
+    return add({Kind::reduce_any, {condition}, 0, 0, seen & kept, seen & ~kept});
+  }
+
+  // None if IndexUses cannot express the node.
+  std::optional<int> copy(NodeId id) {
+    if (copies_.contains(id)) return copies_.at(id);
+    const Node& node = op_.nodes[id];
+    const std::optional<Kind> kind = kind_of(node);
+    if (!kind || (node.segment && op_.empty)) return std::nullopt;
+    std::vector<int> operands;
+    for (const NodeId operand : node.operands) {
+      const std::optional<int> copied = copy(operand);
+      if (!copied) return copies_[id] = std::nullopt;
+      operands.push_back(*copied);
+    }
+    return copies_[id] =
+               add({*kind, operands, node.item, node.number, node.free, node.over, node.gathered});
+  }
+
+  int both(int a, int b) {
+    if (a == kFalse || b == kTrue) return a;
+    if (b == kFalse || a == kTrue) return b;
+    return add({Kind::logical_and, {a, b}});
+  }
+
+  int either(int a, int b) {
+    if (a == kTrue || b == kFalse) return a;
+    if (b == kTrue || a == kFalse) return b;
+    return add({Kind::logical_or, {a, b}});
+  }
+
+  int add(IndexUses::Node node) {
+    for (const int operand : node.operands) node.free |= found_.nodes[operand].free & ~node.over;
+    found_.nodes.push_back(std::move(node));
+    return static_cast<int>(found_.nodes.size()) - 1;
+  }
+
+  const Operator& op_;
+  std::optional<Segments> segments_;
+  std::vector<std::vector<User>> users_;
+  IndexUses found_;
+  std::map<NodeId, int> needed_;
+  std::map<NodeId, int> followed_;
+  std::map<NodeId, std::optional<int>> copies_;
+};
+
+}  // namespace
+
+IndexUses find_index_uses(const Operator& op) { return UseFinder(op).run(); }
+
+}  // namespace warpfold
