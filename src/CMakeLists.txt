@@ -11,7 +11,7 @@ warpfold_module(backends USES lowering devices PRIVATE llvm)
 warpfold_module(emulator USES devices PRIVATE llvm Boost::context)
 warpfold_module(measure USES operator devices PRIVATE ${json} TBB::tbb)
 warpfold_module(log USES base PRIVATE SQLite::SQLite3 ${json})
-warpfold_module(runtime_core FOLDER runtime USES devices log PRIVATE ${json})
+warpfold_module(runtime_core FOLDER runtime USES devices log PRIVATE ${json} TBB::tbb)
 warpfold_module(search USES backends emulator measure log runtime_core
                 PRIVATE ${json} TBB::tbb Eigen3::Eigen ZLIB::ZLIB)
 warpfold_module(report USES search PRIVATE ${json} TBB::tbb)

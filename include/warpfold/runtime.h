@@ -108,7 +108,8 @@ typedef struct warpfold_prepare_options {
  * `tensors` are in the operator's order. A null pointer, or the end of the list, leaves out an
  * optional input or an output. An output that is left out is taken to be contiguous and aligned to
  * WARPFOLD_ALIGNMENT, and the plan's `tensors` give the shape and type to allocate. Types are
- * f16, bf16, f32, f64, i32, i64 and bool (code 6, or uint8). `options` may be null.
+ * f16, bf16, f32, f64, i32, i64 and bool (code 6, or uint8 for a tensor that is declared bool).
+ * `options` may be null.
  *
  * A problem that was seen lately costs a hash table lookup and no allocation. */
 warpfold_status warpfold_prepare(const warpfold_operator* op, const DLTensor* const* tensors,
@@ -142,7 +143,11 @@ typedef struct warpfold_launch_options {
 
 /* Checks that the tensors fit the plan, and runs it. On a GPU it only queues work, so a graph can
  * capture it. On the CPU it returns when the outputs are written. It allocates nothing,
- * though TBB may for its tasks. */
+ * though TBB may for its tasks.
+ *
+ * On the CPU, an index out of range that the operator would follow, or offsets that do not rise
+ * from 0 to their extent, give WARPFOLD_BAD_ARGUMENT, and nothing is written. On a GPU, the outputs
+ * that they affect are NaN. */
 warpfold_status warpfold_launch(const warpfold_plan* plan, const DLTensor* const* tensors,
                                 size_t tensor_count, const warpfold_launch_options* options);
 

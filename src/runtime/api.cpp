@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "runtime/bundle.hpp"
+#include "runtime/fork.hpp"
 
 struct warpfold_bundle : warpfold::OpenBundle {
   using OpenBundle::OpenBundle;
@@ -81,11 +82,15 @@ const char* warpfold_last_error() { return warpfold::last_error.data(); }
 warpfold_status warpfold_open(const char* path, warpfold_bundle** bundle) {
   return guarded([&] {
     required(bundle, "bundle") = nullptr;
+    const std::scoped_lock lock(warpfold::loading_mutex());
     *bundle = new warpfold_bundle(&required(path, "path"));
   });
 }
 
-void warpfold_close(warpfold_bundle* bundle) { delete bundle; }
+void warpfold_close(warpfold_bundle* bundle) {
+  const std::scoped_lock lock(warpfold::loading_mutex());
+  delete bundle;
+}
 
 const warpfold_operator* warpfold_operator_at(const warpfold_bundle* bundle, size_t position) {
   if (bundle == nullptr || position >= bundle->operators().size()) return nullptr;

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "runtime/element_types.hpp"
+#include "runtime/fork.hpp"
+
 namespace warpfold {
 namespace {
 
@@ -67,7 +70,7 @@ Prepared::Handle OpenBundle::prepare(const Operator& op, const PrepareCall& call
   const PlanCache::Key key{op.position, scope.context(), call};
   if (Prepared::Handle known = cache_.find(key)) return known;
 
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(loading_mutex());
   if (Prepared::Handle made_meanwhile = cache_.find(key)) return made_meanwhile;
   Prepared::Handle plan = make_plan(op, call, place, scope.context());
   cache_.add(key, plan->share());
@@ -77,7 +80,7 @@ Prepared::Handle OpenBundle::prepare(const Operator& op, const PrepareCall& call
 Platform& OpenBundle::platform(Api api) {
   Backend& backend = backends_.at(static_cast<std::size_t>(api));
   if (Platform* ready = backend.ready.load(std::memory_order_acquire)) return *ready;
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(loading_mutex());
   try {
     if (!backend.platform) backend.platform = open_platform(api);
   } catch (const InputError& error) {
@@ -90,10 +93,8 @@ Platform& OpenBundle::platform(Api api) {
 Prepared::Handle OpenBundle::make_plan(const Operator& op, const PrepareCall& call, Place place,
                                        std::uint64_t context) {
   const DLDevice on = call.tensors.front()->device;
-  const ProblemRequest request = call.request(*op.signature);
-  const Problem problem = bind_call(*op.signature, request);
-  if (has_nothing_to_write(problem))
-    return Prepared::Handle(new Prepared(op.signature, problem, on));
+  ProblemRequest request = call.request(*op.signature);
+  Problem problem = bind_call(*op.signature, request);
 
   Backend& backend = backends_.at(static_cast<std::size_t>(place.api));
   if (!backend.devices.contains(place.ordinal)) {
@@ -101,11 +102,20 @@ Prepared::Handle OpenBundle::make_plan(const Operator& op, const PrepareCall& ca
   }
   if (!catalogues_.contains(op.position))
     catalogues_.emplace(op.position, reader_.catalogue(op.position));
+  Catalogue& catalogue = catalogues_.at(op.position);
+  const DeviceInfo& device = backend.devices.at(place.ordinal);
+
+  const auto lack = match_types(reader_, catalogue, *op.signature, problem, device, request);
+  if (!request.dtypes.empty()) problem = bind_call(*op.signature, request);
+  if (has_nothing_to_write(problem))
+    return Prepared::Handle(new Prepared(op.signature, problem, on));
+  if (lack) throw NoResult(*lack);
 
   Prepared::Handle plan;
   const auto take = [&](const Choice& choice) -> std::optional<std::string> {
     try {
-      plan.reset(new Prepared(op.signature, choice, on, load(choice, place, context)));
+      plan.reset(new Prepared(op.signature, choice, on, load(choice, place, context),
+                              catalogue.index_uses));
       return std::nullopt;
     } catch (const UnfitError& error) {
       // Another device's kernel may ask more than this one has, and then the next is tried. Any
@@ -113,8 +123,7 @@ Prepared::Handle OpenBundle::make_plan(const Operator& op, const PrepareCall& ca
       return error.what();
     }
   };
-  choose(reader_, catalogues_.at(op.position), *op.signature, request, problem,
-         backend.devices.at(place.ordinal), take);
+  choose(reader_, catalogue, *op.signature, request, problem, device, take);
   return plan;
 }
 

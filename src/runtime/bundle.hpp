@@ -5,7 +5,6 @@
 #include <deque>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <tuple>
 
 #include "runtime/cache.hpp"
@@ -52,7 +51,7 @@ class OpenBundle {
   PlanCache cache_;
   std::deque<Operator> operators_;
 
-  std::mutex mutex_;  // For all below. A plan that is in the cache does not wait for it.
+  // loading_mutex guards all below. A plan that is in the cache does not wait for it.
   BundleReader reader_;
   std::array<Backend, 4> backends_;  // By Api.
   std::map<std::size_t, Catalogue> catalogues_;

@@ -2,9 +2,9 @@
 
 #include <array>
 #include <cstdint>
-#include <mutex>
 #include <vector>
 
+#include "runtime/fork.hpp"
 #include "runtime/prepared.hpp"
 
 namespace warpfold {
@@ -24,6 +24,7 @@ class PlanCache {
 
   // Null if there is none. It allocates nothing.
   Prepared::Handle find(const Key& key);
+  // With loading_mutex held.
   void add(const Key& key, Prepared::Handle plan);
 
  private:
@@ -34,7 +35,7 @@ class PlanCache {
     Prepared::Handle plan;
   };
   struct alignas(64) Set {
-    std::mutex mutex;
+    ForkSafeLock mutex;
     std::uint64_t clock = 0;
     std::array<Way, kWays> ways;
   };

@@ -29,6 +29,14 @@ DType problem_type(const Signature& signature, const ProblemRequest& request) {
   return chosen != nullptr ? request.layouts.at(chosen->name).dtype : DType::f32;
 }
 
+std::string spell(DLDataType type) {
+  if (type.lanes == 1 && (type.code == kDLInt || type.code == kDLUInt)) {
+    return fmt::format("is {}int{}", type.code == kDLUInt ? "u" : "", type.bits);
+  }
+  return fmt::format("has DLPack type code {}, of {} bits and {} lanes", type.code, type.bits,
+                     type.lanes);
+}
+
 }  // namespace
 
 std::optional<Place> place_of(DLDevice device) {
@@ -44,28 +52,25 @@ std::optional<Place> place_of(DLDevice device) {
   }
 }
 
-std::optional<DType> dtype_of(DLDataType type) {
+DType dtype_of(const DLTensor& tensor, const TensorDeclaration& declared) {
   using enum DType;
-  const std::uint8_t code = type.code == kDLUInt ? kBoolCode : type.code;
+  const DLDataType type = tensor.dtype;
+  // Masks were uint8 before DLPack had bool. Any other tensor of bytes holds numbers.
+  const std::uint8_t code =
+      type.code == kDLUInt && declared.dtype == boolean ? kBoolCode : type.code;
   for (const DType each : {f32, f16, bf16, f64, i32, i64, boolean}) {
     if (code == code_of(each) && type.bits == 8 * size_of(each) && type.lanes == 1) return each;
   }
-  return std::nullopt;
+  fail("{} {}; the types are f16, bf16, f32, f64, i32, i64 and bool", declared.name, spell(type));
 }
 
 DLDataType to_dlpack(DType type) {
   return {code_of(type), static_cast<std::uint8_t>(8 * size_of(type)), 1};
 }
 
-Layout layout_of(const DLTensor& tensor, const std::string& name) {
-  const std::optional<DType> dtype = dtype_of(tensor.dtype);
-  if (!dtype) {
-    fail(
-        "{} has DLPack type code {}, of {} bits and {} lanes; the types are f16, bf16, f32, f64, "
-        "i32, i64 and bool",
-        name, tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes);
-  }
-  Layout layout = contiguous(*dtype, Extents(tensor.shape, tensor.shape + tensor.ndim));
+Layout layout_of(const DLTensor& tensor, const TensorDeclaration& declared) {
+  Layout layout =
+      contiguous(dtype_of(tensor, declared), Extents(tensor.shape, tensor.shape + tensor.ndim));
   if (layout.elements() == 0) return layout;
   layout.alignment = alignment_of(tensor);
   for (int axis = 0; axis < tensor.ndim && tensor.strides != nullptr; ++axis) {
@@ -118,7 +123,7 @@ ProblemRequest PrepareCall::request(const Signature& signature) const {
     if (place_of(tensors[t]->device) != place_of(tensors.front()->device)) {
       fail("{} and {} are on different devices", signature.tensors.front().name, declared.name);
     }
-    request.layouts[declared.name] = layout_of(*tensors[t], declared.name);
+    request.layouts[declared.name] = layout_of(*tensors[t], declared);
   }
   request.dtype = problem_type(signature, request);
   if (options.axis_count != 0) {

@@ -21,7 +21,7 @@ struct Place {
 };
 
 std::optional<Place> place_of(DLDevice device);
-std::optional<DType> dtype_of(DLDataType type);
+DType dtype_of(const DLTensor& tensor, const TensorDeclaration& declared);
 DLDataType to_dlpack(DType type);
 
 inline std::uintptr_t origin_of(const DLTensor& tensor) {
@@ -34,7 +34,7 @@ inline int alignment_of(const DLTensor& tensor) {
 
 // The strides that are never stepped are made those of a contiguous tensor, since frameworks put
 // anything there.
-Layout layout_of(const DLTensor& tensor, const std::string& name);
+Layout layout_of(const DLTensor& tensor, const TensorDeclaration& declared);
 
 // The arguments of warpfold_prepare.
 struct PrepareCall {

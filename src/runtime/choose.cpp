@@ -8,6 +8,7 @@
 
 #include "problem/axes.hpp"
 #include "problem/distance.hpp"
+#include "runtime/element_types.hpp"
 #include "runtime/fit.hpp"
 
 namespace warpfold {
@@ -53,6 +54,12 @@ Problem bind_as_tuned(const Signature& signature, ProblemRequest request, const 
   return bind(signature, request);
 }
 
+// A key starts with the problem's own type, which a call cannot state beyond its tensors' types.
+bool is_problem_of(const Entry& entry, const Problem& problem) {
+  const auto tensors_of = [](const std::string& key) { return key.substr(key.find(' ') + 1); };
+  return tensors_of(entry.problem) == tensors_of(problem.key());
+}
+
 std::vector<Candidate> list_candidates(const BundleReader& reader, Catalogue& catalogue,
                                        const Signature& signature, const ProblemRequest& request,
                                        const Problem& problem, const DeviceInfo& device) {
@@ -65,8 +72,8 @@ std::vector<Candidate> list_candidates(const BundleReader& reader, Catalogue& ca
     const double apart = distance(entry, signature, sizes);
     const bool exact =
         apart == 0 && !entry.fallback && kin->model == Kinship::Model::timed_here &&
-        (entry.problem == problem.key() ||
-         entry.problem == bind_as_tuned(signature, request, reader.plan(kernel), entry).key());
+        (is_problem_of(entry, problem) ||
+         is_problem_of(entry, bind_as_tuned(signature, request, reader.plan(kernel), entry)));
     candidates.push_back({!entry.batch_invariant, entry.fallback, *kin,
                           entry.batch_invariant || !exact, apart, entry.rank, &entry, exact});
   }
@@ -79,6 +86,10 @@ std::string devices_of(const Catalogue& catalogue) {
     names.insert(fmt::format("{} ({})", kernel.device.model, kernel.device.arch));
   }
   return names.empty() ? "no device" : fmt::to_string(fmt::join(names, ", "));
+}
+
+bool is_contiguous(const BoundTensor& tensor) {
+  return tensor.layout.strides == contiguous(tensor.layout.dtype, tensor.layout.shape).strides;
 }
 
 }  // namespace
@@ -105,6 +116,7 @@ void choose(const BundleReader& reader, Catalogue& catalogue, const Signature& s
     if (!tried.insert(entry.kernel).second) continue;
     StoredKernel& kernel = catalogue.kernels[entry.kernel];
     const Plan& plan = reader.plan(kernel);
+    if (!has_types_of(plan, problem)) continue;
     std::string refusal;
     std::optional<Problem> fitted = fit(plan, signature, problem, refusal);
     if (!fitted && indices_are_alike(signature)) {
@@ -127,12 +139,12 @@ void choose(const BundleReader& reader, Catalogue& catalogue, const Signature& s
     cause = fmt::format("one for {} would, but this device refuses it: {}", kernel.device.model,
                         *reason);
   }
-  if (problem.extent(~IndexSet{0}) == 0)
-    cause = "only a kernel that was tuned for it takes a size of 0";
-  fail<NoResult>(
-      "no kernel in {} runs {} on {}; {}; make the tensors contiguous, or tune this problem and "
-      "export again",
-      reader.path(), signature.name, problem.label, cause);
+  if (problem.extent(~IndexSet{0}) == 0) cause = "none was made for a size of 0";
+  fail<NoResult>("no kernel in {} runs {} on {}; {}; {}tune this problem and export again",
+                 reader.path(), signature.name, problem.label, cause,
+                 std::ranges::all_of(problem.tensors, is_contiguous)
+                     ? ""
+                     : "make the tensors contiguous, or ");
 }
 
 }  // namespace warpfold

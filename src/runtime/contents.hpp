@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "devices/device.hpp"
+#include "problem/index_uses.hpp"
 #include "problem/plan.hpp"
 
 // What `export` puts into a bundle.
@@ -22,6 +23,7 @@ struct BundleContents {
   struct Operator {
     Signature signature;  // Its name is unique in the bundle.
     std::string meaning;
+    std::optional<IndexUses> index_uses;
   };
   struct Kernel {
     std::size_t device = 0;

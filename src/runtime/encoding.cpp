@@ -54,6 +54,36 @@ constexpr Words<TensorDeclaration::Role, 3> words(TensorDeclaration::Role /*tag*
   return {{{data, "data"}, {index, "index"}, {offsets, "offsets"}}};
 }
 
+constexpr Words<IndexUses::Operation, 26> words(IndexUses::Operation /*tag*/) {
+  using enum IndexUses::Operation;
+  return {{{number, "number"},
+           {scalar, "scalar"},
+           {index, "index"},
+           {size, "size"},
+           {load, "load"},
+           {negate, "negate"},
+           {abs, "abs"},
+           {truncate, "truncate"},
+           {logical_not, "logical_not"},
+           {add, "add"},
+           {subtract, "subtract"},
+           {multiply, "multiply"},
+           {divide, "divide"},
+           {min, "min"},
+           {max, "max"},
+           {less, "less"},
+           {less_equal, "less_equal"},
+           {equal, "equal"},
+           {not_equal, "not_equal"},
+           {logical_and, "logical_and"},
+           {logical_or, "logical_or"},
+           {select, "select"},
+           {reduce_any, "reduce_any"},
+           {reduce_sum, "reduce_sum"},
+           {reduce_min, "reduce_min"},
+           {reduce_max, "reduce_max"}}};
+}
+
 // Calls visit(key, member) for each member. The bindings stop compiling when a struct gains one, so
 // none is forgotten.
 template <typename Struct, typename Visit>
@@ -102,6 +132,16 @@ void for_members(Struct& value, const Visit& visit) {
   } else if constexpr (std::same_as<Plain, Alias>) {
     auto& [a, b] = value;
     each({"output", "input"}, a, b);
+  } else if constexpr (std::same_as<Plain, IndexUses::Node>) {
+    auto& [a, b, c, d, e, f, g] = value;
+    each({"operation", "operands", "item", "number", "free", "over", "gathered"}, a, b, c, d, e, f,
+         g);
+  } else if constexpr (std::same_as<Plain, IndexUses::Use>) {
+    auto& [a, b] = value;
+    each({"load", "followed"}, a, b);
+  } else if constexpr (std::same_as<Plain, IndexUses>) {
+    auto& [a, b] = value;
+    each({"nodes", "uses"}, a, b);
   } else {
     static_assert(std::same_as<Plain, Plan>);
     auto& [a, b, c, d, e] = value;
@@ -167,6 +207,22 @@ Value decode(std::string_view text) {
     Value value;
     read(Json::parse(text), value);
     return value;
+  } catch (const Json::exception& error) {
+    fail("{}", error.what());
+  }
+}
+
+std::string encode(const Signature& signature, const std::optional<IndexUses>& uses) {
+  Json json = write(signature);
+  if (uses) json["index_uses"] = write(*uses);
+  return json.dump();
+}
+
+std::optional<IndexUses> decode_index_uses(std::string_view signature) {
+  try {
+    std::optional<IndexUses> uses;
+    read(Json::parse(signature).value("index_uses", Json()), uses);
+    return uses;
   } catch (const Json::exception& error) {
     fail("{}", error.what());
   }

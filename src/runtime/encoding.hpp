@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "devices/device.hpp"
+#include "problem/index_uses.hpp"
 #include "problem/plan.hpp"
 
 // How a bundle spells things. Users' files hold these forms, so they change only with the bundle's
@@ -15,6 +17,10 @@ template <typename Value>
 std::string encode(const Value& value);
 template <typename Value>
 Value decode(std::string_view text);
+
+// A signature's JSON may also hold its operator's index uses.
+std::string encode(const Signature& signature, const std::optional<IndexUses>& uses);
+std::optional<IndexUses> decode_index_uses(std::string_view signature);
 
 // As one word, for an Api or a BinaryFormat.
 template <typename Enum>

@@ -1,11 +1,10 @@
 #include "runtime/fit.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
 
 #include "problem/axes.hpp"
+#include "runtime/element_types.hpp"
 
 namespace warpfold {
 namespace {
@@ -85,15 +84,9 @@ struct Search {
 
 std::optional<Problem> fit(const Plan& plan, const Signature& signature, const Problem& problem,
                            std::string& refusal) {
-  for (std::size_t t = 0; t < problem.tensors.size(); ++t) {
-    const Guard::Operand& wanted = plan.guard.tensors[t];
-    const BoundTensor& tensor = problem.tensors[t];
-    if (tensor.present != wanted.present ||
-        (tensor.present && tensor.layout.dtype != wanted.dtype)) {
-      refusal = fmt::format("{} must be {}", signature.tensors[t].name,
-                            wanted.present ? name(wanted.dtype) : "left out");
-      return std::nullopt;
-    }
+  if (!has_types_of(plan, problem)) {
+    refusal = "it is for other types";
+    return std::nullopt;
   }
   refusal = "it is for other sizes or fewer axes";
   Search search{plan, problem, indices_are_alike(signature), refusal};
@@ -101,6 +94,16 @@ std::optional<Problem> fit(const Plan& plan, const Signature& signature, const P
     if (problem.dims[d].size != 1) search.real.push_back(d);
   }
   search.placement.resize(plan.guard.sizes.size());
+  if (auto found = search.place(search.real.size(), search.placement.size())) return found;
+
+  // An index with no elements needs only one dim of size 0, whatever its other axes are.
+  const auto is_redundant = [&](int d) {
+    const std::vector<int> dims = problem.dims_of(only(problem.dims[d].index));
+    const auto empty =
+        std::ranges::find(dims, 0, [&](int each) { return problem.dims[each].size; });
+    return empty != dims.end() && *empty != d;
+  };
+  if (std::erase_if(search.real, is_redundant) == 0) return std::nullopt;
   return search.place(search.real.size(), search.placement.size());
 }
 

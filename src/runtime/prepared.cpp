@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "problem/axes.hpp"
+#include "runtime/fork.hpp"
 
 namespace warpfold {
 namespace {
@@ -91,7 +92,7 @@ Prepared::Prepared(std::shared_ptr<const Signature> signature, const Problem& pr
 }
 
 Prepared::Prepared(std::shared_ptr<const Signature> signature, const Choice& choice, DLDevice on,
-                   std::shared_ptr<LoadedCode> loaded)
+                   std::shared_ptr<LoadedCode> loaded, std::shared_ptr<const IndexUses> index_uses)
     : Prepared(std::move(signature), choice.problem, on) {
   const Plan& plan = choice.plan;
   const Problem& problem = choice.problem;
@@ -104,6 +105,8 @@ Prepared::Prepared(std::shared_ptr<const Signature> signature, const Choice& cho
   scratch_bytes = plan.scratch_bytes(problem);
 
   loaded_ = std::move(loaded);
+  if (place_ == Place{})
+    index_check_ = IndexCheck::make(*signature_, std::move(index_uses), problem);
   aliases_ = plan.aliases;
   parameters_ = plan.parameters;
   for (std::size_t t = 0; t < operands_.size(); ++t) {
@@ -151,14 +154,14 @@ void Prepared::check_tensor(std::size_t t, const DLTensor* given) const {
     fail("{} has shape {}, but the plan is for {}", called,
          format_shape({given->shape, given->shape + given->ndim}), format_shape(wanted.shape));
   }
-  if (dtype_of(given->dtype) != wanted.dtype) {
-    fail("{} is {}, but the plan is for {}", called, name(layout_of(*given, called).dtype),
-         name(wanted.dtype));
+  if (const DType dtype = dtype_of(*given, signature_->tensors[t]); dtype != wanted.dtype) {
+    fail("{} is {}, but the plan is for {}", called, name(dtype), name(wanted.dtype));
   }
   if (operands_[t].bytes == 0) return;
   if (!has_strides(*given, wanted)) {
     fail("{} has strides {}, but the plan is for {}", called,
-         fmt::join(layout_of(*given, called).strides, ","), fmt::join(wanted.strides, ","));
+         fmt::join(layout_of(*given, signature_->tensors[t]).strides, ","),
+         fmt::join(wanted.strides, ","));
   }
   if (given->data == nullptr) fail("{} has no data", called);
   if (alignment_of(*given) < wanted.alignment) {
@@ -215,6 +218,12 @@ void Prepared::launch(std::span<const DLTensor* const> given,
   check_scalars(options);
   check_memory(given, options);
   if (steps_.empty()) return;
+  const Outlet outlet{options.stream,
+                      options.parallel_for != nullptr ? options.parallel_for : default_parallel_for,
+                      options.pool};
+  if (index_check_) {
+    index_check_->run(*signature_, given, {options.scalars, options.scalar_count}, outlet);
+  }
 
   std::array<std::uint64_t, kMaxArguments> slots;
   for (std::size_t p = 0; p < parameters_.size(); ++p) {
@@ -237,7 +246,7 @@ void Prepared::launch(std::span<const DLTensor* const> given,
   }
   for (const Step& step : steps_) {
     loaded_->code->start(step.dispatch, step.kernel, {{slots.data(), slots_.size()}, sizes_},
-                         {options.stream, options.parallel_for, options.pool});
+                         outlet);
   }
 }
 

@@ -7,6 +7,7 @@
 #include "devices/code.hpp"
 #include "runtime/call.hpp"
 #include "runtime/choose.hpp"
+#include "runtime/index_check.hpp"
 
 namespace warpfold {
 
@@ -40,7 +41,7 @@ class Prepared : public warpfold_plan {
   Prepared(std::shared_ptr<const Signature> signature, const Problem& problem, DLDevice on);
   // Within the code's scope. Throws DeviceError if the device cannot run the launches.
   Prepared(std::shared_ptr<const Signature> signature, const Choice& choice, DLDevice on,
-           std::shared_ptr<LoadedCode> loaded);
+           std::shared_ptr<LoadedCode> loaded, std::shared_ptr<const IndexUses> index_uses);
 
   Handle share() const {
     holders_.fetch_add(1, std::memory_order_relaxed);
@@ -77,6 +78,7 @@ class Prepared : public warpfold_plan {
   std::string model_;
 
   std::shared_ptr<LoadedCode> loaded_;
+  std::unique_ptr<const IndexCheck> index_check_;  // On a GPU it would have to wait, so none.
   std::vector<Alias> aliases_;
   std::vector<Parameter> parameters_;
   std::vector<std::uint64_t> slots_;  // Sizes, strides, and offsets into the scratch memory.

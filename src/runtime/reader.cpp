@@ -78,6 +78,13 @@ Catalogue BundleReader::catalogue(std::size_t op) const {
     const auto id = database_.run("SELECT id FROM operators WHERE checksum = ?", checksums_[op]);
     if (!id) fail_damaged(path(), signatures_[op].name + " is gone");
     Catalogue found;
+    const std::string signature =
+        database_.run<std::string>("SELECT signature FROM operators WHERE id = ?", *id)
+            .value_or("");
+    verify(signature, checksums_[op], "a signature");
+    if (auto uses = decode_index_uses(signature)) {
+      found.index_uses = std::make_shared<IndexUses>(std::move(*uses));
+    }
     const auto places = read_kernels(database_, *id, found.kernels);
     const auto place_of = [&](std::int64_t kernel) {
       if (!places.contains(kernel)) fail_damaged(path(), "a kernel has no device");

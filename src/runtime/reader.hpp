@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,6 +37,7 @@ struct StoredKernel {
 struct Catalogue {
   std::vector<StoredKernel> kernels;
   std::vector<BundleContents::Entry> entries;
+  std::shared_ptr<const IndexUses> index_uses;  // Null if the bundle did not record them.
 };
 
 // Reads each part only when it is asked for, and checks it against its checksum, so a file that is

@@ -40,7 +40,7 @@ void fill(const Database& database, const BundleContents& contents) {
                  device.model, device.arch, device.units);
   }
   for (int id = 0; const BundleContents::Operator& op : contents.operators) {
-    const std::string signature = encode(op.signature);
+    const std::string signature = encode(op.signature, op.index_uses);
     database.run("INSERT INTO operators VALUES (?, ?, ?, ?, ?)", id++, op.signature.name,
                  op.meaning, fingerprint(signature), signature);
   }

@@ -314,6 +314,16 @@ TEST_F(Launching, AKnownCallAllocatesNothing) {
   EXPECT_EQ(call.mistake(), "");
 }
 
+TEST_F(Launching, CheckingIgnoredLabelsAllocatesNothing) {
+  add("cross_entropy", request_of({4, 64}));
+  const Call call("cross_entropy", request_of({4, 64}));
+  const runtime::Plan plan = call.prepare(open());
+  static_cast<std::int64_t*>(call.tensors[1].data)[call.tensors[1].byte_offset / 8] = -100;
+  const std::int64_t before = allocations;
+  plan.launch(call.list);
+  EXPECT_EQ(allocations, before);
+}
+
 TEST_F(Launching, TheCacheForgetsStalePlansButNotThoseHeldOrInUse) {
   add_generic("sum");
   const Bundle bundle = open();

@@ -9,6 +9,7 @@
 #include "measure/compare.hpp"
 #include "measure/dispatch.hpp"
 #include "measure/inputs.hpp"
+#include "operator/index_uses.hpp"
 #include "runtime/call.hpp"
 
 namespace warpfold::rig {
@@ -45,7 +46,8 @@ BundleContents::Entry& BundleTest::add(const std::string& op, const ProblemReque
   const auto name_of = [](const BundleContents::Operator& each) { return each.signature.name; };
   const std::size_t at =
       std::ranges::find(contents.operators, signature.name, name_of) - contents.operators.begin();
-  if (at == contents.operators.size()) contents.operators.push_back({signature, loaded.meaning()});
+  if (at == contents.operators.size())
+    contents.operators.push_back({signature, loaded.meaning(), find_index_uses(loaded)});
   contents.kernels.push_back(
       {0, at, space.format(config), program.plan, {compile(program, space.target())}});
   BundleContents::Entry entry{.kernel = contents.kernels.size() - 1,
