@@ -12,6 +12,7 @@
 #include "base/error.hpp"
 #include "base/numbers.hpp"
 #include "lowering/lower.hpp"
+#include "operator/index_uses.hpp"
 #include "runtime/contents.hpp"
 #include "search/builders.hpp"
 #include "search/generic.hpp"
@@ -213,8 +214,10 @@ class Exporter {
       const std::string what = fmt::format("a fallback of {} {} on {}", signature(op).name,
                                            name(variant.dtype), on.model);
       try {
-        for (const auto& [problem, rank, limits] :
-             list_fallbacks(signature(op), variant, on.target.is_gpu())) {
+        auto fallbacks = list_fallbacks(signature(op), variant, on.target.is_gpu());
+        std::ranges::move(list_empty_fallbacks(signature(op), variant),
+                          std::back_inserter(fallbacks));
+        for (const auto& [problem, rank, limits] : fallbacks) {
           Job job{op, device, make_recipe(selection_.ops[op].op, problem, on.target), problem};
           job.what = what;
           job.limits = limits;
@@ -249,7 +252,8 @@ class Exporter {
       contents.devices.push_back({api_of(target.backend), model, target.arch, units});
     }
     for (const Selection::Op& each : selection_.ops) {
-      contents.operators.push_back({each.op.signature, each.op.meaning()});
+      contents.operators.push_back(
+          {each.op.signature, each.op.meaning(), find_index_uses(each.op)});
     }
     std::map<std::tuple<std::size_t, std::size_t, std::string>, std::size_t> known;
     for (Job& job : jobs_) {

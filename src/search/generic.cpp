@@ -9,6 +9,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/error.hpp"
 #include "problem/distance.hpp"
 
 namespace warpfold {
@@ -18,6 +19,8 @@ using Role = TensorDeclaration::Role;
 
 // With more optional inputs than this, not every subset of them gets kernels.
 constexpr std::size_t kMostFreelyOptional = 3;
+// Likewise for the reduced indices that may have size 0.
+constexpr int kMostFreelyEmpty = 3;
 
 // The sizes that a default schedule is chosen for: all the kept indices', and all the reduced.
 struct Scale {
@@ -103,9 +106,10 @@ Axes spread_axes(const Signature& signature) {
 }
 
 ProblemRequest request_for(const Signature& signature, const Variant& variant, const Axes& axes,
-                           Scale scale) {
+                           Scale scale, IndexSet empty = 0) {
   const TensorDeclaration& first = signature.tensors.front();
-  const Extents sizes = sizes_at(signature, scale);
+  Extents sizes = sizes_at(signature, scale);
+  for (int i = 0; i < std::ssize(sizes); ++i) sizes[i] = contains(empty, i) ? 0 : sizes[i];
   ProblemRequest request{.dtype = variant.dtype,
                          .dynamic = {signature.indices.begin(), signature.indices.end()}};
   if (signature.axis) request.axes.emplace();
@@ -137,6 +141,25 @@ void leave_gaps(Layout& layout) {
     layout.strides[a] = stride;
     stride *= layout.shape[a] + 1;
   }
+}
+
+// The sets of indices that can all have size 0 while some output has elements. Those that are only
+// gathered from, such as a graph's nodes, can be empty only with a loop that would read them.
+std::set<IndexSet> empty_sets(const Signature& signature) {
+  IndexSet looped = 0;
+  for (const IndexSet nest : signature.nests) looped |= nest;
+  std::set<IndexSet> sets;
+  for (const TensorDeclaration& output : signature.tensors) {
+    if (!output.output) continue;
+    const IndexSet spare = all_indices(signature) & ~output.index_set() & ~signature.searched;
+    const IndexSet loops = spare & looped;
+    for (IndexSet some = loops; some != 0; some = (some - 1) & loops) {
+      if (std::popcount(loops) > kMostFreelyEmpty && some != loops && !std::has_single_bit(some))
+        continue;
+      sets.insert({some, some | (spare & ~looped)});
+    }
+  }
+  return sets;
 }
 
 std::string describe(const Signature& signature, const Variant& variant, std::string_view layout) {
@@ -293,6 +316,27 @@ std::vector<Fallback> list_fallbacks(const Signature& signature, const Variant& 
   Problem& last = add(any, "any layout").problem;
   last = with_any_address(last);
   last.any_layout = true;
+  return fallbacks;
+}
+
+std::vector<Fallback> list_empty_fallbacks(const Signature& signature, const Variant& variant) {
+  const TensorDeclaration& first = signature.tensors.front();
+  std::vector<Fallback> fallbacks;
+  for (const IndexSet empty : empty_sets(signature)) {
+    Axes axes = spread_axes(signature);
+    const auto repeats = [&](int a, int b) { return a == b && contains(empty, a); };
+    axes.erase(std::ranges::unique(axes, repeats).begin(), axes.end());
+    ProblemRequest request = request_for(signature, variant, axes, kUsual, empty);
+    if (first.role != Role::offsets) leave_gaps(request.layouts[first.name]);
+    try {
+      Problem problem = with_any_address(warpfold::bind(signature, request));
+      problem.any_layout = true;
+      problem.label = describe(signature, variant, "empty");
+      fallbacks.push_back({std::move(problem)});
+    } catch (const InputError&) {  // No call can have these sizes either.
+      continue;
+    }
+  }
   return fallbacks;
 }
 

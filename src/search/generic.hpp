@@ -41,4 +41,7 @@ struct Fallback {
 // Together they take any shape and layout. Throws InputError if the operator cannot have the types.
 std::vector<Fallback> list_fallbacks(const Signature& signature, const Variant& variant, bool gpu);
 
+// Those for a reduction over no elements, in which an index has size 0 and yet an output has not.
+std::vector<Fallback> list_empty_fallbacks(const Signature& signature, const Variant& variant);
+
 }  // namespace warpfold
