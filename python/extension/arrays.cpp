@@ -14,6 +14,7 @@ struct ExchangeApi {
   void* to_managed;
   void* from_managed;
   int (*describe)(void* object, DLTensor* tensor);
+  int (*current_work_stream)(DLDeviceType type, std::int32_t ordinal, void** stream);
 };
 
 namespace {
@@ -55,6 +56,7 @@ Library find_library(nb::handle type, const char* name) {
       found.attr("empty_like"),
       found.attr("select_device"),
       found.attr("current_stream"),
+      found.attr("thread_count"),
       exchange.is_none() ? nullptr : &contents<ExchangeApi>(exchange, "dlpack_exchange_api"),
       reinterpret_cast<void*>(nb::cast<std::uintptr_t>(found.attr("parallel_for"))),
   };
@@ -137,6 +139,17 @@ nb::object allocate(const Library& library, nb::handle like, const DLTensor& lik
     PyTuple_SetItem(shape.ptr(), axis, nb::int_(wanted.shape[axis]).release().ptr());
   }
   return library.empty(like, shape, dtype_name(wanted.dtype).c_str());
+}
+
+void* current_stream(const Library& library, DLDevice device) {
+  if (library.exchange == nullptr) {
+    return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(library.current_stream()));
+  }
+  void* stream = nullptr;
+  if (library.exchange->current_work_stream(device.device_type, device.device_id, &stream) != 0) {
+    throw nb::python_error();
+  }
+  return stream;
 }
 
 std::size_t padding(nb::handle array) {

@@ -22,6 +22,7 @@ struct Library {
   nb::object empty_like;
   nb::object select_device;
   nb::object current_stream;
+  nb::object thread_count;
   const ExchangeApi* exchange = nullptr;
   void* parallel_for = nullptr;
 };
@@ -47,6 +48,9 @@ class View {
 // A contiguous array like `wanted`, from the library of `like` and on its device.
 nb::object allocate(const Library& library, nb::handle like, const DLTensor& like_tensor,
                     const DLTensor& wanted);
+
+// The stream on which the library would queue its own work for that GPU.
+void* current_stream(const Library& library, DLDevice device);
 
 // The bytes from a NumPy array's start to the first address that suits any kernel.
 std::size_t padding(nb::handle array);

@@ -4,6 +4,8 @@
 #include <functional>
 #include <numeric>
 
+#include "runtime/fork.hpp"
+
 namespace warpfold::python {
 namespace {
 
@@ -31,6 +33,12 @@ void on_torch_threads(void* pool, std::int64_t count,
   };
   // It fails only if the body throws, and kernels do not.
   reinterpret_cast<ParallelFor*>(pool)(0, count, 1, call, &part);
+}
+
+// After a fork, OpenMP would wait for threads that only the parent has.
+bool can_use_threads_of(const Library& library) {
+  return library.parallel_for != nullptr &&
+         (fork_depth() == 0 || nb::cast<int>(library.thread_count()) == 1);
 }
 
 }  // namespace
@@ -162,7 +170,7 @@ bool Call::on_cpu() const {
 }
 
 runtime::Plan Call::prepare() {
-  if (!on_cpu()) {
+  if (!on_cpu() && !library_->select_device.is_none()) {
     const int device = tensors_[0]->device.device_id;
     const int previous = nb::cast<int>(library_->select_device(device));
     if (previous != device) previous_device_ = previous;
@@ -194,8 +202,8 @@ nb::object Call::launch(const runtime::Plan& plan) {
     options.scratch_bytes = plan->scratch_bytes;
   }
   if (!on_cpu()) {
-    options.stream = reinterpret_cast<void*>(nb::cast<std::uintptr_t>(library_->current_stream()));
-  } else if (library_->parallel_for != nullptr) {
+    options.stream = current_stream(*library_, tensors_[0]->device);
+  } else if (can_use_threads_of(*library_)) {
     options.parallel_for = on_torch_threads;
     options.pool = library_->parallel_for;
   }

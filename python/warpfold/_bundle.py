@@ -3,6 +3,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Self
 
+import warpfold._libraries  # noqa: F401  Or the first call would import it.
 from warpfold._errors import NoKernelError
 from warpfold._runtime import Operator, open_operators
 

@@ -15,6 +15,10 @@ class Library:
     exchange: object = None  # The capsule of DLPack's C exchange API, if the library has one.
     parallel_for = 0  # The address of torch_parallel_for, to run on PyTorch's threads.
     empty_like: Callable[[Any], object]  # Faster than `empty`. Its argument is contiguous.
+    thread_count: Callable[[], int] | None = None  # Of `parallel_for`.
+    # Makes a GPU current, and gives the one that was. None if `empty` and the stream do not depend
+    # on the current one: the runtime enters the tensors' device itself.
+    select_device: Callable[[int], int] | None = None
 
     def expose(self, array: Any, name: str, written: bool) -> object:
         """A DLPack capsule, or with `exchange` the array itself."""
@@ -24,18 +28,14 @@ class Library:
         """A contiguous array at full alignment, on the device of `like`."""
         raise NotImplementedError
 
-    def select_device(self, ordinal: int) -> int:
-        """Makes a GPU and its context current, and gives the one that was."""
-        raise NotImplementedError
-
     def current_stream(self) -> int:
+        """That of the current GPU. Only a library without `exchange` is asked."""
         raise NotImplementedError
 
 
 class NumPy(Library):
     def __init__(self, numpy: Any) -> None:
         self.numpy = numpy
-        self.masked = numpy.ma.MaskedArray
         empty, ndarray, byte = numpy.empty, numpy.ndarray, numpy.dtype("uint8")
 
         # NumPy aligns to only 16 bytes.
@@ -46,8 +46,6 @@ class NumPy(Library):
         self.empty_like = empty_like
 
     def expose(self, array: Any, name: str, written: bool) -> object:
-        if isinstance(array, self.masked):
-            raise InputError(f"{name} is a masked array, and its mask would be ignored; fill it")
         try:
             return array.__dlpack__(max_version=(1, 0))
         except BufferError as error:
@@ -70,12 +68,24 @@ class Torch(Library):
         # Threads of our own would compete with PyTorch's, which spin between its operators.
         function = ctypes.CDLL(torch._C.__file__).torch_parallel_for
         self.parallel_for = ctypes.cast(function, ctypes.c_void_p).value or 0
+        self.thread_count = torch.get_num_threads
+        self.forward_ad = torch.autograd.forward_ad
 
     def expose(self, array: Any, name: str, written: bool) -> object:
         if array.requires_grad and self.torch.is_grad_enabled():
             raise InputError(
                 f"{name} requires a gradient, which a bundle's operator does not record;"
                 " use warpfold.torch, detach() or torch.no_grad()"
+            )
+        if self.is_tracing():
+            raise InputError(
+                f"{name} is being traced, but a trace cannot record a bundle's operator;"
+                " use warpfold.torch, or wrap the call in a torch.library.custom_op"
+            )
+        if self.forward_ad._current_level >= 0 and self.has_tangent(array):
+            raise InputError(
+                f"{name} has a tangent, which a bundle's operator would drop;"
+                " use warpfold.torch or detach()"
             )
         if array.is_neg():
             raise InputError(f"{name} is a negated view of its memory; use resolve_neg()")
@@ -87,19 +97,27 @@ class Torch(Library):
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> object:
         return like.new_empty(shape, dtype=getattr(self.torch, dtype))
 
-    def select_device(self, ordinal: int) -> int:
-        previous: int = self.torch.cuda.current_device()
-        self.torch.cuda.set_device(ordinal)
-        return previous
+    def is_tracing(self) -> bool:
+        """A trace would keep the output's allocation, and not the kernel that fills it."""
+        core = self.torch._C
+        if core._is_tracing():
+            return True
+        if not (core._len_torch_dispatch_stack() or core._is_torch_function_mode_enabled()):
+            return False
+        proxy = core._TorchDispatchModeKey.PROXY
+        return bool(
+            core._get_dispatch_mode(proxy) or self.torch._ops._get_dispatch_mode_pre_dispatch(proxy)
+        )
 
-    def current_stream(self) -> int:
-        return int(self.torch.cuda.current_stream().cuda_stream)
+    def has_tangent(self, array: Any) -> bool:
+        return self.forward_ad.unpack_dual(array).tangent is not None
 
 
 class CuPy(Library):
     def __init__(self, cupy: Any) -> None:
         self.cupy = cupy
         self.empty_like = cupy.empty_like
+        self.select_device = self.swap_device
 
     def expose(self, array: Any, name: str, written: bool) -> object:
         # -1 asks for no synchronisation: the kernel goes on CuPy's own current stream.
@@ -108,7 +126,7 @@ class CuPy(Library):
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> object:
         return self.cupy.empty(shape, dtype)
 
-    def select_device(self, ordinal: int) -> int:
+    def swap_device(self, ordinal: int) -> int:
         previous: int = self.cupy.cuda.runtime.getDevice()
         self.cupy.cuda.runtime.setDevice(ordinal)
         return previous
@@ -118,6 +136,8 @@ class CuPy(Library):
 
 
 def library_of(kind: type, name: str) -> Library:
+    if issubclass(kind, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+        raise InputError(f"{name} is a masked array, and its mask would be ignored; fill it")
     for module, array, library in (
         (sys.modules.get("numpy"), "ndarray", NumPy),
         (sys.modules.get("torch"), "Tensor", Torch),

@@ -208,7 +208,7 @@ def test_other_threads_run_during_a_large_launch(bundle: warpfold.Bundle) -> Non
         other.join()
 
 
-ON_A_GPU = """
+CUPY = """
 import cupy, numpy, warpfold
 x = cupy.empty((10, 37), "float32")
 x.host[:] = numpy.arange(10)[:, None]
@@ -222,7 +222,22 @@ assert not y.host.base.any(), "the kernel wrote past its output"
 """
 
 
-def test_a_stand_in_for_cupy_gets_its_device_stream_and_memory(tmp_path: Path) -> None:
+# No context is current, as on a thread that has not used the GPU yet.
+TORCH = """
+import torch_on_gpu, cupy, torch, warpfold
+x = torch.arange(10.0)[:, None].repeat(1, 37)
+y = warpfold.load("b").sum(x, out=torch.zeros(10))
+assert torch_on_gpu.asked == [(cupy.CUDA, 0)]
+assert not y.any(), "the call waited for the kernel"
+cupy.synchronize()
+assert y.tolist() == list(range(0, 370, 37))
+"""
+
+
+@pytest.mark.parametrize("program", [CUPY, TORCH], ids=["cupy", "torch"])
+def test_a_stand_in_for_a_gpu_gets_its_device_stream_and_memory(
+    tmp_path: Path, program: str
+) -> None:
     if "FAKE_CUDA" not in os.environ:
         pytest.skip("ctest sets FAKE_CUDA and FAKE_SUM")
     warpfold.export(tmp_path / "b", db=tmp_path / "no.db", ops=["sum"], devices=["H100"])
@@ -231,4 +246,4 @@ def test_a_stand_in_for_cupy_gets_its_device_stream_and_memory(tmp_path: Path) -
         "LD_PRELOAD": os.environ["FAKE_SUM"],
         "PYTHONPATH": str(Path(__file__).with_name("stand_in")),
     }
-    subprocess.run([sys.executable, "-c", ON_A_GPU], cwd=tmp_path, env=environment, check=True)
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, check=True)
