@@ -102,8 +102,11 @@ def calls(work: Callable[[], object]) -> dict[str, int]:
 def test_values_and_gradients_are_pytorchs(bundle: warpfold.Bundle, name: str) -> None:
     ours, inputs = functools.partial(CASES[name].ours, bundle=bundle), CASES[name].inputs()
     assert_close(with_gradients(ours, inputs), with_gradients(CASES[name].theirs, inputs))
-    assert torch.autograd.gradcheck(ours, CASES[name].inputs(torch.float64))
-    assert torch.autograd.gradgradcheck(ours, CASES[name].inputs(torch.float64), fast_mode=True)
+    wide = CASES[name].inputs(torch.float64)
+    assert torch.autograd.gradcheck(
+        ours, wide, check_forward_ad=True, check_batched_grad=True, check_batched_forward_grad=True
+    )
+    assert torch.autograd.gradgradcheck(ours, wide, fast_mode=True, check_fwd_over_rev=True)
 
 
 @pytest.mark.parametrize("name", [*DENSE, "sddmm"])
@@ -115,18 +118,32 @@ def test_opcheck(bundle: warpfold.Bundle, name: str) -> None:
     torch.library.opcheck(getattr(torch.ops.warpfold, name), (*arguments, bundle.path))
 
 
+@pytest.mark.parametrize("name", DENSE)
+def test_opcheck_and_gradcheck_of_a_backward_operator(bundle: warpfold.Bundle, name: str) -> None:
+    op = getattr(torch.ops.warpfold, f"{name}_backward")
+    x, *affine = CASES[name].inputs(torch.float64)
+    tensors = x, torch.randn_like(x, requires_grad=True), *affine[:1]
+    rest = (1, 1e-5, bundle.path) if affine else (0, bundle.path)
+    torch.library.opcheck(op, (*(each.detach() for each in tensors), *rest))
+    assert torch.autograd.gradcheck(
+        lambda *given: op(*given, *rest), tensors, check_forward_ad=True
+    )
+
+
 def test_no_rows(bundle: warpfold.Bundle) -> None:
     inputs = [torch.randn(shape, requires_grad=True) for shape in [(0, 5), (5,), (5,)]]
     ours = functools.partial(CASES["layer_norm"].ours, bundle=bundle)
     assert_close(with_gradients(ours, inputs), with_gradients(CASES["layer_norm"].theirs, inputs))
 
 
-def test_sddmm_takes_a_node_out_of_range_as_zeros_both_ways(bundle: warpfold.Bundle) -> None:
-    row, col = torch.tensor([0, 5, -1, 2]), torch.tensor([9, 1, 0, 3])
-    ours = functools.partial(wt.sddmm, row, col, bundle=bundle)
-    inputs = CASES["sddmm"].inputs(torch.float64)
-    assert not ours(*inputs)[:3].any()
-    assert torch.autograd.gradcheck(ours, inputs)
+@pytest.mark.parametrize("node", [-1, 5])
+def test_sddmm_refuses_a_node_out_of_range(bundle: warpfold.Bundle, node: int) -> None:
+    ours = functools.partial(wt.sddmm, torch.tensor([0, node]), COL[:2], bundle=bundle)
+    inputs = tuple(CASES["sddmm"].inputs())
+    with pytest.raises(warpfold.InputError, match=rf"row\[1\] is {node}"):
+        ours(*inputs)
+    with pytest.raises(IndexError):
+        torch.func.jvp(ours, inputs, inputs)
 
 
 @pytest.mark.parametrize("name", ["log_softmax", "layer_norm", "layer_norm bias", "rms_norm"])
@@ -139,11 +156,25 @@ def test_training_warns_and_goes_on_without_backward_kernels(
     assert_close(ours, with_gradients(CASES[name].theirs, inputs))
 
 
-def test_a_missing_forward_kernel_is_an_error(forward_only: warpfold.Bundle) -> None:
-    with pytest.raises(warpfold.NoKernelError, match="no operator 'softmax'"):
-        wt.softmax(torch.ones(3), bundle=forward_only)
-    with pytest.raises(warpfold.NoKernelError, match="f64"):
-        wt.log_softmax(torch.ones(3, dtype=torch.float64), bundle=forward_only)
+def test_pytorch_computes_what_the_bundle_lacks(forward_only: warpfold.Bundle) -> None:
+    x = torch.randn(3, dtype=torch.float64)
+    with pytest.warns(warpfold.FallbackWarning, match="no operator 'softmax'"):
+        assert_close(wt.softmax(x, bundle=forward_only), x.softmax(0))
+    with pytest.warns(warpfold.FallbackWarning, match="--dtype f64"):
+        assert_close(wt.log_softmax(x, bundle=forward_only), x.log_softmax(0))
+    u, v = CASES["sddmm"].inputs()
+    with pytest.warns(warpfold.FallbackWarning, match="no operator 'sddmm'"):
+        assert_close(CASES["sddmm"].ours(u, v, bundle=forward_only), CASES["sddmm"].theirs(u, v))
+
+
+@pytest.mark.parametrize("dtype", ["f64", "bf16"])
+def test_a_kernels_own_output_type_does_not_show(tmp_path: Path, dtype: str) -> None:
+    problem: Any = {"dtype": f"f32,y={dtype}", "target": "cpu", "db": tmp_path / "none.db"}
+    warpfold.tune("softmax", (2, 8), trials=1, **problem)
+    bundle, x = export(tmp_path, ["softmax"], []), torch.randn(2, 8)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert_close(wt.softmax(x, bundle=bundle), x.softmax(-1))
+    assert len(caught) == (dtype == "bf16")
 
 
 def test_normalized_shape_must_fit(bundle: warpfold.Bundle) -> None:
@@ -263,6 +294,10 @@ def test_autocast_widens_on_a_gpu(bundle: warpfold.Bundle) -> None:
             x = torch.empty(2, 4, dtype=torch.float16, device="cuda")
             assert wt.softmax(x, bundle=bundle).dtype == F.softmax(x, -1).dtype == torch.float32
             assert wt.layer_norm(x, [4], bundle=bundle).dtype == F.layer_norm(x, [4]).dtype
+            assert wt.rms_norm(x, [4], bundle=bundle).dtype == F.rms_norm(x, [4]).dtype
+            assert wt.log_softmax(x, bundle=bundle).dtype == F.log_softmax(x, -1).dtype
+            given = wt.softmax(x, dtype=x.dtype, bundle=bundle)
+            assert given.dtype == F.softmax(x, -1, dtype=x.dtype).dtype
     finally:
         torch.set_autocast_enabled("cuda", False)
 
@@ -331,6 +366,39 @@ def test_a_bundles_operator_never_drops_or_spoils_a_gradient(bundle: warpfold.Bu
         torch.autograd.grad(loss, x)
 
 
+def test_a_bundles_operator_never_drops_a_tangent(bundle: warpfold.Bundle) -> None:
+    x = torch.randn(2, 3)
+    with torch.autograd.forward_ad.dual_level():
+        with pytest.raises(warpfold.InputError, match="x has a tangent"):
+            bundle.softmax(torch.autograd.forward_ad.make_dual(x, x))
+        assert_close(bundle.softmax(x), x.softmax(-1))
+    for transform in (torch.vmap, torch.func.jacfwd, torch.func.jacrev, torch.func.functionalize):
+        with pytest.raises(warpfold.InputError, match=r"\bx\b"):
+            transform(lambda a: bundle.softmax(a))(x)
+
+
+def test_a_bundles_operator_refuses_to_be_traced(bundle: warpfold.Bundle) -> None:
+    def softmax(a: Tensor) -> Any:
+        return bundle.softmax(a)
+
+    x = torch.randn(2, 3)
+    tracers: list[Any] = [
+        functools.partial(torch.jit.trace, softmax),
+        make_fx(softmax),
+        make_fx(softmax, pre_dispatch=True),
+        make_fx(softmax, tracing_mode="symbolic"),
+    ]
+    for trace in tracers:
+        with pytest.raises(warpfold.InputError, match="x is being traced"):
+            trace(x)
+    with wt.record(), torch.device("cpu"):
+        assert_close(softmax(x), x.softmax(-1))
+    with warnings.catch_warnings(action="ignore"):
+        compiled = torch.compile(lambda a: softmax(a + 1) * 2, backend="aot_eager")
+        for each in (x, x.cos()):
+            assert_close(compiled(each), each.softmax(-1) * 2)
+
+
 def test_tensors_that_are_not_their_memory_are_refused(bundle: warpfold.Bundle) -> None:
     with FakeTensorMode():
         fake = torch.ones(2, 3)
@@ -354,7 +422,7 @@ def test_a_call_takes_the_dispatcher_only_if_something_needs_it(
         assert_close(torch.vmap(softmax)(x), x.softmax(-1))
         assert "warpfold::softmax" in str(torch.jit.trace(lambda x: softmax(x), x).graph)
 
-    monkeypatch.setattr("warpfold.torch._operators.ops", None)
+    monkeypatch.setattr("warpfold.torch._dispatch.ops", None)
     assert_close(softmax(x), x.softmax(-1))
     with torch.no_grad():
         assert_close(layer(x), F.layer_norm(x, [4]))

@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from warpfold._bundle import Bundle
 from warpfold._errors import InputError
-from warpfold.torch._operators import run
+from warpfold.torch import _composites, _operators  # noqa: F401  It defines what `run` calls.
+from warpfold.torch._dispatch import FLOATS, INDICES, run, takes
 
 
 def _rank(x: Tensor, normalized_shape: Sequence[int]) -> int:
     rank = len(normalized_shape)
-    if rank == 0 or x.shape[-rank:] != tuple(normalized_shape):
+    # To torch.jit.trace, sizes are tensors, and it warns when they are compared.
+    if rank == 0 or (not torch.jit.is_tracing() and x.shape[-rank:] != tuple(normalized_shape)):
         raise InputError(
             f"x has shape {tuple(x.shape)}, which must end in normalized_shape,"
             f" {tuple(normalized_shape)}, and that needs at least one size"
@@ -20,24 +23,28 @@ def _rank(x: Tensor, normalized_shape: Sequence[int]) -> int:
     return rank
 
 
-def softmax(
-    x: Tensor, dim: int = -1, *, dtype: torch.dtype | None = None, bundle: Bundle
-) -> Tensor:
+def _softmax(name: str, x: Tensor, dim: int, dtype: torch.dtype | None, bundle: Bundle) -> Tensor:
+    # Autocast leaves alone a softmax that is given its type.
+    if not takes(x) or (dtype is not None and (dtype not in FLOATS or torch.is_autocast_enabled())):
+        y: Tensor = getattr(F, name)(x, dim, dtype=dtype)
+        return y
     if dtype is not None:
         x = x.to(dtype)
     if x.dim() == 0:
-        return softmax(x[None], dim, bundle=bundle)[0]
-    return run("softmax", (x,), dim, bundle.path)
+        return run(name, (x[None],), dim, bundle.path)[0]
+    return run(name, (x,), dim, bundle.path)
+
+
+def softmax(
+    x: Tensor, dim: int = -1, *, dtype: torch.dtype | None = None, bundle: Bundle
+) -> Tensor:
+    return _softmax("softmax", x, dim, dtype, bundle)
 
 
 def log_softmax(
     x: Tensor, dim: int = -1, *, dtype: torch.dtype | None = None, bundle: Bundle
 ) -> Tensor:
-    if dtype is not None:
-        x = x.to(dtype)
-    if x.dim() == 0:
-        return log_softmax(x[None], dim, bundle=bundle)[0]
-    return run("log_softmax", (x,), dim, bundle.path)
+    return _softmax("log_softmax", x, dim, dtype, bundle)
 
 
 def layer_norm(
@@ -49,6 +56,8 @@ def layer_norm(
     *,
     bundle: Bundle,
 ) -> Tensor:
+    if not takes(x, weight, bias):
+        return F.layer_norm(x, normalized_shape, weight, bias, eps)
     return run("layer_norm", (x, weight, bias), _rank(x, normalized_shape), eps, bundle.path)
 
 
@@ -60,6 +69,8 @@ def rms_norm(
     *,
     bundle: Bundle,
 ) -> Tensor:
+    if not takes(x, weight):
+        return F.rms_norm(x, list(normalized_shape), weight, eps)
     if eps is None:
         eps = torch.finfo(torch.float64 if x.dtype == torch.float64 else torch.float32).eps
     return run("rms_norm", (x, weight), _rank(x, normalized_shape), eps, bundle.path)
@@ -67,4 +78,6 @@ def rms_norm(
 
 def sddmm(row: Tensor, col: Tensor, u: Tensor, v: Tensor, *, bundle: Bundle) -> Tensor:
     """y[e, h] is the dot product of u[row[e], h] and v[col[e], h]."""
+    if not (takes(u, v) and takes(row, col, dtypes=INDICES)):
+        return _composites.sddmm(row, col, u, v)
     return run("sddmm", (row, col, u, v), bundle.path)

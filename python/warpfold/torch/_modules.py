@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from warpfold._bundle import Bundle
@@ -13,31 +14,49 @@ from warpfold._errors import FallbackWarning, NoKernelError
 from warpfold.torch import _functions
 
 
-def _dim(layer: Any, x: Tensor) -> int:
-    if layer.dim is None:  # PyTorch's deprecated choice.
+def _dim(layer: Any, x: Tensor) -> Any:
+    if layer.dim is None and not isinstance(x, torch.fx.Proxy):  # PyTorch's deprecated choice.
         return 0 if x.dim() in (0, 1, 3) else 1
-    return int(layer.dim)
+    return layer.dim
 
 
-# Callers may pass the argument by PyTorch's name for it.
+# Callers may pass the argument by PyTorch's name for it. torch.jit.script compiles these, but not
+# their `else`.
 def _softmax(self: Any, input: Tensor) -> Tensor:
-    return _functions.softmax(input, _dim(self, input), bundle=self.warpfold_bundle)
+    if torch.jit.is_scripting():
+        return F.softmax(input, self.dim)
+    else:
+        return _functions.softmax(input, _dim(self, input), bundle=self.warpfold_bundle)
 
 
 def _log_softmax(self: Any, input: Tensor) -> Tensor:
-    return _functions.log_softmax(input, _dim(self, input), bundle=self.warpfold_bundle)
+    if torch.jit.is_scripting():
+        return F.log_softmax(input, self.dim)
+    else:
+        return _functions.log_softmax(input, _dim(self, input), bundle=self.warpfold_bundle)
 
 
 def _layer_norm(self: Any, input: Tensor) -> Tensor:
-    return _functions.layer_norm(
-        input, self.normalized_shape, self.weight, self.bias, self.eps, bundle=self.warpfold_bundle
-    )
+    if torch.jit.is_scripting():
+        return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+    else:
+        return _functions.layer_norm(
+            input,
+            self.normalized_shape,
+            self.weight,
+            self.bias,
+            self.eps,
+            bundle=self.warpfold_bundle,
+        )
 
 
 def _rms_norm(self: Any, x: Tensor) -> Tensor:
-    return _functions.rms_norm(
-        x, self.normalized_shape, self.weight, self.eps, bundle=self.warpfold_bundle
-    )
+    if torch.jit.is_scripting():
+        return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+    else:
+        return _functions.rms_norm(
+            x, self.normalized_shape, self.weight, self.eps, bundle=self.warpfold_bundle
+        )
 
 
 class _Kind(NamedTuple):

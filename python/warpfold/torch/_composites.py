@@ -1,5 +1,4 @@
-"""The backward operators in PyTorch's own terms, for bundles that lack them and for second
-derivatives."""
+"""Our operators that torch.nn.functional lacks, in PyTorch's own terms."""
 
 import torch
 from torch import Tensor
@@ -39,16 +38,27 @@ def norm_backward(
     return [(dx * gain).to(x.dtype), *(each[None].sum(rows).to(dtype) for each in sums)]
 
 
+def _gather(nodes: Tensor, at: Tensor) -> Tensor:
+    """As in the kernels, a node out of range is an error on the CPU and NaN on a GPU, where
+    PyTorch's own check would end the process's use of the device."""
+    if nodes.is_cpu or not nodes.is_floating_point():
+        return nodes.index_select(0, at)
+    padded = torch.nn.functional.pad(nodes, (0, 0, 0, 0, 0, 1), value=torch.nan)
+    return padded.index_select(0, _or_last(at, nodes.shape[0]))
+
+
+def _or_last(at: Tensor, count: int) -> Tensor:
+    return torch.where((at >= 0) & (at < count), at, count)
+
+
+def sddmm(row: Tensor, col: Tensor, u: Tensor, v: Tensor) -> Tensor:
+    if not u.is_floating_point():
+        return (_gather(u, row) * _gather(v, col)).sum(-1)
+    return (_widen(_gather(u, row)) * _gather(v, col)).sum(-1).to(u.dtype)
+
+
 def sddmm_backward(own: Tensor, at: Tensor, other: Tensor, other_at: Tensor, dy: Tensor) -> Tensor:
     """The gradient of one side's features, which the edges read at `at`."""
-
-    # The kernel reads a node that is out of range as 0, so that is a node of zeros here.
-    def in_range(index: Tensor, nodes: Tensor) -> Tensor:
-        return torch.where((index >= 0) & (index < nodes.shape[0]), index, nodes.shape[0])
-
-    def padded(nodes: Tensor) -> Tensor:
-        return torch.nn.functional.pad(_widen(nodes), (0, 0, 0, 0, 0, 1))
-
-    edges = dy[..., None] * padded(other).index_select(0, in_range(other_at, other))
+    edges = dy[..., None] * _widen(_gather(other, other_at))
     total = edges.new_zeros((own.shape[0] + 1, *own.shape[1:]))
-    return total.index_add(0, in_range(at, own), edges)[:-1].to(own.dtype)
+    return total.index_add(0, _or_last(at, own.shape[0]), edges)[:-1].to(own.dtype)

@@ -1,0 +1,143 @@
+"""Registers operators in torch.ops.warpfold, and decides what runs for a call: a kernel at once, a
+kernel by way of the dispatcher, or PyTorch's own operators."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
+from torch.autograd import forward_ad, profiler
+
+from warpfold._errors import FallbackWarning, NoKernelError
+
+# torch.library.custom_op would add several microseconds to each call.
+_library = torch.library.Library("warpfold", "DEF")
+ops = torch.ops.warpfold
+_kernels: dict[str, Callable[..., Any]] = {}
+
+FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
+INDICES = (torch.int64, torch.int32)
+_PLAIN = (Tensor, torch.nn.Parameter)
+_STAND_INS = (FakeTensor, FunctionalTensor)  # For plain tensors, while PyTorch traces.
+_C = torch._C
+
+
+def takes(*tensors: Tensor | None, dtypes: tuple[torch.dtype, ...] = FLOATS) -> bool:
+    """Whether our operators can stand for PyTorch's. Subclasses, such as jagged and distributed
+    tensors, know only PyTorch's, and so do the proxies of torch.fx and the ONNX exporter."""
+    traced = torch.jit.is_tracing()
+    for x in tensors:
+        if x is None:
+            continue
+        if type(x) not in _PLAIN:
+            if type(x) not in _STAND_INS:
+                return False
+            traced = True
+        if x.dtype not in dtypes or x.is_nested or x.layout != torch.strided:
+            return False
+        if not (x.is_cpu or x.is_cuda or x.is_meta):
+            return False
+    return not (traced and torch.onnx.is_in_onnx_export())
+
+
+def run(name: str, tensors: tuple[Tensor | None, ...], *others: object) -> Tensor:
+    """Calls an operator. The dispatcher costs more than a small kernel, so this goes around it
+    where nothing records, traces or changes the call."""
+    y: Tensor
+    if not torch.compiler.is_dynamo_compiling():
+        for x in tensors:
+            if x is not None and (
+                type(x) not in _PLAIN
+                or (x.requires_grad and torch.is_grad_enabled())
+                or (not x.is_cpu and (x.is_meta or torch.is_autocast_enabled()))
+                or x.is_neg()
+            ):
+                break
+        else:
+            if not (
+                _C._len_torch_dispatch_stack()
+                or _C._is_torch_function_mode_enabled()
+                or _C._are_functorch_transforms_active()
+                or _C._is_tracing()
+                or profiler._is_profiler_enabled
+                or forward_ad._current_level >= 0
+            ):
+                y = _kernels[name](*tensors, *others)
+                return y
+    y = getattr(ops, name).default(*tensors, *others)
+    return y
+
+
+def _has_tangent(arguments: tuple[object, ...]) -> bool:
+    return forward_ad._current_level >= 0 and any(
+        isinstance(x, Tensor) and forward_ad.unpack_dual(x).tangent is not None for x in arguments
+    )
+
+
+def define(
+    name: str,
+    schema: str,
+    *,
+    kernel: Callable[..., Any],
+    composite: Callable[..., Any],
+    fake: Callable[..., Any],
+    save: Callable[..., None] | None = None,
+    backward: Callable[..., Any] | None = None,
+) -> None:
+    """The last argument of the schema is the path of a bundle. `composite` takes the others, and
+    is the same function in PyTorch's operators. It runs where the bundle has no kernel, under
+    torch.func, for dual tensors, and for a gradient if there is no `backward`."""
+    _library.define(name + schema, tags=(torch.Tag.pt2_compliant_tag,))
+    op = getattr(ops, name).default
+
+    def decompose(*arguments: Any) -> Any:
+        result = composite(*arguments[:-1])
+        if isinstance(result, Tensor):  # A graph counts on the strides that `fake` gives.
+            return result.contiguous()
+        return tuple(each.contiguous() for each in result)
+
+    def compute(*arguments: Any) -> Any:
+        try:
+            return kernel(*arguments)
+        except NoKernelError as error:
+            cause = str(error)
+        result = decompose(*arguments)
+        warnings.warn(f"PyTorch computes {name}: {cause}", FallbackWarning, stacklevel=2)
+        return result
+
+    def below_autograd(*arguments: Any) -> Any:
+        with _C._AutoDispatchBelowAutograd():
+            return op(*arguments)
+
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        output = below_autograd(*arguments)
+        if save:
+            save(ctx, arguments, output)
+        return output
+
+    members = {"forward": staticmethod(forward), "backward": backward and staticmethod(backward)}
+    function: Any = backward and type(f"warpfold_{name}", (torch.autograd.Function,), members)
+
+    # torch.library.register_autograd has no forward mode, and drops tangents in silence.
+    def differentiate(*arguments: Any) -> Any:
+        if _has_tangent(arguments):
+            return decompose(*arguments)
+        if torch.is_grad_enabled() and _C._any_requires_grad(*arguments):
+            return function.apply(*arguments) if function else decompose(*arguments)
+        return below_autograd(*arguments)
+
+    _kernels[name] = compute
+    _library.impl(name, compute, "CompositeExplicitAutograd")
+    _library.impl(name, differentiate, "Autograd")
+    _library.impl(name, decompose, "FuncTorchDynamicLayerFrontMode")
+    torch.library.register_fake(op, fake, lib=_library)
+
+
+def follow_autocast(name: str, own: str) -> None:
+    """Autocast on a GPU widens the operator if it widens `own`, which differs among PyTorch's
+    versions. On the CPU it widens none of them."""
+    if _C._dispatch_has_kernel_for_dispatch_key(own, "AutocastCUDA"):
+        torch.library.register_autocast(f"warpfold::{name}", "cuda", torch.float32, lib=_library)
