@@ -1,17 +1,22 @@
 # shellcheck shell=bash
 # Shares the time among the phases, and holds commands to it.
 
-declare -A shares=([prepare]=24 [tune]=46 [peers]=25 [spaces]=5)
+# Those of the first part are seconds, unless the whole run is shorter. The others are percentages of
+# what is then left.
+declare -A shares=([first_prepare]=40 [first_tune]=32 [first_bundle]=16 [first_peers]=32
+  [prepare]=28 [tune]=34 [peers]=33 [spaces]=5)
 running=()
 
 say() { printf '[%3d s] %s\n' "$SECONDS" "$*" >&2; }
 
-# begin_phase TOTAL PHASE LATER...: time that earlier phases left is shared among the rest.
-begin_phase() {
+share_of() {
   local name sum=0
-  for name in "${@:2}"; do ((sum += shares[$name])); done
-  deadline=$((SECONDS + ($1 - SECONDS) * shares[$2] / sum))
+  for name; do ((sum += shares[$name])); done
+  echo $sum
 }
+
+# begin_phase END PHASE LATER...: time that earlier phases left is shared among the rest.
+begin_phase() { deadline=$((SECONDS + ($1 - SECONDS) * shares[$2] / $(share_of "${@:2}"))); }
 
 time_left() { echo $((deadline > SECONDS ? deadline - SECONDS : 0)); }
 

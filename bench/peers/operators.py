@@ -16,9 +16,6 @@ EPS = 1e-5
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
 TOLERANCES = {"f16": 2**-8, "bf16": 2**-5, "f32": 1e-4}
 
-# The inputs after x: how many have its shape, and how many are one row.
-OTHER_INPUTS = {"layer_norm": (0, 2), "rms_norm": (0, 1), "add_rms_norm": (1, 1)}
-
 
 def make_inputs(workload: Workload, device: str) -> Tensors:
     """In the order of the operator's file."""
@@ -33,10 +30,10 @@ def make_inputs(workload: Workload, device: str) -> Tensors:
         first = graph.row if workload.op == "sddmm" else graph.offsets
         features = (data(graph.nodes, *shape) for _ in range(2 if workload.op == "sddmm" else 1))
         return first.to(device, copy=True), graph.col.to(device, copy=True), *features
-    if workload.op == "cross_entropy":
-        return data(*shape), torch.randint(shape[-1], shape[:-1], device=device)
-    whole, rows = OTHER_INPUTS.get(workload.op, (0, 0))
-    return tuple(data(*each) for each in [shape] * (1 + whole) + [shape[-1:]] * rows)
+    return tuple(
+        torch.randint(shape[-1], sizes, device=device) if dtype == "i64" else data(*sizes)
+        for dtype, sizes in workload.dense_inputs
+    )
 
 
 def eager(workload: Workload) -> Function:

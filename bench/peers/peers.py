@@ -106,6 +106,11 @@ def time_best(peer: Peer, copies_needed: int) -> dict[str, object]:
     return {"error": next(iter(rejected.values()), "no variant fits"), "rejected": rejected}
 
 
+def timed_already(path: Path | None) -> set[tuple[str, str]]:
+    results = map(json.loads, path.read_text().splitlines()) if path else ()
+    return {(each["workload"], each["peer"]) for each in results if "time_us" in each}
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="workloads (default: all)")
@@ -114,6 +119,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peer", choices=PEERS, action="append", help="(default: all)")
     parser.add_argument("--graphs", type=Path, help="the folder of the workloads' graph files")
     parser.add_argument("--warm", action="store_true", help="only fill the compile caches")
+    parser.add_argument("--skip", type=Path, help="earlier output; what it timed is left out")
     arguments = parser.parse_args()
     if arguments.device == "cuda" and not torch.cuda.is_available():
         parser.error("PyTorch sees no GPU; pass --device cpu")
@@ -138,9 +144,10 @@ def main() -> int:
         timing.keep_freed_memory()
     print(f"torch {torch.__version__}, cache of {cache_bytes or 'unknown'} bytes", file=sys.stderr)
     failures = 0
+    skipped = timed_already(arguments.skip)
     for name in arguments.peer or PEERS:
         for workload in arguments.workloads:
-            if not takes_part(name, workload, device):
+            if (workload.name, name) in skipped or not takes_part(name, workload, device):
                 continue
             try:
                 peer = make_peer(name, workload, device)

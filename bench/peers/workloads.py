@@ -1,6 +1,7 @@
 """Reads configs/workloads/. As a program, prints the workloads as JSON for the kit's driver."""
 
 import json
+import math
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,9 @@ FEATURES = {"sddmm": ("h", "k"), "spmm": ("k",)}
 ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4}
 KEYS = {"op", "shape", "axis", "mebibytes", "widths", "record", "graph", "dims"}
 
+# The inputs after x: how many have its shape, and how many are one row.
+OTHER_INPUTS = {"layer_norm": (0, 2), "rms_norm": (0, 1), "add_rms_norm": (1, 1)}
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -21,6 +25,7 @@ class Workload:
     axis: int | Literal["all"] = -1
     record: bool = False
     graph: Path | None = None
+    sweep: bool = False  # One of several row widths with the same bytes.
 
     @property
     def shape_text(self) -> str:
@@ -33,11 +38,24 @@ class Workload:
         return f"{self.op}{graph}-{self.shape_text}{axis}-{self.dtype}"
 
     @property
-    def arguments(self) -> list[str]:
+    def flags(self) -> dict[str, str]:
+        """The problem, by the names that the command's flags and a workload file's keys share."""
         if self.graph:
             dims = ",".join(f"{i}={n}" for i, n in zip(FEATURES[self.op], self.shape, strict=True))
-            return [self.op, "--graph", str(self.graph), "--dims", dims, "--dtype", self.dtype]
-        return [self.op, "--shape", self.shape_text, "--dtype", self.dtype, f"--axis={self.axis}"]
+            return {"graph": str(self.graph), "dims": dims, "dtype": self.dtype}
+        return {"shape": self.shape_text, "dtype": self.dtype, "axis": str(self.axis)}
+
+    @property
+    def arguments(self) -> list[str]:
+        return [self.op, *(f"--{flag}={value}" for flag, value in self.flags.items())]
+
+    @property
+    def dense_inputs(self) -> list[tuple[str, tuple[int, ...]]]:
+        """Each one's type and shape, in the operator's order. Integers are positions in a row."""
+        if self.op == "cross_entropy":
+            return [(self.dtype, self.shape), ("i64", self.shape[:-1])]
+        whole, rows = OTHER_INPUTS.get(self.op, (0, 0))
+        return [(self.dtype, self.shape)] * (1 + whole) + [(self.dtype, self.shape[-1:])] * rows
 
 
 def expand(entry: dict[str, Any], dtypes: list[str], graphs: Path | None) -> Iterator[Workload]:
@@ -57,7 +75,8 @@ def expand(entry: dict[str, Any], dtypes: list[str], graphs: Path | None) -> Ite
             else:
                 shape = ((entry["mebibytes"] << 20) // (width * ELEMENT_BYTES[dtype]), width)
             record = entry.get("record", False) and dtype == dtypes[0]
-            yield Workload(entry["op"], shape, dtype, entry.get("axis", -1), record)
+            axis = entry.get("axis", -1)
+            yield Workload(entry["op"], shape, dtype, axis, record, sweep=width is not None)
 
 
 def load(device_kind: str, folder: Path = FOLDER, graphs: Path | None = None) -> list[Workload]:
@@ -80,12 +99,20 @@ def load(device_kind: str, folder: Path = FOLDER, graphs: Path | None = None) ->
     return found
 
 
-if __name__ == "__main__":
-    listing = {
-        kind: [
-            {"name": w.name, "arguments": w.arguments, "record": w.record, "graph": w.graph}
-            for w in load(kind, graphs=Path())
-        ]
-        for kind in ("cpu", "gpu")
+def describe(workload: Workload) -> dict[str, object]:
+    """What the kit's driver reads."""
+    facts = {"name": workload.name, "op": workload.op, "flags": workload.flags}
+    marks = {"record": workload.record, "sweep": workload.sweep}
+    if workload.graph:
+        return {**facts, **marks}
+    return {
+        **facts,
+        **marks,
+        "bytes": math.prod(workload.shape) * ELEMENT_BYTES[workload.dtype],
+        "inputs": [f"{t}:{'x'.join(map(str, shape))}" for t, shape in workload.dense_inputs],
     }
-    print(json.dumps(listing, indent=2, default=str))
+
+
+if __name__ == "__main__":
+    listing = {kind: [describe(w) for w in load(kind, graphs=Path())] for kind in ("cpu", "gpu")}
+    print(json.dumps(listing, indent=2))

@@ -1,3 +1,6 @@
-# Debian's Python, since that is the one that its pytest is installed for.
+# Debian's Python, since that is the one that its pytest is installed for. The kit itself runs with
+# the PyTorch that the wheel's tests install.
 add_test(NAME kit COMMAND /usr/bin/python3 -B -m pytest -q -rs ${CMAKE_CURRENT_SOURCE_DIR})
-set_tests_properties(kit PROPERTIES ENVIRONMENT WARPFOLD=$<TARGET_FILE:warpfold> TIMEOUT 900)
+set(environment WARPFOLD=$<TARGET_FILE:warpfold> FAKE_CUDA=$<TARGET_FILE_DIR:fake_cuda>
+    FAKE_SUM=$<TARGET_FILE:fake_sum> TORCH_PYTHON=${PROJECT_SOURCE_DIR}/build/venv/bin/python3)
+set_tests_properties(kit PROPERTIES ENVIRONMENT "${environment}" FIXTURES_REQUIRED wheel TIMEOUT 900)

@@ -21,7 +21,7 @@ import torch
 import triton_peer
 from operators import Tensors
 from torch import Tensor
-from workloads import Workload, load
+from workloads import OTHER_INPUTS, Workload, load
 
 PROBLEMS: list[tuple[tuple[int, ...], int | Literal["all"]]] = [((5, 37), -1), ((2, 5003), -1)]
 OTHER_AXES: list[tuple[tuple[int, ...], int | Literal["all"]]] = [((2, 150, 5), 1), ((140, 70), 0)]
@@ -30,7 +30,7 @@ OTHER_AXES: list[tuple[tuple[int, ...], int | Literal["all"]]] = [((2, 150, 5), 
 def small_workloads() -> list[Workload]:
     found = [Workload("sum", (30, 300), "f32", "all")]
     for op in dict.fromkeys(w.op for w in load("gpu")):
-        only_rows = op in operators.OTHER_INPUTS or op == "cross_entropy"
+        only_rows = op in OTHER_INPUTS or op == "cross_entropy"
         problems = PROBLEMS if only_rows else PROBLEMS + OTHER_AXES
         found += [Workload(op, shape, "f32", axis) for shape, axis in problems]
         found.append(Workload(op, (3, 1500), "f16"))
@@ -125,3 +125,11 @@ def test_the_command_prints_a_line_for_each_peer() -> None:
         ("copy", True),
         ("eager", True),
     ]
+
+
+def test_only_results_with_a_time_are_skipped(tmp_path: Path) -> None:
+    lines = [{"peer": "copy", "time_us": 1}, {"peer": "eager", "error": "no memory"}]
+    (tmp_path / "done").write_text(
+        "".join(json.dumps({"workload": "a", **x}) + "\n" for x in lines)
+    )
+    assert peers.timed_already(tmp_path / "done") == {("a", "copy")}

@@ -1,0 +1,50 @@
+/* The CPU. One thread flushes, so the other cores keep their private caches. */
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "device.h"
+
+enum { SAMPLES = 15 };
+
+static void* allocate(size_t bytes) {
+  void* memory =
+      aligned_alloc(WARPFOLD_ALIGNMENT, (bytes / WARPFOLD_ALIGNMENT + 1) * WARPFOLD_ALIGNMENT);
+  if (memory == NULL) fail("the host cannot allocate %zu bytes", bytes);
+  return memory;
+}
+
+static void copy(void* to, const void* from, size_t bytes) { memcpy(to, from, bytes); }
+static void fill(void* to, unsigned char value, size_t bytes) { memset(to, value, bytes); }
+
+static double now_us(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return 1e6 * (double)time.tv_sec + 1e-3 * (double)time.tv_nsec;
+}
+
+/* A large memset would bypass the cache, so each line is read and written. */
+static void touch(const Flush* flush) {
+  volatile unsigned char* data = flush->data;
+  for (size_t i = 0; i < flush->bytes; i += 64) data[i] = data[i] + 1;
+}
+
+static double time_us(const Call* call, const Flush* flush) {
+  double times[SAMPLES];
+  for (int i = 0; i < SAMPLES; ++i) {
+    if (flush != NULL) touch(flush);
+    const double start = now_us();
+    launch(call);
+    times[i] = now_us() - start;
+  }
+  return median(times, SAMPLES);
+}
+
+Device open_host(void) {
+  return (Device){.where = {kDLCPU, 0},
+                  .allocate = allocate,
+                  .upload = copy,
+                  .download = copy,
+                  .fill = fill,
+                  .time_us = time_us};
+}
