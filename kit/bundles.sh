@@ -20,7 +20,7 @@ report_exit() {
 
 # export_into FILE ARGUMENT...
 export_into() {
-  start $(($(time_left) + grace)) warpfold export -o "$work/$1" "${@:2}" \
+  start $((deadline + grace - SECONDS)) warpfold export -o "$work/$1" "${@:2}" \
     >"$results/logs/export-$1.log" 2>&1
   await && return
   report_exit export "$1" $? "$results/logs/export-$1.log"
@@ -52,6 +52,10 @@ run_bundle_from_c() {
   local flush=$((cache_bytes > 0 && 3 * cache_bytes < most_flush ? 3 * cache_bytes : most_flush))
   [[ $api == cuda ]] && device=cuda:$(jq .index "$results/device.json")
   for name in "${bundled[@]}"; do
+    if ((SECONDS >= deadline + grace)); then
+      report_bundle C "$name" stopped "no time was left"
+      continue
+    fi
     log=$results/logs/bundle-$name.log
     mapfile -t problem < <(query '.op, .flags.axis, .inputs[]' "$name")
     start $((deadline + grace - SECONDS)) run-bundle "$device" "$work"/{kernels,cpu}.bundle \
@@ -63,7 +67,6 @@ run_bundle_from_c() {
     else
       report_bundle C "$name" passed '' "$(<"$work/answer.json")"
     fi
-    ((SECONDS < deadline + grace)) || break
   done
 }
 

@@ -34,8 +34,8 @@ list_sampled_checks() {
 start_queue() {
   touch "$work"/{finished-checks,durations-{plain,memcheck,racecheck}}
   grep -vxFf "$work/finished-checks" | awk '!seen[$0]++' >"$work/queue-$1"
-  start $(($(time_left) + 5)) env -C "$results" xargs -r -a "$work/queue-$1" -L 1 -P "$2" \
-    "$kit/check" $((EPOCHSECONDS + $(time_left)))
+  start $((deadline - SECONDS + 5)) env -C "$results" xargs -r -a "$work/queue-$1" -L 1 -P "$2" \
+    "$kit/check" $((EPOCHSECONDS + deadline - SECONDS))
 }
 
 start_first_checks() {

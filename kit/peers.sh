@@ -15,13 +15,15 @@ start_peers() {
     --skip "$results/peers.jsonl" ${graphs:+"--graphs=$graphs"} "$@"
 }
 
-# start_peer_compilers PEER PROCESSES NAME...: fills the caches that the timing then reads.
+# start_peer_compilers PEERS PROCESSES NAME...: fills the caches that the timing then reads.
 start_peer_compilers() {
-  local all=("${@:3}") shard i names
+  local all=("${@:3}") peers shard i names
+  IFS=, read -ra peers <<<"$1"
   for ((shard = 0; shard < $2 && shard < ${#all[@]}; shard++)); do
     names=()
     for ((i = shard; i < ${#all[@]}; i += $2)); do names+=("${all[i]}"); done
-    start_peers --warm --peer "$1" "${names[@]}" >>"$results/logs/warm-$1-$shard.log" 2>&1
+    start_peers --warm "${peers[@]/#/--peer=}" "${names[@]}" \
+      >>"$results/logs/warm-${peers[0]}-$shard.log" 2>&1
   done
 }
 
@@ -29,7 +31,7 @@ start_peer_compilers() {
 start_all_peer_compilers() {
   (($#)) && say "compiling the peers of $# workloads"
   start_peer_compilers compile $(((cores + 1) / 2)) "$@"
-  [[ $api == cpu ]] || start_peer_compilers triton $((cores / 5 + 1)) "$@"
+  [[ $api == cpu ]] || start_peer_compilers triton,copy $((cores / 5 + 1)) "$@"
 }
 
 time_peers() {

@@ -69,13 +69,14 @@ run_first_part() {
 }
 
 run_second_part() {
-  local phases=() timings=() step left=$((seconds - SECONDS))
+  local phases=() timings=() step share left=$((seconds - SECONDS))
   ((left >= least_second_part)) || [[ ${steps[*]} == spaces ]] || return
   chosen check || chosen peers || chosen bundle && phases+=(prepare)
   for step in tune peers; do chosen $step && timings+=("$step"); done
   phases+=("${timings[@]}")
   chosen spaces && phases+=(spaces)
   ((${#phases[@]})) || return
-  plan_workloads $((left * $(share_of "${timings[@]}") / $(share_of "${phases[@]}")))
+  share=$(share_of "${timings[@]}")
+  plan_workloads $((left * share / $(share_of "${phases[@]}")))
   run_phases "$seconds" "${phases[@]}"
 }

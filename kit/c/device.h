@@ -15,7 +15,7 @@ typedef struct {
   warpfold_launch_options options;
 } Call;
 
-/* Memory that is written to empty the cache. */
+/* Memory that is passed through the cache, to push all else out. */
 typedef struct {
   void* data;
   size_t bytes;

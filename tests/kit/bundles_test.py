@@ -23,7 +23,7 @@ def export(kit: Path, bundle: Path, *arguments: str) -> Path:
 def run_bundle(
     kit: Path, device: str, bundles: list[Path], problem: str, **environment: str
 ) -> subprocess.CompletedProcess[str]:
-    command = [str(kit / "bin/run-bundle"), device, *map(str, bundles), "4096", *problem.split()]
+    command = [str(kit / "bin/run-bundle"), device, *map(str, bundles), "8192", *problem.split()]
     return subprocess.run(command, capture_output=True, text=True, env=environment)
 
 
@@ -47,7 +47,7 @@ def test_c_runs_a_side_stream_and_a_graph_within_the_drivers_rules(
     assert (done.returncode, done.stderr) == (0, "")
     answer = json.loads(done.stdout)
     assert answer["modes"] == ["side stream", "graph"]
-    # By the double's made-up clock a launch takes 2 us, and a flush 3 that must not count.
+    # By the double's made-up clock each launch takes 2 us, and that of the flush must not count.
     assert (answer["flushed_us"], answer["warm_us"]) == (2, 2)
 
 

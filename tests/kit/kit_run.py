@@ -1,6 +1,7 @@
 import json
 import subprocess
 import tarfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,13 @@ class Run:
         print(self.output)
         self.unpack()
         return self.process.returncode
+
+    def interrupt(self) -> int:
+        # Bash 5.2 drops a trap that falls due while it parses a command substitution.
+        while self.process.poll() is None:
+            self.process.terminate()
+            time.sleep(0.2)
+        return self.wait()
 
     def lines(self, name: str) -> list[dict[str, Any]]:
         text = (self.folder / "results" / f"{name}.jsonl").read_text()

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import signal
 import sqlite3
 import subprocess
 import time
@@ -154,8 +153,7 @@ def test_the_first_part_is_saved_and_shown_before_the_second_starts(
     assert [t["workload"] for t in run.lines("tuned")] == headline
     assert [b["workload"] for b in run.lines("bundles")] == headline
     assert len(run.lines("checks")) == 2
-    run.process.send_signal(signal.SIGTERM)
-    assert run.wait() == 130
+    assert run.interrupt() == 130
     first = run.output[: run.output.index("The first part is in")]
     assert all(words in first for words in ("Kinds of", "Targets", "0 of 6 agree within 10%"))
 
@@ -249,8 +247,7 @@ def test_an_interrupted_run_keeps_its_results_and_leaves_no_process(
 ) -> None:
     run = Run(fake, tmp_path, "--match=argmax", "--only=tune,bundle", FAULT="hang ^export")
     hung = await_hang(run)
-    run.process.send_signal(signal.SIGTERM)
-    assert run.wait() == 130
+    assert run.interrupt() == 130
     assert len(run.lines("tuned")) == 2
     assert not hung.exists()
 
