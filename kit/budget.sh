@@ -3,7 +3,7 @@
 
 # Those of the first part are seconds, unless the whole run is shorter. The others are percentages of
 # what is then left.
-declare -A shares=([first_prepare]=40 [first_tune]=32 [first_bundle]=16 [first_peers]=32
+declare -A shares=([first_prepare]=40 [first_tune]=30 [first_bundle]=20 [first_peers]=30
   [prepare]=28 [tune]=34 [peers]=33 [spaces]=5)
 running=()
 

@@ -61,10 +61,11 @@ def verdict:
 
 def figures:
   .name as $name
-  | ([$tuned[] | select(.workload == $name and .time_us)] | last // {}) as $ours
+  | [$tuned[] | select(.workload == $name and .time_us)] as $tunings
+  | ($tunings | last // {}) as $ours
   | ["eager", "compile", "triton", "cub" | peer_time($name; .)] as $others
-  # The floor is the faster of the two copies, ours and the peers'.
-  | ([peer_time($name; "copy"), (ratio($ours.bytes; $ours.copy_gbps) | values / 1000) | values]
+  # The floor is the fastest of all the copies, ours and the peers'.
+  | ([peer_time($name; "copy"), ($tunings[] | ratio(.bytes; .copy_gbps) | values / 1000) | values]
      | min) as $copy
   | {$name, sweep, $ours, $others, $copy,
      gain: ratio($others | map(values) | min; $ours.time_us), share: ratio($copy; $ours.time_us)}

@@ -1,16 +1,19 @@
 /* The CPU. One thread flushes, so the other cores keep their private caches. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #include "device.h"
 
-enum { SAMPLES = 15 };
+enum { SAMPLES = 15, HUGE_PAGE = 2 << 20 };
 
+/* With small pages, the faults of a large tensor take seconds in a virtual machine. */
 static void* allocate(size_t bytes) {
-  void* memory =
-      aligned_alloc(WARPFOLD_ALIGNMENT, (bytes / WARPFOLD_ALIGNMENT + 1) * WARPFOLD_ALIGNMENT);
+  const size_t rounded = (bytes / HUGE_PAGE + 1) * HUGE_PAGE;
+  void* memory = aligned_alloc(HUGE_PAGE, rounded);
   if (memory == NULL) fail("the host cannot allocate %zu bytes", bytes);
+  madvise(memory, rounded, MADV_HUGEPAGE);
   return memory;
 }
 

@@ -128,7 +128,10 @@ def test_the_command_prints_a_line_for_each_peer() -> None:
 
 
 def test_only_results_with_a_time_are_skipped(tmp_path: Path) -> None:
-    lines = [{"peer": "copy", "time_us": 1}, {"peer": "eager", "error": "no memory"}]
+    lines: list[dict[str, object]] = [
+        {"peer": "copy", "time_us": 1},
+        {"peer": "eager", "error": "no memory"},
+    ]
     (tmp_path / "done").write_text(
         "".join(json.dumps({"workload": "a", **x}) + "\n" for x in lines)
     )

@@ -52,6 +52,12 @@ def test_row_widths_are_held_against_the_copy(copy: int, count: int) -> None:
     assert line in summarize(100, copy, {})
 
 
+def test_a_slower_copy_in_a_later_tuning_does_not_ease_the_target() -> None:
+    tuning = {"workload": "w", "status": "finished", "time_us": 100, "bytes": 1e6}
+    tuned = [tuning | {"copy_gbps": gbps} for gbps in (20, 10)]
+    assert "the lowest is w, at 0.50" in summarize(100, 95, {}, tuned=tuned)
+
+
 def test_a_flush_agrees_only_within_a_tenth_either_way() -> None:
     bundles = [
         {"workload": "w", "caller": "C", "logged_us": logged, "flushed_us": flushed}
