@@ -21,9 +21,11 @@ Helper::Helper(std::string role, Launcher launcher, Json setup)
 
 const Json& Helper::start(Seconds timeout) {
   if (process_) return ready_;
-  process_.emplace(launcher_);
   try {
-    ready_ = exchange(setup_, timeout);
+    ready_ = retry_if_died([&] {
+      process_.emplace(launcher_);
+      return exchange(setup_, timeout);
+    });
   } catch (const ProcessFailure& failure) {
     fail<NoResult>("cannot start {}: {}", role_, failure.what());
   }
@@ -43,7 +45,9 @@ Json Helper::exchange(const Json& request, Seconds timeout) {
     reply = Json::from_cbor(process_->call(encode(request), timeout), true, false);
   } catch (const ProcessFailure& failure) {
     process_.reset();
-    throw ProcessFailure(fmt::format("{} {}", role_, failure.what()), failure.timed_out());
+    const std::string message = fmt::format("{} {}", role_, failure.what());
+    if (failure.timed_out()) throw ProcessFailure(message, true);
+    throw HelperDied(message);
   } catch (...) {
     process_.reset();
     throw;

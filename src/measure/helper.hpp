@@ -12,6 +12,21 @@ namespace warpfold {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Binary, format, bytes, resources)
 
+// The process ended without an answer. Its request may be to blame, or a signal from outside.
+class HelperDied : public ProcessFailure {
+ public:
+  explicit HelperDied(const std::string& message) : ProcessFailure(message, false) {}
+};
+
+// A death counts only if it repeats, in the new process that the second call starts.
+auto retry_if_died(const auto& call) {
+  try {
+    return call();
+  } catch (const HelperDied&) {
+    return call();
+  }
+}
+
 // A process that is set up once and then answers requests, in CBOR. It starts when first needed,
 // and again after each failure.
 class Helper {

@@ -67,7 +67,8 @@ Seconds Worker::patience() {
 Measurement Worker::attempt(const Candidate& candidate, std::optional<double> best_us,
                             Seconds timeout) {
   try {
-    return call(Json{{"candidate", candidate}, {"best_us", best_us}}, timeout);
+    const Json request{{"candidate", candidate}, {"best_us", best_us}};
+    return retry_if_died([&] { return call(request, timeout); });
   } catch (const ProcessFailure& failure) {
     start();  // If the device stays dead this throws, and the candidate has no verdict.
     return {{failure.timed_out() ? Status::timeout : Status::runtime, failure.what()},
@@ -90,8 +91,8 @@ bool Worker::was_sound(const std::vector<Candidate>& witnesses) {
   lose("the device", "schedules that were right now fail, even in a new process: " + last.message);
 }
 
-// A candidate that fails in a sound process gets no second try, since one that is right only
-// sometimes must not win.
+// A wrong result, a device error or a hang in a sound process gets no second try, since a candidate
+// that is right only sometimes must not win.
 Measurement Worker::judge(const Candidate& candidate, std::optional<double> best_us,
                           Seconds timeout, const Witness& witness) {
   Measurement measurement = attempt(candidate, best_us, timeout);

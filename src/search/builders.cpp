@@ -66,7 +66,8 @@ Builders::~Builders() = default;
 Built Builders::build(const Recipe& recipe, const std::string& config) {
   return pool_.with_one([&](Helper& helper) {
     try {
-      return helper.call({{"recipe", recipe}, {"config", config}}, kTimeout).get<Built>();
+      const Json request = {{"recipe", recipe}, {"config", config}};
+      return retry_if_died([&] { return helper.call(request, kTimeout); }).get<Built>();
     } catch (const ProcessFailure& failure) {
       return Built{failure.what()};
     }

@@ -1,5 +1,6 @@
 #include "search/compilers.hpp"
 
+#include <algorithm>
 #include <tuple>
 
 #include "backends/backend.hpp"
@@ -46,7 +47,12 @@ Candidate build_candidate(const OperatorSpace& space, const Config& config, Runn
 }
 
 std::string fingerprint_code(const ir::Program& program) {
-  return fingerprint(ir::print(program) + Json(program.plan).dump());
+  // Operators that differ only in their names share trials, and so must agree on the code.
+  ir::Program nameless = program;
+  for (std::size_t p = 0; p < nameless.parameters.size(); ++p)
+    nameless.parameters[p].name = fmt::format("p{}", p);
+  for (ir::Kernel& kernel : nameless.kernels) std::ranges::fill(kernel.hints, "");
+  return fingerprint(ir::print(nameless) + Json(program.plan).dump());
 }
 
 Compilers::Compilers(const Launcher& launcher, const OperatorSpace& space, Runner runner, int jobs,
@@ -66,7 +72,8 @@ Compiled Compilers::compile(const Config& config) {
     Compiled result;
     const auto start = std::chrono::steady_clock::now();
     try {
-      const Json reply = helper.call(space_.format(config), timeout_);
+      const Json reply =
+          retry_if_died([&] { return helper.call(space_.format(config), timeout_); });
       result.code = reply["code"];
       if (reply.contains("refused")) {
         result.failure = {Status::compile, reply["refused"]};
