@@ -34,9 +34,10 @@ std::optional<Kinship> kinship(const BundleContents::Device& made_for, const Dev
     if (!theirs || !ours || *theirs > *ours) return std::nullopt;
     result.generations = *ours - *theirs;
   }
-  if (made_for.model == device.model && made_for.units == device.units) {
+  if (made_for.model == device.model && made_for.units == device.units && result.generations == 0) {
     result.model = Kinship::Model::timed_here;
-  } else if (mentions_model(device.model, made_for.model)) {
+  } else if (mentions_model(device.model, made_for.model) ||
+             (made_for.units == device.units && may_be_renamed(made_for.model, device.model))) {
     result.model = Kinship::Model::same;
   }
   return result;

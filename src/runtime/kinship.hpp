@@ -9,7 +9,7 @@ namespace warpfold {
 
 // How near the device that a kernel was made for is to the one at hand. Less is nearer.
 struct Kinship {
-  enum class Model { timed_here, same, other };  // The first has the same count of units too.
+  enum class Model { timed_here, same, other };  // The first has the same architecture and units.
   Model model = Model::other;
   int generations = 0;  // By which its architecture is older.
 

@@ -110,6 +110,9 @@ TEST(Kinship, FollowsEachLineOfArchitectures) {
       .api = Api::cuda, .model = "NVIDIA H100 80GB HBM3", .arch = "sm_90", .units = 132};
   EXPECT_EQ(kinship({Api::cuda, h100.model, "sm_90", 132}, h100)->model,
             Kinship::Model::timed_here);
+  EXPECT_EQ(kinship({Api::cuda, h100.model, "sm_89", 132}, h100)->model, Kinship::Model::same);
+  EXPECT_EQ(kinship({Api::cuda, h100.model + " SXM5", "sm_90", 132}, h100)->model,
+            Kinship::Model::same);
   EXPECT_EQ(kinship({Api::cuda, "H100", "sm_90"}, h100)->model, Kinship::Model::same);
   EXPECT_EQ(kinship({Api::cuda, "H200", "sm_90"}, h100)->model, Kinship::Model::other);
 }
