@@ -86,6 +86,9 @@ typedef struct warpfold_plan {
   /* The device, type, shape and strides that each tensor must have; `data` is null. An optional
    * input that was left out has a null pointer here. */
   const DLTensor* const* tensors;
+  /* For each scalar, whether a launch must give it, as it was tuned with another value than its
+   * default. Null if none was. */
+  const int* required_scalars;
 } warpfold_plan;
 
 typedef struct warpfold_dim {

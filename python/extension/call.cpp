@@ -57,6 +57,7 @@ Call::Call(const runtime::Operator& op, const nb::args& inputs, const nb::kwargs
   tensors_.resize(op.tensor_count);
   views_.reserve(op.tensor_count + 1);  // With the scratch memory. No view may move.
   scalars_.resize(op.scalar_count);
+  scalars_given_.resize(op.scalar_count);
   for (std::size_t s = 0; s < op.scalar_count; ++s) scalars_[s] = op.scalars[s]->value;
 
   if (inputs.size() > input_count_) misuse("too many arguments without a name");
@@ -98,6 +99,7 @@ void Call::read_keyword(const char* name, nb::handle value) {
   for (std::size_t s = 0; s < op_.scalar_count; ++s) {
     if (!same(name, op_.scalars[s]->name)) continue;
     if (!nb::try_cast(value, scalars_[s])) misuse(name + std::string(" must be a number"));
+    scalars_given_[s] = true;
     return;
   }
   if (same(name, "axis")) return read_axis(value);
@@ -183,6 +185,10 @@ nb::object Call::launch(const runtime::Plan& plan) {
   runtime::LaunchOptions options;
   options.scalars = scalars_.data();
   options.scalar_count = scalars_.size();
+  // The list ends before the first that is required and missing, which the runtime then names.
+  for (std::size_t s = 0; plan->required_scalars != nullptr && s < options.scalar_count; ++s) {
+    if (plan->required_scalars[s] != 0 && !scalars_given_[s]) options.scalar_count = s;
+  }
   // On a GPU it is freed before the kernel ends, which the libraries allow on the current stream.
   if (auto bytes = static_cast<std::int64_t>(plan->scratch_bytes); bytes != 0) {
     const DLTensor wanted{

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,9 @@
 
 // What `export` puts into a bundle.
 namespace warpfold {
+
+// By position, the scalars that were tuned with another value than their default, with that value.
+using TunedScalars = std::map<std::size_t, double>;
 
 struct BundleContents {
   struct Device {
@@ -41,7 +45,8 @@ struct BundleContents {
     int rank = 0;
     std::string label;              // Of that problem.
     std::optional<double> time_us;  // Only if this very kernel was timed on that problem.
-    std::string problem;  // Its key in the log. Without one, the entry is never an exact match.
+    std::string problem;   // Its key in the log. Without one, the entry is never an exact match.
+    TunedScalars scalars;  // A launch must give these.
   };
 
   int generator = 0;

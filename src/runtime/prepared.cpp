@@ -102,6 +102,12 @@ Prepared::Prepared(std::shared_ptr<const Signature> signature, const Choice& cho
   device = (model_ = choice.kernel.device.model).c_str();
   time_us = choice.exact ? choice.entry.time_us.value_or(0) : 0;
   scratch_bytes = plan.scratch_bytes(problem);
+  tuned_scalars_ = choice.entry.scalars;
+  for (const auto& [scalar, value] : tuned_scalars_) {
+    required_scalars_.resize(signature_->scalars.size());
+    required_scalars_[scalar] = 1;
+    required_scalars = required_scalars_.data();
+  }
 
   loaded_ = std::move(loaded);
   aliases_ = plan.aliases;
@@ -203,6 +209,12 @@ void Prepared::check_scalars(const warpfold_launch_options& options) const {
   if (options.scalar_count > 0 && options.scalars == nullptr) fail("scalars is null");
   for (std::size_t s = 0; s < options.scalar_count; ++s) {
     check_scalar(*signature_, static_cast<int>(s), options.scalars[s]);
+  }
+  if (const auto left_out = tuned_scalars_.lower_bound(options.scalar_count);
+      left_out != tuned_scalars_.end()) {
+    const ScalarDeclaration& scalar = declared[left_out->first];
+    fail("{0} was tuned with {1}={2}, but the default is {3}; pass {1} to say which is meant",
+         signature_->name, scalar.name, left_out->second, scalar.value);
   }
 }
 

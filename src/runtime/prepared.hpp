@@ -75,6 +75,8 @@ class Prepared : public warpfold_plan {
   std::string config_;
   std::string label_;
   std::string model_;
+  TunedScalars tuned_scalars_;
+  std::vector<int> required_scalars_;
 
   std::shared_ptr<LoadedCode> loaded_;
   std::vector<Alias> aliases_;

@@ -1,5 +1,6 @@
 #include "runtime/reader.hpp"
 
+#include <cmath>
 #include <map>
 
 #include "base/numbers.hpp"
@@ -57,6 +58,26 @@ std::map<std::int64_t, std::size_t> read_kernels(const Database& database, std::
   return places;
 }
 
+// By the entry's id.
+std::map<std::int64_t, TunedScalars> read_scalars(const Database& database, std::int64_t op,
+                                                  const Signature& signature) {
+  std::map<std::int64_t, TunedScalars> scalars;
+  if (!database.run("SELECT 1 FROM sqlite_schema WHERE name = 'entry_scalars'")) return scalars;
+  Query rows = database.query(
+      "SELECT entry_id, scalar, value FROM kernels JOIN entries ON kernel_id = kernels.id "
+      "JOIN entry_scalars ON entry_id = entries.id WHERE operator_id = ?",
+      op);
+  while (rows.next()) {
+    std::int64_t entry = 0;
+    std::size_t scalar = 0;
+    std::optional<double> value;
+    rows.read(entry, scalar, value);
+    if (scalar >= signature.scalars.size()) fail("{} has no scalar {}", signature.name, scalar);
+    scalars[entry][scalar] = value.value_or(std::nan(""));
+  }
+  return scalars;
+}
+
 }  // namespace
 
 BundleReader::BundleReader(const std::filesystem::path& path)
@@ -99,16 +120,20 @@ Catalogue BundleReader::catalogue(std::size_t op) const {
       found.kernels[place_of(kernel)].binaries.push_back(std::move(binary));
     }
 
+    auto scalars = read_scalars(database_, *id, signatures_[op]);
     Query entries = database_.query(
-        "SELECT kernel_id, fallback, batch_invariant, rank, label, problem, sizes, time_us "
+        "SELECT entries.id, kernel_id, fallback, batch_invariant, rank, label, problem, sizes, "
+        "time_us "
         "FROM kernels JOIN entries ON kernel_id = kernels.id WHERE operator_id = ? "
         "ORDER BY entries.id",
         *id);
     while (entries.next()) {
       BundleContents::Entry& entry = found.entries.emplace_back();
-      entries.read(kernel, entry.fallback, entry.batch_invariant, entry.rank, entry.label,
+      std::int64_t entry_id = 0;
+      entries.read(entry_id, kernel, entry.fallback, entry.batch_invariant, entry.rank, entry.label,
                    entry.problem, text, entry.time_us);
       entry.kernel = place_of(kernel);
+      if (auto own = scalars.extract(entry_id)) entry.scalars = std::move(own.mapped());
       entry.sizes = decode<Extents>(text);
       entry.sizes.resize(signatures_[op].indices.size(), 1);  // A fallback needs none.
     }

@@ -83,4 +83,14 @@ const FileFormat& bundle_format() {
   return format;
 }
 
+void create_optional_tables(const Database& database) {
+  database.execute(R"sql(
+CREATE TABLE entry_scalars (       -- A scalar that was tuned with another value than its default.
+  entry_id INTEGER NOT NULL REFERENCES entries,
+  scalar   INTEGER NOT NULL,       -- Its position in the signature.
+  value    REAL,                   -- NULL for a NaN.
+  PRIMARY KEY (entry_id, scalar)
+) WITHOUT ROWID)sql");
+}
+
 }  // namespace warpfold

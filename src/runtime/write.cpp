@@ -45,10 +45,15 @@ void fill(const Database& database, const BundleContents& contents) {
                  op.meaning, fingerprint(signature), signature);
   }
   insert_kernels(database, contents.kernels);
+  create_optional_tables(database);
   for (int id = 0; const BundleContents::Entry& entry : contents.entries) {
-    database.run("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", id++, entry.kernel,
+    database.run("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", id, entry.kernel,
                  entry.fallback, entry.batch_invariant, entry.rank, entry.label, entry.problem,
                  encode(entry.sizes), entry.time_us);
+    for (const auto& [scalar, value] : entry.scalars) {
+      database.run("INSERT INTO entry_scalars VALUES (?, ?, ?)", id, scalar, value);
+    }
+    ++id;
   }
   transaction.commit();
 }
