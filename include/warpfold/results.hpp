@@ -18,6 +18,7 @@ struct Found {
   Match match = Match::by_default;
   std::optional<double> time_us;  // Only if it was measured for this very problem.
   std::optional<Source> source;   // The tuned problem that the config is from.
+  bool noisy = false;             // The config was chosen by disturbed timings.
 };
 
 Found lookup(const Problem& problem, const LookupOptions& options = {}, const Setup& setup = {});

@@ -93,7 +93,7 @@ struct Tuned {
   std::size_t index = 0;       // Of its problem, among those that were given.
   std::int64_t count = 1;      // That problem's.
   std::optional<Total> total;  // Absent unless both its times were measured.
-  bool noisy = false;          // This run's timings were disturbed; a note has said how.
+  bool noisy = false;          // Timings of this run, or those that it reused, were disturbed.
 };
 
 // Both resume from the log. The second checks all of the shard's problems before it tunes any, and

@@ -16,6 +16,7 @@ class Choice:
     tuned_problem: str | None
     device: str | None
     batch_invariant: bool | None = None  # Only a bundle says.
+    noisy: bool | None = None  # It was chosen by disturbed timings. Only a log says.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +50,7 @@ class Tuned:
     measured: int = 0  # New trials.
     reused: int = 0  # Trials found in the log.
     failed: int = 0  # Of both.
-    noisy: bool = False  # This run's timings were disturbed.
+    noisy: bool = False  # Timings of this run, or those that it reused, were disturbed.
 
     # Of one problem with no range.
     config: Config | None = None

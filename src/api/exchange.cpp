@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "api/boundary.hpp"
 #include "api/setup.hpp"
@@ -22,18 +23,32 @@ std::int64_t count_trials(const TaskSummary& summary) {
 }
 
 std::vector<TaskSummary> choose_tasks(const T4Options& options, const Setup& setup) {
-  std::vector<TaskSummary> tasks = Log::open_for_reading(setup.db).summaries();
+  const Log log = Log::open_for_reading(setup.db);
+  std::set<std::pair<TaskId, std::string>> uses;
+  for (const Use& use : log.uses()) uses.emplace(use.task, use.op);
+  const auto is_of = [&](const TaskSummary& summary, const std::string& op) {
+    return summary.task.op == op || uses.contains({summary.id, op});
+  };
+  std::vector<TaskSummary> tasks = log.summaries();
   std::erase_if(tasks, [&](const TaskSummary& summary) {
     const Task& task = summary.task;
     return count_trials(summary) == 0 ||
-           (!options.ops.empty() && std::ranges::count(options.ops, task.op) == 0) ||
+           (!options.ops.empty() &&
+            std::ranges::none_of(options.ops,
+                                 [&](const std::string& op) { return is_of(summary, op); })) ||
            (!setup.device.empty() && !mentions_model(task.key.device, setup.device));
   });
   const std::string where = setup.device.empty() ? "" : " on " + setup.device;
   for (const std::string& op : options.ops) {
-    if (std::ranges::none_of(tasks, [&](const TaskSummary& each) { return each.task.op == op; })) {
+    if (std::ranges::none_of(tasks, [&](const TaskSummary& each) { return is_of(each, op); })) {
       fail<NoResult>("{} has no trials of {}{}", setup.db.string(), op, where);
     }
+  }
+  // A shared task goes out under the name that was asked for.
+  for (TaskSummary& summary : tasks) {
+    const auto asked = std::ranges::find_if(
+        options.ops, [&](const std::string& op) { return is_of(summary, op); });
+    if (asked != options.ops.end()) summary.task.op = *asked;
   }
   if (tasks.empty()) fail<NoResult>("{} has no trials{}", setup.db.string(), where);
   return tasks;
@@ -69,7 +84,8 @@ std::vector<T4File> export_t4(const T4Options& options, const Setup& setup) try 
   std::vector<T4File> files;
   for (const TaskSummary& summary : tasks) {
     const Task& task = summary.task;
-    const std::string target = task.key.backend + (task.arch.empty() ? "" : ":") + task.arch;
+    const std::string target =
+        task.key.backend + (task.key.arch.empty() ? "" : ":") + task.key.arch;
     files.push_back({one_file ? output : output / t4_file_name(task),
                      {task.op, task.label, task.key.device, target},
                      count_trials(summary)});

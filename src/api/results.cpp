@@ -16,6 +16,7 @@ Found lookup(const Problem& asked, const LookupOptions& options, const Setup& se
   const Answer answer = warpfold::lookup(setup.db, space, given, machine, cache_of(setup));
   Found found{public_config(space, answer.config), static_cast<Match>(answer.match),
               answer.time_us};
+  found.noisy = answer.noisy;
   if (options.exact && found.match != Match::exact) {
     fail<NoResult>("{} has no result for {} {} on {}; run warpfold tune, or drop --exact",
                    setup.db.string(), op.signature.name, problem.label,

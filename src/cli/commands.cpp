@@ -119,7 +119,8 @@ int lookup_command(const Options& options) {
                 {"time_us", or_null(found.time_us)},
                 {"match", to_string(found.match)},
                 {"tuned_problem", source ? OrderedJson(source->problem) : OrderedJson()},
-                {"device", source ? OrderedJson(source->device) : OrderedJson()}});
+                {"device", source ? OrderedJson(source->device) : OrderedJson()},
+                {"noisy", found.noisy}});
     return kDone;
   }
   fmt::print("config  {}\nmatch   {}\n", to_string(found.config), to_string(found.match));
@@ -128,6 +129,8 @@ int lookup_command(const Options& options) {
                source->cache == tuning::Cache::warm ? "warm" : "cold");
   }
   if (found.time_us) fmt::print("time    {:.2f} us\n", *found.time_us);
+  if (found.noisy)
+    fmt::print("noisy   its timings were disturbed; tune again on a quiet machine\n");
   return kDone;
 }
 

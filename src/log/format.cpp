@@ -30,35 +30,41 @@ void check_owner(const Database& database, const FileFormat& format) {
   }
 }
 
-// The caller holds a transaction, so that the file does not change size meanwhile.
-std::size_t checked_version(const Database& database, const FileFormat& format) {
+// Refuses a version that the format lacks. An empty file has version 0.
+std::size_t scripts_applied(const Database& database, const FileFormat& format) {
   const std::size_t version = *database.run<std::uint32_t>("PRAGMA user_version");
-  if (version > format.migrations.size()) {
+  if (version > format.newest()) {
     fail(
         "{}: this {} has format version {}, and this warpfold knows up to {}; use a newer warpfold",
-        database.path().string(), format.noun, version, format.migrations.size());
+        database.path().string(), format.noun, version, format.newest());
   }
-  return version;
+  if (version == 0) return 0;
+  if (version < format.oldest) {
+    fail("{}: this {} has format version {}, which no release wrote; use another file",
+         database.path().string(), format.noun, version);
+  }
+  return version - format.oldest + 1;
 }
 
+// In a transaction, so that the file does not change size meanwhile.
 std::size_t inspect(const Database& database, const FileFormat& format) {
   const Transaction snapshot(database, Access::read);
-  const std::size_t version = checked_version(database, format);
+  const std::size_t applied = scripts_applied(database, format);
   // SQLite notices missing pages, but pads a partial one with zeros.
   std::error_code error;
   const auto size = std::filesystem::file_size(database.path(), error);
   if (!error && size % *database.run("PRAGMA page_size") != 0) fail_truncated(database);
-  return version;
+  return applied;
 }
 
 void upgrade(const Database& database, const FileFormat& format) {
   Transaction transaction(database, Access::write);
   // Another process may have upgraded the file while this one waited for the lock.
-  for (const auto script : format.migrations.subspan(checked_version(database, format))) {
+  for (const auto script : format.migrations.subspan(scripts_applied(database, format))) {
     database.execute(std::string(script));
   }
   database.execute(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}",
-                               format.application_id, format.migrations.size()));
+                               format.application_id, format.newest()));
   transaction.commit();
 }
 

@@ -13,8 +13,11 @@ namespace warpfold {
 struct FileFormat {
   std::string_view noun;  // For messages: "log"
   std::uint32_t application_id = 0;
-  // Script i takes a file from version i to i + 1; an empty file has version 0.
+  // The first script takes an empty file to the oldest version, and each other one to the next.
   std::span<const std::string_view> migrations;
+  std::size_t oldest = 1;
+
+  std::size_t newest() const { return oldest + migrations.size() - 1; }
 };
 
 // Opens a file at the format's newest version. An older one is upgraded in place for writing, and

@@ -11,23 +11,23 @@
 namespace warpfold {
 namespace {
 
-// Now, or just after the task's latest row if the clock has not passed it: the last row written is
-// the last by time, even where the clocks of two hosts disagree.
+// Now, or just after the latest row of its kind if the clock has not passed it: the last row
+// written is the last by time, even where the clocks of two hosts disagree.
 std::string next_stamp(const Database& database, std::string_view table, std::string_view column,
-                       TaskId task, std::string_view of_task = "task_id = ?1") {
+                       const auto& owner, std::string_view of_owner = "task_id = ?1") {
   return *database.run<std::string>(
       fmt::format("SELECT max(strftime(?2, 'now'), "
                   "coalesce(strftime(?2, max({}), '+0.001 seconds'), '')) "
                   "FROM {} WHERE {}",
-                  column, table, of_task),
-      task, "%Y-%m-%d %H:%M:%f");
+                  column, table, of_owner),
+      owner, "%Y-%m-%d %H:%M:%f");
 }
 
 // Ids follow the order in which logs were merged, which no answer may depend on.
 std::string task_order(std::string_view tasks) {
   return fmt::format(
       "(SELECT min(started) FROM runs WHERE task_id = {0}.id), {0}.meaning, {0}.problem, "
-      "{0}.cache, {0}.backend, {0}.device, {0}.units, {0}.generator",
+      "{0}.cache, {0}.backend, {0}.device, {0}.arch, {0}.units, {0}.generator",
       tasks);
 }
 
@@ -45,6 +45,11 @@ std::int64_t correct_trial(const Database& database, TaskId task, const std::str
   return *trial;
 }
 
+std::int64_t store_source(const Database& database, const std::string& text) {
+  database.run("INSERT INTO sources (text) VALUES (?) ON CONFLICT DO NOTHING", text);
+  return *database.run("SELECT id FROM sources WHERE text = ?", text);
+}
+
 Status parse_status(const Database& database, std::string_view text) {
   const auto found = std::ranges::find(kStatusNames, text);
   if (found == kStatusNames.end()) {
@@ -59,17 +64,19 @@ std::vector<Trial> read_trials(const Database& database, std::string_view condit
                                std::int64_t value) {
   Query rows = database.query(
       fmt::format("SELECT config, code, status, message, time_us, spread_us, samples, registers, "
-                  "shared_bytes, spill_bytes, compile_ms, is_default FROM trials WHERE {} "
+                  "shared_bytes, spill_bytes, compile_ms, is_default, in_doubt, "
+                  "(SELECT noisy FROM runs WHERE runs.id = run_id) IS TRUE FROM trials WHERE {} "
                   "ORDER BY ended, id",
                   condition),
       value);
   std::vector<Trial> trials;
   while (rows.next()) {
-    auto& [config, code, outcome, resources, compile_ms, is_default] = trials.emplace_back();
+    auto& [config, code, outcome, resources, compile_ms, is_default, in_doubt, noisy] =
+        trials.emplace_back();
     std::string status;
     rows.read(config, code, status, outcome.message, outcome.time_us, outcome.spread_us,
               outcome.samples, resources.registers, resources.shared_bytes, resources.spill_bytes,
-              compile_ms, is_default);
+              compile_ms, is_default, in_doubt, noisy);
     outcome.status = parse_status(database, status);
   }
   return trials;
@@ -108,7 +115,7 @@ std::vector<TaskSummary> read_summaries(const Database& database, std::string_vi
   const Transaction snapshot(database, Access::read);
   Query rows = database.query(
       fmt::format("SELECT id, meaning, problem, cache, backend, device, units, generator, op, "
-                  "label, arch, sizes, bytes, best_id, default_id, copy_gbps, "
+                  "label, arch, sizes, bytes, best_id, default_id, copy_gbps, noisy, "
                   "(SELECT coalesce(max(started), '') FROM runs WHERE task_id = standings.id) "
                   "FROM standings WHERE {} ORDER BY {}",
                   condition, task_order("standings")),
@@ -121,8 +128,8 @@ std::vector<TaskSummary> read_summaries(const Database& database, std::string_vi
     std::string sizes;
     std::optional<std::int64_t> best_id, default_id;
     rows.read(summary.id, key.meaning, key.problem, key.cache, key.backend, key.device, key.units,
-              key.generator, task.op, task.label, task.arch, sizes, task.bytes, best_id, default_id,
-              summary.copy_gbps, summary.last_run);
+              key.generator, task.op, task.label, key.arch, sizes, task.bytes, best_id, default_id,
+              summary.copy_gbps, summary.noisy, summary.last_run);
     task.sizes = read_sizes(database, sizes);
     summary.best = read_retimed(database, best_id);
     summary.default_trial = read_retimed(database, default_id);
@@ -159,7 +166,7 @@ TaskId Log::add_task(const Task& task) {
       "INSERT INTO tasks (meaning, problem, cache, backend, device, units, generator, op, label, "
       "arch, sizes, bytes) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
       key.meaning, key.problem, key.cache, key.backend, key.device, key.units, key.generator,
-      task.op, task.label, task.arch, fmt::format("[{}]", fmt::join(task.sizes, ",")), task.bytes);
+      task.op, task.label, key.arch, fmt::format("[{}]", fmt::join(task.sizes, ",")), task.bytes);
   transaction.commit();
   return id;
 }
@@ -178,17 +185,25 @@ RunId Log::add_run(TaskId task, const Run& run) {
   return id;
 }
 
+void Log::mark_noisy(RunId run) {
+  state_->database.run("UPDATE runs SET noisy = TRUE WHERE id = ?", run);
+}
+
 void Log::add_trial(RunId run, const Trial& trial) {
   const Database& database = state_->database;
-  const auto& [config, code, outcome, resources, compile_ms, is_default] = trial;
+  const Outcome& outcome = trial.outcome;
+  const Resources& resources = trial.resources;
   Transaction transaction(database, Access::write);
-  database.run(
-      "INSERT INTO trials (task_id, run_id, config, code, status, message, time_us, spread_us, "
-      "samples, registers, shared_bytes, spill_bytes, compile_ms, is_default) "
-      "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (task_id, config) DO NOTHING",
-      task_of_run(database, run), run, config, code, name(outcome.status), outcome.message,
-      outcome.time_us, outcome.spread_us, outcome.samples, resources.registers,
-      resources.shared_bytes, resources.spill_bytes, compile_ms, is_default);
+  database.run(fmt::format("INSERT INTO trials (task_id, config, {0}) "
+                           "VALUES (?1, ?2, {1}) ON CONFLICT (task_id, config) "
+                           "DO UPDATE SET ({0}, ended) = ({1}, excluded.ended) WHERE in_doubt",
+                           "run_id, code, status, message, time_us, spread_us, samples, registers, "
+                           "shared_bytes, spill_bytes, compile_ms, is_default, in_doubt",
+                           "?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15"),
+               task_of_run(database, run), trial.config, run, trial.code, name(outcome.status),
+               outcome.message, outcome.time_us, outcome.spread_us, outcome.samples,
+               resources.registers, resources.shared_bytes, resources.spill_bytes, trial.compile_ms,
+               trial.is_default, trial.in_doubt);
   transaction.commit();
 }
 
@@ -206,9 +221,9 @@ void Log::forget_doubtful(TaskId task) {
   const Database& database = state_->database;
   Transaction transaction(database, Access::write);
   database.run(
-      "DELETE FROM trials WHERE task_id = ? AND message GLOB '*' || ? "
+      "DELETE FROM trials WHERE task_id = ? AND in_doubt "
       "AND id NOT IN (SELECT trial_id FROM finalists UNION SELECT trial_id FROM cover_timings)",
-      task, kInDoubt);
+      task);
   transaction.commit();
 }
 
@@ -234,12 +249,22 @@ void Log::set_recipe(TaskId task, const Recipe& recipe) {
   const Database& database = state_->database;
   Transaction transaction(database, Access::write);
   if (this->recipe(task) == recipe) return;
-  database.run("INSERT INTO sources (text) VALUES (?) ON CONFLICT DO NOTHING", recipe.source);
   database.run(
       "INSERT OR REPLACE INTO recipes (task_id, source_id, written, problem, target) "
-      "SELECT ?, id, ?, ?, ? FROM sources WHERE text = ?",
-      task, next_stamp(database, "recipes", "written", task), recipe.problem, recipe.target,
-      recipe.source);
+      "VALUES (?, ?, ?, ?, ?)",
+      task, store_source(database, recipe.source), next_stamp(database, "recipes", "written", task),
+      recipe.problem, recipe.target);
+  transaction.commit();
+}
+
+void Log::add_use(const Use& use) {
+  const Database& database = state_->database;
+  Transaction transaction(database, Access::write);
+  database.run(
+      "INSERT OR REPLACE INTO uses (task_id, source_id, op, label, scalars, tuned) "
+      "VALUES (?, ?, ?, ?, ?, ?)",
+      use.task, store_source(database, use.source), use.op, use.label, use.scalars,
+      next_stamp(database, "uses", "tuned", use.op, "op = ?1"));
   transaction.commit();
 }
 
@@ -247,7 +272,7 @@ void Log::add_cover(const Cover& cover) {
   const Database& database = state_->database;
   if (cover.timings.empty()) return;
   const TaskId first = cover.timings.front().point;
-  constexpr std::string_view kShared = "meaning, cache, backend, device, units, generator";
+  constexpr std::string_view kShared = "meaning, cache, backend, device, arch, units, generator";
   const std::string alike = fmt::format("({0}) = (SELECT {0} FROM tasks WHERE id = ?1)", kShared);
 
   Transaction transaction(database, Access::write);
@@ -255,10 +280,10 @@ void Log::add_cover(const Cover& cover) {
   database.run(fmt::format("DELETE FROM covers WHERE {} AND label = ?2", alike), first,
                cover.label);
   const std::optional<std::int64_t> id =
-      database.run(fmt::format("INSERT INTO covers (label, ended, {0}) "
-                               "SELECT ?, ?, {0} FROM tasks WHERE id = ? RETURNING id",
+      database.run(fmt::format("INSERT INTO covers (label, ended, noisy, {0}) "
+                               "SELECT ?, ?, ?, {0} FROM tasks WHERE id = ? RETURNING id",
                                kShared),
-                   cover.label, ended, first);
+                   cover.label, ended, cover.noisy, first);
   if (!id) fail("{}: it has no task {}", database.path().string(), first);
   for (const auto& [point, home, config, time_us, rank] : cover.timings) {
     database.run(
@@ -280,21 +305,37 @@ std::optional<Recipe> Log::recipe(TaskId task) const {
   return recipe;
 }
 
+std::vector<Use> Log::uses() const {
+  Query rows = state_->database.query(
+      "SELECT task_id, uses.op, uses.label, text, scalars FROM uses "
+      "JOIN sources ON sources.id = source_id JOIN tasks ON tasks.id = task_id "
+      "ORDER BY tuned DESC, text, " +
+      task_order("tasks"));
+  std::vector<Use> uses;
+  while (rows.next()) {
+    auto& [task, op, label, source, scalars] = uses.emplace_back();
+    rows.read(task, op, label, source, scalars);
+  }
+  return uses;
+}
+
 std::vector<Cover> Log::covers(const std::string& meaning) const {
   Query rows = state_->database.query(
-      "SELECT c.id, c.label, k.point_id, t.task_id, t.config, k.time_us, k.rank FROM covers c "
+      "SELECT c.id, c.label, c.noisy, k.point_id, t.task_id, t.config, k.time_us, k.rank FROM "
+      "covers c "
       "JOIN cover_timings k ON k.cover_id = c.id JOIN tasks point ON point.id = k.point_id "
       "JOIN trials t ON t.id = k.trial_id WHERE c.meaning = ? AND t.status = 'correct' "
-      "ORDER BY c.ended, c.label, c.cache, c.backend, c.device, c.units, c.generator, " +
+      "ORDER BY c.ended, c.label, c.cache, c.backend, c.device, c.arch, c.units, c.generator, " +
           task_order("point") + ", k.rank",
       meaning);
   std::vector<Cover> covers;
   for (std::int64_t last = 0; rows.next();) {
     std::int64_t id = 0;
-    std::string label;
+    Cover cover;
     Cover::Timing timing;
-    rows.read(id, label, timing.point, timing.home, timing.config, timing.time_us, timing.rank);
-    if (std::exchange(last, id) != id) covers.push_back({label});
+    rows.read(id, cover.label, cover.noisy, timing.point, timing.home, timing.config,
+              timing.time_us, timing.rank);
+    if (std::exchange(last, id) != id) covers.push_back(std::move(cover));
     covers.back().timings.push_back(std::move(timing));
   }
   return covers;
@@ -302,9 +343,11 @@ std::vector<Cover> Log::covers(const std::string& meaning) const {
 
 std::optional<TaskId> Log::find_task(const TaskKey& key) const {
   return state_->database.run(
-      "SELECT id FROM tasks WHERE (meaning, problem, cache, backend, device, units, generator) "
-      "= (?, ?, ?, ?, ?, ?, ?)",
-      key.meaning, key.problem, key.cache, key.backend, key.device, key.units, key.generator);
+      "SELECT id FROM tasks WHERE (meaning, problem, cache, backend, device, arch, units, "
+      "generator) "
+      "= (?, ?, ?, ?, ?, ?, ?, ?)",
+      key.meaning, key.problem, key.cache, key.backend, key.device, key.arch, key.units,
+      key.generator);
 }
 
 std::vector<Trial> Log::trials(TaskId task) const {

@@ -7,12 +7,14 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/outcome.hpp"
 
 namespace warpfold {
+
+using TaskId = std::int64_t;
+using RunId = std::int64_t;
 
 // Times are comparable only between trials whose keys are equal.
 struct TaskKey {
@@ -21,6 +23,7 @@ struct TaskKey {
   std::string cache;    // "cold" or "warm"
   std::string backend;  // "cpu", "nvptx", "cuda", "rocm" or "opencl"
   std::string device;   // The model.
+  std::string arch;     // "sm_90". Some drivers give several architectures one name.
   int units = 0;        // Its multiprocessors or threads, so that a MIG slice differs.
   int generator = 0;    // The code generator's version.
 };
@@ -28,9 +31,8 @@ struct TaskKey {
 // One problem on one device, with what a person or a lookup needs beside the key.
 struct Task {
   TaskKey key;
-  std::string op;                   // The operator's name.
+  std::string op;                   // The first operator that was tuned for it.
   std::string label;                // "4096x1024 f32 axis 1"
-  std::string arch;                 // "sm_90"
   std::vector<std::int64_t> sizes;  // The extent of each index, for finding near problems.
   std::int64_t bytes = 0;           // The least that a kernel must read and write.
 };
@@ -42,6 +44,16 @@ struct Recipe {
   std::string target;   // The target with the device's own figures, as JSON.
 
   bool operator==(const Recipe&) const = default;
+};
+
+// An operator for which `tune` was asked for a task. Operators that differ only in their names and
+// defaults share tasks, and each has its own use of them.
+struct Use {
+  TaskId task = 0;
+  std::string op;
+  std::string label;    // The task's, in this operator's names.
+  std::string source;   // The operator's file.
+  std::string scalars;  // Those that were set to another value than their default: "eps=1e-06".
 };
 
 // One run of `tune`.
@@ -60,10 +72,9 @@ struct Trial {
   Resources resources;
   double compile_ms = 0;
   bool is_default = false;
+  bool in_doubt = false;  // It failed, and the machine may be to blame.
+  bool noisy = false;     // Its run was. It is only read from the log.
 };
-
-// Ends the message of a failure that a broken device or toolchain could explain.
-inline constexpr std::string_view kInDoubt = "\n(No schedule had worked yet.)";
 
 // A config's time from a round in which the finalists took turns.
 struct Retiming {
@@ -71,9 +82,6 @@ struct Retiming {
   double time_us = 0;
   double spread_us = 0;
 };
-
-using TaskId = std::int64_t;
-using RunId = std::int64_t;
 
 // A few size-generic kernels that together serve a range of sizes. A kernel is a trial of one task,
 // and was timed on the others that its guard admits.
@@ -87,6 +95,7 @@ struct Cover {
   };
   std::string label;  // "1..4096x16..16384 f32 axis 1"
   std::vector<Timing> timings;
+  bool noisy = false;
 };
 
 struct TaskSummary {
@@ -99,6 +108,7 @@ struct TaskSummary {
   std::optional<double> copy_gbps;  // From the last run that measured it.
   std::string last_run;             // When it started, in UTC; empty if there has been none.
   std::array<std::int64_t, kStatusNames.size()> counts{};
+  bool noisy = false;  // The best trial was chosen and timed in a noisy run.
 };
 
 // The SQLite log. Each write is committed before it returns. Every failure is an InputError that
@@ -117,18 +127,22 @@ class Log {
 
   TaskId add_task(const Task& task);  // Finds it, if its key is there.
   RunId add_run(TaskId task, const Run& run);
-  void add_trial(RunId run, const Trial& trial);  // A config already in the task is left as it is.
+  void mark_noisy(RunId run);
+  // A config already in the task is left as it is, unless it is in doubt.
+  void add_trial(RunId run, const Trial& trial);
   // Gives the failure to each correct trial of the task that has this code.
   void overturn(TaskId task, const std::string& code, const Outcome& failure);
-  void forget_doubtful(TaskId task);  // Drops the trials that are kInDoubt.
+  void forget_doubtful(TaskId task);  // Drops the trials that are in doubt.
   // The winner is one of the finalists, and each must have a correct trial in the task.
   void add_final(RunId run, const std::vector<Retiming>& finalists, const std::string& winner);
   void set_recipe(TaskId task, const Recipe& recipe);
+  void add_use(const Use& use);  // It becomes the latest of its operator's name.
   // It takes the place of an earlier cover with the same label, operator, device and cache mode.
   // Each kernel must be a correct trial of its home.
   void add_cover(const Cover& cover);
 
-  std::optional<Recipe> recipe(TaskId task) const;              // A log of version 1 has none.
+  std::optional<Recipe> recipe(TaskId task) const;
+  std::vector<Use> uses() const;                                // The latest first.
   std::vector<Cover> covers(const std::string& meaning) const;  // The oldest first.
   std::optional<TaskId> find_task(const TaskKey& key) const;
   std::vector<Trial> trials(TaskId task) const;  // In the order they ended, with first timings.

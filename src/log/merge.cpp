@@ -13,7 +13,6 @@
 #include "base/error.hpp"
 #include "base/outcome.hpp"
 #include "log/format.hpp"
-#include "log/log.hpp"
 
 namespace warpfold {
 namespace {
@@ -40,8 +39,9 @@ void map_ids(const Database& log, std::string_view name, std::string_view pairs)
 
 // A task keeps the names from the log that ran it first, so this comes before the runs.
 void merge_tasks(const Database& log) {
-  constexpr std::string_view kKey = "meaning, problem, cache, backend, device, units, generator";
-  constexpr std::string_view kNames = "op, label, arch, sizes, bytes";
+  constexpr std::string_view kKey =
+      "meaning, problem, cache, backend, device, arch, units, generator";
+  constexpr std::string_view kNames = "op, label, sizes, bytes";
   const auto order = [&](std::string_view schema, std::string_view task) {
     return fmt::format(
         "((SELECT coalesce(min(started), 'never') FROM {}.runs WHERE task_id = {}.id), {})", schema,
@@ -60,27 +60,27 @@ void merge_runs(const Database& log) {
   log.execute(fmt::format(R"sql(
     INSERT INTO runs (task_id, {0}) SELECT task_ids.new, {0}
     FROM other.runs JOIN task_ids ON task_ids.old = task_id WHERE TRUE ORDER BY id
-    ON CONFLICT DO NOTHING)sql",
-                          "uid, started, host, driver, strategy, seed, copy_gbps"));
+    ON CONFLICT DO UPDATE SET noisy = TRUE WHERE excluded.noisy > noisy)sql",
+                          "uid, started, host, driver, strategy, seed, copy_gbps, noisy"));
   map_ids(log, "run_ids", "other.runs theirs JOIN runs ours USING (uid)");
 }
 
 // A kernel that misbehaved once is not to be trusted, however often it was right. One that was
-// never run, or failed before any other worked, says more of that machine's toolchain than of
-// itself. Among equals the first stays.
+// never run, or whose failure is in doubt, says more of that machine than of itself. Among equals
+// the first stays.
 std::string trial_order(std::string_view trial) {
   return fmt::format(R"sql((
-    {0}.message GLOB '*{1}',
+    {0}.in_doubt,
     CASE {0}.status WHEN 'correctness' THEN 0 WHEN 'runtime' THEN 1 WHEN 'timeout' THEN 2
                     WHEN 'correct' THEN 3 ELSE 4 END,
     {0}.ended, (SELECT uid FROM runs WHERE id = {0}.run_id)))sql",
-                     trial, kInDoubt);
+                     trial);
 }
 
 void merge_trials(const Database& log) {
   constexpr std::string_view kResult =
       "ended, status, message, time_us, spread_us, samples, code, compile_ms, registers, "
-      "shared_bytes, spill_bytes";
+      "shared_bytes, spill_bytes, in_doubt";
   log.execute(fmt::format(R"sql(
     INSERT INTO trials AS ours (task_id, run_id, config, is_default, {0})
     SELECT task_ids.new, run_ids.new, config, is_default, {0} FROM other.trials
@@ -133,22 +133,36 @@ void merge_recipes(const Database& log) {
                           kRecipe, of("excluded", kRecipe), order("excluded"), order("ours")));
 }
 
+// After the recipes, which bring the sources.
+void merge_uses(const Database& log) {
+  constexpr std::string_view kUse = "tuned, scalars, op, label";
+  log.execute(fmt::format(R"sql(
+    INSERT INTO uses (task_id, source_id, {0})
+    SELECT task_ids.new, source_ids.new, {0} FROM other.uses
+    JOIN task_ids ON task_ids.old = task_id JOIN source_ids ON source_ids.old = source_id WHERE TRUE
+    ON CONFLICT DO UPDATE SET ({0}) = ({1}) WHERE ({1}) > ({0}))sql",
+                          kUse, of("excluded", kUse)));
+}
+
 // A cover's kernels were chosen together, so the later cover is taken whole.
 void merge_covers(const Database& log) {
-  constexpr std::string_view kKey = "meaning, label, cache, backend, device, units, generator";
+  constexpr std::string_view kKey =
+      "meaning, label, cache, backend, device, arch, units, generator";
   const auto order = [](std::string_view schema, std::string_view cover) {
-    return fmt::format(R"sql(({1}.ended, (SELECT coalesce(group_concat(timing), '') FROM (
+    return fmt::format(
+        R"sql(({1}.ended, {1}.noisy, (SELECT coalesce(group_concat(timing), '') FROM (
       SELECT json_array(point.problem, home.problem, t.config, k.rank, quote(k.time_us)) AS timing
       FROM {0}.cover_timings k JOIN {0}.tasks point ON point.id = k.point_id
       JOIN {0}.trials t ON t.id = k.trial_id JOIN {0}.tasks home ON home.id = t.task_id
       WHERE k.cover_id = {1}.id ORDER BY 1))))sql",
-                       schema, cover);
+        schema, cover);
   };
   const std::string pairs = "other.covers theirs JOIN covers ours ON " + equal(kKey);
   const std::int64_t last = *log.run("SELECT coalesce(max(id), 0) FROM covers");
   log.execute(fmt::format(R"sql(
     DELETE FROM covers WHERE id IN (SELECT ours.id FROM {1} WHERE {2} > {3});
-    INSERT INTO covers (id, ended, {0}) SELECT {4} + row_number() OVER (ORDER BY id), ended, {0}
+    INSERT INTO covers (id, ended, noisy, {0})
+    SELECT {4} + row_number() OVER (ORDER BY id), ended, noisy, {0}
     FROM other.covers WHERE ({0}) NOT IN (SELECT {0} FROM covers))sql",
                           kKey, pairs, order("other", "theirs"), order("main", "ours"), last));
   map_ids(log, "cover_ids", fmt::format("{} WHERE ours.id > {}", pairs, last));
@@ -160,8 +174,8 @@ void merge_covers(const Database& log) {
 }
 
 void merge_attached(const Database& log) {
-  for (const auto merge :
-       {merge_tasks, merge_runs, merge_trials, merge_finals, merge_recipes, merge_covers}) {
+  for (const auto merge : {merge_tasks, merge_runs, merge_trials, merge_finals, merge_recipes,
+                           merge_uses, merge_covers}) {
     merge(log);
   }
 }

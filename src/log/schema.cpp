@@ -5,26 +5,19 @@
 namespace warpfold {
 namespace {
 
-// Users' logs were made by these scripts, so a released one never changes: append another.
+// Users' logs have the tables of these scripts, so a released one never changes: append another.
 // Row ids mean something only within a file. Across files a task is known by its key, a run by its
-// uid, a trial by its task and config, and a final by its run and time; and "last" goes by time.
-constexpr std::string_view kVersion1 = R"sql(
-CREATE TABLE tasks (           -- One problem on one device.
-  id        INTEGER PRIMARY KEY,
-  op        TEXT NOT NULL,
-  label     TEXT NOT NULL,
-  backend   TEXT NOT NULL,
-  device    TEXT NOT NULL,
-  units     INTEGER NOT NULL,  -- Multiprocessors or threads.
-  arch      TEXT NOT NULL,
-  cache     TEXT NOT NULL,
-  meaning   TEXT NOT NULL,     -- A hash of the operator's checked form.
-  problem   TEXT NOT NULL,     -- Sizes, strides, types and alignment.
-  generator INTEGER NOT NULL,  -- The code generator's version.
-  sizes     TEXT NOT NULL,     -- A JSON array: the extent of each index.
-  bytes     INTEGER NOT NULL,  -- The least that a kernel reads and writes.
-  UNIQUE (meaning, problem, cache, backend, device, units, generator)
-);
+// uid, a trial by its task and config, a final by its run and time, a source by its text, a recipe
+// by its task, a use by its task and source, and a cover by its key; and "last" goes by time.
+//
+// A final supersedes those that were in its log. Merged logs may thus hold several that stand, and
+// finalists that another log found wrong.
+//
+// Of what the next script replaces, this one has only the columns that are carried over.
+constexpr std::string_view kVersion2 = R"sql(
+CREATE TABLE tasks (id, op, label, backend, device, units, arch, cache, meaning, problem, generator,
+                    sizes, bytes);
+CREATE TABLE covers (id, label, meaning, cache, backend, device, units, generator, ended);
 
 CREATE TABLE runs (            -- One `warpfold tune` of a task.
   id        INTEGER PRIMARY KEY,
@@ -68,6 +61,7 @@ CREATE TABLE finals (          -- A round in which the fastest trials took turns
   ended     TEXT NOT NULL,
   winner_id INTEGER NOT NULL REFERENCES trials,
   trials    INTEGER NOT NULL,  -- How many the task had by then.
+  superseded INTEGER NOT NULL DEFAULT 0,
   UNIQUE (run_id, ended)
 );
 CREATE INDEX finals_by_task ON finals (task_id, ended);
@@ -79,44 +73,8 @@ CREATE TABLE finalists (
   spread_us REAL NOT NULL,
   PRIMARY KEY (trial_id, final_id)
 ) WITHOUT ROWID;
+CREATE INDEX finalists_by_final ON finalists (final_id);
 
-CREATE VIEW timings AS         -- Each trial's time in its last final, else its first time.
-SELECT t.id AS trial_id, t.task_id, t.config, t.status,
-       coalesce(f.time_us, t.time_us) AS time_us, coalesce(f.spread_us, t.spread_us) AS spread_us
-FROM trials t
-LEFT JOIN finalists f ON f.trial_id = t.id AND f.final_id = (
-  SELECT final_id FROM finalists
-  JOIN finals ON finals.id = final_id JOIN runs ON runs.id = finals.run_id
-  WHERE trial_id = t.id ORDER BY finals.ended DESC, runs.uid LIMIT 1);
-
-CREATE VIEW standings AS       -- Each task with its best and its default trial.
-SELECT tasks.*,
-  coalesce(
-    (SELECT winner_id FROM finals JOIN runs ON runs.id = finals.run_id
-     WHERE finals.task_id = tasks.id ORDER BY finals.ended DESC, runs.uid LIMIT 1),
-    (SELECT id FROM trials WHERE task_id = tasks.id AND status = 'correct' AND time_us > 0
-     ORDER BY time_us, config LIMIT 1)) AS best_id,
-  (SELECT id FROM trials WHERE task_id = tasks.id AND is_default
-   ORDER BY ended DESC, config LIMIT 1) AS default_id,
-  (SELECT copy_gbps FROM runs WHERE task_id = tasks.id AND copy_gbps IS NOT NULL
-   ORDER BY started DESC, uid LIMIT 1) AS copy_gbps
-FROM tasks;
-
-CREATE VIEW best AS            -- Each task that has a winner.
-SELECT *, bytes / time_us / 1000 AS gbps, default_time_us / time_us AS gain
-FROM (
-  SELECT s.id AS task_id, s.op, s.label, s.backend, s.device, s.cache, s.generator,
-         b.config, b.time_us, b.spread_us,
-         (SELECT time_us FROM timings WHERE trial_id = s.default_id) AS default_time_us,
-         s.bytes, s.copy_gbps
-  FROM standings s CROSS JOIN timings b ON b.trial_id = s.best_id);
-)sql";
-
-// Across files a source is known by its text, a recipe by its task, and a cover by its key. Of two
-// recipes or covers so known, the later stands.
-// A final supersedes those that were in its log. Merged logs may thus hold several that stand, and
-// finalists that another log found wrong.
-constexpr std::string_view kVersion2 = R"sql(
 CREATE TABLE sources (         -- An operator's file.
   id   INTEGER PRIMARY KEY,
   text TEXT NOT NULL UNIQUE
@@ -130,19 +88,6 @@ CREATE TABLE recipes (         -- What it takes to compile a task's trials again
   target    TEXT NOT NULL
 );
 
-CREATE TABLE covers (          -- A few kernels that together serve a range of sizes.
-  id        INTEGER PRIMARY KEY,
-  label     TEXT NOT NULL,
-  meaning   TEXT NOT NULL,     -- These six are those of its points.
-  cache     TEXT NOT NULL,
-  backend   TEXT NOT NULL,
-  device    TEXT NOT NULL,
-  units     INTEGER NOT NULL,
-  generator INTEGER NOT NULL,
-  ended     TEXT NOT NULL,
-  UNIQUE (meaning, label, cache, backend, device, units, generator)
-);
-
 CREATE TABLE cover_timings (   -- One of a cover's kernels at one of its points.
   cover_id INTEGER NOT NULL REFERENCES covers ON DELETE CASCADE,
   point_id INTEGER NOT NULL REFERENCES tasks,
@@ -151,12 +96,6 @@ CREATE TABLE cover_timings (   -- One of a cover's kernels at one of its points.
   time_us  REAL NOT NULL,
   PRIMARY KEY (cover_id, point_id, trial_id)
 ) WITHOUT ROWID;
-
-ALTER TABLE finals ADD superseded INTEGER NOT NULL DEFAULT 0;
-UPDATE finals SET superseded = id != (
-  SELECT f.id FROM finals f JOIN runs ON runs.id = f.run_id
-  WHERE f.task_id = finals.task_id ORDER BY f.ended DESC, runs.uid LIMIT 1);
-CREATE INDEX finalists_by_final ON finalists (final_id);
 
 CREATE VIEW verdicts AS        -- The final that decides each task, and the trial that it crowns.
 SELECT tasks.id AS task_id, crowned.final_id, crowned.trial_id
@@ -168,7 +107,6 @@ FROM tasks CROSS JOIN finalists crowned ON (crowned.trial_id, crowned.final_id) 
     AND (t.id = winner.id OR winner.status != 'correct')
   ORDER BY k.time_us, f.ended DESC, runs.uid, t.config LIMIT 1);
 
-DROP VIEW timings;
 CREATE VIEW timings AS         -- Each trial's time in its task's deciding final, else its latest time.
 SELECT t.id AS trial_id, t.task_id, t.config, t.status,
        coalesce(f.time_us, t.time_us) AS time_us, coalesce(f.spread_us, t.spread_us) AS spread_us
@@ -179,8 +117,85 @@ LEFT JOIN finalists f ON t.status = 'correct' AND f.trial_id = t.id AND f.final_
   WHERE k.trial_id = t.id
   ORDER BY k.final_id IS NOT (SELECT v.final_id FROM verdicts v WHERE v.task_id = finals.task_id),
            finals.ended DESC, runs.uid LIMIT 1);
+)sql";
 
-DROP VIEW standings;
+// Tables are rebuilt by way of a copy, since a renaming would rewrite or refuse users' own views.
+constexpr std::string_view kVersion3 = R"sql(
+ALTER TABLE trials ADD in_doubt INTEGER NOT NULL DEFAULT 0 /* The machine may be to blame. */;
+UPDATE trials SET in_doubt = TRUE, message = substr(message, 1, length(message) - 30)
+WHERE message GLOB '*' || char(10) || '(No schedule had worked yet.)';
+-- Version 2 gave no second try to a process that was ended from outside.
+UPDATE trials SET in_doubt = TRUE
+WHERE message GLOB 'the * was killed by signal [129] *' OR message GLOB 'the * was killed by signal 15 *';
+
+ALTER TABLE runs ADD noisy INTEGER NOT NULL DEFAULT 0 /* Its timings were disturbed. */;
+-- Of the signs of noise, version 2 kept only the spread of the samples.
+UPDATE runs SET noisy = TRUE WHERE id IN (
+  SELECT run_id FROM trials WHERE time_us > 0 AND samples >= 5 GROUP BY run_id
+  HAVING count(*) >= 5 AND 2 * sum(spread_us > 0.1 * time_us) > count(*));
+
+CREATE TABLE tasks_of_version_2 AS SELECT * FROM tasks;
+DROP TABLE tasks;
+CREATE TABLE tasks (           -- One problem on one device.
+  id        INTEGER PRIMARY KEY,
+  op        TEXT NOT NULL,
+  label     TEXT NOT NULL,
+  backend   TEXT NOT NULL,
+  device    TEXT NOT NULL,
+  units     INTEGER NOT NULL,  -- Multiprocessors or threads.
+  arch      TEXT NOT NULL,
+  cache     TEXT NOT NULL,
+  meaning   TEXT NOT NULL,     -- A hash of the operator's checked form.
+  problem   TEXT NOT NULL,     -- Sizes, strides, types and alignment.
+  generator INTEGER NOT NULL,  -- The code generator's version.
+  sizes     TEXT NOT NULL,     -- A JSON array: the extent of each index.
+  bytes     INTEGER NOT NULL,  -- The least that a kernel reads and writes.
+  UNIQUE (meaning, problem, cache, backend, device, arch, units, generator)
+);
+INSERT INTO tasks
+SELECT id, op, label, backend, device, units, arch, cache, meaning, problem, generator, sizes, bytes
+FROM tasks_of_version_2;
+DROP TABLE tasks_of_version_2;
+
+CREATE TABLE covers_of_version_2 AS SELECT * FROM covers;
+DROP TABLE covers;
+CREATE TABLE covers (          -- A few kernels that together serve a range of sizes.
+  id        INTEGER PRIMARY KEY,
+  label     TEXT NOT NULL,
+  meaning   TEXT NOT NULL,     -- These and arch are those of its points.
+  cache     TEXT NOT NULL,
+  backend   TEXT NOT NULL,
+  device    TEXT NOT NULL,
+  units     INTEGER NOT NULL,
+  generator INTEGER NOT NULL,
+  ended     TEXT NOT NULL,
+  arch      TEXT NOT NULL DEFAULT '',
+  noisy     INTEGER NOT NULL DEFAULT 0,
+  UNIQUE (meaning, label, cache, backend, device, arch, units, generator)
+);
+INSERT INTO covers (id, label, meaning, cache, backend, device, units, generator, ended)
+SELECT id, label, meaning, cache, backend, device, units, generator, ended FROM covers_of_version_2;
+DROP TABLE covers_of_version_2;
+UPDATE covers SET arch = tasks.arch FROM cover_timings JOIN tasks ON tasks.id = point_id
+WHERE cover_id = covers.id;
+
+CREATE TABLE uses (            -- An operator for which a task was tuned. Several may share one.
+  task_id   INTEGER NOT NULL REFERENCES tasks,
+  source_id INTEGER NOT NULL REFERENCES sources,
+  op        TEXT NOT NULL,
+  label     TEXT NOT NULL,
+  scalars   TEXT NOT NULL,     -- Those not at their defaults: eps=1e-06
+  tuned     TEXT NOT NULL,     -- The last time, whether or not anything was measured.
+  PRIMARY KEY (task_id, source_id)
+) WITHOUT ROWID;
+CREATE INDEX uses_by_operator ON uses (op, tuned);
+-- Version 2 kept a task's first name and its last file, which may be of two operators.
+INSERT INTO uses
+SELECT id, source_id, op, label, '',
+       max(written, (SELECT coalesce(max(started), '') FROM runs WHERE task_id = tasks.id))
+FROM tasks JOIN recipes ON recipes.task_id = tasks.id;
+
+DROP VIEW IF EXISTS standings;
 CREATE VIEW standings AS       -- Each task with its best and its default trial.
 SELECT tasks.*,
   coalesce(
@@ -190,16 +205,34 @@ SELECT tasks.*,
   (SELECT id FROM trials WHERE task_id = tasks.id AND is_default
    ORDER BY ended DESC, config LIMIT 1) AS default_id,
   (SELECT copy_gbps FROM runs WHERE task_id = tasks.id AND copy_gbps IS NOT NULL
-   ORDER BY started DESC, uid LIMIT 1) AS copy_gbps
+   ORDER BY started DESC, uid LIMIT 1) AS copy_gbps,
+  CASE WHEN EXISTS (SELECT 1 FROM runs WHERE task_id = tasks.id AND noisy) THEN coalesce(
+    (SELECT runs.noisy FROM verdicts v CROSS JOIN finals f ON f.id = v.final_id
+     CROSS JOIN runs ON runs.id = f.run_id WHERE v.task_id = tasks.id),
+    (SELECT runs.noisy FROM trials t CROSS JOIN runs ON runs.id = t.run_id
+     WHERE t.task_id = tasks.id AND status = 'correct' AND time_us > 0
+     ORDER BY time_us, config LIMIT 1), 0) ELSE 0 END AS noisy
 FROM tasks;
+
+DROP VIEW IF EXISTS best;
+CREATE VIEW best AS            -- Each task that has a winner.
+SELECT task_id, op, label, backend, device, cache, generator, config, time_us, spread_us,
+       default_time_us, bytes, copy_gbps, bytes / time_us / 1000 AS gbps,
+       default_time_us / time_us AS gain, arch, noisy
+FROM (
+  SELECT s.id AS task_id, s.op, s.label, s.backend, s.device, s.cache, s.generator,
+         b.config, b.time_us, b.spread_us,
+         (SELECT time_us FROM timings WHERE trial_id = s.default_id) AS default_time_us,
+         s.bytes, s.copy_gbps, s.arch, s.noisy
+  FROM standings s CROSS JOIN timings b ON b.trial_id = s.best_id);
 )sql";
 
-constexpr std::array kMigrations = {kVersion1, kVersion2};
+constexpr std::array kMigrations = {kVersion2, kVersion3};
 
 }  // namespace
 
 const FileFormat& log_format() {
-  static constexpr FileFormat kFormat{"log", 0x57464c47 /* "WFLG" */, kMigrations};
+  static constexpr FileFormat kFormat{"log", 0x57464c47 /* "WFLG" */, kMigrations, 2};
   return kFormat;
 }
 

@@ -50,6 +50,20 @@ void read_sizes(const Database& database, Survey& survey) {
   }
 }
 
+void read_aliases(const Database& database, Survey& survey) {
+  Query rows = database.query(
+      "SELECT task_id, uses.op, uses.label, max(tuned) FROM uses JOIN tasks ON tasks.id = task_id "
+      "WHERE uses.op != tasks.op "
+      "AND task_id IN (SELECT task_id FROM uses GROUP BY task_id HAVING min(op) < max(op)) "
+      "GROUP BY task_id, uses.op ORDER BY uses.op");
+  while (rows.next()) {
+    TaskId task = 0;
+    Survey::Alias alias;
+    rows.read(task, alias.op, alias.label);
+    survey.aliases[task].push_back(std::move(alias));
+  }
+}
+
 Survey read_tasks(const Database& database) {
   Survey survey;
   std::vector<TaskSummary>& tasks = survey.tasks;
@@ -57,20 +71,22 @@ Survey read_tasks(const Database& database) {
   std::vector<std::int64_t> ids;
   Query rows = database.query(
       "SELECT id, meaning, problem, cache, backend, device, units, generator, op, label, arch, "
-      "bytes, coalesce(best_id, 0), coalesce(default_id, 0), copy_gbps FROM standings "
+      "bytes, coalesce(best_id, 0), coalesce(default_id, 0), copy_gbps, noisy FROM standings "
       "ORDER BY (SELECT min(started) FROM runs WHERE task_id = standings.id), meaning, problem, "
-      "cache, backend, device, units, generator");
+      "cache, backend, device, arch, units, generator");
   while (rows.next()) {
     TaskSummary& summary = tasks.emplace_back();
-    auto& [key, op, label, arch, sizes, bytes] = summary.task;
+    auto& [key, op, label, sizes, bytes] = summary.task;
     std::int64_t best_id = 0, default_id = 0;
     rows.read(summary.id, key.meaning, key.problem, key.cache, key.backend, key.device, key.units,
-              key.generator, op, label, arch, bytes, best_id, default_id, summary.copy_gbps);
+              key.generator, op, label, key.arch, bytes, best_id, default_id, summary.copy_gbps,
+              summary.noisy);
     survey.places[summary.id] = tasks.size() - 1;
     ids.insert(ids.end(), {best_id, default_id});
   }
   read_standing_trials(database, ids, tasks);
   read_sizes(database, survey);
+  read_aliases(database, survey);
   return survey;
 }
 

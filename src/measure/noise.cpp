@@ -14,7 +14,6 @@ namespace warpfold {
 namespace {
 
 constexpr int kLeastSamples = 5;
-constexpr int kLeastOutcomes = 5;
 constexpr double kWideSpread = 0.1;
 
 // The system counts in hundredths of a second, so shorter spans would be mostly rounding.
@@ -62,8 +61,8 @@ void Noise::add(const Usage& before, const Usage& after) {
 std::string Noise::warning() const {
   const auto say = [](std::string_view why, double share) {
     return fmt::format(
-        "the timings are noisy: {} {:.0f}%; the winner may not be the fastest, so for a sure one "
-        "tune into a new log on a quiet machine",
+        "the timings are noisy: {} {:.0f}%; the winner may not be the fastest, so run the same "
+        "tune again on a quiet machine",
         why, 100 * share);
   };
   if (crowded_seconds_ > std::max(2 * kSpanSeconds, seconds_ / 3))

@@ -10,6 +10,10 @@ namespace warpfold {
 // Tells whether a worker's timings are disturbed.
 class Noise {
  public:
+  // With fewer outcomes, or on the CPU in less time, there may be noise and yet no warning.
+  static constexpr int kLeastOutcomes = 5;
+  static constexpr double kLeastSeconds = 1.5;
+
   // Of the cores that this process may use, in seconds since some moment.
   struct Usage {
     double elapsed = 0;

@@ -53,7 +53,7 @@ void identify(Row& row, const Task& task) {
   row.cell("label", task.label);
   row.cell("backend", task.key.backend);
   row.cell("device", task.key.device);
-  row.cell("arch", task.arch);
+  row.cell("arch", task.key.arch);
   row.cell("units", task.key.units);
   row.cell("cache", task.key.cache);
   row.cell("meaning", task.key.meaning);
@@ -87,6 +87,7 @@ std::string task_line(Row row, const TaskSummary& summary, const Course& course,
   row.cell("main_knob", course.knobs.empty() ? "" : course.knobs.front().knob);
   row.cell("config", config_of(summary.best));
   row.cell("words", words);
+  row.cell("noisy", summary.noisy);
   return row.line();
 }
 
@@ -100,6 +101,7 @@ void add_side(Row& row, const std::string& prefix, const TaskSummary* side) {
   row.cell(prefix + "default_time_us", time_of(summary.default_trial));
   row.cell(prefix + "copy_gbps", summary.copy_gbps);
   row.cell(prefix + "config", config_of(summary.best));
+  row.cell(prefix + "noisy", side != nullptr ? std::optional(side->noisy) : std::nullopt);
 }
 
 std::string change_line(Row row, const Change& change) {

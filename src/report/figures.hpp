@@ -60,11 +60,11 @@ void for_each_failure(const TaskSummary& summary, const auto& visit) {
 
 // A task's key without its generator. It refers to the summary.
 using ProblemOnDevice = std::tuple<std::string_view, std::string_view, std::string_view,
-                                   std::string_view, std::string_view, int>;
+                                   std::string_view, std::string_view, std::string_view, int>;
 
 inline ProblemOnDevice problem_on_device(const TaskSummary& summary) {
   const TaskKey& key = summary.task.key;
-  return {key.problem, key.meaning, key.device, key.backend, key.cache, key.units};
+  return {key.problem, key.meaning, key.device, key.arch, key.backend, key.cache, key.units};
 }
 
 // Of those figures that are there.

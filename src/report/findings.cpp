@@ -56,6 +56,7 @@ void add_gains(const std::vector<TaskSummary>& tasks, OperatorGain& group) {
   for (const std::size_t t : group.tasks) {
     const TaskSummary& summary = tasks[t];
     group.outdated += is_current(summary.task) ? 0 : 1;
+    group.noisy += summary.noisy ? 1 : 0;
     shares.add(best_share(summary));
     if (const std::optional<double> own = gain(summary)) {
       gains.add(own);
@@ -72,10 +73,11 @@ std::vector<OperatorGain> gains_by_operator(const Findings& findings) {
   const auto order = [&](std::size_t t) {
     const Task& task = findings.tasks[t].task;
     const TaskKey& key = task.key;
-    return std::tie(key.device, key.backend, key.units, key.cache, task.op, key.meaning);
+    return std::tie(key.device, key.backend, key.arch, key.units, key.cache, task.op, key.meaning);
   };
   std::map<decltype(order(0)), OperatorGain> groups;
-  for (const std::size_t t : latest_tasks(findings.tasks)) groups[order(t)].tasks.push_back(t);
+  for (const std::size_t t : latest_tasks(findings.tasks, true))
+    groups[order(t)].tasks.push_back(t);
   std::vector<OperatorGain> operators;
   for (auto& [key, group] : groups) {
     add_gains(findings.tasks, group);
@@ -85,10 +87,10 @@ std::vector<OperatorGain> gains_by_operator(const Findings& findings) {
   return operators;
 }
 
-// Absent if it was logged after the tasks were read.
+// Absent if one of its tasks has no place.
 std::optional<Range> range_of(const Cover& cover, const std::vector<TaskSummary>& tasks,
                               const std::map<TaskId, std::size_t>& places) {
-  Range range{cover.label};
+  Range range{.label = cover.label, .noisy = cover.noisy};
   for (const Cover::Timing& timing : cover.timings) {
     if (!places.contains(timing.home) || !places.contains(timing.point)) return std::nullopt;
     const std::size_t home = places.at(timing.home), point = places.at(timing.point);
@@ -105,6 +107,44 @@ std::optional<Range> range_of(const Cover& cover, const std::vector<TaskSummary>
         {point, kernel, timing.time_us, is_default ? 1 : ratio(time_of(plain), timing.time_us)});
   }
   return range;
+}
+
+using Places = std::map<TaskId, std::size_t>;
+
+// Repeats each shared task under its other names. Gives the tasks' new places, for each name.
+std::map<std::string, Places> add_aliases(Findings& findings, Survey& survey) {
+  std::map<std::string, Places> by_name;
+  if (survey.aliases.empty()) return by_name;
+  std::vector<TaskSummary> tasks = std::exchange(findings.tasks, {});
+  const std::vector<Course> courses = std::exchange(findings.courses, {});
+  for (std::size_t t = 0; t < tasks.size(); ++t) {
+    TaskSummary& summary = tasks[t];
+    survey.places[summary.id] = findings.tasks.size();
+    const auto add = [&] {
+      by_name[summary.task.op][summary.id] = findings.tasks.size();
+      findings.tasks.push_back(summary);
+      findings.courses.push_back(courses[t]);
+    };
+    add();
+    for (const Survey::Alias& alias : survey.aliases[summary.id]) {
+      summary.task.op = alias.op;
+      summary.task.label = alias.label;
+      add();
+    }
+  }
+  return by_name;
+}
+
+// Once for each operator that was tuned for all of its points, and at least once.
+void add_ranges(Findings& findings, const Cover& cover,
+                const std::map<std::string, Places>& by_name, const Places& any) {
+  const std::size_t before = findings.ranges.size();
+  const auto add = [&](const Places& places) {
+    if (auto range = range_of(cover, findings.tasks, places))
+      findings.ranges.push_back(std::move(*range));
+  };
+  for (const auto& [name, places] : by_name) add(places);
+  if (findings.ranges.size() == before) add(any);
 }
 
 }  // namespace
@@ -125,11 +165,12 @@ std::vector<const Cause*> Findings::commonest_causes() const {
   return sorted;
 }
 
-std::vector<std::size_t> latest_tasks(const std::vector<TaskSummary>& tasks) {
-  std::map<ProblemOnDevice, std::size_t> latest;
+std::vector<std::size_t> latest_tasks(const std::vector<TaskSummary>& tasks, bool by_name) {
+  std::map<std::pair<ProblemOnDevice, std::string_view>, std::size_t> latest;
   for (std::size_t t = 0; t < tasks.size(); ++t) {
     if (!tasks[t].best && !tasks[t].default_trial) continue;
-    std::size_t& known = latest.try_emplace(problem_on_device(tasks[t]), t).first->second;
+    const std::string_view op = by_name ? tasks[t].task.op : std::string_view();
+    std::size_t& known = latest.try_emplace({problem_on_device(tasks[t]), op}, t).first->second;
     if (tasks[t].task.key.generator > tasks[known].task.key.generator) known = t;
   }
   std::vector<std::size_t> places;
@@ -147,16 +188,15 @@ Findings read_findings(const std::filesystem::path& path, bool with_samples) {
     if (survey.places.contains(id)) findings.courses[survey.places[id]] = std::move(course);
   }
   findings.causes = reader.causes();
+  const std::map<std::string, Places> by_name = add_aliases(findings, survey);
 
   const Log log = Log::open_for_reading(path);
   for (const auto& [meaning, task] : survey.recipes) {
     if (const std::optional<Recipe> recipe = log.recipe(task)) {
       if (auto outline = outline_of(*recipe)) findings.outlines.emplace(meaning, *outline);
     }
-    for (const Cover& cover : log.covers(meaning)) {
-      if (auto range = range_of(cover, findings.tasks, survey.places))
-        findings.ranges.push_back(*range);
-    }
+    for (const Cover& cover : log.covers(meaning))
+      add_ranges(findings, cover, by_name, survey.places);
   }
   findings.operators = gains_by_operator(findings);
   findings.maps = map_reduces(findings);

@@ -17,6 +17,7 @@ namespace warpfold::reports {
 struct OperatorGain {
   std::vector<std::size_t> tasks;
   std::int64_t outdated = 0;
+  std::int64_t noisy = 0;
   std::optional<double> gain;  // A geometric mean, as is the share.
   std::optional<double> most_gain;
   std::optional<double> share_of_copy;
@@ -54,9 +55,11 @@ struct Range {
   std::string label;
   std::vector<Kernel> kernels;  // Never empty.
   std::vector<Point> points;
+  bool noisy = false;
 };
 
 struct Findings {
+  // One that several operators share comes once for each, in a row.
   std::vector<TaskSummary> tasks;
   std::vector<Course> courses;  // By task.
   std::vector<Cause> causes;
@@ -74,7 +77,8 @@ struct Findings {
 Findings read_findings(const std::filesystem::path& log, bool with_samples = false);
 
 // Of the tasks that differ only in their generator, the newest one's that has any result.
-std::vector<std::size_t> latest_tasks(const std::vector<TaskSummary>& tasks);
+// Unless it is `by_name`, operators that share a task count as one.
+std::vector<std::size_t> latest_tasks(const std::vector<TaskSummary>& tasks, bool by_name = false);
 
 std::vector<ReduceMap> map_reduces(const Findings& findings);
 

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <numeric>
 #include <set>
+#include <tuple>
+#include <utility>
 
 #include "base/embedded.hpp"
 #include "report/figures.hpp"
@@ -108,6 +110,7 @@ Json task_json(const Findings& findings, std::size_t t) {
        {"label", summary.task.label},
        {"on", device_of(summary.task)},
        {"outdated", !is_current(summary.task)},
+       {"noisy", summary.noisy},
        {"config", config},
        {"words", findings.words(t, config)},
        {"time", time_of(summary.best)},
@@ -128,10 +131,12 @@ Json change_json(const Change& change) {
   const auto time = [](const TaskSummary* side) {
     return side != nullptr ? time_of(side->best) : std::nullopt;
   };
+  const auto is_noisy = [](const TaskSummary* side) { return side != nullptr && side->noisy; };
   return object({{"op", change.task().op},
                  {"label", change.task().label},
                  {"on", device_of(change.task())},
                  {"verdict", name(change.verdict)},
+                 {"noisy", is_noisy(change.before) || is_noisy(change.after)},
                  {"before", time(change.before)},
                  {"after", time(change.after)},
                  {"ratio", change.ratio},
@@ -151,13 +156,16 @@ Json code_json(std::size_t task, const std::optional<Code>& code) {
 }
 
 Json summary_json(const Findings& findings, const Page& page) {
-  std::int64_t trials = 0, failed = 0, outdated = 0;
-  std::set<std::pair<std::string_view, int>> devices;
+  std::int64_t trials = 0, failed = 0, outdated = 0, noisy = 0;
+  std::set<std::tuple<std::string_view, std::string_view, int>> devices;
+  TaskId last = 0;
   for (const TaskSummary& summary : findings.tasks) {
+    outdated += is_current(summary.task) ? 0 : 1;
+    noisy += summary.noisy ? 1 : 0;
+    if (std::exchange(last, summary.id) == summary.id) continue;  // Under another name.
     trials += trial_count(summary);
     failed += failure_count(summary);
-    outdated += is_current(summary.task) ? 0 : 1;
-    devices.emplace(summary.task.key.device, summary.task.key.units);
+    devices.emplace(summary.task.key.device, summary.task.key.arch, summary.task.key.units);
   }
   GeometricMean gains, shares;
   for (const OperatorGain& group : findings.operators) {
@@ -172,6 +180,7 @@ Json summary_json(const Findings& findings, const Page& page) {
                  {"trials", trials},
                  {"failed", failed},
                  {"outdated", outdated},
+                 {"noisy", noisy},
                  {"gain", gains.mean()},
                  {"share", shares.mean()},
                  {"near", kNear},

@@ -41,7 +41,7 @@ Json identity(const Task& task) {
   return object({{"op", task.op},
                  {"backend", task.key.backend},
                  {"device", task.key.device},
-                 {"arch", task.arch},
+                 {"arch", task.key.arch},
                  {"units", task.key.units},
                  {"cache", task.key.cache},
                  {"meaning", task.key.meaning}});
@@ -87,6 +87,7 @@ Json task_json(const Findings& findings, std::size_t t) {
                  {"problem", task.key.problem},
                  {"generator", task.key.generator},
                  {"outdated", !is_current(task)},
+                 {"noisy", summary.noisy},
                  {"sizes", task.sizes},
                  {"bytes", task.bytes},
                  {"copy_gbps", summary.copy_gbps},
@@ -111,6 +112,7 @@ Json side_json(const TaskSummary* side) {
                  {"spread_us", best ? Json(best->outcome.spread_us) : Json()},
                  {"default_time_us", time_of(side->default_trial)},
                  {"copy_gbps", side->copy_gbps},
+                 {"noisy", side->noisy},
                  {"config", best ? config_json(best->config) : Json()}});
 }
 
@@ -143,6 +145,7 @@ Json operator_json(const Findings& findings, const OperatorGain& group) {
   };
   return object({{"problems", group.tasks.size()},
                  {"outdated", group.outdated},
+                 {"noisy", group.noisy},
                  {"gain", group.gain},
                  {"most_gain", group.most_gain},
                  {"share_of_copy", group.share_of_copy},
@@ -181,6 +184,7 @@ Json range_json(const Findings& findings, const Range& range) {
   const Task& task = findings.tasks[range.kernels.front().home].task;
   return object({{"label", range.label},
                  {"outdated", !is_current(task)},
+                 {"noisy", range.noisy},
                  {"kernels", list(range.kernels, kernel_json)},
                  {"points", list(range.points, point_json)}},
                 identity(task));

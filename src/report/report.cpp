@@ -25,7 +25,7 @@ std::string render_page(const std::filesystem::path& path, const Findings& findi
   page.code = [&](const TaskSummary& summary) -> std::optional<Code> {
     if (++kernels > kLeastKernels && Clock::now() - start > kPageTime) return std::nullopt;
     if (const auto recipe = log.recipe(summary.id)) return code_of(*recipe, *summary.best);
-    return Code{.failure = "an older warpfold logged it without its recipe; run that tune again"};
+    return Code{.failure = "the log has no recipe for it; tune it again"};
   };
   return render_html(findings, page);
 }

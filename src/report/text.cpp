@@ -15,6 +15,8 @@ namespace {
 
 constexpr std::size_t kMostKnobs = 4;
 constexpr std::size_t kMostCauses = 20;
+constexpr std::string_view kNoisyLine =
+    "noisy    these timings were disturbed; tune again on a quiet machine\n";
 
 // A name with a control character must neither start a line nor steer the terminal.
 std::string printable(std::string text) {
@@ -120,6 +122,7 @@ std::string range_block(const Findings& findings, const Range& range) {
   }
   std::string text =
       "Kernels kept for " + heading(findings.tasks[range.kernels.front().home].task, range.label);
+  if (range.noisy) text += kNoisyLine;
   for (int number = 0; const auto& [home, config] : range.kernels) {
     text += line("  {:>2}  {}", number++, findings.words(home, config)) + line("      {}", config);
   }
@@ -164,10 +167,13 @@ std::string operators_blocks(const Findings& findings) {
     if (rows.empty()) {
       rows.push_back({"operator", "problems", "mean gain", "most", "of copy", "main knob"});
     }
+    std::vector<std::string> marks;
+    if (group.outdated > 0) marks.push_back(fmt::format("{} outdated", group.outdated));
+    if (group.noisy > 0) marks.push_back(fmt::format("{} noisy", group.noisy));
     rows.push_back({task.op, std::to_string(group.tasks.size()), times(group.gain),
                     times(group.most_gain), percent(group.share_of_copy),
                     group.knobs.empty() ? "-" : group.knobs.front().first,
-                    group.outdated > 0 ? fmt::format("{} outdated", group.outdated) : ""});
+                    fmt::to_string(fmt::join(marks, ", "))});
   }
   std::string text;
   for (const auto& [device, rows] : devices) {
@@ -180,7 +186,8 @@ std::string operators_blocks(const Findings& findings) {
 Row change_row(const Change& change) {
   const Task& task = change.task();
   const auto best = [](const TaskSummary* side) {
-    return microseconds(side != nullptr ? time_of(side->best) : std::nullopt);
+    if (side == nullptr) return microseconds(std::nullopt);
+    return (side->noisy ? "noisy " : "") + microseconds(time_of(side->best));
   };
   const auto moved = [](std::optional<double> value) {
     return value ? fmt::format("{:+.1f}%", 100 * (*value - 1)) : "-";
@@ -200,7 +207,7 @@ Row change_row(const Change& change) {
 std::string device_of(const Task& task, std::string_view more) {
   const TaskKey& key = task.key;
   return fmt::format("{} ({}{}{}, {} units, {} cache{})", key.device, key.backend,
-                     task.arch.empty() ? "" : ":", task.arch, key.units, key.cache, more);
+                     key.arch.empty() ? "" : ":", key.arch, key.units, key.cache, more);
 }
 
 std::string render_text(const Findings& findings) {
@@ -253,6 +260,7 @@ std::string render_comparison(const TaskSummary& task) {
                     : "best     none: no schedule was correct and timed\n";
   if (const auto times = gain(task)) text += fmt::format("gain     {:.2f}x\n", *times);
   if (task.copy_gbps) text += fmt::format("copy     {:.1f} GB/s, measured\n", *task.copy_gbps);
+  if (task.noisy) text += reports::kNoisyLine;
   return text;
 }
 

@@ -160,9 +160,14 @@ class Planner {
 }  // namespace
 
 bool needs_race(const Item& item) {
-  return item.job.range && (!item.cover || std::ranges::any_of(item.sites, [](const Site* site) {
-           return site->standing.final_is_due || site->standing.has_new_winner;
-         }));
+  if (!item.job.range) return false;
+  if (!item.cover) return true;
+  bool is_quiet = true;
+  for (const Site* site : item.sites) {
+    if (site->standing.final_is_due || site->standing.has_new_winner) return true;
+    is_quiet = is_quiet && !site->standing.is_noisy;
+  }
+  return item.cover->noisy && is_quiet;
 }
 
 std::optional<Turn> next_in_order(const std::deque<Item>& items) {

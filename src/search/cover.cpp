@@ -22,7 +22,9 @@ constexpr std::size_t kMostContenders = 10;
 }  // namespace
 
 Race::Race(const Job& job, std::vector<TaskSummary> summaries)
-    : job_(job), summaries_(std::move(summaries)) {}
+    : job_(job),
+      summaries_(std::move(summaries)),
+      noisy_(std::ranges::any_of(summaries_, &TaskSummary::noisy)) {}
 
 void Race::run(std::size_t point, const Assignment& at, Lane& lane) {
   if (const std::scoped_lock lock(gathering_); kernels_.empty()) gather_kernels(lane.jobs());
@@ -31,7 +33,10 @@ void Race::run(std::size_t point, const Assignment& at, Lane& lane) {
     if (trial) witnesses.add(parse_logged(at.space, trial->config), *trial);
   }
   const Witness witness = [&] { return witnesses.compile(lane.compilers(at)); };
-  lane.with_worker(at, [&](Worker& worker) { time_kernels(point, worker, witness); });
+  lane.with_worker(at, [&](Worker& worker) {
+    time_kernels(point, worker, witness);
+    if (!worker.noise().empty()) noisy_ = true;
+  });
 }
 
 // Each point's winner, and its default where that is the largest point's: a default keeps no row,
@@ -162,7 +167,7 @@ Coverage Race::finish(const TuneSettings& settings,
     fail<NoResult>("no kernel was right over all of {}{}{}", *job_.range,
                    last_fault.empty() ? "" : "; ", last_fault);
   }
-  Cover cover{*job_.range};
+  Cover cover{.label = *job_.range, .noisy = noisy_};
   for (std::size_t p = 0; p < summaries_.size(); ++p) {
     std::vector<std::size_t> order = kept;
     std::erase_if(order, [&](std::size_t k) { return loss[k][p] == kCannotServe; });
@@ -201,7 +206,7 @@ Coverage read_cover(const Cover& cover, const std::vector<TaskSummary>& summarie
   };
   std::map<std::pair<std::size_t, std::string>, std::size_t> numbers;  // By home and config.
   for (const Cover::Timing& timing : cover.timings) numbers[{position(timing.home), timing.config}];
-  Coverage coverage;
+  Coverage coverage{.noisy = cover.noisy};
   for (auto& [kernel, number] : numbers) {
     number = coverage.kernels.size();
     coverage.kernels.push_back({kernel.second, summaries[kernel.first].task.label});

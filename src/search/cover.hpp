@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <mutex>
 #include <optional>
@@ -41,6 +42,7 @@ class Race {
 
   const Job& job_;
   const std::vector<TaskSummary> summaries_;
+  std::atomic<bool> noisy_;  // The points' searches were, or the race is.
   std::mutex gathering_;
   std::vector<Kernel> kernels_;
 };

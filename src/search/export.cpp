@@ -157,7 +157,8 @@ class Exporter {
                                        .rank = kRanksPerOffer * offer.rank,
                                        .label = point.label,
                                        .time_us = offer.time_us,
-                                       .problem = without_patterns(point)});
+                                       .problem = without_patterns(point),
+                                       .scalars = tasks.at(offer.point.id)->scalars});
     }
     for (const auto& [key, job] : kernels) {
       jobs_.push_back(job);
@@ -221,7 +222,8 @@ class Exporter {
           job.entries.push_back({.fallback = true,
                                  .sizes = index_sizes(signature(op), problem),
                                  .rank = kRanksPerOffer * rank,
-                                 .label = problem.label});
+                                 .label = problem.label,
+                                 .scalars = selection_.ops[op].scalars});
           jobs_.push_back(std::move(job));
         }
       } catch (const InputError& error) {

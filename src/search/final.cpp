@@ -26,11 +26,11 @@ std::vector<Trial> choose_finalists(std::vector<Trial> trials,
   });
   std::vector<Trial> finalists;
   std::set<std::string> codes;
-  std::size_t challengers = 0;
+  std::size_t quiet = 0, noisy = 0;
   for (Trial& trial : trials) {
     const bool seeded = trial.config == incumbent || trial.is_default;
     const bool is_new = codes.insert(trial.code).second;
-    if (seeded || (is_new && ++challengers <= most_challengers))
+    if (seeded || (is_new && ++(trial.noisy ? noisy : quiet) <= most_challengers))
       finalists.push_back(std::move(trial));
   }
   return finalists;

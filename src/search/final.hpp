@@ -14,7 +14,8 @@ namespace warpfold {
 inline constexpr std::size_t kChallengers = 5;
 
 // The incumbent first, then the default and the fastest others, with no code twice. The incumbent
-// is the config that was the best before this run, if there was one, else the default.
+// is the config that was the best before this run, if there was one, else the default. Noisy
+// times cannot be compared with quiet ones, so each kind has its own challengers.
 std::vector<Trial> choose_finalists(std::vector<Trial> trials,
                                     const std::optional<std::string>& incumbent,
                                     std::size_t most_challengers = kChallengers);

@@ -31,9 +31,15 @@ bool is_slice(const Task& task) {
 bool ran_on(const Task& task, std::string_view target, std::string_view model) {
   const std::size_t colon = target.find(':');
   if (!target.empty() && target.substr(0, colon) != task.key.backend) return false;
-  if (colon != std::string_view::npos && target.substr(colon + 1) != task.arch) return false;
+  if (colon != std::string_view::npos && target.substr(colon + 1) != task.key.arch) return false;
   if (model.empty() || same_model(task.key.device, model)) return true;
   return mentions_model(task.key.device, model) && !target_file_of(task.key.device);
+}
+
+bool may_be_same_device(const TaskKey& a, const TaskKey& b) {
+  if (std::tie(a.backend, a.arch, a.units) != std::tie(b.backend, b.arch, b.units)) return false;
+  return a.device == b.device || may_be_renamed(a.device, b.device) ||
+         same_model(a.device, b.device);
 }
 
 const TaskSummary* choose_device(const std::vector<TaskSummary>& tasks, std::string_view target,
@@ -41,8 +47,9 @@ const TaskSummary* choose_device(const std::vector<TaskSummary>& tasks, std::str
   const auto order = [&](const TaskSummary* summary) {
     const TaskKey& key = summary->task.key;
     // Of "RTX 4070" and "RTX 4070 Ti", the shorter is the one that "4070" means.
-    return std::tuple(!mentions_model(key.device, model), !mentions_model(model, key.device),
-                      !same_model(key.device, usual), !is_current(summary->task),
+    return std::tuple(!is_exactly_model(key.device, model), !mentions_model(key.device, model),
+                      !mentions_model(model, key.device), !same_model(key.device, usual),
+                      !is_current(summary->task),
                       target_file_of(key.device) ? 0 : key.device.size(), -key.units,
                       key.backend != name(Backend::nvptx) && key.backend != name(Backend::rocm));
   };
@@ -54,19 +61,24 @@ const TaskSummary* choose_device(const std::vector<TaskSummary>& tasks, std::str
       fitting.push_back(&summary);
     }
   }
+  // A newer driver's name for a model that has no target file. It takes the architecture to tell.
+  if (fitting.empty() && target.find(':') != std::string_view::npos) {
+    for (const TaskSummary& summary : tasks) {
+      const Task& task = summary.task;
+      if (summary.best && ran_on(task, target, "") && !is_slice(task) &&
+          may_be_renamed(task.key.device, model)) {
+        fitting.push_back(&summary);
+      }
+    }
+  }
   return fitting.empty() ? nullptr : std::ranges::min(fitting, {}, order);
 }
 
 Target logged_target(const Log& log, const TaskSummary& summary) {
-  if (const std::optional<Recipe> recipe = log.recipe(summary.id)) return read_target(*recipe);
-  const Task& task = summary.task;
-  for (const Target& each : builtin_targets()) {
-    if (name(each.backend) != task.key.backend) continue;
-    Target target = nearest_target(each.backend, task.arch, task.key.device);
-    target.units = task.key.units;
-    return target;
-  }
-  fail("the log has the unknown back end '{}'; use a newer warpfold", task.key.backend);
+  const std::optional<Recipe> recipe = log.recipe(summary.id);
+  if (!recipe)
+    fail("the log has no recipe for {} {}; tune it again", summary.task.op, summary.task.label);
+  return read_target(*recipe);
 }
 
 std::optional<Machine> try_find_machine(std::string_view target, std::string_view model) {

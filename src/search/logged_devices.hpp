@@ -14,12 +14,15 @@ namespace warpfold {
 // Whether the task ran on such a device, or on a slice of one.
 bool ran_on(const Task& task, std::string_view target, std::string_view model);
 
+// Whether the keys' devices are one, perhaps under the names that two drivers give it.
+bool may_be_same_device(const TaskKey& a, const TaskKey& b);
+
 // A task of the one device that is meant, or null. A slice counts only if it is named. `usual` is
 // the model to prefer where none is.
 const TaskSummary* choose_device(const std::vector<TaskSummary>& tasks, std::string_view target,
                                  std::string_view model, std::string_view usual = {});
 
-// From its recipe, or else from what the task says of its device.
+// From its recipe. Throws InputError if that is missing or damaged.
 Target logged_target(const Log& log, const TaskSummary& summary);
 
 // Absent where find_machine would throw, as only the log may know the name.

@@ -123,11 +123,11 @@ Task make_task(const OperatorSpace& space, const GivenInputs& given, const Machi
                     .cache = std::string(name(cache)),
                     .backend = std::string(name(machine.target.backend)),
                     .device = machine.name.empty() ? machine.target.model : machine.name,
+                    .arch = machine.target.arch,
                     .units = machine.target.units,
                     .generator = kGeneratorVersion},
             .op = op.signature.name,
             .label = problem.label,
-            .arch = machine.target.arch,
             .sizes = index_sizes(op.signature, problem),
             .bytes = problem.bytes()};
   for (const auto [tensor, skew, jump] : find_patterns(op.signature, problem, given)) {
@@ -168,35 +168,35 @@ Answer lookup(const std::filesystem::path& log, const OperatorSpace& space,
     const Target& target = machine.target;
     const TaskSummary* found = choose_device(tuned, target.spelling(), machine.name, target.model);
     if (found == nullptr) return {default_config(space)};
-    is_itself = machine.name.empty() || mentions_model(found->task.key.device, machine.name);
+    is_itself = machine.name.empty() || is_exactly_model(found->task.key.device, machine.name);
     wanted.key.device = found->task.key.device;
+    wanted.key.arch = found->task.key.arch;
     wanted.key.units = found->task.key.units;
   }
   std::erase_if(tuned, [&](const TaskSummary& summary) {
-    const TaskKey& key = summary.task.key;
-    return std::tie(key.backend, key.device, key.units) !=
-           std::tie(wanted.key.backend, wanted.key.device, wanted.key.units);
+    return !may_be_same_device(summary.task.key, wanted.key);
   });
   const std::vector<Offer> offers = file ? list_offers(*file, tuned) : std::vector<Offer>();
 
   const auto is_exact = [&](const Offer& offer) {
     const Task& task = offer.point.task;
-    return is_itself && is_current(task) && task.key.problem == wanted.key.problem &&
-           task.key.cache == wanted.key.cache;
+    return is_itself && task.key.device == wanted.key.device && is_current(task) &&
+           task.key.problem == wanted.key.problem && task.key.cache == wanted.key.cache;
   };
   const bool invariant = space.problem().batch_invariant;
   std::optional<Answer> answer;
   const Offer* chosen = nullptr;
-  std::tuple<bool, bool, double, bool, int> best_order;
+  std::tuple<bool, bool, double, bool, bool, int> best_order;
   for (const Offer& offer : offers) {
     const Task& task = offer.point.task;
     const std::optional<double> apart = offer_distance(offer, wanted, space);
     if (!apart) continue;
     const std::tuple order(!is_current(task), invariant || !is_exact(offer), *apart,
-                           task.key.cache != wanted.key.cache, offer.rank);
+                           task.key.cache != wanted.key.cache, task.key.device != wanted.key.device,
+                           offer.rank);
     if (answer && order >= best_order) continue;
     if (std::optional<Config> config = usable_config(space, offer)) {
-      answer = {std::move(*config), Match::nearest, std::nullopt, task};
+      answer = {std::move(*config), Match::nearest, std::nullopt, task, offer.noisy};
       best_order = order;
       chosen = &offer;
     }
@@ -206,7 +206,7 @@ Answer lookup(const std::filesystem::path& log, const OperatorSpace& space,
   // A batch-invariant choice took no heed of this very batch, at which it may have been timed too.
   for (const Offer& offer : offers) {
     if (is_exact(offer) && offer.config == chosen->config && offer.rank == chosen->rank) {
-      return {answer->config, Match::exact, offer.time_us, offer.point.task};
+      return {answer->config, Match::exact, offer.time_us, offer.point.task, offer.noisy};
     }
   }
   return *answer;

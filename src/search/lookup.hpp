@@ -30,6 +30,7 @@ struct Answer {
   Match match = Match::by_default;
   std::optional<double> time_us;  // Only for an exact match.
   std::optional<Task> source;     // The tuned problem that the config is from.
+  bool noisy = false;             // The config was chosen by disturbed timings.
 };
 
 // As find_machine, but the log may describe a named model that is not here: it may have no target

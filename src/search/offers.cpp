@@ -24,7 +24,8 @@ std::vector<Offer> list_offers(const Log& log, const std::vector<TaskSummary>& t
     const int first_rank = next_rank;
     for (const auto& [point, home, config, time_us, rank] : cover.timings) {
       if (!by_id.contains(point) || !by_id.contains(home)) continue;
-      offers.push_back({*by_id[point], *by_id[home], config, time_us, first_rank + rank});
+      offers.push_back(
+          {*by_id[point], *by_id[home], config, time_us, first_rank + rank, cover.noisy});
       next_rank = std::max(next_rank, first_rank + rank + 1);
       points.insert(point);
     }
@@ -32,7 +33,7 @@ std::vector<Offer> list_offers(const Log& log, const std::vector<TaskSummary>& t
   for (const TaskSummary& summary : tasks) {
     if (points.contains(summary.id) || !summary.best || !summary.best->outcome.time_us) continue;
     offers.push_back({summary, summary, summary.best->config, *summary.best->outcome.time_us,
-                      is_batch_invariant(summary.task) ? next_rank++ : 0});
+                      is_batch_invariant(summary.task) ? next_rank++ : 0, summary.noisy});
   }
   return offers;
 }

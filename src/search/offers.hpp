@@ -18,6 +18,7 @@ struct Offer {
   std::string config;
   double time_us = 0;
   int rank = 0;  // Among offers for problems that are equally near, the lowest is preferred.
+  bool noisy = false;
 };
 
 // The tasks are of one operator, and must outlive the offers. A point of a cover offers that

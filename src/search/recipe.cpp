@@ -1,6 +1,9 @@
 #include "search/recipe.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
@@ -130,6 +133,22 @@ T parse(const std::string& text) {
 
 Recipe make_recipe(const Operator& op, const Problem& problem, const Target& target) {
   return {op.source, write_problem(problem), write(target).dump()};
+}
+
+Use make_use(const OperatorSpace& space) {
+  const Signature& signature = space.op().signature;
+  std::vector<std::string> changed;
+  for (std::size_t s = 0; s < signature.scalars.size(); ++s) {
+    const double value = space.problem().scalars[s];
+    if (is_default(signature.scalars[s], value)) continue;
+    changed.push_back(fmt::format("{}={}", signature.scalars[s].name, value));
+  }
+  return {0, signature.name, space.problem().label, space.op().source,
+          fmt::to_string(fmt::join(changed, ","))};
+}
+
+bool is_default(const ScalarDeclaration& scalar, double value) {
+  return value == scalar.value || (std::isnan(value) && std::isnan(scalar.value));
 }
 
 std::string write_problem(const Problem& problem) { return write(problem).dump(); }

@@ -11,6 +11,8 @@ Recipe make_recipe(const Operator& op, const Problem& problem, const Target& tar
 inline Recipe make_recipe(const OperatorSpace& space) {
   return make_recipe(space.op(), space.problem(), space.target());
 }
+Use make_use(const OperatorSpace& space);  // Its task is left to the caller.
+bool is_default(const ScalarDeclaration& scalar, double value);
 std::string write_problem(const Problem& problem);
 
 // These throw InputError for a damaged recipe. The problem's scalars are the signature's own, since

@@ -3,13 +3,18 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <set>
 
 #include "base/error.hpp"
+#include "runtime/encoding.hpp"
 #include "search/logged_devices.hpp"
+#include "search/logged_operators.hpp"
 #include "search/recipe.hpp"
 
 namespace warpfold {
 namespace {
+
+using Definition = LoggedOperators::Definition;
 
 struct DeviceRequest {
   std::string target;
@@ -34,16 +39,13 @@ class Selector {
       : log_(log), settings_(settings), requests_(device_requests(settings)) {}
 
   Selection run() {
-    for (const std::string& op : settings_.ops) {
-      for (const std::string& each : op == "all" ? builtin_operators() : std::vector{op}) {
-        add_named(load_operator(each));
-      }
-    }
     std::vector<TaskSummary> tasks = log_ ? log_->summaries() : std::vector<TaskSummary>();
+    if (log_) logged_ = LoggedOperators(*log_, tasks);
     std::ranges::sort(tasks, std::greater(), [](const TaskSummary& summary) {
       return std::pair(summary.last_run, summary.id);
     });
     std::erase_if(tasks, [&](const TaskSummary& summary) { return !is_wanted(summary.task); });
+    choose_operators(tasks);
     for (const TaskSummary& summary : tasks) {
       try {
         add_task(summary);
@@ -64,58 +66,105 @@ class Selector {
            });
   }
 
-  void add_named(Operator op) {
-    const auto [known, added] = meanings_.try_emplace(op.signature.name, op.meaning());
-    if (added) {
-      selection_.ops.push_back({std::move(op)});
-    } else if (known->second != op.meaning()) {
-      fail("--op gives two operators named {}; rename the one in {}", known->first, op.file);
+  void choose_operators(const std::vector<TaskSummary>& tasks) {
+    std::set<TaskId> ids;
+    std::set<std::string> with_winner;
+    for (const TaskSummary& summary : tasks) {
+      ids.insert(summary.id);
+      if (summary.best) with_winner.insert(summary.task.key.meaning);
     }
-  }
-
-  // The latest comes first, and so decides what a name means.
-  void add_task(const TaskSummary& summary) {
-    const Task& task = summary.task;
-    const std::string& meaning = task.key.meaning;
-    const std::size_t device = device_of(summary);
-    const std::optional<Recipe> recipe = log_->recipe(summary.id);
-    std::string name = task.op;
-    if (settings_.ops.empty() && recipe) {
-      const Operator& op = parsed(recipe->source);
-      name = op.signature.name;
-      if (summary.best && meanings_.try_emplace(name, meaning).second) {
-        selection_.ops.push_back({op});
+    const std::vector<const Definition*> latest = logged_.latest(ids);
+    for (const std::string& op : settings_.ops) {
+      for (const std::string& each : op == "all" ? builtin_operators() : std::vector{op}) {
+        add_named(each, latest);
       }
     }
-    const bool taken = meanings_.contains(name) && meanings_[name] != meaning;
-    const bool asked =
-        std::ranges::any_of(meanings_, [&](auto& op) { return op.second == meaning; });
-    if (!settings_.ops.empty() && !asked && !taken) return;
-
-    if (!summary.best) fail("it has no correct trial; tune it again");
-    if (!recipe) fail("an older warpfold logged it without its recipe; run that tune again");
-    if (!asked) {
-      fail("another operator named {} was {}; rename one, or choose with --op FILE", name,
-           settings_.ops.empty() ? "tuned later" : "asked for");
+    if (!settings_.ops.empty()) return;
+    for (const Definition* each : latest) {
+      meanings_[each->name] = each->meaning;
+      if (each->op && with_winner.contains(each->meaning)) add_operator(*each->op, each->meaning);
     }
-    read_target(*recipe);
-    for (auto& [op, tasks] : selection_.ops) {
-      if (meanings_[op.signature.name] != meaning) continue;
-      tasks.push_back({summary, *recipe, read_problem(*recipe, op.signature), device});
+    for (const auto& [name, other] : logged_.without_file(ids)) {
+      selection_.left_out.push_back(
+          {name, fmt::format("the log has only the file of {}, which shares its formula; tune it "
+                             "again, or pass --op FILE",
+                             other)});
     }
   }
 
-  const Operator& parsed(const std::string& source) {
-    if (!operators_.contains(source)) {
-      operators_[source] = parse_operator(source, "its logged operator");
+  // A built-in operator comes first, then a file, and then the log's operator of that name.
+  void add_named(const std::string& name, const std::vector<const Definition*>& latest) {
+    const bool is_builtin = std::ranges::count(builtin_operators(), name) > 0;
+    const auto on_device = std::ranges::find(latest, name, &Definition::name);
+    const Definition* logged = on_device != latest.end() ? *on_device : logged_.find(name);
+    if (std::error_code error;
+        is_builtin || logged == nullptr || std::filesystem::is_regular_file(name, error)) {
+      const Operator op = load_operator(name);
+      // A user's copy of a built-in formula keeps its own defaults.
+      logged = is_builtin ? logged_.find(name, op.meaning()) : nullptr;
+      if (logged == nullptr) return add_asked(op, op.meaning());
     }
-    return operators_[source];
+    if (!logged->op) fail("--op {}: {}", name, logged->failure);
+    add_asked(*logged->op, logged->meaning);
+  }
+
+  void add_asked(const Operator& op, const std::string& meaning) {
+    const std::string& name = op.signature.name;
+    if (meanings_.try_emplace(name, meaning).second) return add_operator(op, meaning);
+    const auto known = std::ranges::find_if(
+        selection_.ops, [&](const Selection::Op& each) { return each.op.signature.name == name; });
+    if (known->meaning != meaning || encode(known->op.signature) != encode(op.signature)) {
+      fail("--op gives two operators named {}; rename the one in {}", name, op.file);
+    }
+  }
+
+  void add_operator(const Operator& op, const std::string& meaning) {
+    uses_.push_back(logged_.uses_of(op, meaning));
+    selection_.ops.push_back({op, meaning, uses_.back().scalars});
+  }
+
+  // A task serves every operator of its meaning.
+  void add_task(const TaskSummary& summary) {
+    const std::string& meaning = summary.task.key.meaning;
+    const std::optional<Recipe> recipe = log_->recipe(summary.id);
+    const std::size_t device = recipe ? device_of(summary.task.key, read_target(*recipe)) : 0;
+    const std::set<std::string> names = logged_.names_of(summary.id);
+    const auto taken = std::ranges::find_if(names, [&](const std::string& name) {
+      return meanings_.contains(name) && meanings_[name] != meaning;
+    });
+    const bool asked = std::ranges::count(selection_.ops, meaning, &Selection::Op::meaning) > 0;
+    if (!settings_.ops.empty() && !asked && taken == names.end()) return;
+
+    if (!summary.best) fail("it has no correct trial; tune it again");
+    if (!recipe || (!asked && names.empty())) fail("the log has no recipe for it; tune it again");
+    if (!asked && taken == names.end()) fail("{}", logged_.find(*names.begin(), meaning)->failure);
+    if (!asked) {
+      fail("another operator named {} was {}; rename one, or choose with --op FILE", *taken,
+           settings_.ops.empty() ? "tuned later" : "asked for");
+    }
+    for (std::size_t op = 0; op < selection_.ops.size(); ++op) {
+      if (selection_.ops[op].meaning == meaning) add_tuned(op, summary, *recipe, device);
+    }
+  }
+
+  void add_tuned(std::size_t position, const TaskSummary& summary, const Recipe& recipe,
+                 std::size_t device) {
+    Selection::Op& owner = selection_.ops[position];
+    const Signature& signature = owner.op.signature;
+    Selection::Tuned tuned{summary, recipe, read_problem(recipe, signature), device, owner.scalars};
+    tuned.recipe.source = owner.op.source;
+    Task& task = tuned.summary.task;
+    task.op = signature.name;
+    const auto& own = uses_[position].by_problem;
+    if (const auto use = own.find(task.key.problem); use != own.end()) {
+      task.label = use->second.label;
+      tuned.scalars = use->second.scalars;
+    }
+    owner.tasks.push_back(std::move(tuned));
   }
 
   // Both of NVIDIA's back ends serve one device. Its fallbacks come from the one with no toolkit.
-  std::size_t device_of(const TaskSummary& summary) {
-    const TaskKey& key = summary.task.key;
-    const Target target = logged_target(*log_, summary);
+  std::size_t device_of(const TaskKey& key, const Target& target) {
     std::vector<Selection::Device>& devices = selection_.devices;
     const auto found = std::ranges::find_if(devices, [&](const Selection::Device& device) {
       return api_of(device.target.backend) == api_of(target.backend) &&
@@ -135,7 +184,7 @@ class Selector {
     const std::optional<Machine> known = try_find_machine(request.target, request.model);
     if (std::ranges::any_of(tasks, [&](const TaskSummary& summary) {
           return ran_on(summary.task, request.target, request.model) &&
-                 (!known || known->target.arch == summary.task.arch);
+                 (!known || known->target.arch == summary.task.key.arch);
         })) {
       return;
     }
@@ -165,7 +214,8 @@ class Selector {
   const ExportSettings& settings_;
   const std::vector<DeviceRequest> requests_;
   std::map<std::string, std::string> meanings_;  // By name.
-  std::map<std::string, Operator> operators_;    // By source.
+  LoggedOperators logged_;
+  std::vector<LoggedOperators::Uses> uses_;  // By operator of the selection.
   Selection selection_;
 };
 

@@ -7,6 +7,7 @@
 
 #include "log/log.hpp"
 #include "operator/operator.hpp"
+#include "runtime/contents.hpp"
 #include "search/export.hpp"
 #include "space/target.hpp"
 
@@ -19,15 +20,18 @@ struct Selection {
     int units = 0;  // 0 if the log lacks it.
     Target target;  // For its fallbacks.
   };
-  // A task that can be compiled again.
+  // A task that can be compiled again, with its operator's own names and file.
   struct Tuned {
     TaskSummary summary;
     Recipe recipe;
     Problem problem;
     std::size_t device = 0;
+    TunedScalars scalars;
   };
   struct Op {
     Operator op;
+    std::string meaning;   // That of its tasks.
+    TunedScalars scalars;  // Of any of its problems.
     std::vector<Tuned> tasks;
   };
   std::vector<Device> devices;

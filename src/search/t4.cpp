@@ -96,7 +96,7 @@ std::string format_t4(const Database& log, const TaskSummary& summary) {
                                        {"device", key.device},
                                        {"units", key.units},
                                        {"backend", key.backend},
-                                       {"arch", task.arch},
+                                       {"arch", key.arch},
                                        {"cache", key.cache},
                                        {"meaning", key.meaning},
                                        {"generator", key.generator}}));
@@ -112,8 +112,8 @@ std::string format_t4(const Database& log, const TaskSummary& summary) {
 }
 
 std::string t4_file_name(const Task& task) {
-  const auto& [meaning, problem, cache, backend, device, units, generator] = task.key;
-  const std::string key = dump({meaning, problem, cache, backend, device, units, generator});
+  const auto& [meaning, problem, cache, backend, device, arch, units, generator] = task.key;
+  const std::string key = dump({meaning, problem, cache, backend, device, arch, units, generator});
   return fmt::format("{}.{}.{}.{}.{:.8}.json", slug(task.op), slug(task.label), slug(device),
                      slug(backend), fingerprint(key));
 }

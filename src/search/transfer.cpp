@@ -30,8 +30,9 @@ std::vector<TaskId> related_tasks(const Log& log, const Task& wanted, IndexSet r
     if (!apart || summary.id == itself || on_cpu(key) != on_cpu(own)) continue;
     if (key.device != own.device) *apart += kOtherDeviceDistance;
     if (key.meaning != own.meaning) *apart += kOtherMeaningDistance;
-    for (const bool differs : {key.backend != own.backend, key.cache != own.cache,
-                               key.units != own.units, key.generator != own.generator}) {
+    for (const bool differs :
+         {key.backend != own.backend, key.cache != own.cache, key.arch != own.arch,
+          key.units != own.units, key.generator != own.generator}) {
       if (differs) *apart += kOtherSettingDistance;
     }
     by_distance.emplace(*apart, summary.id);

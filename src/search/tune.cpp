@@ -49,6 +49,9 @@ class Campaign {
         result.noisy |= !site->tuner.standing().noise.empty();
         if (!item.job.range) result.summary = site->tuner.summary();
       }
+      result.noisy |= result.summary.noisy || result.coverage.noisy;
+      if (result.noisy)
+        warn_once("the timings are noisy; run the same tune again on a quiet machine");
     }
     return results;
   }
@@ -66,6 +69,8 @@ class Campaign {
                                     [this, &site, item = items_.size() - 1](TuneProgress progress) {
                                       report(item, *site, progress);
                                     });
+    } else {
+      site->tuner.share_with(point.space);
     }
     ++site->owners;
     return *site;
@@ -162,6 +167,9 @@ class Campaign {
     const bool racing = turn.kind == Turn::Kind::race;
     if (racing || site.phase == Phase::fresh) listener_.begin(turn.item, turn.point, racing);
     site.standing.final_is_due |= turn.kind == Turn::Kind::slice;
+    // Timing a noisy log's leaders again is of no use on a noisy machine, and is worth no overrun.
+    if (has_warned_ || (settings_.seconds && now() > start_ + *settings_.seconds))
+      site.tuner.keep_noisy_final();
     site.busy = true;
     ++busy_;
     lock.unlock();

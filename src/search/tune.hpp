@@ -86,6 +86,7 @@ struct Coverage {
   };
   std::vector<Kernel> kernels;
   std::vector<Point> points;
+  bool noisy = false;
 };
 
 struct TuneResult {

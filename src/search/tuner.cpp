@@ -10,6 +10,7 @@
 #include <limits>
 #include <numeric>
 
+#include "measure/noise.hpp"
 #include "search/budget.hpp"
 #include "search/configs.hpp"
 #include "search/final.hpp"
@@ -27,8 +28,6 @@ std::int64_t trial_budget(const OperatorSpace& space, const TuneSettings& settin
       settings.seconds || settings.strategy == "exhaustive" ? kNoLimit : kDefaultTrials);
   return trials >= count_configs(space) ? kNoLimit : shard_trials(trials, settings.shard);
 }
-
-bool is_in_doubt(const Trial& trial) { return trial.outcome.message.ends_with(kInDoubt); }
 
 std::string host_name() {
   utsname system{};
@@ -48,7 +47,8 @@ Tuner::Tuner(const Assignment& assignment, TuneSettings settings, Progress progr
       space_(assignment.space),
       settings_(std::move(settings)),
       progress_(std::move(progress)),
-      default_(space_.default_config()) {
+      default_(space_.default_config()),
+      use_(make_use(space_)) {
   for (const Space& stage : space_.stages()) stages_.emplace_back(stage, settings_.shard);
   if (settings_.strategy == "exhaustive" && !settings_.trials && !settings_.seconds) {
     require_listed(space_, "give --trials or --seconds");
@@ -70,12 +70,12 @@ void Tuner::resume() {
   Log log = write_log();
   task_id_ = log.find_task(assignment_.task.key);
   if (!task_id_) return;
-  log.set_recipe(*task_id_, make_recipe(space_));
+  record_operator(log);
   std::vector<Trial> trials = log.trials(*task_id_);
   const TaskSummary summary = log.summary(*task_id_);
   standing_.floor_us = floor_of(summary.task, summary.copy_gbps);
-  std::ranges::copy_if(trials, std::back_inserter(in_doubt_), is_in_doubt);
-  std::erase_if(trials, is_in_doubt);
+  std::ranges::copy_if(trials, std::back_inserter(in_doubt_), &Trial::in_doubt);
+  std::erase_if(trials, std::mem_fn(&Trial::in_doubt));
   if (summary.best && !std::exchange(in_doubt_, {}).empty()) log.forget_doubtful(*task_id_);
   adopt(trials);
   if (!default_is_due_) adopt(std::exchange(in_doubt_, {}));
@@ -84,6 +84,23 @@ void Tuner::resume() {
   const std::int64_t unjudged = log.trials_since_final(*task_id_);
   if (summary.best && unjudged < std::ssize(trials)) incumbent_ = summary.best->config;
   standing_.final_is_due = unjudged > 0 && choose_finalists(trials, incumbent_).size() > 1;
+  was_noisy_ = summary.noisy;
+  final_is_redone_ = was_noisy_ && !standing_.final_is_due;
+  standing_.final_is_due |= was_noisy_;
+}
+
+void Tuner::record_operator(Log& log) {
+  log.set_recipe(*task_id_, make_recipe(space_));
+  use_.task = *task_id_;
+  log.add_use(use_);
+}
+
+void Tuner::share_with(const OperatorSpace& space) {
+  if (!use_.scalars.empty()) return;
+  use_ = make_use(space);
+  if (!task_id_ || use_.scalars.empty()) return;
+  Log log = write_log();
+  record_operator(log);
 }
 
 void Tuner::adopt(const std::vector<Trial>& trials) {
@@ -138,7 +155,7 @@ Log Tuner::begin(Lane& lane) {
   Log log = write_log();
   if (run_) return log;
   task_id_ = log.add_task(assignment_.task);
-  log.set_recipe(*task_id_, make_recipe(space_));
+  record_operator(log);
   run_ = log.add_run(*task_id_, {host_name(), assignment_.device.driver, settings_.strategy,
                                  settings_.seed, copy_gbps});
   standing_.floor_us = floor_of(assignment_.task, copy_gbps);
@@ -257,23 +274,29 @@ void Tuner::search_round(Lane& lane, Log& log, std::size_t stage, Moment last_pr
 
 void Tuner::with_worker(Lane& lane, const std::function<void(Worker&, const Witness&)>& use) {
   const Witness witness = [&] { return witnesses_.compile(lane.compilers(assignment_)); };
+  std::string noise;
   lane.with_worker(assignment_, [&](Worker& worker) {
     use(worker, witness);
-    const std::scoped_lock lock(mutex_);
-    if (standing_.noise.empty()) standing_.noise = worker.noise();
+    noise = worker.noise();
   });
+  const std::scoped_lock lock(mutex_);
+  if (noise.empty() || !standing_.noise.empty()) return;
+  // The whole run, since noise is found only after it has lasted a while.
+  write_log().mark_noisy(*run_);
+  standing_.noise = noise;
 }
 
 Trial Tuner::measure(Lane& lane, const Entry& entry) {
   const Compiled& compiled = entry.compiled;
   Measurement measurement{compiled.failure};
-  const bool is_unproven = witnesses_.empty();
+  bool in_doubt = witnesses_.empty();
   if (!compiled.candidate) {
     witnesses_.compile(lane.compilers(assignment_));  // It throws if the compiler is to blame.
   } else {
     std::unique_lock lock(mutex_);
     if (const auto twin = by_code_.find(compiled.code); twin != by_code_.end()) {
-      measurement = twin->second;
+      measurement = {twin->second.outcome, twin->second.resources};
+      in_doubt |= twin->second.in_doubt;
     } else {
       const std::optional<double> best_us = standing_.best_us;
       lock.unlock();
@@ -283,23 +306,22 @@ Trial Tuner::measure(Lane& lane, const Entry& entry) {
     }
   }
   // A wrong result is never forgiven.
-  Outcome& outcome = measurement.outcome;
-  if (is_unproven && outcome.status != Status::correct && outcome.status != Status::correctness &&
-      !outcome.message.ends_with(kInDoubt)) {
-    outcome.message += kInDoubt;
-  }
+  const Status status = measurement.outcome.status;
+  in_doubt &= status != Status::correct && status != Status::correctness;
   return {.config = space_.format(entry.config),
           .code = compiled.code,
           .outcome = measurement.outcome,
           .resources = measurement.resources,
           .compile_ms = compiled.milliseconds,
-          .is_default = entry.config == default_};
+          .is_default = entry.config == default_,
+          .in_doubt = in_doubt};
 }
 
 void Tuner::record(Log& log, const Config& config, const Trial& trial) {
   log.add_trial(*run_, trial);
   const bool improved = learn(config, trial);
   ++measured_;
+  final_is_redone_ = false;
   standing_.final_is_due = reused_ + measured_ > 1;
   const bool only_timed = settings_.seconds && trial_budget(space_, settings_) == kNoLimit;
   progress_({trial, config, reused_ + measured_, only_timed ? std::nullopt : std::optional(total_),
@@ -316,7 +338,7 @@ bool Tuner::learn(const Config& config, const Trial& trial) {
     standing_.default_us = time_us;
     known_.default_trial = trial;
   }
-  by_code_.try_emplace(trial.code, trial.outcome, trial.resources);
+  by_code_.try_emplace(trial.code, trial);
   if (!space_.refusal(config)) witnesses_.add(config, trial);
   const bool improved = time_us && (!standing_.best_us || *time_us < *standing_.best_us);
   if (improved) standing_.best_us = time_us;
@@ -328,15 +350,15 @@ bool Tuner::learn(const Config& config, const Trial& trial) {
 
 std::string Tuner::hold_final(Lane& lane) {
   if (!standing().final_is_due) return {};
-  // Cards differ a little, so among trials from several, more have a claim.
-  const std::size_t challengers = assignment_.processes.workers.size() > 1 ? 2 : 1;
+  // Cards differ a little, so among trials from several, more have a claim. So it is after noise.
+  const std::size_t challengers = assignment_.processes.workers.size() > 1 || was_noisy_ ? 2 : 1;
   std::vector<std::string> warnings;
   bool is_settled = true;
   // A finalist that fails leaves its place to the next fastest.
   for (bool again = true; std::exchange(again, false);) {
     std::vector<Trial> finalists =
         choose_finalists(read_log().trials(*task_id_), incumbent_, challengers * kChallengers);
-    if (finalists.size() < 2) break;
+    if (finalists.size() < (was_noisy_ ? 1U : 2U)) break;
     const std::string fault = time_again(lane, finalists);
     is_settled = false;
     for (const Trial& finalist : finalists) {
@@ -353,7 +375,12 @@ std::string Tuner::hold_final(Lane& lane) {
       warnings.push_back("the fastest schedules could not be timed again: " + fault);
       break;
     }
-    const std::size_t winner = choose_winner(finalists, finalists[0].config == incumbent_).value();
+    if (final_is_redone_ && !standing_.noise.empty() && warnings.empty()) {
+      is_settled = true;  // These times are no better than the log's.
+      break;
+    }
+    const std::size_t winner =
+        choose_winner(finalists, finalists[0].config == incumbent_ && !was_noisy_).value();
     std::swap(finalists.front(), finalists[winner]);
     finalists_ = std::move(finalists);
     is_settled = incumbent_ ? finalists_[0].config == *incumbent_ : finalists_[0].is_default;
@@ -361,6 +388,22 @@ std::string Tuner::hold_final(Lane& lane) {
   standing_.final_is_due = false;
   standing_.has_new_winner = !is_settled;
   return fmt::to_string(fmt::join(warnings, "\n"));
+}
+
+// A final that replaces a noisy one goes on until noise would have shown, were it still there.
+std::vector<Outcome> Tuner::time_in_turns(Lane& lane, const std::vector<Candidate>& candidates) {
+  std::vector<Outcome> outcomes;
+  with_worker(lane, [&](Worker& worker, const Witness& witness) {
+    const Moment end = now() + Seconds(assignment_.device.is_cpu ? Noise::kLeastSeconds : 0);
+    const auto is_timed = [](const Outcome& outcome) { return outcome.time_us.has_value(); };
+    std::int64_t seen = 0;
+    do {
+      outcomes = worker.time_in_turns(candidates, witness);
+      seen += std::ssize(outcomes);
+    } while (was_noisy_ && worker.noise().empty() && std::ranges::all_of(outcomes, is_timed) &&
+             (seen < Noise::kLeastOutcomes || now() < end));
+  });
+  return outcomes;
 }
 
 // Gives each finalist its new outcome. Gives why some have none, or nothing.
@@ -379,10 +422,7 @@ std::string Tuner::time_again(Lane& lane, std::vector<Trial>& finalists) {
   }
 
   begin(lane);
-  std::vector<Outcome> outcomes;
-  with_worker(lane, [&](Worker& worker, const Witness& witness) {
-    outcomes = worker.time_in_turns(candidates, witness);
-  });
+  const std::vector<Outcome> outcomes = time_in_turns(lane, candidates);
   std::string fault;
   for (std::size_t i = 0; i < finalists.size(); ++i) {
     finalists[i].outcome = outcomes[i];
@@ -402,8 +442,13 @@ void Tuner::record_final() {
   finalists_.clear();
 }
 
+void Tuner::keep_noisy_final() {
+  if (final_is_redone_) standing_.final_is_due = false;
+}
+
 Tuner::Standing Tuner::standing() const {
   Standing standing = standing_;
+  standing.is_noisy = !standing.noise.empty() || (was_noisy_ && finalists_.empty());
   standing.trials = reused_ + measured_;
   standing.recent_gain = recent_gain(history_);
   standing.can_search =
@@ -420,7 +465,10 @@ TaskSummary Tuner::summary() const {
   } catch (const Interrupted&) {
     summary.id = *task_id_;
   }
-  if (!finalists_.empty()) summary.best = finalists_.front();
+  if (!finalists_.empty()) {
+    summary.best = finalists_.front();
+    summary.noisy = !standing_.noise.empty();
+  }
   for (const Trial& finalist : finalists_) {
     if (finalist.is_default && finalist.outcome.time_us) summary.default_trial = finalist;
   }

@@ -30,7 +30,8 @@ class Tuner {
     bool can_search = false;
     bool final_is_due = false;
     bool has_new_winner = false;
-    std::string noise;  // A warning, or nothing.
+    std::string noise;      // A warning, or nothing.
+    bool is_noisy = false;  // This run is, or the winner is still that of a noisy one.
     // What starting a worker, and a trial, have taken. Until then, these guesses.
     Seconds setup{0.5};
     Seconds per_trial{0.1};
@@ -45,11 +46,16 @@ class Tuner {
   // Reads what the log has. Throws NoResult if the space is empty.
   Tuner(const Assignment& assignment, TuneSettings settings, Progress progress);
 
+  // For another job with the same operator and task, whose scalars may differ.
+  void share_with(const OperatorSpace& space);
+
   void run_default(Lane& lane);
   void search(Lane& lane, std::optional<Limit> limit);
   // Gives a warning, or nothing. The log knows of the final only after `record_final`.
   std::string hold_final(Lane& lane);
   void record_final();
+  // Gives up a final that is due only because the log's was noisy.
+  void keep_noisy_final();
 
   Standing standing() const;
   TaskSummary summary() const;
@@ -69,11 +75,13 @@ class Tuner {
   Log read_log() const;
   Log write_log() const;
   Log begin(Lane& lane);
+  void record_operator(Log& log);
   void search_round(Lane& lane, Log& log, std::size_t stage, Moment last_proposal, Moment deadline);
   void with_worker(Lane& lane, const std::function<void(Worker&, const Witness&)>& use);
   Trial measure(Lane& lane, const Entry& entry);
   void record(Log& log, const Config& config, const Trial& trial);
   bool learn(const Config& config, const Trial& trial);
+  std::vector<Outcome> time_in_turns(Lane& lane, const std::vector<Candidate>& candidates);
   std::string time_again(Lane& lane, std::vector<Trial>& finalists);
 
   const Assignment& assignment_;
@@ -82,11 +90,14 @@ class Tuner {
   const Progress progress_;
   const Config default_;
 
+  Use use_;
   std::optional<TaskId> task_id_;
   std::optional<RunId> run_;
   std::optional<std::string> incumbent_;
-  // The log's trials that are kInDoubt, while none is correct. The default decides on them.
+  // The log's trials that are in doubt, while none is correct. The default decides on them.
   std::vector<Trial> in_doubt_;
+  bool was_noisy_ = false;        // The log's winner was chosen in a noisy run,
+  bool final_is_redone_ = false;  // and for no other reason is a final due.
   bool default_is_due_ = true;
   std::int64_t total_ = 0;  // The trials that there will be, with those in the log.
   std::int64_t measured_ = 0;
@@ -94,7 +105,7 @@ class Tuner {
 
   std::mutex mutex_;  // Within a search, for the strategy and all that a trial changes.
   std::vector<StageRecord> stages_;
-  std::map<std::string, Measurement> by_code_;
+  std::map<std::string, Trial> by_code_;
   Config best_ = default_;
   Witnesses witnesses_;
   TaskSummary known_{.task = assignment_.task};  // For when the log cannot be read.

@@ -107,6 +107,25 @@ def test_a_range_races_again_only_for_a_new_winner_or_another_limit(fake_gpu: Co
     assert fake_gpu.query(RACES) > raced
 
 
+@pytest.mark.parametrize("tables", [["covers"], ["covers", "runs"]])
+def test_a_noisy_range_is_timed_again_once(fake_gpu: Command, tables: list[str]) -> None:
+    tune, lookup = f"tune sum --shape 1..64x37 {WARM} --trials 2", f"lookup sum --shape 9x37 {WARM}"
+    fake_gpu.run(tune)
+    raced = fake_gpu.query(RACES)
+    with closing(sqlite3.connect(fake_gpu.folder / "warpfold.db")) as log, log:
+        for table in tables:
+            log.execute(f"UPDATE {table} SET noisy = TRUE")
+    assert fake_gpu.json(lookup)["noisy"]
+    assert "\nnoisy " in fake_gpu.text(lookup)
+    assert fake_gpu.json("report")["ranges"][0]["noisy"]
+    again = fake_gpu.json(tune)
+    assert (again["measured"], again["noisy"], fake_gpu.json(lookup)["noisy"]) == (0, False, False)
+    assert fake_gpu.query("SELECT count(*) FROM finals") == [2 * len(tables)]
+    assert (quiet := fake_gpu.query(RACES)) > raced
+    fake_gpu.run(tune)
+    assert fake_gpu.query(RACES) == quiet
+
+
 def test_a_winner_that_a_stopped_run_found_gets_its_race(cli: Command) -> None:
     tune = f"tune sum --shape 1..8x64 {WARM}"
     cli.run(f"{tune} --trials 2")

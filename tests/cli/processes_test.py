@@ -83,17 +83,15 @@ def test_ctrl_c_ends_within_a_second_whatever_is_stuck(cli: Command, stuck: str)
     assert any(seconds_to_stop(cli, stuck) < 1 for _ in range(5))
 
 
-def test_a_compiler_that_crashes_costs_one_candidate(cli: Command) -> None:
-    process = cli.start("tune softmax --shape 256x1024 --cache warm --trials 30 --jobs 1 --json")
+@pytest.mark.parametrize("role", ["__compiler", "__worker"])
+@pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGSEGV])
+def test_one_signal_from_outside_costs_no_candidate(cli: Command, role: str, sent: int) -> None:
+    process = cli.start("tune softmax --shape 256x1024 --cache warm --trials 12 --jobs 1 --json")
     await_a_trial(process)
-    for child in find_children(process):
-        if "__compiler" in Path(f"/proc/{child}/cmdline").read_text():
-            os.kill(child, signal.SIGSEGV)
+    (child,) = (c for c in find_children(process) if role in Path(f"/proc/{c}/cmdline").read_text())
+    os.kill(child, sent)
     result = json.loads(process.communicate()[0])
-    assert (process.returncode, result["measured"], result["failed"]) == (0, 30, 1)
-    assert cli.query("SELECT message FROM trials WHERE status = 'compile'") == [
-        "the compiler was killed by signal 11 (Segmentation fault)"
-    ]
+    assert (process.returncode, result["measured"], result["failed"]) == (0, 12, 0)
 
 
 def test_a_device_that_stays_dead_ends_a_workload(fake_gpu: Command) -> None:
@@ -122,6 +120,7 @@ def test_a_busy_neighbour_is_reported(cli: Command) -> None:
             os.sched_setaffinity(0, allowed)
     assert json.loads(out)["noisy"]
     assert err.count("note: the timings are noisy") == 1
+    assert cli.json("report")["tasks"][0]["noisy"]
 
 
 def test_a_hung_worker_dies_with_the_command(fake_gpu: Command) -> None:

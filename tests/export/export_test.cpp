@@ -51,6 +51,9 @@ class ExportOfLog : public Export {
     Log log = Log::open_for_writing(settings.log);
     const TaskId id = log.add_task(task);
     log.set_recipe(id, make_recipe(space));
+    Use use = make_use(space);
+    use.task = id;
+    log.add_use(use);
     log.add_trial(log.add_run(id, {}), trial);
     return {id, trial.config};
   }
@@ -82,20 +85,13 @@ class ExportOfLog : public Export {
   std::string ran;  // The last config.
 };
 
-TEST_F(ExportOfLog, WhatTuneFoundRunsWithItsTimeAndTuningAgainMendsAnOldLog) {
+TEST_F(ExportOfLog, WhatTuneFoundRunsWithItsTime) {
   const OperatorSpace space(op, warpfold::bind(op.signature, rows({8, 64})), machine.target);
-  const auto tune_once = [&] {
-    return tune(space, {}, machine, own_processes(machine, Runner::device, space.problem()),
-                {.log = settings.log, .strategy = "random", .trials = 1}, [](const auto&) {});
-  };
-  const double time_us = tune_once().summary.best.value().outcome.time_us.value();
-  Database(settings.log, Access::write)
-      .execute(
-          "DROP TABLE recipes; DROP TABLE sources; DROP TABLE cover_timings; "
-          "DROP TABLE covers; ALTER TABLE finals RENAME superseded TO unused; "
-          "DROP VIEW verdicts; DROP INDEX finalists_by_final; PRAGMA user_version = 1");
-  expect_refusal("run that tune again");
-  EXPECT_EQ(tune_once().measured, 0);
+  const double time_us =
+      tune(space, {}, machine, own_processes(machine, Runner::device, space.problem()),
+           {.log = settings.log, .strategy = "random", .trials = 1}, [](const auto&) {})
+          .summary.best.value()
+          .outcome.time_us.value();
   EXPECT_THAT(export_bundle(settings).left_out, IsEmpty());
   EXPECT_EQ(run(rows({8, 64})), fmt::format("exact 8x64 {}us", time_us));
 }
@@ -176,6 +172,45 @@ TEST_F(ExportOfLog, TheLatestMeaningWinsANameUnlessOneIsAskedFor) {
   EXPECT_THAT(export_bundle(settings).left_out, ElementsAre(because("was asked for")));
   op = first;
   EXPECT_EQ(run(rows({8, 16})), "exact 8x16 1us");
+}
+
+TEST_F(ExportOfLog, AScalarThatWasTunedWithAnotherValueMustBeGiven) {
+  op = load_operator("rms_norm");
+  ProblemRequest small = rows({8, 16});
+  small.scalars = {{"eps", 1e-6}};
+  add(small);
+  add(rows({8, 4096}));
+  export_bundle(settings);
+  const auto launch = [&](const Extents& shape, const double* eps = nullptr) {
+    std::vector<float> x(shape[0] * shape[1], 1), y = x;
+    Extents sizes = shape;
+    const DLTensor in{.data = x.data(),
+                      .device = {kDLCPU, 0},
+                      .ndim = 2,
+                      .dtype = {kDLFloat, 32, 1},
+                      .shape = sizes.data()};
+    DLTensor weight = in, out = in;
+    weight.ndim = 1;
+    weight.shape = &sizes[1];
+    out.data = y.data();
+    const std::vector<const DLTensor*> tensors = {&in, &weight, &out};
+    const runtime::Bundle bundle(settings.bundle);
+    const runtime::Plan plan(bundle.find("rms_norm"), {tensors.data(), tensors.size()});
+    runtime::LaunchOptions options;
+    options.scalars = eps;
+    options.scalar_count = eps != nullptr ? 1 : 0;
+    plan.launch({tensors.data(), tensors.size()}, options);
+  };
+  const auto refusal =
+      testing::ThrowsMessage<runtime::Error>(HasSubstr("eps=1e-06, but the default is 1e-05"));
+  EXPECT_THAT(([&] { launch({8, 16}); }), refusal);
+  EXPECT_THAT(([&] { launch({3, 50}); }), refusal) << "a fallback";
+  EXPECT_NO_THROW(launch({8, 4096}));
+  EXPECT_NO_THROW(launch({8, 16}, &small.scalars["eps"]));
+
+  add(rows({8, 16}));
+  export_bundle(settings);
+  EXPECT_NO_THROW(launch({3, 50}));
 }
 
 TEST_F(ExportOfLog, FallbacksHaveTheLoggedMixOfTypes) {

@@ -36,10 +36,9 @@ class LogTest : public testing::Test {
 };
 
 inline Task softmax_task() {
-  return {.key = {"00aa", "m=4096,n=1024 f32", "cold", "nvptx", "Test GPU", 132, 1},
+  return {.key = {"00aa", "m=4096,n=1024 f32", "cold", "nvptx", "Test GPU", "sm_90", 132, 1},
           .op = "softmax",
           .label = "4096x1024 f32 axis 1",
-          .arch = "sm_90",
           .sizes = {4096, 1024},
           .bytes = 32'000'000};
 }

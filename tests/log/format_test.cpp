@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <csignal>
+#include <regex>
 
 #include "base/files.hpp"
 #include "log/fixture.hpp"
@@ -30,9 +31,12 @@ class FormatTest : public LogTest {
   }
 };
 
+// Without comments and spaces.
 std::string schema_of(const Database& database) {
-  return *database.run<std::string>(
-      "SELECT group_concat(sql) FROM (SELECT sql FROM sqlite_schema ORDER BY name)");
+  return std::regex_replace(
+      *database.run<std::string>(
+          "SELECT group_concat(sql) FROM (SELECT sql FROM sqlite_schema ORDER BY name)"),
+      std::regex(R"(--.*|\s)"), "");
 }
 
 TEST_F(FormatTest, RefusesOtherFiles) {
@@ -67,6 +71,12 @@ TEST_F(FormatTest, RefusesANewerLog) {
   write_log();
   Database(path, Access::write).execute("PRAGMA user_version = 99");
   expect_refused_unchanged("format version 99");
+}
+
+TEST_F(FormatTest, RefusesALogFromBeforeTheFirstRelease) {
+  write_log();
+  Database(path, Access::write).execute("PRAGMA user_version = 1");
+  expect_refused_unchanged("format version 1, which no release wrote");
 }
 
 TEST_F(FormatTest, ReadingMakesAndChangesNothing) {
@@ -137,7 +147,7 @@ TEST_F(FormatTest, AnOlderFileIsUpgradedInPlaceOnlyForWriting) {
 // A new version needs a file of its own in versions/, with the same content.
 TEST_F(FormatTest, ALogOfEveryVersionOpensWithTheNewestSchema) {
   const Database fresh = open_formatted(folder / "fresh.db", Access::write, log_format());
-  for (std::size_t version = 1; version <= log_format().migrations.size(); ++version) {
+  for (std::size_t version = log_format().oldest; version <= log_format().newest(); ++version) {
     write_file(path, read_file(fmt::format("{}/{}.sqlite", WARPFOLD_LOG_VERSIONS, version)));
     EXPECT_EQ(schema_of(open_formatted(path, Access::read, log_format())), schema_of(fresh));
     Log log = Log::open_for_writing(path);
@@ -147,6 +157,70 @@ TEST_F(FormatTest, ALogOfEveryVersionOpensWithTheNewestSchema) {
     EXPECT_EQ(summary.best->outcome.time_us, 12);
     EXPECT_THAT(summary.counts, testing::ElementsAre(3, 0, 1, 0, 0, 0));
   }
+}
+
+class Version2 : public FormatTest {
+ protected:
+  void SetUp() override {
+    FormatTest::SetUp();
+    write_file(path, read_file(WARPFOLD_LOG_VERSIONS "/2.sqlite"));
+  }
+
+  std::vector<std::string> rows(const std::string& sql) const {
+    const Database database(path, Access::read);
+    std::vector<std::string> found;
+    for (Query row = database.query(sql); row.next();) row.read(found.emplace_back());
+    return found;
+  }
+
+  void add_trial(int run, const std::string& config, const std::string& message,
+                 double spread_us = 0) const {
+    Database(path, Access::write)
+        .run(
+            "INSERT INTO trials (task_id, run_id, config, is_default, status, message, time_us, "
+            "spread_us, samples, code, compile_ms) VALUES (1, ?1, ?2, 0, "
+            "iif(?3 = '', 'correct', 'runtime'), ?3, iif(?3 = '', 100, NULL), ?4, 9, '', 0)",
+            run, config, message, spread_us);
+  }
+};
+
+TEST_F(Version2, KeepsEveryColumnOfEveryTableAndViewAndTheUsersOwn) {
+  Database(path, Access::write)
+      .execute("CREATE VIEW mine AS SELECT b.op, t.arch FROM best b, tasks t");
+  const std::vector<std::string> queries = rows(
+      "SELECT printf('SELECT json_array(%s) FROM %s', group_concat(c.name), t.name) "
+      "FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type != 'index' GROUP BY t.name");
+  ASSERT_EQ(queries.size(), 14);
+  const auto content = [&] {
+    std::vector<std::vector<std::string>> all;
+    for (const std::string& sql : queries) EXPECT_FALSE(all.emplace_back(rows(sql)).empty()) << sql;
+    return all;
+  };
+  const auto before = content();
+  const Log log = Log::open_for_writing(path);
+  EXPECT_EQ(content(), before);
+  EXPECT_THAT(rows("PRAGMA foreign_key_check"), testing::IsEmpty());
+  EXPECT_THAT(rows("SELECT arch FROM covers"), testing::ElementsAre("sm_90"));
+  EXPECT_THAT(log.uses(), testing::ElementsAre(testing::FieldsAre(
+                              1, "softmax", "4096x1024 f32 axis 1", "the source", "")));
+}
+
+TEST_F(Version2, HasItsDoubtsAndItsOutsideKillsMarked) {
+  add_trial(1, "b=1", "out of resources\n(No schedule had worked yet.)");
+  add_trial(1, "b=2", "the worker was killed by signal 9 (Killed)");
+  add_trial(1, "b=3", "the compiler was killed by signal 15 (Terminated)");
+  add_trial(1, "b=4", "the worker was killed by signal 11 (Segmentation fault)");
+  Log::open_for_writing(path);
+  EXPECT_THAT(rows("SELECT config FROM trials WHERE in_doubt"),
+              testing::ElementsAre("b=1", "b=2", "b=3"));
+  EXPECT_THAT(rows("SELECT message FROM trials WHERE config = 'b=1'"),
+              testing::ElementsAre("out of resources"));
+}
+
+TEST_F(Version2, IsNoisyWhereMostSamplesOfARunAreScattered) {
+  EXPECT_FALSE(Log::open_for_reading(path).summary(1).noisy);
+  for (const char* config : {"b=1", "b=2", "b=3"}) add_trial(1, config, "", 20);
+  EXPECT_TRUE(Log::open_for_reading(path).summary(1).noisy);
 }
 
 }  // namespace

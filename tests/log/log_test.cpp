@@ -16,7 +16,8 @@ TEST_F(LogTest, KeepsEveryFieldOfATrialAndATask) {
                                   {.seed = std::numeric_limits<std::uint64_t>::max()});
     log.add_trial(run,
                   {"vector=4", "c0de", {Status::correct, "", 1.5, 0.25, 9}, {32, 0, 8}, 7, true});
-    log.add_trial(run, {.config = "vector=2", .outcome = {Status::timeout, message}});
+    log.add_trial(run,
+                  {.config = "vector=2", .outcome = {Status::timeout, message}, .in_doubt = true});
   }
   const Log log = Log::open_for_reading(path);
   const TaskId id = log.find_task(softmax_task().key).value();
@@ -25,19 +26,19 @@ TEST_F(LogTest, KeepsEveryFieldOfATrialAndATask) {
   using testing::FieldsAre;
   const auto none = std::nullopt;
   EXPECT_THAT(trials[0], FieldsAre("vector=4", "c0de", FieldsAre(Status::correct, "", 1.5, 0.25, 9),
-                                   FieldsAre(32, 0, 8), 7, true));
+                                   FieldsAre(32, 0, 8), 7, true, false, false));
   EXPECT_THAT(trials[1], FieldsAre("vector=2", "", FieldsAre(Status::timeout, message, none, 0, 0),
-                                   FieldsAre(none, none, none), 0, false));
-  EXPECT_THAT(
-      log.summary(id).task,
-      FieldsAre(FieldsAre("00aa", "m=4096,n=1024 f32", "cold", "nvptx", "Test GPU", 132, 1),
-                "softmax", "4096x1024 f32 axis 1", "sm_90", ElementsAre(4096, 1024), 32'000'000));
+                                   FieldsAre(none, none, none), 0, false, true, false));
+  EXPECT_THAT(log.summary(id).task,
+              FieldsAre(FieldsAre("00aa", "m=4096,n=1024 f32", "cold", "nvptx", "Test GPU", "sm_90",
+                                  132, 1),
+                        "softmax", "4096x1024 f32 axis 1", ElementsAre(4096, 1024), 32'000'000));
   EXPECT_THAT(log.summary(id).counts, ElementsAre(1, 0, 0, 0, 0, 1));
 }
 
 TEST_F(LogTest, EachPartOfTheKeyMakesAnotherTaskButTheNameDoesNot) {
   Log log = Log::open_for_writing(path);
-  std::vector<Task> tasks(8, softmax_task());
+  std::vector<Task> tasks(9, softmax_task());
   tasks[1].key.meaning = "11bb";
   tasks[2].key.problem = "m=1";
   tasks[3].key.cache = "warm";
@@ -45,14 +46,15 @@ TEST_F(LogTest, EachPartOfTheKeyMakesAnotherTaskButTheNameDoesNot) {
   tasks[5].key.device = "Other GPU";
   tasks[6].key.units = 16;
   tasks[7].key.generator = 2;
+  tasks[8].key.arch = "sm_100";
   for (Task& task : tasks) {
     EXPECT_EQ(log.find_task(task.key), std::nullopt);
     const TaskId id = log.add_task(task);
     task.op = "renamed";
     EXPECT_EQ(log.add_task(task), id);
   }
-  EXPECT_EQ(log.summaries().size(), 8);
-  EXPECT_EQ(log.summaries("00aa").size(), 7);
+  EXPECT_EQ(log.summaries().size(), 9);
+  EXPECT_EQ(log.summaries("00aa").size(), 8);
 }
 
 TEST_F(LogTest, ARepeatedConfigKeepsItsFirstOutcome) {
@@ -61,6 +63,51 @@ TEST_F(LogTest, ARepeatedConfigKeepsItsFirstOutcome) {
   log.add_trial(start_run(log), timed("a=1", 3));
   ASSERT_EQ(log.trials(1).size(), 1);
   EXPECT_EQ(log.trials(1)[0].outcome.time_us, 5);
+}
+
+TEST_F(LogTest, OnlyItsColumnPutsATrialInDoubt) {
+  Log log = Log::open_for_writing(path);
+  const RunId run = start_run(log);
+  log.add_trial(run,
+                {.config = "a=1", .outcome = {Status::runtime, "\n(No schedule had worked yet.)"}});
+  for (const char* config : {"a=2", "a=3"}) {
+    log.add_trial(run, {.config = config, .outcome = {Status::runtime}, .in_doubt = true});
+  }
+  log.add_trial(run, timed("a=1", 1));
+  log.add_trial(run, timed("a=2", 2));
+  log.forget_doubtful(1);
+  EXPECT_THAT(log.summary(1).counts, ElementsAre(1, 0, 0, 1, 0, 0));
+  EXPECT_EQ(log.summary(1).best.value().config, "a=2");
+}
+
+TEST_F(LogTest, ATaskIsNoisyIfTheRunThatChoseItsWinnerWas) {
+  Log log = Log::open_for_writing(path);
+  const auto is_noisy = [&] {
+    EXPECT_EQ(Database(path, Access::read).run("SELECT noisy FROM best"), log.summary(1).noisy);
+    return log.summary(1).noisy;
+  };
+  const RunId busy = start_run(log);
+  log.add_trial(busy, timed("a=1", 5));
+  EXPECT_FALSE(is_noisy());
+  log.mark_noisy(busy);
+  EXPECT_TRUE(is_noisy());
+  log.add_final(start_run(log), {{"a=1", 3}}, "a=1");
+  EXPECT_FALSE(is_noisy());
+  EXPECT_TRUE(log.trials(1).at(0).noisy);
+  log.add_final(busy, {{"a=1", 6}}, "a=1");
+  EXPECT_TRUE(is_noisy());
+}
+
+TEST_F(LogTest, AUseIsTheLatestOfItsNameWhateverTheClockSays) {
+  Log log = Log::open_for_writing(path);
+  const TaskId task = log.add_task(softmax_task());
+  log.add_use({task, "own", "8x8", "first", "eps=1"});
+  log.add_use({task, "own", "8x8", "second", ""});
+  Database(path, Access::write).execute("UPDATE uses SET tuned = '2999-01-01 00:00:00.000'");
+  log.add_use({task, "own", "8x8", "first", "eps=2"});
+  using testing::FieldsAre;
+  EXPECT_THAT(log.uses(), ElementsAre(FieldsAre(task, "own", "8x8", "first", "eps=2"),
+                                      FieldsAre(task, "own", "8x8", "second", "")));
 }
 
 TEST_F(LogTest, WithNoFinalTheFastestCorrectTrialIsBest) {
@@ -163,6 +210,20 @@ TEST_F(LogTest, KeepsTheLastRecipeOfEachTaskAndEachSourceOnce) {
   EXPECT_EQ(log.recipe(first), (Recipe{"it's", "new", "t"}));
   EXPECT_EQ(log.recipe(second), (Recipe{"it's", "p", "u"}));
   EXPECT_EQ(Database(path, Access::read).run("SELECT count(*) FROM sources"), 1);
+}
+
+TEST_F(LogTest, EachArchitectureHasItsOwnCover) {
+  Log log = Log::open_for_writing(path);
+  for (const char* arch : {"gfx1100", "gfx1201"}) {
+    Task task = softmax_task();
+    task.key.arch = arch;
+    const TaskId id = log.add_task(task);
+    log.add_trial(log.add_run(id, {}), timed("a=1", 5));
+    log.add_cover({"wide", {{id, id, "a=1", 1}}, id == 2});
+  }
+  EXPECT_THAT(log.covers("00aa"),
+              testing::UnorderedElementsAre(testing::Field(&Cover::noisy, false),
+                                            testing::Field(&Cover::noisy, true)));
 }
 
 TEST_F(LogTest, ACoverReplacesOnlyItsLikeAndOnlyAsAWhole) {

@@ -17,15 +17,15 @@ using testing::ElementsAre;
 using testing::FieldsAre;
 using Paths = std::vector<fs::path>;
 
-Trial failed(const std::string& config, Status status) {
-  return {.config = config, .outcome = {status, "a cause"}};
+Trial failed(const std::string& config, Status status, bool in_doubt = false) {
+  return {.config = config, .outcome = {status, "a cause"}, .in_doubt = in_doubt};
 }
 
 // Every column of every table and of `best`, with what each id stands for in its place.
 std::vector<std::string> content_of(const fs::path& path) {
   const Database log(path, Access::read);
   log.execute(R"sql(
-    CREATE TEMP VIEW task AS SELECT id, json_array(meaning, problem, cache, backend, device, units,
+    CREATE TEMP VIEW task AS SELECT id, json_array(meaning, problem, cache, backend, device, arch, units,
                                                    generator) AS name FROM tasks;
     CREATE TEMP VIEW run AS SELECT id, uid AS name FROM runs;
     CREATE TEMP VIEW trial AS SELECT t.id, name || config AS name
@@ -33,7 +33,7 @@ std::vector<std::string> content_of(const fs::path& path) {
     CREATE TEMP VIEW final AS SELECT f.id, name || ended AS name
                               FROM finals f JOIN run ON run.id = run_id;
     CREATE TEMP VIEW source AS SELECT id, text AS name FROM sources;
-    CREATE TEMP VIEW cover AS SELECT id, json_array(meaning, label, device) AS name FROM covers;
+    CREATE TEMP VIEW cover AS SELECT id, json_array(meaning, label, device, arch) AS name FROM covers;
     CREATE TEMP VIEW point AS SELECT * FROM task;
     CREATE TEMP VIEW winner AS SELECT * FROM trial)sql");
   std::vector<std::string> lines;
@@ -57,7 +57,7 @@ std::vector<std::string> answers_of(const fs::path& path) {
   const Log log = Log::open_for_reading(path);
   const auto spell = [&](TaskId id) {
     const Task task = log.summary(id).task;
-    return fmt::format("{} {} {}", task.op, task.key.problem, task.key.device);
+    return fmt::format("{} {} {} {}", task.op, task.key.problem, task.key.device, task.key.arch);
   };
   std::vector<std::string> lines;
   for (const TaskSummary& summary : log.summaries("00aa")) {
@@ -66,6 +66,9 @@ std::vector<std::string> answers_of(const fs::path& path) {
     lines.push_back(fmt::format("{} {} {} {}", spell(summary.id), best.config,
                                 best.outcome.time_us.value_or(0),
                                 log.trials_since_final(summary.id)));
+  }
+  for (const auto& [task, op, label, source, scalars] : log.uses()) {
+    lines.push_back(fmt::format("{} {} {} {}", spell(task), op, source, scalars));
   }
   for (const Cover& cover : log.covers("00aa")) {
     for (const auto& [point, home, config, time_us, rank] : cover.timings) {
@@ -83,18 +86,22 @@ void tune_at_random(const fs::path& path, Random& random) {
   Task task = softmax_task();
   task.key.problem = fmt::format("m={}", draw(2));
   task.key.device = fmt::format("GPU {}", draw(4) / 3);
+  task.key.arch = fmt::format("sm_{}", draw(6) / 5);
   task.op = fmt::format("name{}", draw(2));
   const TaskId id = log.add_task(task);
   if (draw(8) == 0) return;
   log.set_recipe(id, {fmt::format("source {}", draw(3)), fmt::format("{}", draw(2)), "target"});
   const RunId run = log.add_run(id, {.seed = random.below(99), .copy_gbps = draw(99)});
+  log.add_use(
+      {id, task.op, task.label, fmt::format("source {}", draw(3)), fmt::format("eps={}", draw(2))});
+  if (draw(3) == 0) log.mark_noisy(1);  // Copies of the log may have this run unmarked.
   for (int i = 0; i < 4; ++i) {
     const std::string config = fmt::format("a={}", draw(6));
-    log.add_trial(run, draw(5) == 0 ? failed(config, static_cast<Status>(1 + draw(5)))
+    log.add_trial(run, draw(5) == 0 ? failed(config, static_cast<Status>(1 + draw(5)), draw(2) == 0)
                                     : timed(config, 1 + draw(4), draw(4) == 0));
   }
   std::vector<Retiming> finalists;
-  Cover cover{fmt::format("range {}", draw(2))};
+  Cover cover{fmt::format("range {}", draw(2)), {}, draw(2) == 0};
   for (const Trial& trial : log.trials(id)) {
     if (!trial.outcome.time_us || draw(4) == 0) continue;
     finalists.push_back({trial.config, 1.0 + draw(4), 0.5});
@@ -164,7 +171,8 @@ TEST_F(MergeTest, GivesOneResultForAnyOrderGroupingAndRepetition) {
         Database(log, Access::write)
             .execute(
                 "UPDATE trials SET ended = 'noon'; UPDATE runs SET started = 'noon';"
-                "UPDATE recipes SET written = 'noon'; UPDATE covers SET ended = 'noon'");
+                "UPDATE recipes SET written = 'noon'; UPDATE covers SET ended = 'noon';"
+                "UPDATE uses SET tuned = 'noon'");
       }
     }
     EXPECT_EQ(content_of(merged({logs[0]})), content_of(logs[0]));
@@ -218,6 +226,8 @@ TEST_F(MergeTest, AConfigThatMisbehavedInEitherLogNeitherWinsNorServes) {
                 ElementsAre(FieldsAre(1, 1, "a=2", 5, 1)));
     EXPECT_EQ(Database(both, Access::read).run("SELECT count(time_us) FROM timings"), 2);
   }
+  const fs::path doubted = shard({failed("a=1", Status::runtime, true)}, "");
+  EXPECT_EQ(summary_of(merged({doubted, lucky})).best.value().config, "a=1");
   const fs::path no_toolchain = shard({failed("a=1", Status::compile)}, "");
   EXPECT_EQ(summary_of(merged({no_toolchain, lucky})).best.value().config, "a=1");
 }
@@ -240,7 +250,7 @@ TEST_F(MergeTest, TheFirstTrialAndTheLastRecipeAndCoverStay) {
 }
 
 TEST_F(MergeTest, TakesALogOfEveryVersionAndLeavesItAsItIs) {
-  for (std::size_t version = 1; version <= log_format().migrations.size(); ++version) {
+  for (std::size_t version = log_format().oldest; version <= log_format().newest(); ++version) {
     const std::string bytes =
         read_file(fmt::format("{}/{}.sqlite", WARPFOLD_LOG_VERSIONS, version));
     write_file(path, bytes);
@@ -252,15 +262,6 @@ TEST_F(MergeTest, TakesALogOfEveryVersionAndLeavesItAsItIs) {
     }
     EXPECT_TRUE(read_file(path) == bytes);
   }
-}
-
-TEST_F(MergeTest, OfAnOldLogsFinalsOnlyTheLastStands) {
-  write_file(path, read_file(WARPFOLD_LOG_VERSIONS "/1.sqlite"));
-  Database(path, Access::write)
-      .execute(
-          "INSERT INTO finals VALUES (2, 1, 1, '2999-01-01', 1, 3);"
-          "INSERT INTO finalists VALUES (2, 1, 40, 1), (2, 2, 41, 1)");
-  EXPECT_EQ(summary_of(merged({path})).best.value().config, "a=1");
 }
 
 TEST_F(MergeTest, OneBadSourceAddsNothing) {

@@ -5,7 +5,8 @@
 //     faulty_worker MARKER WORD KNOB=VALUE
 //
 // While the file MARKER exists, the device is dead in the way that the file says. While
-// MARKER.compiler does, the compiler is.
+// MARKER.compiler does, the compiler is. While MARKER.noisy does, all times are long and scattered.
+// A worker that finds MARKER.kill as it runs a kernel removes it and is killed.
 
 #include <unistd.h>
 
@@ -53,7 +54,7 @@ class FaultyModule final : public Module {
   void run(const Dispatch& launch) const {
     static bool poisoned = false;
     static bool spoilt = false;
-    if (word_ == "crash") std::raise(SIGKILL);
+    if (word_ == "crash" || std::filesystem::remove(marker_ + ".kill")) std::raise(SIGKILL);
     if (word_ == "exit") _exit(7);
     if (word_ == "hang") write_file(marker_ + ".pid", std::to_string(getpid()) + "\n");
     while (word_ == "hang") pause();
@@ -75,6 +76,8 @@ class FaultyModule final : public Module {
     if (word_ == "negative") return -10;
     if (word_ == "instant") return 1e-9;
     if (word_ == "jitter") return std::normal_distribution(10.0, 0.3)(random);
+    if (std::filesystem::exists(marker_ + ".noisy"))
+      return std::lognormal_distribution(5.0, 0.5)(random);
     if (word_ == "wild") return std::lognormal_distribution(2.0, 0.5)(random);
     return word_ == "slow" ? 30 : word_ == "right" ? 20 : 10;
   }

@@ -113,6 +113,15 @@ def test_every_keyword_of_a_problem_reaches_the_command() -> None:
     assert "own 3x5" in label(Path("sum"), inputs={"x": Path("x.npy")})
 
 
+def test_a_scalar_that_was_tuned_with_another_value_must_be_given() -> None:
+    warpfold.tune("causal_softmax", (4, 4), scalars={"scale": 0.125}, trials=1, target="cpu")
+    warpfold.export("scaled.bundle")
+    softmax, x = warpfold.load("scaled.bundle").causal_softmax, np.eye(4, dtype=np.float32)
+    with pytest.raises(warpfold.InputError, match=r"scale=0\.125, but the default is 1;"):
+        softmax(x, offset=0)
+    assert softmax(x, scale=1)[1, 1] == pytest.approx(np.e / (1 + np.e))
+
+
 @pytest.mark.parametrize(
     ("arguments", "error", "words"),
     [

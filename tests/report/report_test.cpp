@@ -49,12 +49,12 @@ class Report : public LogTest {
     const Operator op = load_operator(name);
     const Problem problem =
         bind(op.signature, {.layouts = {{"x", contiguous(DType::f32, shape)}}, .axes = axes});
-    const Task task{{op.meaning(), problem.key(), "cold", "nvptx", "Test GPU", 132, generator},
-                    name,
-                    problem.label,
-                    "sm_90",
-                    index_sizes(op.signature, problem),
-                    problem.bytes()};
+    const Task task{
+        {op.meaning(), problem.key(), "cold", "nvptx", "Test GPU", "sm_90", 132, generator},
+        name,
+        problem.label,
+        index_sizes(op.signature, problem),
+        problem.bytes()};
     const RunId run = start(task);
     log->add_trial(run, timed("reduce=thread", 8, true));
     log->add_trial(run, timed(winner, time_us));
@@ -68,6 +68,38 @@ class Report : public LogTest {
 
   std::optional<Log> log;
 };
+
+TEST_F(Report, ShowsASharedTaskAndItsRangeUnderEachName) {
+  const TaskId shared = add("sum", {8, 64}, "reduce=warp");
+  add("max", {8, 64}, "reduce=block");
+  log->add_use({shared, "sum", "8x64", "one file"});
+  log->add_use({shared, "total", "8x64 without bias", "another"});
+  log->add_cover({"range", {{shared, shared, "reduce=warp", 4}}});
+  const auto names = [&](const char* list) {
+    std::vector<std::string> found;
+    const json all = data();
+    for (const json& each : all[list]) found.push_back(each["op"]);
+    return found;
+  };
+  EXPECT_THAT(names("tasks"), testing::ElementsAre("sum", "total", "max"));
+  EXPECT_THAT(names("operators"), testing::ElementsAre("max", "sum", "total"));
+  EXPECT_THAT(names("ranges"), testing::ElementsAre("sum", "total"));
+  EXPECT_EQ(data()["tasks"][1]["label"], "8x64 without bias");
+  EXPECT_EQ(data()["tasks"][2]["best"]["config"]["reduce"], "block");
+  EXPECT_THAT(render_report(path, ReportFormat::html), HasSubstr(R"("devices":1,"trials":4,)"));
+}
+
+TEST_F(Report, MarksNoisyTimesInEveryFormat) {
+  add("sum", {8, 64}, "reduce=warp");
+  EXPECT_THAT(text(), Not(HasSubstr("noisy")));
+  EXPECT_EQ(data()["tasks"][0]["noisy"], false);
+  log->mark_noisy(1);
+  EXPECT_THAT(text(), testing::AllOf(HasSubstr("\nnoisy  "), HasSubstr("1 noisy")));
+  EXPECT_EQ(data()["tasks"][0]["noisy"], true);
+  EXPECT_EQ(data()["operators"][0]["noisy"], 1);
+  EXPECT_THAT(render_report(path, ReportFormat::csv), testing::EndsWith(",true\n"));
+  EXPECT_THAT(render_report(path, ReportFormat::html), HasSubstr(R"("noisy":true)"));
+}
 
 TEST_F(Report, ComparesTheDefaultWithTheBest) {
   const RunId run = start();

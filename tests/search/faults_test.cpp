@@ -11,6 +11,7 @@
 #include "measure/host.hpp"
 #include "measure/statistics.hpp"
 #include "search/final.hpp"
+#include "search/lookup.hpp"
 #include "search/tune.hpp"
 
 namespace warpfold::testing {
@@ -33,7 +34,7 @@ class Faults : public ::testing::Test {
                               Seconds(word == "hang" || word == "dead-frozen" ? 1 : timeout)};
     return tune(space, {}, machine, processes,
                 {.log = log, .cache = Cache::warm, .strategy = "random", .trials = trials},
-                [](const TuneProgress&) {});
+                on_trial);
   }
 
   std::vector<Trial> logged() const { return Log::open_for_reading(log).trials(1); }
@@ -41,6 +42,9 @@ class Faults : public ::testing::Test {
     return trial.config.find(kChosen) != std::string::npos;
   }
 
+  Answer look_up() const { return lookup(log, space, {}, machine, Cache::warm); }
+
+  std::function<void(const TuneProgress&)> on_trial = [](const TuneProgress&) {};
   double timeout = 60;
   const std::filesystem::path folder = ::testing::TempDir() + "faults-" + std::to_string(getpid());
   const std::filesystem::path log = folder / "log.db";
@@ -187,6 +191,60 @@ TEST_F(Faults, RepeatedRunsKeepTheirWinnerAmongEquals) {
 }
 
 TEST_F(Faults, ScatteredSamplesAreCalledNoisy) { EXPECT_TRUE(run("wild", 12, "=").noisy); }
+
+TEST_F(Faults, AKillFromOutsideCondemnsNothingInATrialOrAFinal) {
+  write_file(marker + ".kill", "");
+  on_trial = [&](const TuneProgress&) { write_file(marker + ".kill", ""); };
+  const TuneResult result = run("fast");
+  EXPECT_FALSE(std::filesystem::exists(marker + ".kill"));
+  EXPECT_EQ(result.summary.counts[static_cast<int>(Status::correct)], 12);
+  EXPECT_EQ(Log::open_for_reading(log).trials_since_final(1), 0);
+}
+
+TEST_F(Faults, NoiseIsRememberedUntilAQuietRunHasTimedTheLeadersAgain) {
+  write_file(marker + ".noisy", "");
+  EXPECT_TRUE(run("fast", 8).noisy);
+  const Answer disturbed = look_up();
+  EXPECT_TRUE(disturbed.noisy);
+  EXPECT_GT(disturbed.time_us, 50);
+
+  EXPECT_TRUE(run("fast", 8).noisy);
+  EXPECT_EQ(look_up().time_us, disturbed.time_us);
+
+  std::filesystem::remove(marker + ".noisy");
+  const TuneResult quiet = run("fast", 8);
+  EXPECT_FALSE(quiet.noisy);
+  EXPECT_EQ(quiet.measured, 0);
+  EXPECT_EQ(quiet.summary.default_trial->outcome.time_us, 20);
+  EXPECT_FALSE(look_up().noisy);
+  EXPECT_EQ(look_up().time_us, 10);
+
+  // Nothing is left to do, so no worker is needed.
+  write_file(marker, "dead-gone");
+  EXPECT_FALSE(run("fast", 8).noisy);
+}
+
+TEST_F(Faults, ALoneNoisyTrialIsTimedAgainForLongEnoughToTell) {
+  write_file(marker + ".noisy", "");
+  run("fast", 1);
+  Log::open_for_writing(log).mark_noisy(1);
+  EXPECT_TRUE(run("fast", 1).noisy);
+  EXPECT_TRUE(look_up().noisy);
+  std::filesystem::remove(marker + ".noisy");
+  EXPECT_FALSE(run("fast", 1).noisy);
+  EXPECT_EQ(look_up().time_us, 20);
+}
+
+TEST(Final, HasTheLeadersOfNoisyRunsBesideThoseOfQuietOnes) {
+  std::vector<Trial> trials;
+  for (int i = 1; i <= 6; ++i) {
+    trials.push_back({std::to_string(i), std::to_string(i), {.time_us = i}});
+    trials.back().noisy = i > 3;
+  }
+  std::string chosen;
+  for (const Trial& trial : choose_finalists(trials, std::nullopt, 2)) chosen += trial.config;
+  EXPECT_EQ(chosen, "1245");
+}
 
 TEST(Final, OfEqualsHasOneWinnerInFreshLogsToo) {
   std::mt19937 random(1);

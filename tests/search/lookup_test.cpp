@@ -190,6 +190,54 @@ TEST_F(Lookup, TellsDevicesApart) {
   EXPECT_EQ(ask_for("nvptx:sm_90", ""), "exact 64x64 1us");
 }
 
+TEST_F(Lookup, ARenamedDeviceFindsItsResultsWithoutTheirTimes) {
+  for (const auto& [before, after, target] :
+       {std::tuple("AMD Instinct MI300X", "AMD Instinct MI300X OAM", "rocm:gfx942"),
+        {"AMD Radeon Graphics", "AMD Radeon RX 7900 XTX", "rocm:gfx1100"},
+        {"NVIDIA GeForce RTX 3080", "GeForce RTX 3080", "nvptx:sm_86"},
+        {"A100-SXM4-40GB", "NVIDIA A100 40GB HBM2", "nvptx:sm_80"},
+        {"Intel(R) Xeon(R) Gold 6338 CPU @ 2.00GHz", "Intel Xeon Gold 6338", "cpu:avx2"}}) {
+    SCOPED_TRACE(before);
+    const std::string config = std::string_view(target).starts_with("cpu") ? "keep=reload" : kWarp;
+    add(rows({64, 64}), config, live(before, target));
+    EXPECT_EQ(ask(rows({64, 64}), live(after, target)), "nearest 64x64");
+    EXPECT_EQ(ask(rows({64, 64}), live(after, target, 64)), "default");
+    EXPECT_EQ(ask(rows({64, 64}), live("Another 9", target)),
+              std::string_view(before).ends_with("Graphics") ? "nearest 64x64" : "default");
+    add(rows({8, 8192}), config, live(after, target));
+    EXPECT_EQ(ask(rows({64, 64}), live(after, target)), "nearest 64x64");
+    add(rows({64, 64}), config, live(after, target));
+    EXPECT_EQ(ask(rows({64, 64}), live(after, target)), fmt::format("exact 64x64 {}us", last_time));
+  }
+  EXPECT_EQ(ask_for("nvptx:sm_86", "NVIDIA GeForce RTX 3080 LHR"), "nearest 64x64");
+  EXPECT_EQ(ask_for("nvptx:sm_86", "NVIDIA GeForce RTX 3090"), "default");
+}
+
+TEST_F(Lookup, OneNameOnTwoArchitecturesIsTwoDevices) {
+  const Machine older = live("AMD Radeon Graphics", "rocm:gfx1100", 32);
+  const Machine newer = live("AMD Radeon Graphics", "rocm:gfx1201", 32);
+  add(rows({64, 64}), kWarp, older);
+  EXPECT_EQ(ask(rows({64, 64}), newer), "default");
+  add(rows({64, 64}), kWarp, newer);
+  EXPECT_EQ(ask(rows({64, 64}), older), "exact 64x64 1us");
+  EXPECT_EQ(ask(rows({64, 64}), newer), "exact 64x64 2us");
+  EXPECT_EQ(ask_for("rocm:gfx1201", newer.name), "exact 64x64 2us");
+}
+
+TEST_F(Lookup, AVariantsTimeIsNotThatOfTheModel) {
+  add(rows({64, 64}), kWarp, live("NVIDIA H100 PCIe", "nvptx:sm_90", 114));
+  EXPECT_EQ(ask_for("", "H100"), "nearest 64x64");
+  add(rows({64, 64}), kWarp, live("NVIDIA H100 NVL"));
+  EXPECT_EQ(ask_for("", "H100"), "nearest 64x64");
+  EXPECT_EQ(ask_for("", "h100 pcie"), "exact 64x64 1us");
+  add(rows({64, 64}), kWarp, h100);
+  EXPECT_EQ(ask_for("", "H100"), "exact 64x64 3us");
+  add(rows({64, 64}), kWarp, live("NVIDIA GeForce RTX 4070 Ti", "nvptx:sm_89", 60));
+  EXPECT_EQ(ask_for("", "RTX 4070"), "nearest 64x64");
+  add(rows({64, 64}), "keep=reload", live("AMD EPYC 7000 48-Core Processor", "cpu:avx2", 8));
+  EXPECT_EQ(ask_for("", "EPYC 7000"), "exact 64x64 5us");
+}
+
 TEST_F(Lookup, ASliceAnswersOnlyToItsOwnName) {
   add(rows({64, 64}), kWarp, live(h100.name + " MIG 1g.10gb", "nvptx:sm_90", 16));
   add(rows({64, 64}), kWarp, live("AMD Instinct MI300X", "rocm:gfx942", 38));

@@ -19,7 +19,8 @@ _ROWS = {
     "finals": _OF_TASKS,
     "finalists": "final_id IN (SELECT id FROM main.finals)",
     "recipes": _OF_TASKS,
-    "sources": "id IN (SELECT source_id FROM main.recipes)",
+    "uses": _OF_TASKS,
+    "sources": "id IN (SELECT source_id FROM main.recipes UNION SELECT source_id FROM main.uses)",
     "covers": "id NOT IN (SELECT cover_id FROM log.cover_timings"
     " WHERE point_id NOT IN (SELECT id FROM main.tasks))",
     "cover_timings": "cover_id IN (SELECT id FROM main.covers)",
@@ -48,7 +49,8 @@ def _cut(log: Path, tasks: str, *values: str) -> bytes:
 
 def of_operator(log: Path, op: str) -> bytes:
     """With its other problems and devices, from which a search learns."""
-    return _cut(log, "meaning IN (SELECT meaning FROM log.tasks WHERE op = ?)", op)
+    used = "SELECT meaning FROM log.tasks JOIN log.uses ON task_id = id WHERE uses.op = ?"
+    return _cut(log, f"meaning IN ({used})", op)
 
 
 class Watcher:

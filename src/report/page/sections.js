@@ -4,10 +4,13 @@ const byId = (list) => new Map(list.items.map((item) => [item.id, item]));
 const [tasks, causes, code] = [data.tasks, data.causes, data.code].map(byId);
 const places = distinct([...data.operators.items, ...data.tasks.items].map(({ on }) => on));
 
+// A problem has a flag for each mark, and an operator a count.
+const marks = (row) => ["outdated", "noisy"].filter((mark) => row[mark] > 0)
+  .map((mark) => badge(row[mark] === true ? mark : `${row[mark]} ${mark}`, "warn"));
 const opColumn = {
   title: "Operator",
   of: (row) => row.op,
-  show: (row) => [row.op, row.outdated > 0 && badge(row.outdated === true ? "outdated" : `${row.outdated} outdated`, "warn")],
+  show: (row) => [row.op, ...marks(row)],
 };
 const labelColumn = { title: "Problem", of: (row) => row.label };
 const deviceColumn = { title: "Device", of: (row) => row.on, className: "narrow" };
@@ -20,12 +23,14 @@ function section(id, title, className, ...children) {
 }
 
 function overview() {
-  const { devices, trials, failed, outdated, gain, share } = data.summary;
+  const { devices, trials, failed, outdated, noisy, gain, share } = data.summary;
   return [
     box("tiles", tile(count(data.tasks.total), `${data.tasks.total === 1 ? "problem" : "problems"} on ${counted(devices, "device")}`), tile(count(trials), "trials"),
       tile(count(failed), "failed trials"), tile(times(gain), "mean gain over default"), tile(percent(share), "of copy bandwidth")),
     outdated > 0 && element("p", { className: "banner" },
       `Outdated: ${counted(outdated, "problem")} timed with another version of the code generator. Tune again for current times.`),
+    noisy > 0 && element("p", { className: "banner" },
+      `Noisy: ${counted(noisy, "problem")} timed on a disturbed machine. Tune again on a quiet one.`),
   ];
 }
 
@@ -93,7 +98,7 @@ function searchColumns(task) {
 function describeTask(task) {
   const failures = task.causes.filter(([id]) => causes.has(id)).map(([id, trials]) => ({ ...causes.get(id), trials }));
   return box("",
-    element("h2", {}, `${task.op} ${task.label}`, task.outdated && badge("outdated", "warn")), note(task.on),
+    element("h2", {}, `${task.op} ${task.label}`, ...marks(task)), note(task.on),
     task.time === null ? element("p", { className: "bad" }, "No schedule was correct and timed.") : [
       box("tiles", tile(duration(task.time), "best"), tile(duration(task.untuned), "default"), tile(times(task.gain), "gain"),
         tile(orDash(digits)(task.gbps), "GB/s"), tile(percent(task.share), "of copy bandwidth")),
@@ -149,7 +154,7 @@ function rangesSection() {
   const ranges = data.ranges.items;
   if (ranges.length === 0) return null;
   const holder = box("");
-  const names = ranges.map(({ op, label, on, outdated }) => `${op} ${label} on ${on}${outdated ? ", outdated" : ""}`);
+  const names = ranges.map(({ op, label, on, outdated, noisy }) => `${op} ${label} on ${on}${outdated ? ", outdated" : ""}${noisy ? ", noisy" : ""}`);
   return section("ranges", "Ranges", "", note("The kernels kept for a range of sizes, and the one that serves each point."),
     chooser("Range", names, (place) => holder.replaceChildren(describeRange(ranges[place]))), holder, shortfall(data.ranges, "ranges"));
 }
