@@ -32,18 +32,34 @@ MUTATIONS = [
     Mutation("no barrier between warps", "team", "0)); c_.b.barrier();", "0));"),
     Mutation("no barrier in the tree", "team", "}); b.barrier();", "});"),
     Mutation("no barrier between rounds", "team", "else if (used_board_)", "else if (false)"),
-    Mutation("no wait for the cluster to start", "team", "await_cluster(); board", "board"),
+    Mutation("no wait for the cluster to start", "team", "await_cluster(); b.when", "b.when"),
+    Mutation(
+        "no wait at the mbarrier",
+        "team",
+        "b.mbarrier(Mbarrier::Kind::wait, mbarrier, parity_);",
+        "",
+    ),
+    Mutation("too few bytes expected", "team", "like(board.bytes())", "like(board.bytes() - 4)"),
+    Mutation("one parity in every round", "team", "cast(number & 1,", "cast(number & 0,"),
+    Mutation(
+        "a constant row's mean rounded",
+        "accumulator",
+        "is_constant, value, mean",
+        "is_constant, mean, mean",
+    ),
     Mutation("a shuffle too narrow", "team", "distance = members / 2", "distance = members / 4"),
     Mutation("a shuffle too wide", "team", "(partials), in_warp)", "(partials), c_.target.warp)"),
     Mutation("no guard on the tail", "course", "if (guarded) valid", "if (false) valid"),
     Mutation("an edge taken by every split", "course", "equal(split, 0)", "c_.b.truth(true)"),
     Mutation("a head that does not align", "course", "-(offset + begin_)", "(offset + begin_)"),
-    Mutation("no guard on the last rows", "nest", ": tile < tiles_", ": b_.truth(true)"),
+    Mutation("no guard on the last rows", "nest", "exists = tile < tiles_", "exists = b_.truth(true)"),
     Mutation("a wrong identity", "accumulator", "kInfinity : -kInfinity", "kInfinity : 0.0"),
     Mutation("the last position wins a tie", "accumulator", "y[1] < x[1]", "x[1] < y[1]"),
     Mutation("no online rescaling", "accumulator", "x[1] * weight(x[0], peak)", "x[1]"),
     Mutation("offsets always 32-bit", "interface", "(problem) <= kNarrowLimit", "(problem) >= 0"),
-    Mutation("no bound on a gather", "sites", "& (value < c.b.cast(bound, wide))", ""),
+    Mutation(
+        "no bound on a gather", "sites", "& (value < c.b.cast(extent(c, only(index)), wide))", ""
+    ),
     Mutation("bf16 truncated", "expand_casts", "+ 0x7fff})", "+ 0})"),
 ]
 

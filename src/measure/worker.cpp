@@ -63,13 +63,17 @@ bool Worker::is_started() const {
 
 void Worker::set_up(Seconds timeout) {
   const bool is_shared = helper_->generation() != 0;
-  const auto begin = std::chrono::steady_clock::now();
-  helper_->start(timeout);
-  if (!is_shared) process_->opening = std::chrono::steady_clock::now() - begin;
-  setup_->request["id"] = setup_->problem;
-  setup_->request["ended"] = std::exchange(process_->ended, {});
+  const auto attempt = [&] {
+    const bool is_new = helper_->generation() == 0;
+    const auto begin = std::chrono::steady_clock::now();
+    helper_->start(timeout);
+    if (is_new) process_->opening = std::chrono::steady_clock::now() - begin;
+    setup_->request["id"] = setup_->problem;
+    setup_->request["ended"] = std::exchange(process_->ended, {});
+    return helper_->call(setup_->request, timeout);
+  };
   try {
-    const Json findings = helper_->call(setup_->request, timeout);
+    const Json findings = retry_if_died(attempt);
     setup_->copy_gbps = findings["copy_gbps"].get<std::optional<double>>();
     unproved_ = findings["unproved"];
     setup_->generation = helper_->generation();

@@ -1,5 +1,7 @@
 #include "search/tune.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <thread>
 #include <utility>
@@ -183,10 +185,16 @@ class Campaign {
     lock.lock();
     --busy_;
     site.busy = false;
+    const bool seemed_proved = site.standing.unproved.empty();
     site.standing = site.tuner.standing();
 
     try {
       if (error) std::rethrow_exception(error);
+      if (seemed_proved && !site.standing.unproved.empty()) {
+        listener_.note(fmt::format(
+            "rounding can move most of {} by more than its size, so the checks prove nothing of it",
+            fmt::join(site.standing.unproved, ", ")));
+      }
       if (!warning.empty()) listener_.note(warning);
       warn_once(site.standing.noise);
       if (racing) item.unraced.erase(turn.point);

@@ -275,11 +275,14 @@ void Tuner::search_round(Lane& lane, Log& log, std::size_t stage, Moment last_pr
 void Tuner::with_worker(Lane& lane, const std::function<void(Worker&, const Witness&)>& use) {
   const Witness witness = [&] { return witnesses_.compile(lane.compilers(assignment_)); };
   std::string noise;
+  std::vector<std::string> unproved;
   lane.with_worker(assignment_, [&](Worker& worker) {
     use(worker, witness);
     noise = worker.noise();
+    unproved = worker.unproved();
   });
   const std::scoped_lock lock(mutex_);
+  if (!unproved.empty()) standing_.unproved = std::move(unproved);
   if (noise.empty() || !standing_.noise.empty()) return;
   // The whole run, since noise is found only after it has lasted a while.
   write_log().mark_noisy(*run_);

@@ -31,6 +31,7 @@ class Tuner {
     bool final_is_due = false;
     bool has_new_winner = false;
     std::string noise;      // A warning, or nothing.
+    std::vector<std::string> unproved;  // As Checker's.
     bool is_noisy = false;  // This run is, or the winner is still that of a noisy one.
     // What starting a worker, and a trial, have taken. Until then, these guesses.
     Seconds setup{0.5};

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "operator/means.hpp"
 #include "operator/nodes.hpp"
 #include "space/declared.hpp"
 #include "space/stage.hpp"
@@ -201,7 +202,7 @@ std::pair<std::size_t, std::string> find_stage(const std::vector<const Stage*>& 
 }
 
 std::vector<Stage> make_stages(const Operator& op, const Problem& problem) {
-  std::vector<Stage> stages = Splitter(op, problem).stages();
+  std::vector<Stage> stages = Splitter(recognise_means(op, problem), problem).stages();
   share_out(op.space, stages);
   return stages;
 }

@@ -59,11 +59,28 @@ def test_the_features_set_the_type_and_the_edge_weights_do_not(cli: Command, wei
     assert_allclose(y, [2 * x[1] + 3 * x[0]], rtol=1e-6)
 
 
-def test_the_way_out_of_a_mean_of_integers_works(cli: Command) -> None:
-    x = np.array([[1, 2]], np.int32)
-    np.save(cli.folder / "x.npy", x)
-    advice = cli.run("run mean --in x=x.npy --out y=y.npy", 2)[1].split("; pass ")[1].strip()
-    assert run(cli, f"mean {advice}", x=x).tolist() == [1.5]
+@pytest.mark.parametrize(
+    ("op", "x", "expected"),
+    [
+        ("mean", np.array([[1, 2]], np.int32), np.array([1.5])),
+        ("sum", np.full((1, 4), 2**30, np.int32), np.array([2**32])),
+        ("sum --dtype y=f64", np.full((1, 4), 2**30, np.int32), np.array([2.0**32])),
+        ("sum --dtype y=i32", np.array([[1, 2]], np.int32), np.array([3], np.int32)),
+        ("sum", np.array([[True, True, True, False]]), np.array([3])),
+        ("l2_norm", np.array([[50000, 0]], np.int32), np.array([50000.0])),
+    ],
+)
+def test_reductions_of_integers_follow_numpy(cli: Command, op: str, x: Any, expected: Any) -> None:
+    assert_array_equal(run(cli, op, x=x), expected, strict=True)
+
+
+def test_a_check_that_would_pass_anything_says_so(cli: Command) -> None:
+    np.save(cli.folder / "x.npy", np.float32([7777.7 + 0.001 * (np.arange(4096) % 2)]))
+    problem = "layer_norm --in x=x.npy"
+    assert cli.json(f"check {problem} --sample 1")["unproved"] == ["y"]
+    assert "proved nothing about y" in cli.text(f"check {problem} --sample 1")
+    assert cli.run(f"tune {problem} --trials 2")[1].count("prove nothing") == 1
+    assert cli.json("check layer_norm --shape 1x4096 --sample 1")["unproved"] == []
 
 
 def test_columns_that_are_in_doubt_can_be_named(cli: Command) -> None:

@@ -200,6 +200,9 @@ TEST_P(Values, AConstantRowNormalisesToExactlyZero) {
   EXPECT_THAT(results(formula("y[m, n]", "'y[m, n] = mean(n: x[m, n] * 3) - x[m, n] * 3'"),
                       Numbers(999, 0.1)),
               Each(Each(0)));
+  EXPECT_THAT(results(formula("y[m, n]", "'y[m, n] = x[m, n] - sum(n: x[m, n]) / size(n)'"),
+                      Numbers(999, 0.1)),
+              Each(Each(0)));
 }
 
 TEST_P(Values, IntegerReductionsWiden) {
