@@ -43,7 +43,7 @@ class Call {
   std::pmr::vector<View> views_{&memory_};
   std::pmr::vector<const DLTensor*> tensors_{&memory_};
   std::pmr::vector<double> scalars_{&memory_};
-  std::pmr::vector<bool> scalars_given_{&memory_};
+  std::pmr::vector<bool> scalars_given_ = std::pmr::vector<bool>(&memory_);
   std::pmr::vector<std::int64_t> axes_{&memory_};
   std::pmr::vector<warpfold_dim> dims_{&memory_};
   nb::object dims_holder_;
