@@ -56,6 +56,31 @@ class RandomRequests {
  public:
   RandomRequests(const Signature& signature, DType dtype) : signature_(signature), dtype_(dtype) {}
 
+  // One with an index of size 0 and something to write, or none if such are rare for the operator.
+  std::optional<ProblemRequest> next_empty() {
+    may_be_empty_ = true;
+    for (int round = 0; round < 100; ++round) {
+      try {
+        const ProblemRequest request = next();
+        const Problem problem = warpfold::bind(signature_, request);
+        const auto has_elements = [](const BoundTensor& each) {
+          return each.layout.elements() > 0;
+        };
+        bool writes = false;
+        bool strays = false;  // No index can be in range.
+        for (std::size_t t = 0; const TensorDeclaration& tensor : signature_.tensors) {
+          if (!has_elements(problem.tensors[t++])) continue;
+          writes |= tensor.output;
+          strays |= tensor.role == Role::index && problem.extent(only(tensor.target)) == 0;
+        }
+        if (writes && !strays && problem.extent(~IndexSet{0}) == 0) return request;
+      } catch (const InputError&) {  // Such as an argmax of nothing.
+        continue;
+      }
+    }
+    return std::nullopt;
+  }
+
   ProblemRequest next() {
     ProblemRequest request{.dtype = dtype_};
     const TensorDeclaration& first = signature_.tensors.front();
@@ -87,6 +112,7 @@ class RandomRequests {
 
   // One size of a problem at most is large.
   std::int64_t size() {
+    if (may_be_empty_ && chance(3)) return 0;
     if (!has_large_ && chance(3)) {
       has_large_ = true;
       return pick({16, 37, 64, 130, 1000});
@@ -138,6 +164,7 @@ class RandomRequests {
   const Signature& signature_;
   DType dtype_;
   bool has_large_ = false;
+  bool may_be_empty_ = false;
   std::mt19937 random_{1};  // NOLINT(*-random-generator-seed,cert-*): seeded, to repeat.
 };
 
@@ -145,6 +172,9 @@ void expect_all_right(const runtime::Bundle& bundle, const Operator& op, DType d
   RandomRequests requests(op.signature, dtype);
   for (int round = 0; round < 40 && !testing::Test::HasFailure(); ++round) {
     EXPECT_EQ(expect_right(bundle, op, requests.next())->match, WARPFOLD_DEFAULT);
+  }
+  for (int round = 0; round < 10 && !testing::Test::HasFailure(); ++round) {
+    if (const auto request = requests.next_empty()) expect_right(bundle, op, *request);
   }
 }
 
@@ -201,6 +231,36 @@ TEST(GpuFallbacks, AreRightInTheEmulatorAtOtherSizes) {
       }
       EXPECT_EQ(checked, 3) << name << " " << fallback.problem.label;
     }
+  }
+}
+
+TEST(GpuFallbacks, ReduceNoElementsInTheEmulator) {
+  const Target target = find_target("", "H100");
+  Emulator emulator(emulator_limits(target));
+  for (const std::string name : {"sum", "spmm", "layer_norm_backward"}) {
+    const Operator op = load_operator(name);
+    RandomRequests requests(op.signature, DType::f32);
+    int checked = 0;
+    for (const Fallback& fallback :
+         list_empty_fallbacks(op.signature, plain_variant(op.signature, DType::f32))) {
+      const OperatorSpace space(op, fallback.problem, target);
+      const auto [plan, binary] = build_candidate(space, space.default_config(), Runner::emulator);
+      const std::unique_ptr<Module> module = emulator.load(binary);
+      for (int round = 0; round < 40; ++round) {
+        const Problem asked =
+            warpfold::bind(op.signature, requests.next_empty().value_or(ProblemRequest{}));
+        std::string refusal;
+        const std::optional<Problem> fitted = fit(plan, op.signature, asked, refusal);
+        if (!fitted) continue;
+        CheckData data = make_check_data(op, asked);
+        data.problem = *fitted;
+        const Outcome outcome = Checker(emulator, data, Bounds::exact).check(plan, *module);
+        EXPECT_EQ(outcome.status, Status::correct) << asked.label << outcome.message;
+        ++checked;
+        break;
+      }
+    }
+    EXPECT_GT(checked, 0) << name;
   }
 }
 
