@@ -91,11 +91,10 @@ INSTANTIATE_TEST_SUITE_P(, Cubin,
 
 TEST_P(Cubin, AssemblesWithItsArgumentsWhereThePlanPutsThem) {
   if (!installed::has_ptxas(target.arch)) GTEST_SKIP() << "no ptxas for " << target.arch;
-  if (ptxas_is_newer_than_driver()) GTEST_SKIP() << "the driver would refuse its cubins";
   for (const Case& sample : variety()) {
     SCOPED_TRACE(sample.op);
     const ir::Program program = sample.lowered(target);
-    const Binary binary = compile(program, target);
+    const Binary binary = assemble_ptx(emit(program, target, Form::assembly), target.arch).value();
     ASSERT_EQ(binary.format, BinaryFormat::cubin);
     EXPECT_GT(binary.resources.registers, 0);
     EXPECT_EQ(cubin_offsets(binary.bytes), planned_offsets(program.plan));

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include "base/error.hpp"
 #include "lowering/fixture.hpp"
 
 namespace warpfold::testing {

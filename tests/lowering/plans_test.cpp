@@ -66,7 +66,7 @@ TEST(Traffic, AKeptRowIsReadOnceAndAReloadedOneInEachSweep) {
 }
 
 TEST(Traffic, EveryWidthOfF16SoftmaxReadsEachSectorOnceWithNoSpill) {
-  const bool assembled = installed::has_ptxas("sm_90") && !ptxas_is_newer_than_driver();
+  const bool assembled = installed::has_ptxas("sm_90");
   for (std::int64_t width = 32; width <= 262144; width *= 2) {
     // As many rows as make 256 MiB, of which the first cluster's are run.
     Emulated softmax("nvptx:sm_90", "softmax", {(128 << 20) / width, width}, "",
