@@ -16,7 +16,7 @@
 #include "base/error.hpp"
 #include "lowering/lower.hpp"
 #include "problem/text.hpp"
-#include "search/processes.hpp"
+#include "tuning/processes.hpp"
 
 namespace warpfold {
 namespace {
@@ -36,7 +36,7 @@ double seconds_to_compile(const std::string& target, const std::string& output, 
   std::mt19937 random(0);  // Each run times the same ones.
   std::ranges::shuffle(schedules, random);
 
-  Compilers compilers(own_processes(machine, Runner::emulator, space.problem()).compiler, space,
+  CompilerPool compilers(own_processes(machine, Runner::emulator, space.problem()).compiler, space,
                       Runner::device, jobs);
   const auto compile_one = [&](int i) {
     const Config config = {schedules[i]};

@@ -9,7 +9,7 @@
 #include <warpfold/warpfold.hpp>
 
 #include "base/numbers.hpp"
-#include "measure/process.hpp"
+#include "base/process.hpp"
 #include "measure/statistics.hpp"
 
 namespace {

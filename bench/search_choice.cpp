@@ -29,11 +29,11 @@ ConfigTable made_up_table() {
   for (const int count : {2, 6, 2, 2, 3, 4, 2, 2}) table.knobs.emplace_back().values.resize(count);
   Random random(0);
   for (ConfigId config = 0; config < kConfigs; ++config) {
-    double penalty = 1;
+    double cost = 1;
     for (const TableKnob& knob : table.knobs) {
-      penalty += 0.1 * std::abs(table.positions.emplace_back(random.below(knob.values.size())) - 1);
+      cost += 0.1 * std::abs(table.positions.emplace_back(random.below(knob.values.size())) - 1);
     }
-    table.penalties.push_back(penalty);
+    table.costs.push_back(cost);
     table.ranking.push_back(config);
   }
   return table;
@@ -45,7 +45,7 @@ std::vector<double> ms_of_choices(const ConfigTable& table) {
   for (int trial = 0; trial < kTrials; ++trial) {
     const std::clock_t start = std::clock();
     const ConfigId config = strategy->propose(1).at(0);
-    const double time_us = table.penalties[config] + static_cast<double>(mix(config) % 100) / 200;
+    const double time_us = table.costs[config] + static_cast<double>(mix(config) % 100) / 200;
     strategy->observe(
         config, mix(config) % 20 == 0 ? Outcome{Status::runtime} : Outcome{.time_us = time_us});
     ms.push_back(1000.0 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);

@@ -4,11 +4,11 @@
 
 #include "backends/backend.hpp"
 #include "base/error.hpp"
-#include "measure/process.hpp"
+#include "base/process.hpp"
 #include "problem/text.hpp"
 #include "report/report.hpp"
-#include "search/configs.hpp"
-#include "search/lookup.hpp"
+#include "space/configs.hpp"
+#include "deploy/lookup.hpp"
 
 namespace warpfold {
 namespace {

@@ -3,7 +3,7 @@
 #include <warpfold/warpfold.hpp>
 
 #include "base/outcome.hpp"
-#include "space/operator_space.hpp"
+#include "schedule/schedule_space.hpp"
 
 // From the library's own values and errors to the public ones. Within `tuning`, a plain name such
 // as Problem is the public type, and warpfold::Problem is the library's own. A public enum has the

@@ -12,7 +12,7 @@
 #include "formats/gzip.hpp"
 #include "log/format.hpp"
 #include "log/merge.hpp"
-#include "search/t4.hpp"
+#include "formats/t4.hpp"
 
 namespace warpfold::tuning {
 namespace {

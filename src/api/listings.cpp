@@ -6,7 +6,7 @@
 
 #include "operator/operator.hpp"
 #include "problem/text.hpp"
-#include "search/machine.hpp"
+#include "target/machine.hpp"
 #include "search/strategy.hpp"
 
 namespace warpfold::tuning {

@@ -5,8 +5,8 @@
 #include "api/setup.hpp"
 #include "api/work.hpp"
 #include "base/error.hpp"
-#include "search/export.hpp"
-#include "search/lookup.hpp"
+#include "deploy/export.hpp"
+#include "deploy/lookup.hpp"
 
 namespace warpfold::tuning {
 

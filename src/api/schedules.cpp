@@ -10,9 +10,9 @@
 #include "base/error.hpp"
 #include "base/output.hpp"
 #include "lowering/lower.hpp"
-#include "search/check.hpp"
-#include "search/configs.hpp"
-#include "space/features.hpp"
+#include "tuning/check.hpp"
+#include "space/configs.hpp"
+#include "schedule/rowwise/features.hpp"
 
 namespace warpfold::tuning {
 namespace {
@@ -28,15 +28,15 @@ std::vector<Schedules::Listed> list(const OperatorSpace& space) {
   std::vector<std::pair<double, std::size_t>> order;
   for (const auto& config : list_configs(space)) {
     all.push_back({public_config(space, config)});
-    double penalty = 0;
+    double cost = 0;
     for (std::size_t s = 0; s < config.size(); ++s) {
-      penalty += space.stages()[s].penalty(config[s]);
+      cost += space.stages()[s].cost(config[s]);
       for (const auto& [name, value] :
-           find_features({space.stages()[s].demands(), config[s]}).named()) {
+           find_features({space.stages()[s].profile(), config[s]}).named()) {
         all.back().features.emplace_back(space.prefix(s) + std::string(name), value);
       }
     }
-    order.emplace_back(penalty, order.size());
+    order.emplace_back(cost, order.size());
   }
   std::ranges::sort(order);
   for (std::size_t rank = 0; rank < order.size(); ++rank) all[order[rank].second].rank = rank + 1;

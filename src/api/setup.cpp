@@ -32,7 +32,7 @@ Machine machine_to_run_on(const tuning::Setup& setup, Runner runner, const Opera
   Machine machine = emulated ? find_machine(setup.target, setup.device)
                              : require_machine(setup.target, setup.device);
   if (emulated) emulator_limits(machine.target);
-  require_room(problem, emulated ? list_devices(Api::cpu).front() : *machine.device);
+  require_memory(problem, emulated ? list_devices(Api::cpu).front() : *machine.device);
   return machine;
 }
 

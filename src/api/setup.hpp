@@ -2,7 +2,7 @@
 
 #include <warpfold/warpfold.hpp>
 
-#include "search/processes.hpp"
+#include "tuning/processes.hpp"
 
 // From a setup to where and how kernels run. All throw InputError.
 namespace warpfold {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "api/boundary.hpp"
-#include "api/family.hpp"
+#include "api/shape_range.hpp"
 #include "api/outputs.hpp"
 #include "api/setup.hpp"
 #include "api/tune_events.hpp"
@@ -11,8 +11,8 @@
 #include "api/work.hpp"
 #include "base/error.hpp"
 #include "operator/reducer_laws.hpp"
-#include "search/itinerary.hpp"
-#include "search/recording.hpp"
+#include "tuning/ranges/sampling_plan.hpp"
+#include "formats/recording.hpp"
 #include "search/strategy.hpp"
 
 namespace warpfold::tuning {
@@ -77,11 +77,11 @@ class Preparation {
     if (is_exact(asked)) {
       work = read_work(std::move(op), asked, setup_.on_note);
     } else {
-      Family& family = families_.emplace_back(make_family(op, asked));
-      family.count = job.count;
+      ShapeRange& shapes = ranges_.emplace_back(make_shape_range(op, asked));
+      shapes.count = job.count;
       ranged_.emplace_back(jobs.size() - 1, &asked);
-      job.range = family.label;
-      work = {std::move(op), least_problem(family)};
+      job.range = shapes.label;
+      work = {std::move(op), least_problem(shapes)};
     }
     if (!machine_) {
       machine_ = options_.dry_run ? find_machine(setup_.target, setup_.device)
@@ -93,20 +93,20 @@ class Preparation {
       const OperatorSpace checked(work.op, work.problem, machine_->target);
     } else if (!job.range) {
       const bool is_read_again = !alone_ && !work.given.empty();
-      job.points.push_back(assignment(work.op, work.problem, std::move(work.given)));
+      job.points.push_back(tuning_task(work.op, work.problem, std::move(work.given)));
       if (!is_read_again) return;
       job.points[0].given = [op = work.op, &asked] { return read_work(op, asked, {}).given; };
     }
   }
 
   void add_points(const TuneSettings& settings) {
-    if (families_.empty()) return;
-    const auto plans = plan_points(families_, jobs.size() - families_.size(), *machine_, settings,
+    if (ranges_.empty()) return;
+    const auto plans = plan_sample_shapes(ranges_, jobs.size() - ranges_.size(), *machine_, settings,
                                    [&](std::string_view text) { events_.note(text); });
     for (std::size_t f = 0; f < plans.size(); ++f) {
       at_origin(*ranged_[f].second, [&] {
         for (const auto& point : plans[f]) {
-          jobs[ranged_[f].first].points.push_back(assignment(families_[f].op, point, {}));
+          jobs[ranged_[f].first].points.push_back(tuning_task(ranges_[f].op, point, {}));
         }
       });
     }
@@ -116,8 +116,8 @@ class Preparation {
   std::vector<Subject> subjects;
 
  private:
-  Assignment assignment(const Operator& op, const warpfold::Problem& problem, GivenInputs given) {
-    require_room(problem, *machine_->device);
+  TuningTask tuning_task(const Operator& op, const warpfold::Problem& problem, GivenInputs given) {
+    require_memory(problem, *machine_->device);
     check_reducer_laws(op, problem);
     OperatorSpace space(op, problem, machine_->target);
     Processes processes = processes_for(setup_, *machine_, Runner::device, problem);
@@ -135,7 +135,7 @@ class Preparation {
   TuneEvents& events_;
   const bool alone_;
   std::optional<Machine> machine_;
-  std::vector<Family> families_;
+  std::vector<ShapeRange> ranges_;
   std::vector<std::pair<std::size_t, const Problem*>> ranged_;  // The job of each, and its problem.
 };
 

@@ -1,7 +1,7 @@
 #include "api/tune_events.hpp"
 
 #include "api/boundary.hpp"
-#include "search/configs.hpp"
+#include "space/configs.hpp"
 
 namespace warpfold {
 
@@ -20,16 +20,16 @@ TuneListener TuneEvents::listen(const std::vector<Job>& jobs,
     subject.problem = space.problem().label;
     return subject;
   };
-  const auto begin = [this, at, &jobs, &subjects](std::size_t j, std::size_t point, bool racing) {
+  const auto begin = [this, at, &jobs, &subjects](std::size_t j, std::size_t point, bool cross_evaluating) {
     const Job& job = jobs[j];
     const OperatorSpace& space = job.points[point].space;
     if (begun_.insert(j).second) {
       step({Step::Kind::problem, subjects[j], j + 1, jobs.size()}, job.range ? nullptr : &space);
     }
     if (!job.range) return;
-    step({racing ? Step::Kind::race : Step::Kind::search, at(j, space), point + 1,
+    step({cross_evaluating ? Step::Kind::race : Step::Kind::search, at(j, space), point + 1,
           job.points.size()},
-         racing ? nullptr : &space);
+         cross_evaluating ? nullptr : &space);
   };
   return {begin,
           [this, at](std::size_t job, const OperatorSpace& space, const TuneProgress& now) {

@@ -5,7 +5,7 @@
 #include <set>
 #include <warpfold/warpfold.hpp>
 
-#include "search/tune.hpp"
+#include "tuning/tune.hpp"
 
 namespace warpfold {
 

@@ -3,7 +3,7 @@
 #include "api/boundary.hpp"
 #include "report/figures.hpp"
 #include "report/report.hpp"
-#include "search/configs.hpp"
+#include "space/configs.hpp"
 
 namespace warpfold {
 namespace {
@@ -23,11 +23,11 @@ void fill_exact(Tuned& tuned, const OperatorSpace& space, const TaskSummary& sum
   tuned.comparison = render_comparison(summary);
 }
 
-void fill_coverage(Tuned& tuned, const Coverage& coverage, bool has_ranges) {
-  for (const auto& [config, home] : coverage.kernels) {
+void fill_range(Tuned& tuned, const RangeResult& range_result, bool has_ranges) {
+  for (const auto& [config, home] : range_result.kernels) {
     tuned.kernels.push_back({public_config(config), home});
   }
-  for (const auto& [summary, kernel, time_us, best_us, default_us] : coverage.points) {
+  for (const auto& [summary, kernel, time_us, best_us, default_us] : range_result.points) {
     tuned.points.push_back({summary.task.label, kernel, time_us, best_us, default_us});
     tuned.failed += count_failed(summary);
     if (has_ranges) continue;
@@ -65,7 +65,7 @@ void fill_tuned(Tuned& tuned, const Job& job, bool has_ranges, const TuneResult&
   tuned.failure = result.failure;
   if (!tuned.failure.empty()) return;
   if (job.range) {
-    fill_coverage(tuned, result.coverage, has_ranges);
+    fill_range(tuned, result.range_result, has_ranges);
   } else if (result.summary.best) {
     fill_exact(tuned, job.points.front().space, result.summary);
   } else if (!result.interrupted) {

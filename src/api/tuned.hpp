@@ -2,7 +2,7 @@
 
 #include <warpfold/warpfold.hpp>
 
-#include "search/tune.hpp"
+#include "tuning/tune.hpp"
 
 namespace warpfold {
 

@@ -8,9 +8,9 @@
 #include "api/graph_inputs.hpp"
 #include "base/error.hpp"
 #include "measure/inputs.hpp"
-#include "measure/room.hpp"
+#include "measure/memory_check.hpp"
 #include "operator/indices.hpp"
-#include "problem/npy.hpp"
+#include "formats/npy.hpp"
 
 namespace warpfold {
 namespace {
@@ -47,7 +47,7 @@ bool is_plain(const TensorDeclaration& tensor) {
 // NumPy has no bf16, so --dtype converts floats to floats. Other conversions would lose data.
 Tensor read_input(const TensorDeclaration& declared, const std::string& file,
                   const tuning::Problem& asked) {
-  require_room(file);
+  require_memory(file);
   Tensor tensor = read_npy(file);
   const DType own = tensor.layout.dtype;
   std::optional<tuning::DType> type = is_plain(declared) ? asked.dtype : std::nullopt;
@@ -120,7 +120,7 @@ Layout first_layout(const Signature& signature, const ProblemRequest& request,
 
 void check_indices(const Operator& op, const Problem& problem, const GivenInputs& given) {
   // Whether an index is used may depend on any input.
-  require_room(problem, list_devices(Api::cpu).front());
+  require_memory(problem, list_devices(Api::cpu).front());
   const std::vector<Tensor> inputs = random_inputs(op.signature, problem, 0, given);
   if (const auto fault = find_bad_index(op, problem, inputs)) throw InputError(*fault);
 }

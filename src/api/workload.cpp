@@ -10,7 +10,7 @@
 #include "base/files.hpp"
 #include "base/toml.hpp"
 #include "problem/text.hpp"
-#include "search/machine.hpp"
+#include "target/machine.hpp"
 
 namespace warpfold {
 

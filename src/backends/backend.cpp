@@ -5,9 +5,9 @@
 #include "backends/cpu/cpu.hpp"
 #include "backends/llvm/toolchain.hpp"
 #include "backends/nvptx/nvptx.hpp"
-#include "backends/nvptx/ptxas.hpp"
+#include "toolkits/ptxas.hpp"
 #include "backends/rocm/rocm.hpp"
-#include "backends/source/nvrtc.hpp"
+#include "toolkits/nvrtc.hpp"
 #include "backends/source/source.hpp"
 #include "base/error.hpp"
 

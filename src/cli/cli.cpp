@@ -14,7 +14,7 @@
 #include "cli/flags.hpp"
 #include "cli/output.hpp"
 #include "problem/text.hpp"
-#include "search/processes.hpp"
+#include "tuning/processes.hpp"
 
 namespace warpfold::cli {
 namespace {

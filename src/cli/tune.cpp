@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 
-#include "api/family.hpp"
+#include "api/shape_range.hpp"
 #include "base/error.hpp"
 #include "cli/flags.hpp"
 #include "cli/tune_progress.hpp"
 #include "cli/tune_results.hpp"
 #include "search/strategy.hpp"
-#include "search/tune.hpp"
+#include "tuning/tune.hpp"
 
 namespace warpfold::cli {
 namespace {

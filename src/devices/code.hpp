@@ -30,7 +30,7 @@ std::uint64_t to_slot(Value value) {
 }
 
 // Where a launch goes: a GPU's stream, or the CPU's threads, which are TBB's unless given.
-struct Outlet {
+struct LaunchQueue {
   using Body = void(void* work, std::int64_t first, std::int64_t end);
   void* stream = nullptr;
   void (*parallel_for)(void* pool, std::int64_t count, Body* body, void* work) = nullptr;
@@ -54,7 +54,7 @@ class Code {
   // Starts an admitted launch, whose own arguments it ignores. It allocates nothing, and any
   // number of threads may call it.
   virtual void start(const Dispatch& launch, void* kernel, const RawArguments& arguments,
-                     const Outlet& outlet) const = 0;
+                     const LaunchQueue& queue) const = 0;
 
   virtual Resources resources(const std::string& /*kernel*/) { return {}; }
 
@@ -65,7 +65,7 @@ class Code {
 // One API, on the terms of the program that calls us. Any number of threads may use it.
 class Platform {
  public:
-  struct Stay {
+  struct SavedContext {
     std::uint64_t context = 0;  // No other context of this API ever has the same number.
     bool switched = false;
     int previous = 0;
@@ -75,17 +75,17 @@ class Platform {
   // the thread's own context if it is of this device, and else the device's primary one.
   class Scope {
    public:
-    Scope(Platform& platform, int ordinal) : platform_(platform), stay_(platform.enter(ordinal)) {}
+    Scope(Platform& platform, int ordinal) : platform_(platform), saved_(platform.enter(ordinal)) {}
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope() {
-      if (stay_.switched) platform_.leave(stay_);
+      if (saved_.switched) platform_.leave(saved_);
     }
-    std::uint64_t context() const { return stay_.context; }
+    std::uint64_t context() const { return saved_.context; }
 
    private:
     Platform& platform_;
-    Stay stay_;
+    SavedContext saved_;
   };
 
   virtual ~Platform() = default;
@@ -97,8 +97,8 @@ class Platform {
   virtual std::unique_ptr<Code> load(int ordinal, const Binary& binary) const = 0;
 
  private:
-  virtual Stay enter(int /*ordinal*/) { return {}; }
-  virtual void leave(const Stay& /*stay*/) noexcept {}
+  virtual SavedContext enter(int /*ordinal*/) { return {}; }
+  virtual void leave(const SavedContext& /*stay*/) noexcept {}
 };
 
 // Throws an InputError that says what to do if there is no driver or device, and for OpenCL.

@@ -268,24 +268,24 @@ void Log::add_use(const Use& use) {
   transaction.commit();
 }
 
-void Log::add_cover(const Cover& cover) {
+void Log::add_kernel_set(const KernelSet& kernel_set) {
   const Database& database = state_->database;
-  if (cover.timings.empty()) return;
-  const TaskId first = cover.timings.front().point;
+  if (kernel_set.timings.empty()) return;
+  const TaskId first = kernel_set.timings.front().point;
   constexpr std::string_view kShared = "meaning, cache, backend, device, arch, units, generator";
   const std::string alike = fmt::format("({0}) = (SELECT {0} FROM tasks WHERE id = ?1)", kShared);
 
   Transaction transaction(database, Access::write);
   const std::string ended = next_stamp(database, "covers", "ended", first, alike);
   database.run(fmt::format("DELETE FROM covers WHERE {} AND label = ?2", alike), first,
-               cover.label);
+               kernel_set.label);
   const std::optional<std::int64_t> id =
       database.run(fmt::format("INSERT INTO covers (label, ended, noisy, {0}) "
                                "SELECT ?, ?, ?, {0} FROM tasks WHERE id = ? RETURNING id",
                                kShared),
-                   cover.label, ended, cover.noisy, first);
+                   kernel_set.label, ended, kernel_set.noisy, first);
   if (!id) fail("{}: it has no task {}", database.path().string(), first);
-  for (const auto& [point, home, config, time_us, rank] : cover.timings) {
+  for (const auto& [point, home, config, time_us, rank] : kernel_set.timings) {
     database.run(
         "INSERT INTO cover_timings (cover_id, point_id, trial_id, rank, time_us) "
         "VALUES (?, ?, ?, ?, ?)",
@@ -319,7 +319,7 @@ std::vector<Use> Log::uses() const {
   return uses;
 }
 
-std::vector<Cover> Log::covers(const std::string& meaning) const {
+std::vector<KernelSet> Log::kernel_sets(const std::string& meaning) const {
   Query rows = state_->database.query(
       "SELECT c.id, c.label, c.noisy, k.point_id, t.task_id, t.config, k.time_us, k.rank FROM "
       "covers c "
@@ -328,17 +328,17 @@ std::vector<Cover> Log::covers(const std::string& meaning) const {
       "ORDER BY c.ended, c.label, c.cache, c.backend, c.device, c.arch, c.units, c.generator, " +
           task_order("point") + ", k.rank",
       meaning);
-  std::vector<Cover> covers;
+  std::vector<KernelSet> kernel_sets;
   for (std::int64_t last = 0; rows.next();) {
     std::int64_t id = 0;
-    Cover cover;
-    Cover::Timing timing;
-    rows.read(id, cover.label, cover.noisy, timing.point, timing.home, timing.config,
+    KernelSet kernel_set;
+    KernelSet::Timing timing;
+    rows.read(id, kernel_set.label, kernel_set.noisy, timing.point, timing.home, timing.config,
               timing.time_us, timing.rank);
-    if (std::exchange(last, id) != id) covers.push_back(std::move(cover));
-    covers.back().timings.push_back(std::move(timing));
+    if (std::exchange(last, id) != id) kernel_sets.push_back(std::move(kernel_set));
+    kernel_sets.back().timings.push_back(std::move(timing));
   }
-  return covers;
+  return kernel_sets;
 }
 
 std::optional<TaskId> Log::find_task(const TaskKey& key) const {

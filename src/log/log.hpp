@@ -85,7 +85,7 @@ struct Retiming {
 
 // A few size-generic kernels that together serve a range of sizes. A kernel is a trial of one task,
 // and was timed on the others that its guard admits.
-struct Cover {
+struct KernelSet {
   struct Timing {
     TaskId point = 0;  // The task that it was timed on.
     TaskId home = 0;   // The task that it was compiled for.
@@ -139,11 +139,11 @@ class Log {
   void add_use(const Use& use);  // It becomes the latest of its operator's name.
   // It takes the place of an earlier cover with the same label, operator, device and cache mode.
   // Each kernel must be a correct trial of its home.
-  void add_cover(const Cover& cover);
+  void add_kernel_set(const KernelSet& kernel_set);
 
   std::optional<Recipe> recipe(TaskId task) const;
   std::vector<Use> uses() const;                                // The latest first.
-  std::vector<Cover> covers(const std::string& meaning) const;  // The oldest first.
+  std::vector<KernelSet> kernel_sets(const std::string& meaning) const;  // The oldest first.
   std::optional<TaskId> find_task(const TaskKey& key) const;
   std::vector<Trial> trials(TaskId task) const;  // In the order they ended, with first timings.
   std::int64_t trials_since_final(TaskId task) const;  // All, if no final has been held.

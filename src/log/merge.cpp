@@ -148,14 +148,14 @@ void merge_uses(const Database& log) {
 void merge_covers(const Database& log) {
   constexpr std::string_view kKey =
       "meaning, label, cache, backend, device, arch, units, generator";
-  const auto order = [](std::string_view schema, std::string_view cover) {
+  const auto order = [](std::string_view schema, std::string_view kernel_set) {
     return fmt::format(
         R"sql(({1}.ended, {1}.noisy, (SELECT coalesce(group_concat(timing), '') FROM (
       SELECT json_array(point.problem, home.problem, t.config, k.rank, quote(k.time_us)) AS timing
       FROM {0}.cover_timings k JOIN {0}.tasks point ON point.id = k.point_id
       JOIN {0}.trials t ON t.id = k.trial_id JOIN {0}.tasks home ON home.id = t.task_id
       WHERE k.cover_id = {1}.id ORDER BY 1))))sql",
-        schema, cover);
+        schema, kernel_set);
   };
   const std::string pairs = "other.covers theirs JOIN covers ours ON " + equal(kKey);
   const std::int64_t last = *log.run("SELECT coalesce(max(id), 0) FROM covers");

@@ -26,12 +26,12 @@ bool is_private(const Stage& stage, int tensor) {
 std::vector<Alias> find_aliases(const std::vector<Geometry>& stages) {
   std::vector<Alias> aliases;
   for (auto own = stages.begin(); own != stages.end(); ++own) {
-    const Stage& stage = own->demands.stage;
+    const Stage& stage = own->profile.stage;
     const std::vector<BoundTensor>& tensors = stage.problem.tensors;
     for (int input = 0; input < stage.first_temporary; ++input) {
       const auto reads = [&](const Geometry& later) {
-        return has_load(later.demands.stage, input, false) ||
-               has_load(later.demands.stage, input, true);
+        return has_load(later.profile.stage, input, false) ||
+               has_load(later.profile.stage, input, true);
       };
       if (tensors[input].output || !is_private(stage, input) ||
           stage.op.signature.tensors[input].role != TensorDeclaration::Role::data ||

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "problem/plan.hpp"
-#include "space/geometry.hpp"
+#include "schedule/rowwise/geometry.hpp"
 
 namespace warpfold::lowering {
 

@@ -17,7 +17,7 @@ bool passes_through(const Stage& stage, const Node& node, std::size_t k) {
 }  // namespace
 
 std::vector<bool> find_approximate_exps(const Geometry& geometry, const Sweep& sweep) {
-  const Stage& stage = geometry.demands.stage;
+  const Stage& stage = geometry.profile.stage;
   const std::vector<Node>& nodes = stage.op.nodes;
   // A row in registers has each exp computed once, for all the sweeps.
   const std::span<const Sweep> users =

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "space/geometry.hpp"
+#include "schedule/rowwise/geometry.hpp"
 
 namespace warpfold::lowering {
 

@@ -136,7 +136,7 @@ Expr Values::emit(NodeId id) {
     case Operation::scalar: return c_.interface.scalar(b, node.item);
     case Operation::size: return b.cast(extent(c_, only(node.item)), type);
     case Operation::index:
-      return b.cast(position(c_, only(node.item), site(), c_.interface.position_type()), type);
+      return b.cast(position(c_, only(node.item), where(), c_.interface.position_type()), type);
     case Operation::load: return emit_load(id);
     case Operation::cast:
       return b.cast(b.cast(get(node.operands[0], c_.stage.types[id].operands), node.dtype), type);
@@ -173,7 +173,7 @@ Expr Values::emit_load(NodeId id) {
   const bool streaming = c_.target.cache_hints && c_.target.is_gpu() && last_use_ &&
                          (hint == Stream::loads || hint == Stream::both) &&
                          c_.stage.streamed[node.item];
-  return load_tensor(c_, node.item, site(), gather, streaming).named(tensor.name);
+  return load_tensor(c_, node.item, where(), gather, streaming).named(tensor.name);
 }
 
 Expr Values::emit_arithmetic(NodeId id) {

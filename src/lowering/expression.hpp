@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "lowering/sites.hpp"
+#include "lowering/addressing.hpp"
 
 namespace warpfold::lowering {
 
@@ -14,7 +14,7 @@ class Values {
   Values(Values& whole_row, const Point& step, bool last_use);
 
   const Point& row() const { return whole_row_ != nullptr ? whole_row_->row_ : row_; }
-  Site site() const { return {row(), step_}; }
+  Position where() const { return {row(), step_}; }
 
   Expr get(NodeId id, DType type);
   void set(NodeId id, Expr value) { values_[id] = value; }

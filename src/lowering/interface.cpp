@@ -30,12 +30,12 @@ bool is_symbolic(const Problem& problem, const Extents& strides, int dim) {
 
 bool has_few_partials(const Geometry& g) {
   return g.schedule.splits == 1 ||
-         (!g.demands.dynamic_rows && g.tiles() * g.row_lanes() * g.schedule.splits <= kNarrowLimit);
+         (!g.profile.dynamic_rows && g.tiles() * g.row_lanes() * g.schedule.splits <= kNarrowLimit);
 }
 
 // How large the dim may grow before a row that is kept no longer fits.
 std::int64_t capacity(const Geometry& g, int dim) {
-  const Stage& stage = g.demands.stage;
+  const Stage& stage = g.profile.stage;
   if (std::ranges::count(stage.reduced, dim) == 0 || g.keep() == Keep::reload)
     return std::numeric_limits<std::int64_t>::max();
   if (stage.reduced.size() > 1) return stage.problem.dims[dim].size;
@@ -45,12 +45,12 @@ std::int64_t capacity(const Geometry& g, int dim) {
 }  // namespace
 
 Interface::Interface(const std::vector<Geometry>& stages, ir::Program& program)
-    : stage_(stages.front().demands.stage), program_(program) {
+    : stage_(stages.front().profile.stage), program_(program) {
   const Problem& problem = stage_.problem;
   const Signature& signature = stage_.op.signature;
   const bool small = !problem.any_layout && largest_offset(problem) <= kNarrowLimit;
   position_type_ = small ? DType::i32 : DType::i64;
-  index_type_ = stages.front().demands.target.is_gpu() && small &&
+  index_type_ = stages.front().profile.target.is_gpu() && small &&
                         std::ranges::all_of(stages, has_few_partials)
                     ? DType::i32
                     : DType::i64;
@@ -77,7 +77,7 @@ Interface::Interface(const std::vector<Geometry>& stages, ir::Program& program)
 
   scalars_.assign(signature.scalars.size(), -1);
   for (const Geometry& geometry : stages) {
-    const Stage& stage = geometry.demands.stage;
+    const Stage& stage = geometry.profile.stage;
     for (NodeId id = 0; id < std::ssize(stage.op.nodes); ++id) {
       const Node& node = stage.op.nodes[id];
       if (node.operation != Operation::scalar || scalars_[node.item] >= 0) continue;
@@ -177,7 +177,7 @@ Expr Interface::scalar(Builder& b, int item) const { return read(b, scalars_[ite
 int Interface::alignment(int tensor, Expr offset, int bytes) {
   const Layout& layout = stage_.problem.tensors[tensor].layout;
   const auto known = static_cast<int>(std::min<std::int64_t>(
-      {offset.facts().multiple * size_of(layout.dtype), layout.alignment, bytes}));
+      {offset.bounds().multiple * size_of(layout.dtype), layout.alignment, bytes}));
   if (tensor >= stage_.first_temporary) return known;
   int& demanded = program_.plan.guard.tensors[tensor].alignment;
   demanded = std::max(demanded, known);

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "lowering/builder.hpp"
-#include "space/geometry.hpp"
+#include "ir/builder.hpp"
+#include "schedule/rowwise/geometry.hpp"
 
 namespace warpfold::lowering {
 

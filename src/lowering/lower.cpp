@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "lowering/nest.hpp"
-#include "lowering/passes.hpp"
+#include "lowering/rowwise/loop_nest.hpp"
+#include "ir/passes/passes.hpp"
 
 namespace warpfold {
 namespace {
@@ -23,7 +23,7 @@ constexpr std::array<Pass, 6> kPasses = {{{"remove_dead_code", ir::remove_dead_c
                                           {"remove_dead_code", ir::remove_dead_code}}};
 
 ir::Program lower_stages(const std::vector<Geometry>& stages, std::string_view config) {
-  const Demands& first = stages.front().demands;
+  const StageProfile& first = stages.front().profile;
   ir::Program program = lowering::build_loop_nests(stages);
   for (ir::Kernel& kernel : program.kernels)
     kernel = run_passes(std::move(kernel), program.plan, first.target);
@@ -46,13 +46,13 @@ ir::Kernel run_passes(ir::Kernel kernel, const Plan& plan, const Target& target)
 ir::Program lower(const OperatorSpace& space, const Config& config) {
   std::vector<Geometry> stages;
   for (const Space& stage : space.stages())
-    stages.push_back({stage.demands(), config[stages.size()]});
+    stages.push_back({stage.profile(), config[stages.size()]});
   return lower_stages(stages, space.format(config));
 }
 
 ir::Program lower(const Stage& stage, const Schedule& schedule, const Target& target) {
-  const Demands demands(stage, target);
-  return lower_stages({{demands, schedule}}, format_config(schedule));
+  const StageProfile profile(stage, target);
+  return lower_stages({{profile, schedule}}, format_config(schedule));
 }
 
 }  // namespace warpfold

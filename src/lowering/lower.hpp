@@ -1,7 +1,7 @@
 #pragma once
 
-#include "lowering/ir.hpp"
-#include "space/operator_space.hpp"
+#include "ir/ir.hpp"
+#include "schedule/schedule_space.hpp"
 
 namespace warpfold {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "space/stage.hpp"
+#include "schedule/stage.hpp"
 
 namespace warpfold::lowering {
 

@@ -6,7 +6,7 @@
 
 #include "base/error.hpp"
 #include "measure/compare.hpp"
-#include "measure/dispatch.hpp"
+#include "devices/dispatch.hpp"
 #include "measure/inputs.hpp"
 
 namespace warpfold {
@@ -63,7 +63,7 @@ std::optional<GuardedBuffer> launch(Device& device, const Plan& plan, Module& mo
 
 }  // namespace
 
-CheckData make_check_data(const Operator& op, const Problem& problem, std::uint64_t seed,
+Oracle make_formula_oracle(const Operator& op, const Problem& problem, std::uint64_t seed,
                           GivenInputs given) {
   return {op.signature, problem, edge_rounds(op.signature, problem, given),
           [op, problem, seed, given = std::move(given)](int round) {
@@ -99,7 +99,7 @@ std::optional<std::string> GuardedBuffer::find_stray_write() const {
   return std::nullopt;
 }
 
-Checker::Checker(Scanner& scanner, CheckData data, Bounds bounds)
+Checker::Checker(Scanner& scanner, Oracle data, Bounds bounds)
     : scanner_(scanner),
       data_(std::move(data)),
       bounds_(bounds),

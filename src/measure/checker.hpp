@@ -20,7 +20,7 @@ namespace warpfold {
 
 // What candidates are checked on, in one round or several. The data is made only when it is asked
 // for, and then kept on the device.
-struct CheckData {
+struct Oracle {
   Signature signature;
   Problem problem;
   int rounds = 1;
@@ -30,7 +30,7 @@ struct CheckData {
 };
 
 // Edge values, and the reference's bounds on their results.
-CheckData make_check_data(const Operator& op, const Problem& problem, std::uint64_t seed = 0,
+Oracle make_formula_oracle(const Operator& op, const Problem& problem, std::uint64_t seed = 0,
                           GivenInputs given = {});
 
 // How stray accesses are caught.
@@ -74,7 +74,7 @@ class GuardedBuffer {
 // reference. The scanner must outlive it.
 class Checker {
  public:
-  Checker(Scanner& scanner, CheckData data, Bounds bounds = Bounds::guard_bands);
+  Checker(Scanner& scanner, Oracle data, Bounds bounds = Bounds::guard_bands);
 
   // The outcome has no time. Only a sticky DeviceError is thrown.
   Outcome check(const Plan& plan, Module& module);
@@ -106,7 +106,7 @@ class Checker {
   std::optional<std::string> inspect_output(std::size_t output, const Round& round);
 
   Scanner& scanner_;
-  CheckData data_;
+  Oracle data_;
   Bounds bounds_;
   Buffers outputs_;
   std::vector<Round> rounds_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "measure/helper.hpp"
+#include "base/rpc.hpp"
 #include "measure/worker.hpp"
 
 // What a worker and its parent send each other.

@@ -5,7 +5,7 @@
 #include "base/error.hpp"
 #include "base/numbers.hpp"
 #include "measure/compare.hpp"
-#include "measure/dispatch.hpp"
+#include "devices/dispatch.hpp"
 #include "problem/elements.hpp"
 
 namespace warpfold {

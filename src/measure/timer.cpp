@@ -6,7 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/numbers.hpp"
-#include "measure/dispatch.hpp"
+#include "devices/dispatch.hpp"
 #include "measure/inputs.hpp"
 #include "measure/statistics.hpp"
 

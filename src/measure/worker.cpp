@@ -25,7 +25,7 @@ void lose(std::string_view what, std::string_view why) {
 }
 
 struct WorkerProcess {
-  Helper helper;
+  RpcClient client;
   Seconds opening{};  // What it took to open the device.
   int next_problem = 0;
   std::vector<int> ended;  // The problems whose data the next set-up frees.
@@ -33,7 +33,7 @@ struct WorkerProcess {
 
 std::shared_ptr<WorkerProcess> make_worker_process(Launcher launcher) {
   return std::shared_ptr<WorkerProcess>(
-      new WorkerProcess{Helper("the worker", std::move(launcher), Json())});
+      new WorkerProcess{RpcClient("the worker", std::move(launcher), Json())});
 }
 
 struct Worker::Setup {
@@ -52,31 +52,31 @@ Worker::Worker(std::shared_ptr<WorkerProcess> process, const Operator& op, const
                                                                     {"given", write_given(given)},
                                                                     {"seed", settings.seed},
                                                                     {"cache", settings.cache}})),
-      helper_(&process_->helper),
+      client_(&process_->client),
       timeout_(settings.timeout) {}
 
 Worker::~Worker() { process_->ended.push_back(setup_->problem); }
 
 bool Worker::is_started() const {
-  return setup_->generation != 0 && setup_->generation == helper_->generation();
+  return setup_->generation != 0 && setup_->generation == client_->generation();
 }
 
 void Worker::set_up(Seconds timeout) {
-  const bool is_shared = helper_->generation() != 0;
+  const bool is_shared = client_->generation() != 0;
   const auto attempt = [&] {
-    const bool is_new = helper_->generation() == 0;
+    const bool is_new = client_->generation() == 0;
     const auto begin = std::chrono::steady_clock::now();
-    helper_->start(timeout);
+    client_->start(timeout);
     if (is_new) process_->opening = std::chrono::steady_clock::now() - begin;
     setup_->request["id"] = setup_->problem;
     setup_->request["ended"] = std::exchange(process_->ended, {});
-    return helper_->call(setup_->request, timeout);
+    return client_->call(setup_->request, timeout);
   };
   try {
     const Json findings = retry_if_died(attempt);
     setup_->copy_gbps = findings["copy_gbps"].get<std::optional<double>>();
     unproved_ = findings["unproved"];
-    setup_->generation = helper_->generation();
+    setup_->generation = client_->generation();
   } catch (const ProcessFailure& failure) {
     // The other problems may have left too little memory. They ended with the process.
     if (is_shared) return set_up(timeout);
@@ -96,7 +96,7 @@ std::optional<double> Worker::start() {
     }
   } else {
     const auto begin = std::chrono::steady_clock::now();
-    const Seconds opened = helper_->generation() != 0 ? process_->opening : Seconds(0);
+    const Seconds opened = client_->generation() != 0 ? process_->opening : Seconds(0);
     set_up(kFirstSetUp);
     restart_timeout_ = 10 * (std::chrono::steady_clock::now() - begin + opened) + 3 * timeout_;
   }
@@ -107,7 +107,7 @@ template <typename Message>
 Message Worker::call(Message request, Seconds timeout) {
   start();
   request["id"] = setup_->problem;
-  Message reply = helper_->call(request, timeout);
+  Message reply = client_->call(request, timeout);
   if (noise_.empty()) noise_ = reply.value("noise", "");
   return reply;
 }
@@ -133,15 +133,15 @@ Measurement Worker::attempt(const Candidate& candidate, std::optional<double> be
 
 // After a failure: whether the process was sound, so that the candidate is to blame. If it was not,
 // there is a new one that is.
-bool Worker::was_sound(const std::vector<Candidate>& witnesses) {
+bool Worker::was_sound(const std::vector<Candidate>& canaries) {
   Outcome last;
-  const auto passes = [&](const Candidate& witness) {
-    return is_correct(last = attempt(witness, kFewSamples, patience()).outcome);
+  const auto passes = [&](const Candidate& canary) {
+    return is_correct(last = attempt(canary, kFewSamples, patience()).outcome);
   };
-  if (std::ranges::any_of(witnesses, passes)) return true;
-  for (const Candidate& witness : witnesses) {
-    helper_->stop();
-    if (passes(witness)) return false;
+  if (std::ranges::any_of(canaries, passes)) return true;
+  for (const Candidate& canary : canaries) {
+    client_->stop();
+    if (passes(canary)) return false;
   }
   lose("the device", "schedules that were right now fail, even in a new process: " + last.message);
 }
@@ -149,23 +149,23 @@ bool Worker::was_sound(const std::vector<Candidate>& witnesses) {
 // A wrong result, a device error or a hang in a sound process gets no second try, since a candidate
 // that is right only sometimes must not win.
 Measurement Worker::judge(const Candidate& candidate, std::optional<double> best_us,
-                          Seconds timeout, const Witness& witness) {
+                          Seconds timeout, const GetCanaries& canary) {
   Measurement measurement = attempt(candidate, best_us, timeout);
-  if (is_correct(measurement.outcome) || !witness) return measurement;
-  std::vector<Candidate> others = witness();
+  if (is_correct(measurement.outcome) || !canary) return measurement;
+  std::vector<Candidate> others = canary();
   std::erase_if(others,
                 [&](const Candidate& each) { return each.binary.bytes == candidate.binary.bytes; });
   if (!others.empty()) {
     if (was_sound(others)) return measurement;
     measurement = attempt(candidate, best_us, timeout);
   }
-  if (measurement.outcome.status == Status::runtime) helper_->stop();  // It may have spoilt it.
+  if (measurement.outcome.status == Status::runtime) client_->stop();  // It may have spoilt it.
   return measurement;
 }
 
 Measurement Worker::measure(const Candidate& candidate, std::optional<double> best_us,
-                            const Witness& witness) {
-  return judge(candidate, best_us, timeout_, witness);
+                            const GetCanaries& canary) {
+  return judge(candidate, best_us, timeout_, canary);
 }
 
 std::vector<Outcome> Worker::attempt_turns(const std::vector<Candidate>& candidates) {
@@ -181,7 +181,7 @@ std::vector<Outcome> Worker::attempt_turns(const std::vector<Candidate>& candida
       return outcomes;
     }
     failure = wrong->message;
-    helper_->stop();
+    client_->stop();
   } catch (const ProcessFailure& error) {
     failure = error.what();
   }
@@ -189,7 +189,7 @@ std::vector<Outcome> Worker::attempt_turns(const std::vector<Candidate>& candida
 }
 
 std::vector<Outcome> Worker::time_in_turns(const std::vector<Candidate>& candidates,
-                                           const Witness& witness) {
+                                           const GetCanaries& canary) {
   std::vector<Outcome> outcomes = attempt_turns(candidates);
   if (std::ranges::any_of(outcomes, [](const Outcome& each) { return each.time_us.has_value(); })) {
     return outcomes;
@@ -197,7 +197,7 @@ std::vector<Outcome> Worker::time_in_turns(const std::vector<Candidate>& candida
   // One may have taken the others with it.
   std::vector<Candidate> rest;
   for (std::size_t i = 0; i < candidates.size(); ++i) {
-    outcomes[i] = judge(candidates[i], kFewSamples, patience(), witness).outcome;
+    outcomes[i] = judge(candidates[i], kFewSamples, patience(), canary).outcome;
     if (is_correct(outcomes[i])) rest.push_back(candidates[i]);
   }
   if (rest.empty()) return outcomes;

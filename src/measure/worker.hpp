@@ -9,15 +9,15 @@
 #include "base/error.hpp"
 #include "measure/candidate.hpp"
 #include "measure/checker.hpp"
-#include "measure/process.hpp"
-#include "measure/room.hpp"
+#include "base/process.hpp"
+#include "measure/memory_check.hpp"
 #include "measure/timer.hpp"
 
 namespace warpfold {
 
 // The process that owns a device. The Workers of several problems may share it, one at a time.
 struct WorkerProcess;
-class Helper;
+class RpcClient;
 std::shared_ptr<WorkerProcess> make_worker_process(Launcher launcher);
 
 struct Measurement {
@@ -40,13 +40,13 @@ class DeviceLost : public NoResult {
 [[noreturn]] void lose(std::string_view what, std::string_view why);
 
 // Gives some candidates that have been right before. It is asked only after a failure.
-using Witness = std::function<std::vector<Candidate>()>;
+using GetCanaries = std::function<std::vector<Candidate>()>;
 
 // Measures the candidates of one problem, whose data stays in the process for as long as the Worker
 // lives. A candidate that crashes or hangs the process, or leaves the device in
 // a sticky error, gets that as its outcome, and the next one gets a fresh process. If the first
 // process cannot start, calls throw InputError or NoResult; if a later one cannot, or fails the
-// witnesses too, DeviceLost.
+// canaries too, DeviceLost.
 class Worker {
  public:
   Worker(std::shared_ptr<WorkerProcess> process, const Operator& op, const Problem& problem,
@@ -63,12 +63,12 @@ class Worker {
 
   // Checks the candidate, and times it if it is right. See Timer::time for `best_us`.
   Measurement measure(const Candidate& candidate, std::optional<double> best_us = {},
-                      const Witness& witness = {});
+                      const GetCanaries& canary = {});
 
   // Times candidates already seen to be right, and checks them again. If the turns fail and no
   // candidate can be blamed, the outcomes are `correct`, with the cause and no time.
   std::vector<Outcome> time_in_turns(const std::vector<Candidate>& candidates,
-                                     const Witness& witness = {});
+                                     const GetCanaries& canary = {});
 
   const std::string& noise() const { return noise_; }  // A warning, or nothing.
 
@@ -78,16 +78,16 @@ class Worker {
   Message call(Message request, Seconds timeout);
   Measurement attempt(const Candidate& candidate, std::optional<double> best_us, Seconds timeout);
   Measurement judge(const Candidate& candidate, std::optional<double> best_us, Seconds timeout,
-                    const Witness& witness);
+                    const GetCanaries& canary);
   std::vector<Outcome> attempt_turns(const std::vector<Candidate>& candidates);
-  bool was_sound(const std::vector<Candidate>& witnesses);
+  bool was_sound(const std::vector<Candidate>& canaries);
   Seconds patience();
   void set_up(Seconds timeout);
 
   struct Setup;
   std::shared_ptr<WorkerProcess> process_;
   std::unique_ptr<Setup> setup_;
-  Helper* helper_;
+  RpcClient* client_;
   std::vector<std::string> unproved_;
   Seconds timeout_;
   std::optional<Seconds> restart_timeout_;  // Once it has started. A dead device may just hang.

@@ -3,7 +3,7 @@
 #include "report/append.hpp"
 #include "report/figures.hpp"
 #include "report/formats.hpp"
-#include "search/offers.hpp"
+#include "deploy/logged_kernels.hpp"
 
 namespace warpfold::reports {
 namespace {
@@ -67,7 +67,7 @@ std::optional<double> spread_of(const std::optional<Trial>& trial) {
   return time_of(trial) ? std::optional(trial->outcome.spread_us) : std::nullopt;
 }
 
-std::string task_line(Row row, const TaskSummary& summary, const Course& course,
+std::string task_line(Row row, const TaskSummary& summary, const SearchHistory& history,
                       std::string_view words, std::string_view cause) {
   identify(row, summary.task);
   row.cell("generator", summary.task.key.generator);
@@ -81,10 +81,10 @@ std::string task_line(Row row, const TaskSummary& summary, const Course& course,
   row.cell("copy_gbps", summary.copy_gbps);
   row.cell("share_of_copy", best_share(summary));
   row.cell("trials", trial_count(summary));
-  row.cell("near_best_after", course.near_after);
+  row.cell("near_best_after", history.near_after);
   row.cell("failed", failure_count(summary));
   row.cell("main_cause", cause);
-  row.cell("main_knob", course.knobs.empty() ? "" : course.knobs.front().knob);
+  row.cell("main_knob", history.knobs.empty() ? "" : history.knobs.front().knob);
   row.cell("config", config_of(summary.best));
   row.cell("words", words);
   row.cell("noisy", summary.noisy);
@@ -120,10 +120,10 @@ std::string render_csv(const Findings& findings) {
   std::string text = task_line(Row(true), {}, {}, {}, {});
   append_each(text, findings.tasks.size(), [&](std::size_t t) {
     const TaskSummary& summary = findings.tasks[t];
-    const Course& course = findings.courses[t];
+    const SearchHistory& history = findings.histories[t];
     return task_line(
-        Row(), summary, course, findings.words(t, config_of(summary.best)),
-        course.failures.empty() ? "" : findings.causes[course.failures[0].first].pattern);
+        Row(), summary, history, findings.words(t, config_of(summary.best)),
+        history.failures.empty() ? "" : findings.causes[history.failures[0].first].pattern);
   });
   return text;
 }

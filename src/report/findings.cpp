@@ -10,14 +10,14 @@
 
 #include "log/survey.hpp"
 #include "report/figures.hpp"
-#include "report/words.hpp"
-#include "search/offers.hpp"
+#include "schedule/rowwise/explain.hpp"
+#include "deploy/logged_kernels.hpp"
 
 namespace warpfold::reports {
 namespace {
 
 // One thread reads a batch of trials while another studies the last.
-Survey survey_into(CourseReader& reader, const std::filesystem::path& path) {
+Survey survey_into(HistoryReader& reader, const std::filesystem::path& path) {
   constexpr std::size_t kBatch = 4096;
   std::vector<std::tuple<TaskId, std::int64_t, Trial>> filling(kBatch), full(kBatch);
   std::size_t filled = 0;
@@ -43,8 +43,8 @@ void add_knobs(const Findings& findings, OperatorGain& group) {
   std::map<std::string_view, double> sums;
   double judged = 0;
   for (const std::size_t t : group.tasks) {
-    for (const KnobEffect& effect : findings.courses[t].knobs) sums[effect.knob] += effect.share;
-    judged += findings.courses[t].knobs.empty() ? 0 : 1;
+    for (const KnobEffect& effect : findings.histories[t].knobs) sums[effect.knob] += effect.share;
+    judged += findings.histories[t].knobs.empty() ? 0 : 1;
   }
   for (const auto& [knob, sum] : sums) group.knobs.emplace_back(knob, sum / judged);
   std::ranges::sort(group.knobs, {},
@@ -88,10 +88,10 @@ std::vector<OperatorGain> gains_by_operator(const Findings& findings) {
 }
 
 // Absent if one of its tasks has no place.
-std::optional<Range> range_of(const Cover& cover, const std::vector<TaskSummary>& tasks,
+std::optional<Range> range_of(const KernelSet& kernel_set, const std::vector<TaskSummary>& tasks,
                               const std::map<TaskId, std::size_t>& places) {
-  Range range{.label = cover.label, .noisy = cover.noisy};
-  for (const Cover::Timing& timing : cover.timings) {
+  Range range{.label = kernel_set.label, .noisy = kernel_set.noisy};
+  for (const KernelSet::Timing& timing : kernel_set.timings) {
     if (!places.contains(timing.home) || !places.contains(timing.point)) return std::nullopt;
     const std::size_t home = places.at(timing.home), point = places.at(timing.point);
     const auto known = std::ranges::find_if(range.kernels, [&](const Range::Kernel& kernel) {
@@ -116,14 +116,14 @@ std::map<std::string, Places> add_aliases(Findings& findings, Survey& survey) {
   std::map<std::string, Places> by_name;
   if (survey.aliases.empty()) return by_name;
   std::vector<TaskSummary> tasks = std::exchange(findings.tasks, {});
-  const std::vector<Course> courses = std::exchange(findings.courses, {});
+  const std::vector<SearchHistory> histories = std::exchange(findings.histories, {});
   for (std::size_t t = 0; t < tasks.size(); ++t) {
     TaskSummary& summary = tasks[t];
     survey.places[summary.id] = findings.tasks.size();
     const auto add = [&] {
       by_name[summary.task.op][summary.id] = findings.tasks.size();
       findings.tasks.push_back(summary);
-      findings.courses.push_back(courses[t]);
+      findings.histories.push_back(histories[t]);
     };
     add();
     for (const Survey::Alias& alias : survey.aliases[summary.id]) {
@@ -136,11 +136,11 @@ std::map<std::string, Places> add_aliases(Findings& findings, Survey& survey) {
 }
 
 // Once for each operator that was tuned for all of its points, and at least once.
-void add_ranges(Findings& findings, const Cover& cover,
+void add_ranges(Findings& findings, const KernelSet& kernel_set,
                 const std::map<std::string, Places>& by_name, const Places& any) {
   const std::size_t before = findings.ranges.size();
   const auto add = [&](const Places& places) {
-    if (auto range = range_of(cover, findings.tasks, places))
+    if (auto range = range_of(kernel_set, findings.tasks, places))
       findings.ranges.push_back(std::move(*range));
   };
   for (const auto& [name, places] : by_name) add(places);
@@ -180,12 +180,12 @@ std::vector<std::size_t> latest_tasks(const std::vector<TaskSummary>& tasks, boo
 }
 
 Findings read_findings(const std::filesystem::path& path, bool with_samples) {
-  CourseReader reader(with_samples);
+  HistoryReader reader(with_samples);
   Survey survey = survey_into(reader, path);
   Findings findings{std::move(survey.tasks)};
-  findings.courses.resize(findings.tasks.size());
-  for (auto& [id, course] : reader.finish()) {
-    if (survey.places.contains(id)) findings.courses[survey.places[id]] = std::move(course);
+  findings.histories.resize(findings.tasks.size());
+  for (auto& [id, history] : reader.finish()) {
+    if (survey.places.contains(id)) findings.histories[survey.places[id]] = std::move(history);
   }
   findings.causes = reader.causes();
   const std::map<std::string, Places> by_name = add_aliases(findings, survey);
@@ -195,8 +195,8 @@ Findings read_findings(const std::filesystem::path& path, bool with_samples) {
     if (const std::optional<Recipe> recipe = log.recipe(task)) {
       if (auto outline = outline_of(*recipe)) findings.outlines.emplace(meaning, *outline);
     }
-    for (const Cover& cover : log.covers(meaning))
-      add_ranges(findings, cover, by_name, survey.places);
+    for (const KernelSet& kernel_set : log.kernel_sets(meaning))
+      add_ranges(findings, kernel_set, by_name, survey.places);
   }
   findings.operators = gains_by_operator(findings);
   findings.maps = map_reduces(findings);

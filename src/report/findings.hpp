@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "report/course.hpp"
+#include "report/search_history.hpp"
 #include "report/recipes.hpp"
 
 // All that a report says of one log, in any format. A `task` here is a place in Findings::tasks.
@@ -61,7 +61,7 @@ struct Range {
 struct Findings {
   // One that several operators share comes once for each, in a row.
   std::vector<TaskSummary> tasks;
-  std::vector<Course> courses;  // By task.
+  std::vector<SearchHistory> histories;  // By task.
   std::vector<Cause> causes;
   std::map<std::string, Outline> outlines;  // By meaning.
   std::vector<OperatorGain> operators;      // Like the maps, they count only the latest tasks.

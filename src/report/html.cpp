@@ -13,7 +13,7 @@
 #include "report/figures.hpp"
 #include "report/formats.hpp"
 #include "report/json.hpp"
-#include "search/offers.hpp"
+#include "deploy/logged_kernels.hpp"
 
 namespace warpfold {
 
@@ -88,7 +88,7 @@ std::vector<std::size_t> by_importance(const Findings& findings) {
   return order;
 }
 
-Json points_json(const std::vector<Course::Point>& points) {
+Json points_json(const std::vector<SearchHistory::Point>& points) {
   Json array = Json::array();
   for (const auto& [trial, time_us] : points) array.push_back(Json::array({trial, time_us}));
   return array;
@@ -96,12 +96,12 @@ Json points_json(const std::vector<Course::Point>& points) {
 
 Json task_json(const Findings& findings, std::size_t t) {
   const TaskSummary& summary = findings.tasks[t];
-  const Course& course = findings.courses[t];
+  const SearchHistory& history = findings.histories[t];
   Json knobs = Json::array(), causes = Json::array();
-  for (const auto& [knob, share, best, worst, cost] : course.knobs) {
+  for (const auto& [knob, share, best, worst, cost] : history.knobs) {
     knobs.push_back(Json::array({knob, share, best, worst, cost}));
   }
-  for (const auto& [place, trials] : course.failures)
+  for (const auto& [place, trials] : history.failures)
     causes.push_back(Json::array({place, trials}));
   const std::string config = summary.best ? summary.best->config : "";
   return object(
@@ -120,9 +120,9 @@ Json task_json(const Findings& findings, std::size_t t) {
        {"share", best_share(summary)},
        {"trials", trial_count(summary)},
        {"failed", failure_count(summary)},
-       {"near", course.near_after},
-       {"records", points_json(course.records)},
-       {"sample", points_json(thinned(course.sample, kSampledTrials / findings.tasks.size()))},
+       {"near", history.near_after},
+       {"records", points_json(history.records)},
+       {"sample", points_json(thinned(history.sample, kSampledTrials / findings.tasks.size()))},
        {"knobs", std::move(knobs)},
        {"causes", std::move(causes)}});
 }

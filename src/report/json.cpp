@@ -7,8 +7,8 @@
 #include "report/append.hpp"
 #include "report/figures.hpp"
 #include "report/formats.hpp"
-#include "report/settings.hpp"
-#include "search/offers.hpp"
+#include "space/config_text.hpp"
+#include "deploy/logged_kernels.hpp"
 
 namespace warpfold::reports {
 namespace {
@@ -72,13 +72,13 @@ Json effect_json(const KnobEffect& effect) {
 
 Json task_json(const Findings& findings, std::size_t t) {
   const TaskSummary& summary = findings.tasks[t];
-  const Course& course = findings.courses[t];
+  const SearchHistory& history = findings.histories[t];
   const Task& task = summary.task;
   Json failures = Json::object();
   for_each_failure(summary, [&](std::string_view status, std::int64_t count) {
     failures[std::string(status)] = count;
   });
-  const auto record = [](const Course::Point& at) { return Json::array({at.trial, at.time_us}); };
+  const auto record = [](const SearchHistory::Point& at) { return Json::array({at.trial, at.time_us}); };
   const auto cause = [&](const auto& failure) {
     const Cause& of = findings.causes[failure.first];
     return object({{"status", name(of.status)}, {"cause", of.pattern}, {"trials", failure.second}});
@@ -97,10 +97,10 @@ Json task_json(const Findings& findings, std::size_t t) {
                  {"gain", gain(summary)},
                  {"trials", trial_count(summary)},
                  {"failures", std::move(failures)},
-                 {"causes", list(course.failures, cause)},
-                 {"progress", list(course.records, record)},
-                 {"near_best_after", course.near_after},
-                 {"knobs", list(course.knobs, effect_json)}},
+                 {"causes", list(history.failures, cause)},
+                 {"progress", list(history.records, record)},
+                 {"near_best_after", history.near_after},
+                 {"knobs", list(history.knobs, effect_json)}},
                 identity(task));
 }
 
@@ -163,7 +163,7 @@ Json map_json(const Findings& findings, const ReduceMap& map) {
                    {"wins", cell.wins},
                    {"problems", cell.problems},
                    {"task", cell.task},
-                   {"lead", findings.courses[cell.task].reduce_lead}});
+                   {"lead", findings.histories[cell.task].reduce_lead}});
   };
   return object({{"variant", map.variant}, {"cells", list(map.cells, cell_json)}},
                 identity(findings.tasks[map.cells.front().task].task));

@@ -6,7 +6,7 @@
 #include "problem/distance.hpp"
 #include "problem/text.hpp"
 #include "report/findings.hpp"
-#include "report/settings.hpp"
+#include "space/config_text.hpp"
 
 namespace warpfold::reports {
 namespace {

@@ -3,9 +3,9 @@
 #include "backends/backend.hpp"
 #include "base/error.hpp"
 #include "lowering/lower.hpp"
-#include "search/compilers.hpp"
-#include "search/configs.hpp"
-#include "search/recipe.hpp"
+#include "kernels/compiler_pool.hpp"
+#include "space/configs.hpp"
+#include "kernels/recipe.hpp"
 
 namespace warpfold::reports {
 namespace {

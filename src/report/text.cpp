@@ -7,7 +7,7 @@
 #include "report/figures.hpp"
 #include "report/formats.hpp"
 #include "report/report.hpp"
-#include "search/offers.hpp"
+#include "deploy/logged_kernels.hpp"
 
 namespace warpfold {
 namespace reports {
@@ -98,16 +98,16 @@ std::string trials_line(const TaskSummary& summary) {
 
 std::string task_block(const Findings& findings, std::size_t t) {
   const TaskSummary& summary = findings.tasks[t];
-  const Course& course = findings.courses[t];
+  const SearchHistory& history = findings.histories[t];
   std::string text = heading(summary.task, summary.task.label) + render_comparison(summary);
   if (summary.best) text += line("in words {}", findings.words(t, summary.best->config));
   text += trials_line(summary);
-  if (course.near_after && trial_count(summary) > 1) {
+  if (history.near_after && trial_count(summary) > 1) {
     text += line("search   trial {} was the fastest, and trial {} the first within {} of it",
-                 course.records.back().trial, *course.near_after, percent(kNear));
+                 history.records.back().trial, *history.near_after, percent(kNear));
   }
   std::vector<std::string> knobs;
-  for (const KnobEffect& effect : course.knobs) {
+  for (const KnobEffect& effect : history.knobs) {
     if (knobs.size() < kMostKnobs) knobs.push_back(effect.knob + ' ' + percent(effect.share));
   }
   if (!knobs.empty()) text += line("knobs    {} of the variance", fmt::join(knobs, ", "));

@@ -137,7 +137,7 @@ std::shared_ptr<LoadedCode> OpenBundle::load(const Choice& choice, Place place,
   }
   std::string refusal = "it has no binary for this architecture";
   for (const StoredBinary& binary : choice.kernel.binaries) {
-    if (!can_load(binary.format, choice.kinship)) continue;
+    if (!can_load(binary.format, choice.compatibility)) continue;
     try {
       auto code =
           std::make_shared<LoadedCode>(backends_.at(static_cast<std::size_t>(place.api)).platform,

@@ -20,7 +20,7 @@ using Entry = BundleContents::Entry;
 struct Candidate {
   bool varies_with_batch;
   bool fallback;
-  Kinship kinship;
+  ArchCompatibility compatibility;
   bool inexact;  // It depends on the kept sizes, so it must not move a batch-invariant entry.
   double distance;
   int rank;
@@ -67,11 +67,11 @@ std::vector<Candidate> list_candidates(const BundleReader& reader, Catalogue& ca
   std::vector<Candidate> candidates;
   for (const Entry& entry : catalogue.entries) {
     StoredKernel& kernel = catalogue.kernels[entry.kernel];
-    const std::optional<Kinship> kin = kinship(kernel.device, device);
+    const std::optional<ArchCompatibility> kin = compatibility(kernel.device, device);
     if (!kin) continue;
     const double apart = distance(entry, signature, sizes);
     const bool exact =
-        apart == 0 && !entry.fallback && kin->model == Kinship::Model::timed_here &&
+        apart == 0 && !entry.fallback && kin->model == ArchCompatibility::Model::timed_here &&
         (is_problem_of(entry, problem) ||
          is_problem_of(entry, bind_as_tuned(signature, request, reader.plan(kernel), entry)));
     candidates.push_back({!entry.batch_invariant, entry.fallback, *kin,
@@ -134,7 +134,7 @@ void choose(const BundleReader& reader, Catalogue& catalogue, const Signature& s
     });
     const Candidate& told = exact != candidates.end() ? *exact : candidate;
     const auto reason =
-        take({*told.entry, kernel, plan, told.kinship, told.exact, std::move(*fitted)});
+        take({*told.entry, kernel, plan, told.compatibility, told.exact, std::move(*fitted)});
     if (!reason) return;
     cause = fmt::format("one for {} would, but this device refuses it: {}", kernel.device.model,
                         *reason);

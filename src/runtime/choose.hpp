@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "runtime/kinship.hpp"
+#include "runtime/arch_compatibility.hpp"
 #include "runtime/reader.hpp"
 
 namespace warpfold {
@@ -13,7 +13,7 @@ struct Choice {
   const BundleContents::Entry& entry;
   const StoredKernel& kernel;
   const Plan& plan;
-  Kinship kinship;
+  ArchCompatibility compatibility;
   bool exact = false;
   Problem problem;  // With the plan's dims.
 };

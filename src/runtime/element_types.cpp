@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "runtime/kinship.hpp"
+#include "runtime/arch_compatibility.hpp"
 
 namespace warpfold {
 namespace {
@@ -63,7 +63,7 @@ std::optional<std::string> match_types(const BundleReader& reader, Catalogue& ca
                                        const DeviceInfo& device, ProblemRequest& request) {
   std::set<Types> offered;
   for (StoredKernel& kernel : catalogue.kernels) {
-    if (!kinship(kernel.device, device)) continue;
+    if (!compatibility(kernel.device, device)) continue;
     if (has_types_of(reader.plan(kernel), problem)) return std::nullopt;
     offered.insert(types_of(reader.plan(kernel)));
   }

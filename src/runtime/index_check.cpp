@@ -47,7 +47,7 @@ auto with_integers(const DLTensor& tensor, const Work& work) {
 
 // Whether `sign(i)` is negative for any i below `count`. It has no branch, so that it vectorises.
 template <typename Sign>
-bool any_negative(std::int64_t count, const Outlet& outlet, const Sign& sign) {
+bool any_negative(std::int64_t count, const LaunchQueue& queue, const Sign& sign) {
   constexpr std::int64_t kPiece = 1 << 16;
   std::atomic<bool> found = false;
   auto scan = [&](std::int64_t first, std::int64_t end) {
@@ -62,7 +62,7 @@ bool any_negative(std::int64_t count, const Outlet& outlet, const Sign& sign) {
     const auto body = [](void* work, std::int64_t first, std::int64_t end) {
       (*static_cast<decltype(scan)*>(work))(first, end);
     };
-    outlet.parallel_for(outlet.pool, ceil_div(count, kPiece), body, &scan);
+    queue.parallel_for(queue.pool, ceil_div(count, kPiece), body, &scan);
   }
   return found;
 }
@@ -76,14 +76,14 @@ Integer sign_of_range(Integer value, Integer most) {
 
 // A quick look at all the memory that the tensor spans. False proves that all is in range.
 bool may_leave_range(const DLTensor& tensor, const Layout& layout, std::int64_t extent,
-                     const Outlet& outlet) {
+                     const LaunchQueue& queue) {
   const std::int64_t count = layout.bytes() / size_of(layout.dtype);
   if (count > layout.elements()) return true;  // Other data lies between its elements.
   return with_integers(tensor, [&]<typename Integer>(const Integer* origin) {
     const Integer* values = origin - layout.bytes_before() / size_of(layout.dtype);
     const auto most = static_cast<Integer>(
         std::min<std::int64_t>(extent - 1, std::numeric_limits<Integer>::max()));
-    return any_negative(count, outlet,
+    return any_negative(count, queue,
                         [=](std::int64_t i) { return sign_of_range(values[i], most); });
   });
 }
@@ -105,10 +105,10 @@ std::string spell_element(const std::string& name, const DLTensor& tensor, const
 // The position of the first that is out of place.
 template <typename Integer>
 std::optional<std::int64_t> find_bad_offset(const Integer* offsets, std::int64_t last,
-                                            std::int64_t extent, const Outlet& outlet) {
+                                            std::int64_t extent, const LaunchQueue& queue) {
   const auto rises = [=](std::int64_t i) { return sign_of_range(offsets[i], offsets[i + 1]); };
   if (offsets[0] != 0) return 0;
-  if (offsets[last] == extent && !any_negative(last, outlet, rises)) return std::nullopt;
+  if (offsets[last] == extent && !any_negative(last, queue, rises)) return std::nullopt;
   std::int64_t i = std::min<std::int64_t>(1, last);
   while (i < last && offsets[i - 1] <= offsets[i] && offsets[i] <= extent) ++i;
   return i;
@@ -129,7 +129,7 @@ std::unique_ptr<const IndexCheck> IndexCheck::make(const Signature& signature,
 }
 
 void IndexCheck::run(const Signature& signature, std::span<const DLTensor* const> tensors,
-                     std::span<const double> scalars, const Outlet& outlet) const {
+                     std::span<const double> scalars, const LaunchQueue& queue) const {
   const auto element = [&](std::size_t t, std::int64_t offset) {
     return spell_element(signature.tensors[t].name, *tensors[t], problem_.tensors[t].layout,
                          offset);
@@ -139,7 +139,7 @@ void IndexCheck::run(const Signature& signature, std::span<const DLTensor* const
     const int target = signature.tensors[t].target;
     const std::int64_t extent = problem_.extent(only(target));
     const std::optional<std::int64_t> bad = with_integers(*tensors[t], [&](const auto* offsets) {
-      return find_bad_offset(offsets, tensors[t]->shape[0] - 1, extent, outlet);
+      return find_bad_offset(offsets, tensors[t]->shape[0] - 1, extent, queue);
     });
     if (bad) {
       fail("{}, but offsets must rise from 0 to {}={} and never fall", element(t, *bad),
@@ -152,7 +152,7 @@ void IndexCheck::run(const Signature& signature, std::span<const DLTensor* const
     const int target = signature.tensors[t].target;
     const std::int64_t extent = problem_.extent(only(target));
     if (tensors[t] == nullptr ||
-        !may_leave_range(*tensors[t], problem_.tensors[t].layout, extent, outlet)) {
+        !may_leave_range(*tensors[t], problem_.tensors[t].layout, extent, queue)) {
       continue;
     }
     if (const auto offset = find_followed({signature, problem_, tensors, scalars}, *uses_, use)) {

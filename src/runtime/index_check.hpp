@@ -25,7 +25,7 @@ class IndexCheck {
   // Throws an InputError that names the first element at fault. The tensors must fit the problem.
   // Scalars past those given have their defaults.
   void run(const Signature& signature, std::span<const DLTensor* const> tensors,
-           std::span<const double> scalars, const Outlet& outlet) const;
+           std::span<const double> scalars, const LaunchQueue& queue) const;
 
  private:
   Problem problem_;

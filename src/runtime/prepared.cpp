@@ -230,11 +230,11 @@ void Prepared::launch(std::span<const DLTensor* const> given,
   check_scalars(options);
   check_memory(given, options);
   if (steps_.empty()) return;
-  const Outlet outlet{options.stream,
+  const LaunchQueue queue{options.stream,
                       options.parallel_for != nullptr ? options.parallel_for : default_parallel_for,
                       options.pool};
   if (index_check_) {
-    index_check_->run(*signature_, given, {options.scalars, options.scalar_count}, outlet);
+    index_check_->run(*signature_, given, {options.scalars, options.scalar_count}, queue);
   }
 
   std::array<std::uint64_t, kMaxArguments> slots;
@@ -258,7 +258,7 @@ void Prepared::launch(std::span<const DLTensor* const> given,
   }
   for (const Step& step : steps_) {
     loaded_->code->start(step.dispatch, step.kernel, {{slots.data(), slots_.size()}, sizes_},
-                         outlet);
+                         queue);
   }
 }
 

@@ -1,15 +1,15 @@
 #include "search/builders.hpp"
 
 #include "backends/backend.hpp"
-#include "backends/nvptx/ptxas.hpp"
+#include "toolkits/ptxas.hpp"
 #include "backends/source/source.hpp"
 #include "base/error.hpp"
 #include "lowering/lower.hpp"
-#include "measure/helper.hpp"
+#include "base/rpc.hpp"
 #include "operator/reducer_laws.hpp"
-#include "search/compilers.hpp"
-#include "search/configs.hpp"
-#include "search/recipe.hpp"
+#include "kernels/compiler_pool.hpp"
+#include "space/configs.hpp"
+#include "kernels/recipe.hpp"
 
 namespace warpfold {
 
@@ -65,15 +65,15 @@ Built build_here(const Recipe& recipe, const std::string& logged) {
 
 Builders::Builders(const Launcher& launcher, int jobs)
     : pool_(jobs,
-            [launcher] { return std::make_unique<Helper>("the compiler", launcher, Json()); }) {}
+            [launcher] { return std::make_unique<RpcClient>("the compiler", launcher, Json()); }) {}
 
 Builders::~Builders() = default;
 
 Built Builders::build(const Recipe& recipe, const std::string& config) {
-  return pool_.with_one([&](Helper& helper) {
+  return pool_.with_one([&](RpcClient& client) {
     try {
       const Json request = {{"recipe", recipe}, {"config", config}};
-      return retry_if_died([&] { return helper.call(request, kTimeout); }).get<Built>();
+      return retry_if_died([&] { return client.call(request, kTimeout); }).get<Built>();
     } catch (const ProcessFailure& failure) {
       return Built{failure.what()};
     }

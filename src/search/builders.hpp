@@ -5,13 +5,13 @@
 
 #include "devices/binary.hpp"
 #include "log/log.hpp"
-#include "measure/process.hpp"
+#include "base/process.hpp"
 #include "problem/plan.hpp"
-#include "search/pool.hpp"
+#include "base/pool.hpp"
 
 namespace warpfold {
 
-class Helper;
+class RpcClient;
 
 struct Built {
   std::string failure;  // If it is not empty, nothing else is set.
@@ -21,7 +21,7 @@ struct Built {
   std::vector<Binary> binaries;  // The best first: a cubin, then its PTX.
 };
 
-// Compiler processes that take a whole recipe with each request, where Compilers serve one space.
+// Compiler processes that take a whole recipe with each request, where CompilerPool serve one space.
 class Builders {
  public:
   Builders(const Launcher& launcher, int jobs);
@@ -32,7 +32,7 @@ class Builders {
   Built build(const Recipe& recipe, const std::string& config);
 
  private:
-  Pool<Helper> pool_;
+  Pool<RpcClient> pool_;
 };
 
 // The process's side.

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "search/recording.hpp"
+#include "formats/recording.hpp"
 #include "search/strategy.hpp"
 
 namespace warpfold {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/outcome.hpp"
-#include "search/table.hpp"
+#include "space/table.hpp"
 
 namespace warpfold {
 

@@ -20,8 +20,8 @@ using Formula = std::function<double(const Schedule&)>;
 
 class Constraint {
  public:
-  Constraint(const Snippet& snippet, const Demands& demands)
-      : snippet_(snippet), demands_(demands) {}
+  Constraint(const Snippet& snippet, const StageProfile& profile)
+      : snippet_(snippet), profile_(profile) {}
 
   Rule rule() {
     const Formula holds = compile(parse_expression(snippet_));
@@ -49,12 +49,12 @@ class Constraint {
   }
 
   Formula compile_name(const Syntax& syntax) {
-    const std::vector<std::string>& indices = demands_.stage.op.signature.indices;
+    const std::vector<std::string>& indices = profile_.stage.op.signature.indices;
     if (const auto index = std::ranges::find(indices, syntax.text); index != indices.end()) {
       return constant(static_cast<double>(
-          demands_.stage.problem.extent(only(static_cast<int>(index - indices.begin())))));
+          profile_.stage.problem.extent(only(static_cast<int>(index - indices.begin())))));
     }
-    if (syntax.text == "warp") return constant(demands_.target.warp);
+    if (syntax.text == "warp") return constant(profile_.target.warp);
     if (const Knob* knob = worded_knob(syntax)) {
       snippet_.fail_at(syntax.offset,
                        fmt::format("{0} is not a number; compare it, as in {0} == '{1}'",
@@ -123,14 +123,14 @@ class Constraint {
   }
 
   const Snippet& snippet_;
-  const Demands& demands_;
+  const StageProfile& profile_;
   std::size_t last_knob_ = 0;
 };
 
 }  // namespace
 
-std::vector<Rule> apply_declared_space(const Demands& demands, Domains& domains) {
-  const SpaceDeclaration& declared = demands.stage.op.space;
+std::vector<Rule> apply_declared_space(const StageProfile& profile, Domains& domains) {
+  const SpaceDeclaration& declared = profile.stage.op.space;
   std::vector<Rule> rules;
   for (const SpaceDeclaration::Knob& list : declared.knobs) {
     const std::size_t k = at_place(list.name, 0, [&] { return find_knob(list.name.text); });
@@ -168,7 +168,7 @@ std::vector<Rule> apply_declared_space(const Demands& demands, Domains& domains)
       constraint.fail_at(0, fmt::format("the constraints are too long; the limit is {} characters",
                                         kMostConstraintBytes));
     }
-    rules.push_back(Constraint(constraint, demands).rule());
+    rules.push_back(Constraint(constraint, profile).rule());
   }
   return rules;
 }

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "base/error.hpp"
-#include "space/rules.hpp"
+#include "schedule/rowwise/rules.hpp"
 
 namespace warpfold {
 
@@ -18,6 +18,6 @@ auto at_place(const Snippet& snippet, std::size_t offset, const auto& parse) {
 
 // Applies the operator file's [space] table: its lists replace `domains`, and the result has a rule
 // for each list and each constraint. Throws InputError, by line and column.
-std::vector<Rule> apply_declared_space(const Demands& demands, Domains& domains);
+std::vector<Rule> apply_declared_space(const StageProfile& profile, Domains& domains);
 
 }  // namespace warpfold

@@ -21,8 +21,8 @@ constexpr unsigned kNearest = 8;
 // Sets one knob at a time, and applies each rule as soon as the knobs that it reads are set.
 class Walk {
  public:
-  Walk(const Demands& demands, const Domains& domains, const std::vector<Rule>& rules)
-      : demands_(demands), domains_(domains), rules_(rules) {
+  Walk(const StageProfile& profile, const Domains& domains, const std::vector<Rule>& rules)
+      : profile_(profile), domains_(domains), rules_(rules) {
     for (std::size_t r = 0; r < rules.size(); ++r) {
       // A wasteful rule may assume a legal schedule.
       auto& stage = by_knob_[rules[r].knob];
@@ -103,7 +103,7 @@ class Walk {
     for (const std::size_t r : by_knob_[k]) {
       const Rule& rule = rules_[r];
       if (rule.kind == Rule::Kind::no_effect && value == domains_[k].front()) continue;
-      if (!rule.applies({demands_, schedule_})) continue;
+      if (!rule.applies({profile_, schedule_})) continue;
       if (rule.kind != Rule::Kind::wasteful || allowance-- == 0) return r;
     }
     return std::nullopt;
@@ -176,7 +176,7 @@ class Walk {
     return std::move(found_);
   }
 
-  const Demands& demands_;
+  const StageProfile& profile_;
   const Domains& domains_;
   const std::vector<Rule>& rules_;
   std::map<std::vector<int>, Fork> forks_;
@@ -189,8 +189,8 @@ class Walk {
 };
 
 // Of each long domain, the values that the target would have by itself, or else the first.
-Domains usual_values(const Demands& demands, Domains domains) {
-  const Domains usual = full_domains(demands);
+Domains usual_values(const StageProfile& profile, Domains domains) {
+  const Domains usual = full_domains(profile);
   for (std::size_t k = 0; k < kKnobCount; ++k) {
     if (domains[k].size() <= usual[k].size()) continue;
     const int first = domains[k].front();
@@ -202,15 +202,15 @@ Domains usual_values(const Demands& demands, Domains domains) {
 
 }  // namespace
 
-Enumeration enumerate(const Demands& demands, const Domains& domains,
+Enumeration enumerate(const StageProfile& profile, const Domains& domains,
                       const std::vector<Rule>& rules) {
-  Walk walk(demands, domains, rules);
+  Walk walk(profile, domains, rules);
   if (std::optional<Enumeration> whole = walk.list()) return std::move(*whole);
   Enumeration sample = walk.sample();
   // Random draws seldom have a power of two in every knob, and those are often the fastest.
-  const Domains usual = usual_values(demands, domains);
+  const Domains usual = usual_values(profile, domains);
   std::vector<Schedule>& schedules = sample.schedules;
-  if (const auto more = Walk(demands, usual, rules).list()) {
+  if (const auto more = Walk(profile, usual, rules).list()) {
     std::ranges::copy(more->schedules, std::back_inserter(schedules));
   }
   std::ranges::sort(schedules);
@@ -219,10 +219,10 @@ Enumeration enumerate(const Demands& demands, const Domains& domains,
   return sample;
 }
 
-std::vector<Schedule> find_neighbours(const Demands& demands, const Domains& domains,
+std::vector<Schedule> find_neighbours(const StageProfile& profile, const Domains& domains,
                                       const std::vector<Rule>& rules, int allowance,
                                       const Schedule& centre) {
-  Walk walk(demands, domains, rules);
+  Walk walk(profile, domains, rules);
   std::vector<Schedule> neighbours;
   for (std::size_t k = 0; k < kKnobCount; ++k) {
     const std::vector<int>& values = domains[k];

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "space/rules.hpp"
+#include "schedule/rowwise/rules.hpp"
 
 namespace warpfold {
 
@@ -24,12 +24,12 @@ struct Enumeration {
   int allowance = 0;                               // The wasteful rules that one may break.
 };
 
-Enumeration enumerate(const Demands& demands, const Domains& domains,
+Enumeration enumerate(const StageProfile& profile, const Domains& domains,
                       const std::vector<Rule>& rules);
 
 // Schedules of such an enumeration that differ from `centre` in one knob, apart from those that
 // then have no effect: along each knob, the nearest and ever fewer of the farther ones.
-std::vector<Schedule> find_neighbours(const Demands& demands, const Domains& domains,
+std::vector<Schedule> find_neighbours(const StageProfile& profile, const Domains& domains,
                                       const std::vector<Rule>& rules, int allowance,
                                       const Schedule& centre);
 

@@ -6,23 +6,23 @@
 
 #include "base/error.hpp"
 #include "space/declared.hpp"
-#include "space/penalty.hpp"
+#include "schedule/rowwise/cost_estimate.hpp"
 
 namespace warpfold {
 namespace {
 
 // One thread to an output, in the largest work-groups that divide the work.
-Schedule serial_schedule(const Demands& demands) {
+Schedule serial_schedule(const StageProfile& profile) {
   constexpr int kLanes = 4;
   constexpr int kLargestGroup = 128;
-  const Stage& stage = demands.stage;
+  const Stage& stage = profile.stage;
   Schedule schedule{.vector_axis = VectorAxis::kept, .combine = Combine::tree};
   if (stage.has_row_vectors() && stage.problem.dims[stage.kept.back()].size % kLanes == 0 &&
-      kLanes * demands.element_bytes <= demands.target.vector_bytes) {
+      kLanes * profile.element_bytes <= profile.target.vector_bytes) {
     schedule.vector = kLanes;
   }
   if (stage.separate.size() > 1) schedule.keep = Keep::reload;
-  const std::int64_t threads = Geometry{demands, schedule}.tiles();
+  const std::int64_t threads = Geometry{profile, schedule}.tiles();
   for (schedule.rows = kLargestGroup; threads % schedule.rows != 0;) --schedule.rows;
   return schedule;
 }
@@ -46,14 +46,14 @@ Space::Space(const Operator& op, const Problem& problem, Target target)
 
 Space::Space(Stage stage, Target target)
     : state_(std::make_shared<State>(std::move(stage), std::move(target))) {
-  const Demands& demands = state_->demands;
-  domains_ = full_domains(demands);
-  rules_ = apply_declared_space(demands, domains_);
-  std::ranges::move(family_rules(demands.target), std::back_inserter(rules_));
+  const StageProfile& profile = state_->profile;
+  domains_ = full_domains(profile);
+  rules_ = apply_declared_space(profile, domains_);
+  std::ranges::move(family_rules(profile.target), std::back_inserter(rules_));
 
-  all_ = enumerate(demands, domains_, rules_);
-  if (!demands.target.serial_default) return;
-  if (const Schedule serial = serial_schedule(demands); !refusal(serial)) {
+  all_ = enumerate(profile, domains_, rules_);
+  if (!profile.target.serial_default) return;
+  if (const Schedule serial = serial_schedule(profile); !refusal(serial)) {
     fixed_default_ = serial;
     insert_in_order(all_.schedules, serial);
     all_.size = std::max(all_.size, std::ssize(configs()));
@@ -77,26 +77,26 @@ bool Space::holds(const Schedule& schedule) const {
 }
 
 std::vector<Schedule> Space::neighbours(const Schedule& schedule) const {
-  return find_neighbours(state_->demands, domains_, rules_, all_.allowance, schedule);
+  return find_neighbours(state_->profile, domains_, rules_, all_.allowance, schedule);
 }
 
-double Space::penalty(const Schedule& schedule) const {
-  return schedule == fixed_default_ ? 0 : estimate_penalty({state_->demands, schedule});
+double Space::cost(const Schedule& schedule) const {
+  return schedule == fixed_default_ ? 0 : estimate_cost({state_->profile, schedule});
 }
 
-std::size_t Space::least_penalty(const std::vector<Schedule>& schedules) const {
-  std::vector<std::pair<bool, double>> penalties;
+std::size_t Space::cheapest(const std::vector<Schedule>& schedules) const {
+  std::vector<std::pair<bool, double>> costs;
   for (const Schedule& schedule : schedules) {
     // A kernel that keeps its row serves only rows up to that length.
     const bool narrow =
-        demands().dynamic_length && Geometry{demands(), schedule}.keep() != Keep::reload;
-    penalties.emplace_back(narrow, penalty(schedule));
+        profile().dynamic_length && Geometry{profile(), schedule}.keep() != Keep::reload;
+    costs.emplace_back(narrow, cost(schedule));
   }
-  return std::ranges::min_element(penalties) - penalties.begin();
+  return std::ranges::min_element(costs) - costs.begin();
 }
 
 ConfigId Space::default_config() const {
-  if (!configs().empty()) return static_cast<ConfigId>(least_penalty(configs()));
+  if (!configs().empty()) return static_cast<ConfigId>(cheapest(configs()));
   std::string reasons;
   for (const auto& [reason, count] : rejections())
     reasons += fmt::format("\n  {:>12}  {}", count, reason);
@@ -112,10 +112,10 @@ Schedule Space::complete(std::string_view config) const {
   for (std::size_t k = 0; k < kKnobCount; ++k) {
     if (given[k]) domains[k] = {*given[k]};
   }
-  const Enumeration matches = enumerate(state_->demands, domains, rules_);
+  const Enumeration matches = enumerate(state_->profile, domains, rules_);
   if (matches.schedules.empty())
     fail("the config '{}' is not valid: {}", config, matches.last_obstacle);
-  return matches.schedules[least_penalty(matches.schedules)];
+  return matches.schedules[cheapest(matches.schedules)];
 }
 
 std::optional<std::string> Space::refusal(const Schedule& schedule) const {
@@ -123,7 +123,7 @@ std::optional<std::string> Space::refusal(const Schedule& schedule) const {
   for (std::size_t k = 0; k < kKnobCount; ++k) {
     for (const Rule& rule : rules_) {
       if (rule.knob == k && rule.kind == Rule::Kind::illegal &&
-          rule.applies({state_->demands, schedule}))
+          rule.applies({state_->profile, schedule}))
         return rule.reason;
     }
   }

@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "space/enumeration.hpp"
-#include "space/rules.hpp"
-#include "space/schedule.hpp"
-#include "space/stage.hpp"
-#include "space/target.hpp"
+#include "schedule/rowwise/rules.hpp"
+#include "schedule/rowwise/schedule.hpp"
+#include "schedule/stage.hpp"
+#include "target/target.hpp"
 
 namespace warpfold {
 
@@ -28,7 +28,7 @@ class Space {
 
   const Stage& stage() const { return state_->stage; }
   const Target& target() const { return state_->target; }
-  const Demands& demands() const { return state_->demands; }
+  const StageProfile& profile() const { return state_->profile; }
 
   // The values that each of knobs() may take, in rising order.
   const std::vector<int>& domain(std::size_t knob) const { return domains_[knob]; }
@@ -49,7 +49,7 @@ class Space {
 
   // A guess from the hardware's figures, to rank by and to start a search from: lower is better.
   // Never a time.
-  double penalty(const Schedule& schedule) const;
+  double cost(const Schedule& schedule) const;
 
   // Throws NoResult, counting the rejections by reason, if there are no configs.
   ConfigId default_config() const;
@@ -67,10 +67,10 @@ class Space {
     State(Stage of, Target on) : stage(std::move(of)), target(std::move(on)) {}
     Stage stage;
     Target target;
-    Demands demands{stage, target};
+    StageProfile profile{stage, target};
   };
 
-  std::size_t least_penalty(const std::vector<Schedule>& schedules) const;
+  std::size_t cheapest(const std::vector<Schedule>& schedules) const;
 
   std::shared_ptr<const State> state_;
   Domains domains_;

@@ -5,7 +5,7 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
-#include "backends/nvptx/ptxas.hpp"
+#include "toolkits/ptxas.hpp"
 #include "backends/rig.hpp"
 #include "backends/rocm/rocm.hpp"
 #include "base/error.hpp"

@@ -1,7 +1,7 @@
 // What the kernel IR means on each GPU, as the emulator runs the emitted code.
 #include <cstring>
 
-#include "backends/nvptx/ptxas.hpp"
+#include "toolkits/ptxas.hpp"
 #include "backends/rig.hpp"
 #include "base/numbers.hpp"
 #include "devices/installed.hpp"

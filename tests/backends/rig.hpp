@@ -8,7 +8,7 @@
 
 #include "backends/backend.hpp"
 #include "emulator/emulator.hpp"
-#include "lowering/builder.hpp"
+#include "ir/builder.hpp"
 
 namespace warpfold::rig {
 

@@ -1,7 +1,7 @@
 // Operator files, through to the space of a small problem.
 
 #include "fuzz/target.hpp"
-#include "space/operator_space.hpp"
+#include "schedule/schedule_space.hpp"
 
 namespace warpfold::fuzz {
 

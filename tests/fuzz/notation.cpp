@@ -4,7 +4,7 @@
 
 #include "fuzz/target.hpp"
 #include "problem/text.hpp"
-#include "space/operator_space.hpp"
+#include "schedule/schedule_space.hpp"
 
 namespace warpfold::fuzz {
 

@@ -1,4 +1,4 @@
-#include "problem/npy.hpp"
+#include "formats/npy.hpp"
 
 #include <cmath>
 

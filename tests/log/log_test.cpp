@@ -219,11 +219,11 @@ TEST_F(LogTest, EachArchitectureHasItsOwnCover) {
     task.key.arch = arch;
     const TaskId id = log.add_task(task);
     log.add_trial(log.add_run(id, {}), timed("a=1", 5));
-    log.add_cover({"wide", {{id, id, "a=1", 1}}, id == 2});
+    log.add_kernel_set({"wide", {{id, id, "a=1", 1}}, id == 2});
   }
-  EXPECT_THAT(log.covers("00aa"),
-              testing::UnorderedElementsAre(testing::Field(&Cover::noisy, false),
-                                            testing::Field(&Cover::noisy, true)));
+  EXPECT_THAT(log.kernel_sets("00aa"),
+              testing::UnorderedElementsAre(testing::Field(&KernelSet::noisy, false),
+                                            testing::Field(&KernelSet::noisy, true)));
 }
 
 TEST_F(LogTest, ACoverReplacesOnlyItsLikeAndOnlyAsAWhole) {
@@ -235,19 +235,19 @@ TEST_F(LogTest, ACoverReplacesOnlyItsLikeAndOnlyAsAWhole) {
   for (const TaskId task : {here, there}) log.add_trial(log.add_run(task, {}), timed("a=1", 5));
   const auto times = [&] {
     std::vector<double> found;
-    for (const Cover& cover : log.covers("00aa")) found.push_back(cover.timings.at(0).time_us);
+    for (const KernelSet& kernel_set : log.kernel_sets("00aa")) found.push_back(kernel_set.timings.at(0).time_us);
     return found;
   };
-  log.add_cover({"wide", {{here, here, "a=1", 1}}});
-  log.add_cover({"wide", {{there, there, "a=1", 2}}});
-  log.add_cover({"narrow", {{here, here, "a=1", 3}}});
-  log.add_cover({"wide", {{here, here, "a=1", 4, 7}}});
+  log.add_kernel_set({"wide", {{here, here, "a=1", 1}}});
+  log.add_kernel_set({"wide", {{there, there, "a=1", 2}}});
+  log.add_kernel_set({"narrow", {{here, here, "a=1", 3}}});
+  log.add_kernel_set({"wide", {{here, here, "a=1", 4, 7}}});
   EXPECT_THAT(times(), testing::UnorderedElementsAre(2, 3, 4));
-  EXPECT_THAT(([&] { log.add_cover({"wide", {{here, here, "a=2", 5}}}); }),
+  EXPECT_THAT(([&] { log.add_kernel_set({"wide", {{here, here, "a=2", 5}}}); }),
               refuses("a=2 has no correct trial"));
   EXPECT_THAT(times(), testing::UnorderedElementsAre(2, 3, 4));
   EXPECT_EQ(Database(path, Access::read).run("SELECT sum(rank) FROM cover_timings"), 7);
-  EXPECT_THAT(log.covers("other"), testing::IsEmpty());
+  EXPECT_THAT(log.kernel_sets("other"), testing::IsEmpty());
 }
 
 }  // namespace

@@ -70,10 +70,10 @@ std::vector<std::string> answers_of(const fs::path& path) {
   for (const auto& [task, op, label, source, scalars] : log.uses()) {
     lines.push_back(fmt::format("{} {} {} {}", spell(task), op, source, scalars));
   }
-  for (const Cover& cover : log.covers("00aa")) {
-    for (const auto& [point, home, config, time_us, rank] : cover.timings) {
+  for (const KernelSet& kernel_set : log.kernel_sets("00aa")) {
+    for (const auto& [point, home, config, time_us, rank] : kernel_set.timings) {
       lines.push_back(
-          fmt::format("{} {} {} {} {}", cover.label, spell(point), spell(home), config, time_us));
+          fmt::format("{} {} {} {} {}", kernel_set.label, spell(point), spell(home), config, time_us));
     }
   }
   return lines;
@@ -101,17 +101,17 @@ void tune_at_random(const fs::path& path, Random& random) {
                                     : timed(config, 1 + draw(4), draw(4) == 0));
   }
   std::vector<Retiming> finalists;
-  Cover cover{fmt::format("range {}", draw(2)), {}, draw(2) == 0};
+  KernelSet kernel_set{fmt::format("range {}", draw(2)), {}, draw(2) == 0};
   for (const Trial& trial : log.trials(id)) {
     if (!trial.outcome.time_us || draw(4) == 0) continue;
     finalists.push_back({trial.config, 1.0 + draw(4), 0.5});
-    cover.timings.push_back(
-        {id, id, trial.config, 1.0 + draw(4), static_cast<int>(cover.timings.size())});
+    kernel_set.timings.push_back(
+        {id, id, trial.config, 1.0 + draw(4), static_cast<int>(kernel_set.timings.size())});
   }
   if (!finalists.empty() && draw(4) > 0) {
     log.add_final(run, finalists, finalists[random.below(finalists.size())].config);
   }
-  if (draw(2) == 0) log.add_cover(cover);
+  if (draw(2) == 0) log.add_kernel_set(kernel_set);
 }
 
 class MergeTest : public LogTest {
@@ -217,12 +217,12 @@ TEST_F(MergeTest, ALaterShardsFinalDoesNotHideAFasterWinner) {
 
 TEST_F(MergeTest, AConfigThatMisbehavedInEitherLogNeitherWinsNorServes) {
   const fs::path lucky = shard({timed("a=0", 10, true), timed("a=1", 1), timed("a=2", 5)}, "a=1");
-  Log::open_for_writing(lucky).add_cover({"range", {{1, 1, "a=1", 1, 0}, {1, 1, "a=2", 5, 1}}});
+  Log::open_for_writing(lucky).add_kernel_set({"range", {{1, 1, "a=1", 1, 0}, {1, 1, "a=2", 5, 1}}});
   for (const Status status : {Status::correctness, Status::runtime, Status::timeout}) {
     const fs::path both = merged({lucky, shard({failed("a=1", status)}, "")});
     EXPECT_EQ(summary_of(both).best.value().config, "a=2");
     EXPECT_EQ(summary_of(both).best->outcome.time_us, 10);
-    EXPECT_THAT(Log::open_for_reading(both).covers("00aa").at(0).timings,
+    EXPECT_THAT(Log::open_for_reading(both).kernel_sets("00aa").at(0).timings,
                 ElementsAre(FieldsAre(1, 1, "a=2", 5, 1)));
     EXPECT_EQ(Database(both, Access::read).run("SELECT count(time_us) FROM timings"), 2);
   }
@@ -237,7 +237,7 @@ TEST_F(MergeTest, TheFirstTrialAndTheLastRecipeAndCoverStay) {
   for (int i = 0; i < 2; ++i) {
     Log log = Log::open_for_writing(logs[i]);
     log.set_recipe(1, {i == 0 ? "old" : "new"});
-    log.add_cover({"range", {{1, 1, "a=1", 9.0 - i}}});
+    log.add_kernel_set({"range", {{1, 1, "a=1", 9.0 - i}}});
     Database(logs[i], Access::write)
         .execute(fmt::format("UPDATE trials SET ended = '{0}'; UPDATE recipes SET written = '{0}';"
                              "UPDATE covers SET ended = '{0}'",
@@ -246,7 +246,7 @@ TEST_F(MergeTest, TheFirstTrialAndTheLastRecipeAndCoverStay) {
   const Log log = Log::open_for_reading(merged(logs));
   EXPECT_EQ(log.trials(1).at(0).outcome.time_us, 1);
   EXPECT_EQ(log.recipe(1).value().source, "new");
-  EXPECT_THAT(log.covers("00aa").at(0).timings, ElementsAre(FieldsAre(1, 1, "a=1", 8, 0)));
+  EXPECT_THAT(log.kernel_sets("00aa").at(0).timings, ElementsAre(FieldsAre(1, 1, "a=1", 8, 0)));
 }
 
 TEST_F(MergeTest, TakesALogOfEveryVersionAndLeavesItAsItIs) {

@@ -56,7 +56,7 @@ class Cases : public OnTarget {
     const std::string_view shared = rig->target.is_gpu() ? cooperation : "";
     program = lower(space, space.complete(fmt::format(
                                "{}{}{}", shared, shared.empty() || rest.empty() ? "" : ",", rest)));
-    EXPECT_EQ(rig->fault(program, make_check_data(op, problem)), "");
+    EXPECT_EQ(rig->fault(program, make_formula_oracle(op, problem)), "");
     return ir::print(program);
   }
 
@@ -132,7 +132,7 @@ TEST_P(Cases, OneBinaryServesEveryLength) {
     const ProblemRequest dynamic{.dynamic = {"n"}};
     check("softmax", {5, threads}, with_group(threads), "", dynamic);
     for (const int n : {1, threads - 1, threads + 1, 1000}) {
-      EXPECT_EQ(rig->fault(program, make_check_data(op, make_problem(op, {5, n}, dynamic))), "")
+      EXPECT_EQ(rig->fault(program, make_formula_oracle(op, make_problem(op, {5, n}, dynamic))), "")
           << n;
     }
   }

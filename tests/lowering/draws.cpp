@@ -152,7 +152,7 @@ Schedule draw_schedule(const Space& space, Random& random) {
     if (random.below(4) == 0) schedule.rows_per_thread = 3;
     if (random.below(4) == 0) schedule.unroll = 3;
     // Small enough to compile and emulate in a moment.
-    const Geometry geometry{space.demands(), schedule};
+    const Geometry geometry{space.profile(), schedule};
     const std::int64_t steps =
         geometry.keep() == Keep::registers ? geometry.steps_per_thread() : schedule.unroll;
     if (!space.refusal(schedule) &&
@@ -209,7 +209,7 @@ std::string check_draw(const Rig& rig, std::uint64_t seed) {
     const Config config = draw_config(space, random);
     title += ": " + space.format(config);
     const ir::Program program = lower(space, config);
-    std::string fault = rig.fault(program, make_check_data(op, *problem, seed));
+    std::string fault = rig.fault(program, make_formula_oracle(op, *problem, seed));
     if (!fault.empty() || std::ranges::count(shape, 0) > 0) return fault;
 
     // The same binary must be right for any other problem that its guard lets in.
@@ -218,7 +218,7 @@ std::string check_draw(const Rig& rig, std::uint64_t seed) {
                                   2);
     const std::optional<Problem> other = draw_problem(again, op, shape);
     if (other && !program.plan.refusal(*other))
-      fault = rig.fault(program, make_check_data(op, *other, seed));
+      fault = rig.fault(program, make_formula_oracle(op, *other, seed));
     return fault.empty() ? fault : fmt::format("{}, when run on {}", fault, other->label);
   } catch (const std::exception& error) {
     return fmt::format("{} on {}: {}", title, target.spelling(), error.what());

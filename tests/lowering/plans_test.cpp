@@ -7,13 +7,13 @@
 #include <filesystem>
 
 #include "backends/backend.hpp"
-#include "backends/nvptx/ptxas.hpp"
+#include "toolkits/ptxas.hpp"
 #include "base/files.hpp"
 #include "devices/installed.hpp"
 #include "emulator/emulator.hpp"
-#include "lowering/builder.hpp"
+#include "ir/builder.hpp"
 #include "lowering/rig.hpp"
-#include "measure/dispatch.hpp"
+#include "devices/dispatch.hpp"
 
 namespace warpfold::testing {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "lowering/draws.hpp"
 #include "lowering/fixture.hpp"
-#include "measure/dispatch.hpp"
+#include "devices/dispatch.hpp"
 #include "measure/inputs.hpp"
 
 namespace warpfold::testing {
@@ -87,7 +87,7 @@ TEST_P(Promises, InPlaceGivesTheSameBits) {
   EXPECT_GE(runs, 11);
 }
 
-TEST(Aliases, HoldWhileStoresAreSpooled) {
+TEST(Aliases, HoldWhileStoresAreCombined) {
   const Rig rig("cpu");
   const Operator op = make_operator("softmax");
   const Problem problem = make_problem(op, {333, 37});
@@ -115,7 +115,7 @@ TEST_P(Promises, AKernelForAnyLayoutTakesOtherStrides) {
   const ir::Program program = lower(space, space.default_config());
   for (const Problem& other : {view({3, 5, 70}, {1, 3, 15}), view({2, 7, 9}, {-300, 0, -2})}) {
     ASSERT_EQ(program.plan.refusal(other), std::nullopt);
-    EXPECT_EQ(rig->fault(program, make_check_data(op, other)), "");
+    EXPECT_EQ(rig->fault(program, make_formula_oracle(op, other)), "");
   }
   EXPECT_EQ(program.plan.refusal(view({1 << 12, 1 << 12, 1 << 9}, {1, 1 << 12, 1 << 24})),
             std::nullopt);

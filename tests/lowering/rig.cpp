@@ -3,7 +3,7 @@
 #include "backends/backend.hpp"
 #include "backends/source/source.hpp"
 #include "emulator/emulator.hpp"
-#include "source/emulate.hpp"
+#include "backends/source/emulate.hpp"
 
 namespace warpfold::testing {
 
@@ -28,7 +28,7 @@ std::unique_ptr<Module> Rig::load(const ir::Program& program) const {
                                                 : compile(program, target));
 }
 
-std::string Rig::fault(const ir::Program& program, const CheckData& data) const {
+std::string Rig::fault(const ir::Program& program, const Oracle& data) const {
   Scanner scanner(*device);
   const Outcome outcome = Checker(scanner, data, bounds()).check(program.plan, *load(program));
   if (outcome.status == Status::correct) return {};

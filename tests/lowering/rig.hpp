@@ -24,7 +24,7 @@ class Rig {
   std::unique_ptr<Module> load(const ir::Program& program) const;
 
   // What is wrong with the program's results for the data's problem. Empty if nothing is.
-  std::string fault(const ir::Program& program, const CheckData& data) const;
+  std::string fault(const ir::Program& program, const Oracle& data) const;
 
   // The outputs, for inputs in the order of the operator's.
   std::vector<Tensor> run(const OperatorSpace& space, const Config& config,

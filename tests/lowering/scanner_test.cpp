@@ -130,7 +130,7 @@ INSTANTIATE_TEST_SUITE_P(On, Scans, every_target(), target_name);
 struct LargeCopy {
   explicit LargeCopy(bool runs_kernels) {
     device.runs_kernels = runs_kernels;
-    checker.emplace(scanner, make_check_data(op, problem));
+    checker.emplace(scanner, make_formula_oracle(op, problem));
   }
 
   std::string fault(const HostKernel& after) {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "measure/dispatch.hpp"
+#include "devices/dispatch.hpp"
 #include "measure/host.hpp"
 #include "measure/inputs.hpp"
 #include "measure/statistics.hpp"
@@ -41,7 +41,7 @@ struct Bench {
 
   Operator op;
   Problem problem;
-  CheckData data = make_check_data(op, problem);
+  Oracle data = make_formula_oracle(op, problem);
   HostDevice device;
   Scanner scanner{device};
   Checker checker{scanner, data};
@@ -92,7 +92,7 @@ TEST(Checker, SaysWhereItProvesNothing) {
   for (int i = 0; i < 4096; ++i) given[0].set(i, 7777.7 + 0.001 * (i % 2));
   HostDevice device;
   Scanner scanner(device);
-  EXPECT_THAT(Checker(scanner, make_check_data(op, problem, 0, given)).unproved(),
+  EXPECT_THAT(Checker(scanner, make_formula_oracle(op, problem, 0, given)).unproved(),
               ElementsAre("y"));
 }
 
@@ -153,7 +153,7 @@ TEST(Checker, SeesWritesBetweenTheElementsOfAnOutput) {
   const Problem problem = warpfold::bind(
       op.signature,
       {.layouts = {{"x", contiguous(DType::f32, {20, 37})}, {"y", {DType::f32, {20}, {-2}}}}});
-  const CheckData data = make_check_data(op, problem);
+  const Oracle data = make_formula_oracle(op, problem);
   HostDevice device;
   Scanner scanner(device);
   Checker checker(scanner, data);

@@ -17,7 +17,7 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/numbers.hpp"
-#include "measure/helper.hpp"
+#include "base/rpc.hpp"
 #include "measure/host.hpp"
 #include "measure/worker.hpp"
 

@@ -100,8 +100,8 @@ TEST_F(WorkerTest, AProcessThatWasSpoiltEarlierIsNoCandidatesFault) {
   Worker worker = make_worker();
   EXPECT_EQ(worker.measure(candidate("spoils")).outcome.status, Status::runtime);
   EXPECT_EQ(worker.measure(candidate("slow")).outcome.status, Status::runtime);
-  const Witness witness = [&] { return std::vector{candidate("right")}; };
-  EXPECT_EQ(worker.measure(candidate("slow"), {}, witness).outcome.time_us, 30);
+  const GetCanaries canary = [&] { return std::vector{candidate("right")}; };
+  EXPECT_EQ(worker.measure(candidate("slow"), {}, canary).outcome.time_us, 30);
 }
 
 TEST_F(WorkerTest, AClockThatSlipsOnceIsNoCandidatesFault) {
@@ -121,9 +121,9 @@ TEST_F(WorkerTest, AProgramThatIsNoWorkerIsReported) {
 
 TEST_F(WorkerTest, AProblemTooLargeIsRefused) {
   const Problem large = problem_of(op, contiguous(DType::f32, {1000, 1000}));
-  const auto refusal = [&] { require_room(large, {.model = "Tiny", .memory_bytes = 1 << 20}); };
+  const auto refusal = [&] { require_memory(large, {.model = "Tiny", .memory_bytes = 1 << 20}); };
   EXPECT_THAT(refusal, ThrowsMessage<InputError>(HasSubstr("memory on Tiny")));
-  EXPECT_NO_THROW(require_room(large, {.memory_bytes = 1 << 25}));
+  EXPECT_NO_THROW(require_memory(large, {.memory_bytes = 1 << 25}));
 }
 
 }  // namespace

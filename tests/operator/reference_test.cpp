@@ -7,7 +7,7 @@
 
 #include "base/numbers.hpp"
 #include "operator/indices.hpp"
-#include "problem/npy.hpp"
+#include "formats/npy.hpp"
 #include "problem/support.hpp"
 #include "problem/text.hpp"
 

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "base/files.hpp"
-#include "problem/npy.hpp"
+#include "formats/npy.hpp"
 #include "problem/support.hpp"
 #include "problem/text.hpp"
 

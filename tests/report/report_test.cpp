@@ -12,8 +12,8 @@
 #include "lowering/lower.hpp"
 #include "problem/distance.hpp"
 #include "report/recipes.hpp"
-#include "report/words.hpp"
-#include "search/recipe.hpp"
+#include "schedule/rowwise/explain.hpp"
+#include "kernels/recipe.hpp"
 
 namespace warpfold::reports {
 namespace {
@@ -74,7 +74,7 @@ TEST_F(Report, ShowsASharedTaskAndItsRangeUnderEachName) {
   add("max", {8, 64}, "reduce=block");
   log->add_use({shared, "sum", "8x64", "one file"});
   log->add_use({shared, "total", "8x64 without bias", "another"});
-  log->add_cover({"range", {{shared, shared, "reduce=warp", 4}}});
+  log->add_kernel_set({"range", {{shared, shared, "reduce=warp", 4}}});
   const auto names = [&](const char* list) {
     std::vector<std::string> found;
     const json all = data();
@@ -244,7 +244,7 @@ TEST_F(Report, ManySizesShareCellsByPowersOfTwo) {
 TEST_F(Report, ARangeListsItsKernelsAndWhichServesEachPoint) {
   const TaskId small = add("sum", {8, 64}, "reduce=warp"),
                large = add("sum", {8, 4096}, "reduce=block,group=128");
-  log->add_cover({"8x64..4096 f32",
+  log->add_kernel_set({"8x64..4096 f32",
                   {{small, small, "reduce=warp", 4, 0},
                    {small, large, "reduce=block,group=128", 6, 1},
                    {large, large, "reduce=block,group=128", 2, 0}}});
@@ -261,7 +261,7 @@ TEST_F(Report, ARangeListsItsKernelsAndWhichServesEachPoint) {
 
 TEST_F(Report, AKeptDefaultGainsNothingOverItself) {
   const TaskId point = add("sum", {8, 64}, "reduce=warp");
-  log->add_cover({"8x64..65 f32", {{point, point, "reduce=thread", 16, 0}}});
+  log->add_kernel_set({"8x64..65 f32", {{point, point, "reduce=thread", 16, 0}}});
   EXPECT_EQ(data()["ranges"][0]["points"][0]["gain"], 1);
 }
 

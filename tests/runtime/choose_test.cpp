@@ -1,4 +1,4 @@
-#include "runtime/kinship.hpp"
+#include "runtime/arch_compatibility.hpp"
 #include "runtime/rig.hpp"
 
 namespace warpfold::rig {
@@ -92,9 +92,9 @@ TEST_F(Choosing, TheSameModelComesFirstAndForeignCodeNever) {
   EXPECT_EQ(chosen({8, 8}), "own");
 }
 
-TEST(Kinship, FollowsEachLineOfArchitectures) {
+TEST(ArchCompatibility, FollowsEachLineOfArchitectures) {
   const auto gap = [](Api api, const char* made_for, const char* here) {
-    const auto kin = kinship({api, "A", made_for}, {.api = api, .model = "B", .arch = here});
+    const auto kin = compatibility({api, "A", made_for}, {.api = api, .model = "B", .arch = here});
     return kin ? kin->generations : -1;
   };
   EXPECT_EQ(gap(Api::cpu, "sse2", "avx512"), 2);
@@ -108,13 +108,13 @@ TEST(Kinship, FollowsEachLineOfArchitectures) {
 
   const DeviceInfo h100{
       .api = Api::cuda, .model = "NVIDIA H100 80GB HBM3", .arch = "sm_90", .units = 132};
-  EXPECT_EQ(kinship({Api::cuda, h100.model, "sm_90", 132}, h100)->model,
-            Kinship::Model::timed_here);
-  EXPECT_EQ(kinship({Api::cuda, h100.model, "sm_89", 132}, h100)->model, Kinship::Model::same);
-  EXPECT_EQ(kinship({Api::cuda, h100.model + " SXM5", "sm_90", 132}, h100)->model,
-            Kinship::Model::same);
-  EXPECT_EQ(kinship({Api::cuda, "H100", "sm_90"}, h100)->model, Kinship::Model::same);
-  EXPECT_EQ(kinship({Api::cuda, "H200", "sm_90"}, h100)->model, Kinship::Model::other);
+  EXPECT_EQ(compatibility({Api::cuda, h100.model, "sm_90", 132}, h100)->model,
+            ArchCompatibility::Model::timed_here);
+  EXPECT_EQ(compatibility({Api::cuda, h100.model, "sm_89", 132}, h100)->model, ArchCompatibility::Model::same);
+  EXPECT_EQ(compatibility({Api::cuda, h100.model + " SXM5", "sm_90", 132}, h100)->model,
+            ArchCompatibility::Model::same);
+  EXPECT_EQ(compatibility({Api::cuda, "H100", "sm_90"}, h100)->model, ArchCompatibility::Model::same);
+  EXPECT_EQ(compatibility({Api::cuda, "H200", "sm_90"}, h100)->model, ArchCompatibility::Model::other);
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include "base/numbers.hpp"
 #include "devices/code.hpp"
 #include "lowering/lower.hpp"
-#include "measure/dispatch.hpp"
+#include "devices/dispatch.hpp"
 #include "measure/expected.hpp"
 #include "measure/inputs.hpp"
 #include "operator/index_uses.hpp"

@@ -9,7 +9,7 @@
 
 #include "base/error.hpp"
 #include "measure/statistics.hpp"
-#include "search/final.hpp"
+#include "tuning/finalists.hpp"
 
 namespace warpfold {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "lowering/ir.hpp"
+#include "ir/ir.hpp"
 
 namespace llvm {
 class Function;

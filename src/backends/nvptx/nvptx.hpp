@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "backends/llvm/dialect.hpp"
-#include "space/target.hpp"
+#include "target/target.hpp"
 
 namespace warpfold::codegen {
 

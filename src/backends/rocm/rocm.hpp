@@ -5,7 +5,7 @@
 
 #include "backends/llvm/dialect.hpp"
 #include "base/outcome.hpp"
-#include "space/target.hpp"
+#include "target/target.hpp"
 
 namespace warpfold::codegen {
 

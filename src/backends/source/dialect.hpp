@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lowering/ir.hpp"
+#include "ir/ir.hpp"
 
 namespace warpfold::source {
 

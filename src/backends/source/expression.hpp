@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "backends/source/dialect.hpp"
-#include "lowering/ir.hpp"
+#include "ir/ir.hpp"
 
 // How values are spelt.
 namespace warpfold::source {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lowering/visit.hpp"
+#include "ir/visit.hpp"
 
 namespace warpfold::source {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "lowering/ir.hpp"
+#include "ir/ir.hpp"
 
 namespace warpfold::source {
 

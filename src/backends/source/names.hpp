@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lowering/ir.hpp"
+#include "ir/ir.hpp"
 
 // Each name that comes from a user is put in lower case and given an ending: `_ptr`, `_arg` or a
 // number. No keyword, builtin or macro that we use looks like that, so no list of them is needed.

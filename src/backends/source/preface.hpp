@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "backends/source/dialect.hpp"
-#include "lowering/ir.hpp"
-#include "space/target.hpp"
+#include "ir/ir.hpp"
+#include "target/target.hpp"
 
 namespace warpfold::source {
 

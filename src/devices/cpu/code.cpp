@@ -29,12 +29,12 @@ std::string unique_path(const MemoryFile& file) {
 }
 
 template <typename Work>
-void share(const Outlet& outlet, std::int64_t count, Work&& work) {
-  if (outlet.parallel_for == nullptr) return for_ranges(count, work);
+void share(const LaunchQueue& queue, std::int64_t count, Work&& work) {
+  if (queue.parallel_for == nullptr) return for_ranges(count, work);
   const auto body = [](void* state, std::int64_t first, std::int64_t end) {
     (*static_cast<std::remove_reference_t<Work>*>(state))(first, end);
   };
-  outlet.parallel_for(outlet.pool, count, body, &work);
+  queue.parallel_for(queue.pool, count, body, &work);
 }
 
 class CpuCode final : public Code {
@@ -64,14 +64,14 @@ class CpuCode final : public Code {
   }
 
   void start(const Dispatch& launch, void* kernel, const RawArguments& arguments,
-             const Outlet& outlet) const override {
+             const LaunchQueue& queue) const override {
     using Kernel = void(const std::uint64_t* slots, std::int64_t first, std::int64_t end);
     auto blocks = [&](std::int64_t first, std::int64_t end) {
       if (first < end) reinterpret_cast<Kernel*>(kernel)(arguments.slots.data(), first, end);
     };
     if (launch.sharing == Sharing::none || launch.blocks == 1) return blocks(0, launch.blocks);
-    if (launch.sharing == Sharing::evenly) return share(outlet, launch.blocks, blocks);
-    share(outlet, launch.blocks, OnDemand(launch.blocks, blocks));
+    if (launch.sharing == Sharing::evenly) return share(queue, launch.blocks, blocks);
+    share(queue, launch.blocks, OnDemand(launch.blocks, blocks));
   }
 
  private:

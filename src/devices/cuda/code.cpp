@@ -74,13 +74,13 @@ class CudaCode final : public Code {
   }
 
   void start(const Dispatch& launch, void* kernel, const RawArguments& arguments,
-             const Outlet& outlet) const override {
+             const LaunchQueue& queue) const override {
     std::array<void*, kMaxArguments + 1> parameters;
     void** next = parameters.data();
     for (const std::uint64_t& slot : arguments.slots) *next++ = const_cast<std::uint64_t*>(&slot);
     // The driver takes no count, so a kernel that wants more meets a null, not stray memory.
     *next = nullptr;
-    const Shape shape(launch, static_cast<StreamHandle>(outlet.stream));
+    const Shape shape(launch, static_cast<StreamHandle>(queue.stream));
     const int code = driver_.launch.unchecked(&shape.config, static_cast<Function>(kernel),
                                               parameters.data(), nullptr);
     if (code != 0) throw driver_.error("launching " + launch.kernel, code);

@@ -53,7 +53,7 @@ class CudaPlatform final : public Platform {
  private:
   // A thread may hold tensors and yet have no context, since CUDA's runtime binds one only when it
   // needs to. The primary context is the one that it would bind.
-  Stay enter(int ordinal) override {
+  SavedContext enter(int ordinal) override {
     const int device = device_at(driver_, ordinal);
     ContextHandle context = nullptr;
     int current = -1;
@@ -67,7 +67,7 @@ class CudaPlatform final : public Platform {
     return {.context = id, .switched = current != device};
   }
 
-  void leave(const Stay& /*stay*/) noexcept override {
+  void leave(const SavedContext& /*stay*/) noexcept override {
     ContextHandle popped = nullptr;
     driver_.context_pop.unchecked(&popped);
   }

@@ -40,7 +40,7 @@ class HipCode final : public Code {
   }
 
   void start(const Dispatch& launch, void* kernel, const RawArguments& arguments,
-             const Outlet& outlet) const override {
+             const LaunchQueue& queue) const override {
     // In order, each aligned to its size.
     alignas(std::uint64_t) std::array<std::byte, kMaxArguments * sizeof(std::uint64_t)> packed;
     std::memset(packed.data(), 0, arguments.slots.size_bytes());
@@ -54,7 +54,7 @@ class HipCode final : public Code {
                                   tag(Extra::end)};
     const int code = driver_.launch.unchecked(
         static_cast<Function>(kernel), launch.blocks, 1, 1, launch.threads, 1, 1,
-        launch.shared_bytes, static_cast<StreamHandle>(outlet.stream), nullptr, extra.data());
+        launch.shared_bytes, static_cast<StreamHandle>(queue.stream), nullptr, extra.data());
     if (code != 0) throw driver_.error("launching " + launch.kernel, code);
   }
 

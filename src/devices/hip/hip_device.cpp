@@ -96,7 +96,7 @@ class HipPlatform final : public Platform {
   }
 
  private:
-  Stay enter(int ordinal) override {
+  SavedContext enter(int ordinal) override {
     int current = 0;
     driver_.get_device(&current);
     if (current != ordinal) {
@@ -106,7 +106,7 @@ class HipPlatform final : public Platform {
     return {static_cast<std::uint64_t>(ordinal), current != ordinal, current};
   }
 
-  void leave(const Stay& stay) noexcept override { driver_.set_device.unchecked(stay.previous); }
+  void leave(const SavedContext& saved) noexcept override { driver_.set_device.unchecked(saved.previous); }
 
   const Driver driver_;
 };

@@ -3,7 +3,7 @@
 #include <Eigen/Core>
 #include <vector>
 
-#include "search/table.hpp"
+#include "space/table.hpp"
 
 namespace warpfold {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "search/model/process.hpp"
+#include "search/model/gaussian_process.hpp"
 
 namespace warpfold {
 namespace {
@@ -12,14 +12,14 @@ namespace {
 constexpr std::ptrdiff_t kMostKnown = 128;  // Half of them are the fastest.
 constexpr int kRoundsOfLearning = 3;
 
-Eigen::MatrixXf from_penalties(const ConfigTable& table) {
-  const Eigen::Map<const Eigen::ArrayXd> penalties(table.penalties.data(),
-                                                   std::ssize(table.penalties));
-  if (!(penalties > 0).any()) return Eigen::MatrixXf(table.size(), 0);
+Eigen::MatrixXf from_costs(const ConfigTable& table) {
+  const Eigen::Map<const Eigen::ArrayXd> costs(table.costs.data(),
+                                                   std::ssize(table.costs));
+  if (!(costs > 0).any()) return Eigen::MatrixXf(table.size(), 0);
   // A prescribed default has a penalty of 0.
   const double least =
-      (penalties > 0).select(penalties, std::numeric_limits<double>::max()).minCoeff();
-  return (least / penalties.max(least)).cast<float>();
+      (costs > 0).select(costs, std::numeric_limits<double>::max()).minCoeff();
+  return (least / costs.max(least)).cast<float>();
 }
 
 void fill_gaps(const ConfigTable& table, const Features& features,
@@ -38,7 +38,7 @@ void fill_gaps(const ConfigTable& table, const Features& features,
   const Eigen::VectorXd values = speeds(known).cast<double>();
   Covariance covariance(features);
   for (int i = 0; i < kRoundsOfLearning; ++i) {
-    for (Lesson lesson(features, known, values); !lesson.is_over();) covariance.learn(lesson);
+    for (HyperparameterFit fit(features, known, values); !fit.is_over();) covariance.learn(fit);
   }
   // What was measured as best stays ahead of what is only thought to be.
   const Eigen::ArrayXf modelled =
@@ -49,7 +49,7 @@ void fill_gaps(const ConfigTable& table, const Features& features,
 }  // namespace
 
 Eigen::MatrixXf make_guesses(const ConfigTable& table, const std::vector<Prior>& priors) {
-  const Eigen::MatrixXf own = from_penalties(table);
+  const Eigen::MatrixXf own = from_costs(table);
   Eigen::MatrixXf guesses(table.size(), own.cols() + std::ssize(priors));
   guesses.leftCols(own.cols()) = own;
   std::optional<Features> features;

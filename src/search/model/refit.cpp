@@ -14,11 +14,11 @@ constexpr Index kPerCacheMiss = 50;
 
 }  // namespace
 
-Refit::Refit(const Features& features, Covariance covariance, std::optional<Lesson> lesson,
+Refit::Refit(const Features& features, Covariance covariance, std::optional<HyperparameterFit> fit,
              std::vector<ConfigId> candidates, std::vector<ConfigId> trials, std::size_t room)
     : features_(features),
       covariance_(std::move(covariance)),
-      lesson_(std::move(lesson)),
+      fit_(std::move(fit)),
       candidates_(std::move(candidates)),
       trials_(std::move(trials)),
       most_trials_(trials_.size() + room),
@@ -32,10 +32,10 @@ std::unique_ptr<Posterior> Refit::advance() {
     spent_ = fits ? spent_ + work : 0;
     return fits;
   };
-  while (lesson_ && !lesson_->is_over()) {
-    const Index n = lesson_->points.size();
+  while (fit_ && !fit_->is_over()) {
+    const Index n = fit_->points.size();
     if (!affords(n * n * (3 * n + 6 * columns))) return nullptr;
-    covariance_.learn(*lesson_);
+    covariance_.learn(*fit_);
   }
   if (!posterior_) {
     if (!affords(kPerCacheMiss * std::ssize(candidates_) * columns)) return nullptr;

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "search/model/process.hpp"
+#include "search/model/gaussian_process.hpp"
 
 namespace warpfold {
 
@@ -13,7 +13,7 @@ namespace warpfold {
 class Refit {
  public:
   // Without a lesson, the covariance stays as it is. There is room for so many more trials.
-  Refit(const Features& features, Covariance covariance, std::optional<Lesson> lesson,
+  Refit(const Features& features, Covariance covariance, std::optional<HyperparameterFit> fit,
         std::vector<ConfigId> candidates, std::vector<ConfigId> trials, std::size_t room);
 
   void add(ConfigId config) { trials_.push_back(config); }
@@ -24,7 +24,7 @@ class Refit {
  private:
   const Features& features_;
   Covariance covariance_;
-  std::optional<Lesson> lesson_;
+  std::optional<HyperparameterFit> fit_;
   std::vector<ConfigId> candidates_;
   std::vector<ConfigId> trials_;
   std::size_t most_trials_;

@@ -9,7 +9,7 @@
 
 #include "search/model/guesses.hpp"
 #include "search/model/refit.hpp"
-#include "search/model/shortlist.hpp"
+#include "search/model/candidate_sampler.hpp"
 #include "search/strategy.hpp"
 
 namespace warpfold {
@@ -70,7 +70,7 @@ class ModelSearch final : public Strategy {
         may_stop_(settings.may_stop),
         features_(make_features(table, make_guesses(table, settings.priors))),
         covariance_(features_),
-        shortlist_(table, features_, settings.seed),
+        sampler_(table, features_, settings.seed),
         states_(table.size(), State::untried),
         times_(table.size(), kUnknown) {}
 
@@ -119,7 +119,7 @@ class ModelSearch final : public Strategy {
 
   ConfigId choose_opening() const {
     std::vector<ConfigId> drawn;
-    for (const ConfigId config : shortlist_.shuffled()) {
+    for (const ConfigId config : sampler_.shuffled()) {
       if (states_[config] == State::untried) drawn.push_back(config);
       if (std::ssize(drawn) == kOpeningDraw) break;
     }
@@ -222,17 +222,17 @@ class ModelSearch final : public Strategy {
   }
 
   void begin_refit() {
-    std::optional<Lesson> lesson;
+    std::optional<HyperparameterFit> fit;
     if (taken_.size() >= learn_at_) {
       std::vector<ConfigId> timed = taken_;
       std::erase_if(timed, [&](ConfigId config) { return states_[config] != State::timed; });
       timed = select(std::move(timed), kMostLearned);
-      if (timed.size() > 1) lesson.emplace(features_, timed, values_of(timed));
+      if (timed.size() > 1) fit.emplace(features_, timed, values_of(timed));
       learn_at_ = taken_.size() + 1 + std::min(taken_.size(), kMostModelled) / kLearnEvery;
     }
     if (!fastest_.empty()) centre_ = fastest_.front();
     const auto is_untried = [&](ConfigId config) { return states_[config] == State::untried; };
-    refit_.emplace(features_, covariance_, std::move(lesson), shortlist_.draw(fastest_, is_untried),
+    refit_.emplace(features_, covariance_, std::move(fit), sampler_.draw(fastest_, is_untried),
                    select(taken_, kMostModelled), kRoom);
     refit_from_ = taken_.size();
   }
@@ -242,7 +242,7 @@ class ModelSearch final : public Strategy {
   const bool may_stop_;
   const Features features_;
   Covariance covariance_;
-  Shortlist shortlist_;
+  CandidateSampler sampler_;
 
   std::vector<State> states_;
   std::vector<double> times_;

@@ -1,0 +1,349 @@
+#include "deploy/export.hpp"
+#include "problem/distance.hpp"
+
+#include <tbb/parallel_for_each.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <set>
+#include <tuple>
+
+#include "base/error.hpp"
+#include "base/numbers.hpp"
+#include "devices/cuda/version.hpp"
+#include "lowering/lower.hpp"
+#include "operator/index_uses.hpp"
+#include "runtime/contents.hpp"
+#include "search/builders.hpp"
+#include "deploy/fallbacks.hpp"
+#include "deploy/logged_kernels.hpp"
+#include "tuning/processes.hpp"
+#include "kernels/recipe.hpp"
+#include "deploy/selection.hpp"
+
+namespace warpfold {
+namespace {
+
+using Entry = BundleContents::Entry;
+using Tuned = Selection::Tuned;
+
+// After each rank of the log come its twins: for any batch, and each of the two for any address.
+constexpr int kRanksPerKernel = 4;
+constexpr int kAnyBatchRank = 2;
+
+// One kernel to compile, and its claims.
+struct Job {
+  std::size_t op = 0;
+  std::size_t device = 0;
+  Recipe recipe;
+  Problem problem;
+  std::string config;  // Empty for the default.
+  std::string what;    // For the list of what was left out. Empty for a twin, which may not exist.
+  std::string timed_code;
+  std::vector<Entry> entries;
+  std::vector<Guard::Size> limits;  // As for a Fallback.
+  Built built;
+};
+
+bool needs_more_than_elements(const Plan& plan) {
+  return std::ranges::any_of(plan.guard.tensors, [](const Guard::Operand& tensor) {
+    return tensor.present && tensor.alignment > size_of(tensor.dtype);
+  });
+}
+
+void narrow(Guard& guard, const std::vector<Guard::Size>& limits) {
+  for (std::size_t d = 0; d < std::min(limits.size(), guard.sizes.size()); ++d) {
+    guard.sizes[d].least = std::max(guard.sizes[d].least, limits[d].least);
+    guard.sizes[d].most = std::min(guard.sizes[d].most, limits[d].most);
+  }
+}
+
+// A driver that refuses a kernel's cubin compiles its PTX, so the PTX decides.
+std::string oldest_driver(const BundleContents& contents, std::size_t device) {
+  std::optional<cuda::Version> oldest;
+  for (const BundleContents::Kernel& kernel : contents.kernels) {
+    for (const Binary& binary : kernel.binaries) {
+      if (kernel.device != device || binary.format != BinaryFormat::ptx) continue;
+      oldest = std::max(oldest.value_or(cuda::Version()), cuda::oldest_driver_for(binary.bytes));
+    }
+  }
+  return oldest ? oldest->text() : "";
+}
+
+Launcher builder_of(const ExportSettings& settings) {
+  Launcher builder = own_builder(settings.stop);
+  if (!settings.program.empty()) builder.command.front() = settings.program;
+  return builder;
+}
+
+class Exporter {
+ public:
+  Exporter(const ExportSettings& settings,
+           const std::function<void(std::size_t, std::size_t)>& progress)
+      : settings_(settings),
+        progress_(progress),
+        log_(open_if_there(settings.log)),
+        selection_(select_for_export(log_, settings)),
+        threads_(settings.jobs > 0 ? settings.jobs : default_jobs()),
+        builders_(builder_of(settings), threads_) {}
+
+  ExportResult run() {
+    for (std::size_t op = 0; op < selection_.ops.size(); ++op) {
+      for (std::size_t device = 0; device < selection_.devices.size(); ++device) {
+        add_tuned(op, device);
+        add_fallbacks(op, device);
+      }
+    }
+    build_from(0);
+    const std::size_t built = jobs_.size();
+    for (std::size_t j = 0; j < built; ++j) add_unaligned(jobs_[j]);
+    build_from(built);
+
+    const BundleContents contents = gather();
+    if (contents.kernels.empty()) {
+      const auto& [what, why] = selection_.left_out.back();
+      fail("no kernel could be made. {}: {}", what, why);
+    }
+    write_bundle(settings_.bundle, contents);
+    return count(contents);
+  }
+
+ private:
+  const Signature& signature(std::size_t op) const { return selection_.ops[op].op.signature; }
+
+  // The fallbacks of a type that does not suit all fail alike, and once is enough to say so.
+  void leave_out(const std::string& what, const std::string& why) {
+    if (std::ranges::count(selection_.left_out, what, &ExportResult::Omission::what) == 0) {
+      selection_.left_out.push_back({what, why});
+    }
+  }
+
+  // A program says neither how warm its cache is nor what its graph is like, so a problem gets the
+  // offers of one task.
+  std::vector<LoggedKernel> one_task_each(const std::vector<LoggedKernel>& logged_kernels) {
+    const auto order = [&](const LoggedKernel* logged) {
+      const Task& task = logged->point.task;
+      const bool generated = task.key.problem == without_patterns(task);
+      return std::tuple(!is_current(task), task.key.cache != name(settings_.cache), generated,
+                        generated ? logged->time_us : 0);
+    };
+    std::map<std::string, const LoggedKernel*> best;
+    for (const LoggedKernel& logged : logged_kernels) {
+      const LoggedKernel*& known =
+          best.try_emplace(without_patterns(logged.point.task), &logged).first->second;
+      if (order(&logged) < order(known)) known = &logged;
+    }
+    std::vector<LoggedKernel> kept;
+    std::set<TaskId> passed_over;
+    for (const LoggedKernel& logged : logged_kernels) {
+      const TaskSummary& serving = best[without_patterns(logged.point.task)]->point;
+      if (serving.id == logged.point.id) {
+        kept.push_back(logged);
+      } else if (is_current(logged.point.task) && passed_over.insert(logged.point.id).second) {
+        const TaskKey& key = serving.task.key;
+        selection_.left_out.push_back(
+            {fmt::format("{}, {} cache", describe(logged.point.task), logged.point.task.key.cache),
+             fmt::format("the {} result for {}, {} cache, serves that problem", key.backend,
+                         serving.task.label, key.cache)});
+      }
+    }
+    return kept;
+  }
+
+  void add_tuned(std::size_t op, std::size_t device) {
+    std::vector<TaskSummary> summaries;
+    std::map<TaskId, const Tuned*> tasks;
+    for (const Tuned& tuned : selection_.ops[op].tasks) {
+      if (tuned.device != device) continue;
+      summaries.push_back(tuned.summary);
+      tasks[tuned.summary.id] = &tuned;
+    }
+    if (!log_) return;
+
+    std::map<std::pair<TaskId, std::string>, Job> kernels;
+    for (const LoggedKernel& logged : one_task_each(list_logged_kernels(*log_, summaries))) {
+      const Task& point = logged.point.task;
+      const auto [place, added] = kernels.try_emplace({logged.home.id, logged.config});
+      if (added) place->second = job_for(op, *tasks.at(logged.home.id), logged.config);
+      place->second.entries.push_back({.batch_invariant = is_batch_invariant(point),
+                                       .sizes = point.sizes,
+                                       .rank = kRanksPerKernel * logged.rank,
+                                       .label = point.label,
+                                       .time_us = logged.time_us,
+                                       .problem = without_patterns(point),
+                                       .scalars = tasks.at(logged.point.id)->scalars});
+    }
+    for (const auto& [key, job] : kernels) {
+      jobs_.push_back(job);
+      if (const std::optional<Problem> generic = with_any_batch(signature(op), job.problem)) {
+        add_derived(job, *generic, kAnyBatchRank);
+      } else if (job.problem.batch_invariant) {
+        // One row of a view fits the kernel itself, so several must not get a fallback's order.
+        Problem strided = with_any_address(job.problem);
+        strided.any_layout = true;
+        add_derived(job, strided, kAnyBatchRank);
+      }
+    }
+  }
+
+  Job job_for(std::size_t op, const Tuned& home, const std::string& config) const {
+    Job job{op, home.device, home.recipe, home.problem, config, describe(home.summary.task)};
+    if (!is_current(home.summary.task)) return job;
+    for (const Trial& trial : log_->trials(home.summary.id)) {
+      if (trial.config == config) job.timed_code = trial.code;
+    }
+    return job;
+  }
+
+  void add_derived(const Job& of, const Problem& problem, int ranks_after) {
+    Job derived{of.op, of.device, of.recipe, problem, of.config};
+    derived.recipe.problem = write_problem(problem);
+    derived.entries = of.entries;
+    for (Entry& entry : derived.entries) entry.rank += ranks_after;
+    jobs_.push_back(std::move(derived));
+  }
+
+  // NumPy aligns an array to 16 bytes, and a view of one to less.
+  void add_unaligned(const Job& job) {
+    if (selection_.devices[job.device].target.is_gpu()) return;
+    if (needs_more_than_elements(job.built.plan)) add_derived(job, with_any_address(job.problem), 1);
+  }
+
+  std::set<Variant> variants_of(std::size_t op) const {
+    std::set<Variant> seeds;
+    for (const Tuned& tuned : selection_.ops[op].tasks) seeds.insert(variant_of(tuned.problem));
+    if (seeds.empty()) seeds.insert(plain_variant(signature(op), DType::f32));
+    for (const DType dtype : settings_.dtypes) seeds.insert(plain_variant(signature(op), dtype));
+    std::set<Variant> variants;
+    for (const Variant& seed : seeds) {
+      for (const Variant& each : related_variants(signature(op), seed)) variants.insert(each);
+    }
+    return variants;
+  }
+
+  void add_fallbacks(std::size_t op, std::size_t device) {
+    Selection::Device on = selection_.devices[device];
+    // A fallback must run on every GPU of its architecture.
+    on.target.max_cluster = std::min(on.target.max_cluster, kPortableCluster);
+    for (const Variant& variant : variants_of(op)) {
+      const std::string what = fmt::format("a fallback of {} {} on {}", signature(op).name,
+                                           name(variant.dtype), on.model);
+      try {
+        auto fallbacks = list_fallbacks(signature(op), variant, on.target.is_gpu());
+        std::ranges::move(list_empty_fallbacks(signature(op), variant),
+                          std::back_inserter(fallbacks));
+        for (const auto& [problem, rank, limits] : fallbacks) {
+          Job job{op, device, make_recipe(selection_.ops[op].op, problem, on.target), problem};
+          job.what = what;
+          job.limits = limits;
+          job.entries.push_back({.fallback = true,
+                                 .sizes = index_sizes(signature(op), problem),
+                                 .rank = kRanksPerKernel * rank,
+                                 .label = problem.label,
+                                 .scalars = selection_.ops[op].scalars});
+          jobs_.push_back(std::move(job));
+        }
+      } catch (const InputError& error) {
+        leave_out(what, error.what());
+      }
+    }
+  }
+
+  void build_from(std::size_t first) {
+    std::mutex mutex;
+    std::size_t done = first;
+    with_threads(threads_, [&] {
+      tbb::parallel_for_each(std::span(jobs_).subspan(first), [&](Job& job) {
+        job.built = builders_.build(job.recipe, job.config);
+        narrow(job.built.plan.guard, job.limits);
+        const std::scoped_lock lock(mutex);
+        if (progress_) progress_(++done, jobs_.size());
+      });
+    });
+  }
+
+  BundleContents gather() {
+    BundleContents contents{.generator = kGeneratorVersion};
+    for (const auto& [model, units, target] : selection_.devices) {
+      contents.devices.push_back({api_of(target.backend), model, target.arch, units});
+    }
+    for (const Selection::Op& each : selection_.ops) {
+      contents.operators.push_back(
+          {each.op.signature, each.op.meaning(), find_index_uses(each.op)});
+    }
+    std::map<std::tuple<std::size_t, std::size_t, std::string>, std::size_t> known;
+    for (Job& job : jobs_) {
+      auto& [failure, config, code, plan, binaries] = job.built;
+      if (!failure.empty()) {
+        if (!job.what.empty()) leave_out(job.what, failure);
+        continue;
+      }
+      // Twins of winners that differ only in their batch are often one kernel. Fallbacks of one
+      // code may differ in their limits, and NVIDIA's two back ends in their binaries.
+      const std::string identity =
+          fmt::format("{} {} {} {}", config, code, fingerprint(binaries.front().bytes),
+                      job.limits.empty() ? "" : job.entries.front().label);
+      const auto [place, added] = known.try_emplace({job.device, job.op, identity}, known.size());
+      if (added)
+        contents.kernels.push_back({job.device, job.op, config, plan, std::move(binaries)});
+
+      const bool was_timed = code == job.timed_code;
+      if (!was_timed && !job.what.empty() && !job.config.empty()) {
+        selection_.left_out.push_back(
+            {"the time of " + job.what,
+             job.timed_code.empty()
+                 ? "another version of the code generator was timed; tune it again"
+                 : "its schedule now compiles to other code than was timed; tune it in a new log"});
+      }
+      for (Entry& entry : job.entries) {
+        entry.kernel = place->second;
+        if (!was_timed) {
+          entry.time_us.reset();
+          entry.problem.clear();
+        }
+        contents.entries.push_back(std::move(entry));
+      }
+    }
+    return contents;
+  }
+
+  ExportResult count(const BundleContents& contents) const {
+    ExportResult result{.left_out = selection_.left_out};
+    for (const auto& [model, units, target] : selection_.devices) {
+      const std::string driver = oldest_driver(contents, result.devices.size());
+      result.devices.push_back(
+          {.model = model, .target = target.spelling(), .units = units, .driver = driver});
+    }
+    std::set<std::pair<std::size_t, std::size_t>> served;
+    for (const BundleContents::Kernel& kernel : contents.kernels) {
+      ++result.devices[kernel.device].kernels;
+      if (served.emplace(kernel.device, kernel.op).second)
+        ++result.devices[kernel.device].operators;
+    }
+    for (const Entry& entry : contents.entries) {
+      ExportResult::Device& device = result.devices[contents.kernels[entry.kernel].device];
+      ++(entry.fallback ? device.fallbacks : device.tuned);
+      if (entry.time_us) ++device.timed;
+    }
+    return result;
+  }
+
+  const ExportSettings& settings_;
+  const std::function<void(std::size_t, std::size_t)>& progress_;
+  const std::optional<Log> log_;
+  Selection selection_;
+  const int threads_;
+  Builders builders_;
+  std::vector<Job> jobs_;
+};
+
+}  // namespace
+
+ExportResult export_bundle(const ExportSettings& settings,
+                           const std::function<void(std::size_t, std::size_t)>& progress) {
+  check_bundle_path(settings.bundle);
+  return Exporter(settings, progress).run();
+}
+
+}  // namespace warpfold

@@ -1,0 +1,137 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/integer_bounds.hpp"
+#include "ir/ir.hpp"
+
+namespace warpfold::ir {
+
+class Builder;
+
+// A value with its builder, so that arithmetic reads as arithmetic. A default one is absent.
+struct Expr {
+  Builder* builder = nullptr;
+  Value id = kNone;
+
+  explicit operator bool() const { return id != kNone; }
+  Type type() const;
+  int lanes() const { return type().lanes; }
+  IntegerBounds bounds() const;
+  std::optional<std::int64_t> constant() const;  // Of an integer or a bool.
+  Expr named(std::string hint) const;
+
+  // A constant of this one's element type.
+  Expr like(double number) const;
+};
+
+// Appends to a kernel. It folds constants, decides comparisons from what it knows of integers, and
+// reuses an equal value that is in scope. Scalar operands are broadcast to meet vectors.
+class Builder {
+ public:
+  explicit Builder(Kernel& kernel) : kernel_(kernel), block_(&kernel.body) {}
+
+  Kernel& kernel() { return kernel_; }
+  Expr at(Value id) { return {this, id}; }
+
+  Expr compute(Compute compute, Type type);
+  Expr integer(DType type, std::int64_t value);
+  Expr number(DType type, double value);
+  Expr truth(bool value) { return integer(DType::boolean, value ? 1 : 0); }
+  Expr special(Op op, DType type, std::int64_t which = 0);
+  Expr apply(Op op, const std::vector<Expr>& operands, bool no_wrap = false);
+  Expr cast(Expr value, DType type);
+  Expr reinterpret(Expr value, DType type);
+  Expr broadcast(Expr value, int lanes);
+  Expr pack(const std::vector<Expr>& lanes);
+  Expr extract(Expr vector, int first, int lanes = 1);
+  Expr iota(DType type, int lanes);
+
+  // With `unchanging`, no kernel writes the array, so an equal load in scope serves.
+  Expr load(Type type, Access access, bool unchanging = false);
+  void store(Expr value, Access access);
+  void prefetch(const Access& access, bool for_writing);
+  Expr shuffle(Shuffle::Mode mode, Expr value, Expr lane, int width);
+  void barrier(Barrier::Kind kind = Barrier::Kind::block);
+  void mbarrier(Mbarrier::Kind kind, int array, Expr operand);
+  int add_shared(DType element, std::int64_t elements);
+
+  Expr declare(Expr initial);
+  Expr read(Expr variable);
+  void assign(Expr variable, Expr value);
+
+  void loop(Expr begin, Expr end, std::int64_t step, const std::function<void(Expr)>& body);
+  void when(Expr condition, const std::function<void()>& then,
+            const std::function<void()>& otherwise = {});
+
+  // Adds to what is known of a scalar integer, wherever something depends on it.
+  Expr assume(Expr value, IntegerBounds bounds);
+
+ private:
+  friend struct Expr;
+  struct Known {
+    std::optional<Compute> definition;
+    IntegerBounds bounds;
+  };
+
+  Expr define(Type type);
+  Expr fold(const Compute& compute, Type type);
+  Expr fold_extract(const Compute& compute, Type type);
+  Expr fold_integers(const Compute& compute, Type type);
+  Expr fold_reals(const Compute& compute, Type type);
+  const Compute* defined_by(Value value, Op op) const;
+  bool settle_guards(Access& access, int lanes);
+  Expr reuse(std::string key, const std::function<Expr()>& make);
+  Block nested(const std::function<void()>& body);
+
+  Kernel& kernel_;
+  Block* block_;
+  std::vector<Known> known_;
+  std::unordered_map<std::string, Value> in_scope_;
+  std::vector<std::string> keys_;  // Those of in_scope_, oldest first.
+};
+
+template <typename T>
+concept Operand = std::same_as<T, Expr> || std::is_arithmetic_v<T>;
+
+// On integers these are for sizes and offsets, which do not wrap.
+template <Operand B>
+Expr binary(Op op, Expr a, B b) {
+  if constexpr (std::same_as<B, Expr>) {
+    return a.builder->apply(op, {a, b},
+                            is_integer(a.type().element) && op >= Op::add && op <= Op::multiply);
+  } else {
+    return binary(op, a, a.like(static_cast<double>(b)));
+  }
+}
+
+Expr operator+(Expr a, Operand auto b) { return binary(Op::add, a, b); }
+Expr operator-(Expr a, Operand auto b) { return binary(Op::subtract, a, b); }
+Expr operator*(Expr a, Operand auto b) { return binary(Op::multiply, a, b); }
+Expr operator/(Expr a, Operand auto b) { return binary(Op::divide, a, b); }
+Expr operator%(Expr a, Operand auto b) { return binary(Op::remainder, a, b); }
+Expr operator&(Expr a, Operand auto b) { return binary(Op::bit_and, a, b); }
+Expr operator|(Expr a, Operand auto b) { return binary(Op::bit_or, a, b); }
+Expr operator<<(Expr a, Operand auto b) { return binary(Op::shift_left, a, b); }
+Expr operator>>(Expr a, Operand auto b) { return binary(Op::shift_right, a, b); }
+Expr operator<(Expr a, Operand auto b) { return binary(Op::less, a, b); }
+Expr operator<=(Expr a, Operand auto b) { return binary(Op::less_equal, a, b); }
+Expr equal(Expr a, Operand auto b) { return binary(Op::equal, a, b); }
+Expr min(Expr a, Operand auto b) { return binary(Op::min, a, b); }
+Expr max(Expr a, Operand auto b) { return binary(Op::max, a, b); }
+inline Expr unary(Op op, Expr a) { return a.builder->apply(op, {a}); }
+inline Expr operator~(Expr a) { return unary(Op::bit_not, a); }
+inline Expr operator-(Expr a) { return unary(Op::negate, a); }
+inline Expr fma(Expr a, Expr b, Expr c) { return a.builder->apply(Op::fma, {a, b, c}); }
+inline Expr select(Expr condition, Expr a, Expr b) {
+  return a.builder->apply(Op::select, {condition, a, b});
+}
+inline Expr ceil_div(Expr a, std::int64_t step) { return (a + (step - 1)) / step; }
+
+}  // namespace warpfold::ir

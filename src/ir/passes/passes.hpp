@@ -1,0 +1,23 @@
+#pragma once
+
+#include "ir/ir.hpp"
+#include "target/target.hpp"
+
+// In the order they run, each in a file of its name.
+namespace warpfold::ir {
+
+// exp, log and tanh from plain arithmetic: there is no maths library to call.
+Kernel expand_math(Kernel kernel, const Target& target);
+
+// bf16 conversions as integer arithmetic, where the target has no instruction.
+Kernel expand_casts(Kernel kernel, const Target& target);
+
+// On a GPU, arithmetic on a vector becomes arithmetic on each lane.
+Kernel scalarize(Kernel kernel, const Target& target);
+
+// On a GPU, each access becomes ones that are whole, aligned, and no wider than a load.
+Kernel split_accesses(Kernel kernel, const Target& target);
+
+Kernel remove_dead_code(Kernel kernel, const Target& target);
+
+}  // namespace warpfold::ir

@@ -1,0 +1,203 @@
+#include "lowering/cross_thread_reduction.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace warpfold::lowering {
+
+using ir::Barrier;
+using ir::Mbarrier;
+
+// Each join has its own, so that two in a row need no barrier between them.
+class CrossThreadReduction::SharedPartials {
+ public:
+  SharedPartials(const Context& c, const Partials& shape, int places)
+      : b_(c.b), shape_(shape), lanes_(c.geometry.row_lanes()) {
+    map_values(shape, [&](Expr value, int) {
+      arrays_.push_back(b_.add_shared(stored_type(value), std::int64_t{places} * lanes_));
+      bytes_ += places * lanes_ * size_of(stored_type(value));
+      return value;
+    });
+  }
+
+  int bytes() const { return bytes_; }
+
+  // With a `rank`, it goes to that block of the cluster, as ir::Access describes.
+  void write(const Partials& partials, Expr place, Expr predicate, Expr rank = {},
+             int mbarrier = 0) const {
+    map_values(partials, [&](Expr value, int number) {
+      ir::Access to = access(value, number, place);
+      to.predicate = predicate.id;
+      to.rank = rank.id;
+      to.mbarrier = mbarrier;
+      b_.store(b_.broadcast(b_.cast(value, stored_type(value)), lanes_), to);
+      return value;
+    });
+  }
+
+  Partials read(Expr place) const {
+    return map_values(shape_, [&](Expr value, int number) {
+      return b_.cast(b_.load({stored_type(value), lanes_}, access(value, number, place)),
+                     value.type().element);
+    });
+  }
+
+  // Joins so many places, from `first` on.
+  Partials gather(Expr first, int count, int step) const {
+    std::vector<Partials> all;
+    for (int k = 0; k < count; ++k) all.push_back(read(first + k * step));
+    return fold_pairwise(all, merge);
+  }
+
+ private:
+  // A store to another block moves whole words.
+  static DType stored_type(Expr value) {
+    return value.type().element == DType::boolean ? DType::i32 : value.type().element;
+  }
+
+  ir::Access access(Expr value, int number, Expr place) const {
+    return {.shared = true,
+            .array = arrays_[number],
+            .offset = (place * lanes_).id,
+            .alignment = size_of(stored_type(value)) * lanes_};
+  }
+
+  Builder& b_;
+  Partials shape_;
+  int lanes_;
+  int bytes_ = 0;
+  std::vector<int> arrays_;
+};
+
+CrossThreadReduction::CrossThreadReduction(const Context& c) : c_(c) {
+  const Schedule& schedule = c.schedule;
+  const int threads = c.geometry.threads();
+  thread = threads == 1 ? c.b.integer(DType::i32, 0)
+                        : c.b.assume(c.b.special(ir::Op::thread_id, DType::i32), {0, threads - 1});
+  const bool rows_fastest = c.geometry.rows_fastest();
+  member = (rows_fastest ? thread / schedule.rows : thread % schedule.group).named("member");
+  slot = rows_fastest ? thread % schedule.rows : thread / schedule.group;
+  if (schedule.reduce == Reduce::cluster) start_cluster();
+}
+
+void CrossThreadReduction::start_cluster() {
+  Builder& b = c_.b;
+  for (const Sweep& sweep : c_.geometry.sweeps()) {
+    if (!sweep.reductions.empty() || !sweep.pairs.empty())
+      mbarriers_.push_back(b.add_shared(DType::i64, 1));
+  }
+  b.when(equal(thread, 0), [&] {
+    for (const int mbarrier : mbarriers_)
+      b.mbarrier(Mbarrier::Kind::init, mbarrier, thread.like(1));
+  });
+  b.barrier(Barrier::Kind::cluster_start);
+  parity_ = thread.like(0);
+}
+
+// From one of a row's threads to the next.
+int CrossThreadReduction::member_step() const { return c_.geometry.rows_fastest() ? c_.schedule.rows : 1; }
+
+Partials CrossThreadReduction::butterfly(Partials partials, int members) {
+  for (int distance = members / 2; distance > 0; distance /= 2) {
+    const Expr lane = thread.like(distance * member_step());
+    partials = merge(partials, map_values(partials, [&](Expr value, int) {
+                       return c_.b.shuffle(ir::Shuffle::Mode::butterfly, value, lane,
+                                           members * member_step());
+                     }));
+  }
+  return partials;
+}
+
+// Each warp joins a row's `count` places for itself, which saves a second barrier. There may be
+// more of them than it has lanes.
+Partials CrossThreadReduction::join_places(const SharedPartials& shared, int count) {
+  const int rows = c_.schedule.rows;
+  const int readers =
+      c_.schedule.combine == Combine::shuffle ? std::min(count, c_.geometry.members_in_warp()) : 1;
+  return butterfly(shared.gather(member % readers * rows + slot, count / readers, readers * rows),
+                   readers);
+}
+
+Partials CrossThreadReduction::join_by_shuffles(Partials partials) {
+  const int in_warp = c_.geometry.members_in_warp();
+  const int warps = c_.schedule.group / in_warp;
+  partials = butterfly(std::move(partials), in_warp);
+  if (warps == 1) return partials;
+
+  const int rows = c_.schedule.rows;
+  const SharedPartials shared(c_, partials, warps * rows);
+  used_shared_ = true;
+  shared.write(partials, member / in_warp * rows + slot, equal(member % in_warp, 0));
+  c_.b.barrier();
+  return join_places(shared, warps);
+}
+
+Partials CrossThreadReduction::join_by_tree(const Partials& partials) {
+  Builder& b = c_.b;
+  const SharedPartials shared(c_, partials, c_.geometry.threads());
+  used_shared_ = true;
+  shared.write(partials, thread, b.truth(true));
+  b.barrier();
+  for (int half = c_.schedule.group / 2; half > 0; half /= 2) {
+    b.when(member < half, [&] {
+      shared.write(shared.gather(thread, 2, half * member_step()), thread, b.truth(true));
+    });
+    b.barrier();
+  }
+  return shared.read(thread - member * member_step());
+}
+
+Partials CrossThreadReduction::join_block(Partials partials) {
+  if (c_.schedule.group == 1) return partials;
+  return c_.schedule.combine == Combine::tree ? join_by_tree(partials)
+                                              : join_by_shuffles(std::move(partials));
+}
+
+void CrossThreadReduction::await_cluster() {
+  if (c_.schedule.reduce == Reduce::cluster && !std::exchange(cluster_started_, true))
+    c_.b.barrier(Barrier::Kind::cluster_wait);
+}
+
+// Partials are stored into every block of the cluster, where an mbarrier counts their bytes. A
+// cluster barrier would instead cost a GPU-wide fence and the first-level cache's contents. Since
+// each block waits for all that is sent to it, none can end too soon.
+Partials CrossThreadReduction::join_cluster(Partials partials, Expr rank) {
+  Builder& b = c_.b;
+  const int splits = c_.schedule.splits;
+  const int rows = c_.schedule.rows;
+  const int parts = c_.geometry.cluster_parts();
+  const int holders = c_.schedule.group / parts;  // Of each part.
+  partials = parts > 1 ? butterfly(std::move(partials), holders) : join_block(std::move(partials));
+
+  const SharedPartials shared(c_, partials, splits * parts * rows);
+  const int mbarrier = mbarriers_.back();
+  mbarriers_.pop_back();
+  await_cluster();
+  b.when(equal(thread, 0),
+         [&] { b.mbarrier(Mbarrier::Kind::expect, mbarrier, thread.like(shared.bytes())); });
+  const Expr part = b.cast(rank, DType::i32) * parts + member / holders;
+  shared.write(partials, part * rows + slot, member % holders < splits, member % splits, mbarrier);
+  b.mbarrier(Mbarrier::Kind::wait, mbarrier, parity_);
+  return join_places(shared, splits * parts);
+}
+
+Partials CrossThreadReduction::join(Partials partials, Expr rank) {
+  if (partials.empty()) return partials;
+  return c_.schedule.reduce == Reduce::cluster ? join_cluster(std::move(partials), rank)
+                                               : join_block(std::move(partials));
+}
+
+void CrossThreadReduction::begin_round(Expr number) { parity_ = c_.b.cast(number & 1, DType::i32); }
+
+void CrossThreadReduction::end_round(Expr more_follow) {
+  if (c_.schedule.reduce == Reduce::cluster) {
+    c_.b.when(more_follow, [&] {
+      c_.b.barrier(Barrier::Kind::cluster_arrive);
+      c_.b.barrier(Barrier::Kind::cluster_wait);
+    });
+  } else if (used_shared_) {
+    c_.b.barrier();
+  }
+}
+
+}  // namespace warpfold::lowering

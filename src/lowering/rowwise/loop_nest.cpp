@@ -1,0 +1,285 @@
+#include "lowering/rowwise/loop_nest.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/numbers.hpp"
+#include "lowering/rowwise/write_combining.hpp"
+#include "lowering/rowwise/sweep_emitter.hpp"
+
+namespace warpfold::lowering {
+namespace {
+
+// Loads of partials that a thread has in flight at once.
+constexpr int kPartialsAtOnce = 8;
+
+// With reduce=grid each sweep is a kernel, which leaves a partial for each split in scratch memory.
+// Later kernels join those again, in a fixed order, so that no result depends on timing.
+using Scratch = std::vector<std::vector<int>>;  // By sweep: a parameter for each value of a row.
+
+// One kernel, which takes the sweeps from `first` to `end`.
+class Nest {
+ public:
+  Nest(const Context& c, Scratch& scratch, std::size_t first, std::size_t end)
+      : c_(c),
+        b_(c.b),
+        scratch_(scratch),
+        first_(first),
+        end_(end),
+        splits_(first == end ? 1 : c.schedule.splits),
+        cross_thread_(c) {}
+
+  CountFormula build() {
+    const Schedule& schedule = c_.schedule;
+    CountFormula formula = tile_formula();
+    formula.per_block = std::int64_t{schedule.rows} * schedule.rows_per_thread;
+    formula.multiplier = splits_;
+    if (c_.geometry.profile.rows == 0) {
+      cross_thread_.await_cluster();
+      return formula;
+    }
+
+    tiles_ = count_points(c_, c_.stage.kept, c_.geometry.row_lanes());
+    const Expr blocks = ceil_div(tiles_, formula.per_block) * splits_;
+    const std::int64_t cap = c_.geometry.block_cap();
+    const Expr id = b_.special(ir::Op::block_id, c_.target.is_gpu() ? DType::i32 : DType::i64);
+    const Expr block = b_.cast(b_.assume(id, {0, std::min(blocks.bounds().most, cap) - 1}),
+                               c_.interface.index_type());
+    if (blocks.bounds().most <= cap || !c_.target.is_gpu()) {
+      build_block(block);
+      cross_thread_.await_cluster();
+      return formula;
+    }
+    cross_thread_.await_cluster();
+    b_.loop(block, blocks, cap, [&](Expr each) {
+      cross_thread_.begin_round(each / cap);
+      build_block(each.named("block"));
+      cross_thread_.end_round(each + cap < blocks);
+    });
+    formula.cap = cap;
+    return formula;
+  }
+
+ private:
+  CountFormula tile_formula() const {
+    CountFormula formula;
+    for (const int d : c_.stage.kept)
+      formula.factors.push_back({d, d == c_.stage.kept.back() ? c_.geometry.row_lanes() : 1});
+    return formula;
+  }
+
+  // A GPU's neighbouring threads take neighbouring tiles; a CPU thread takes neighbours itself.
+  void build_block(Expr block) {
+    const int rows = c_.schedule.rows;
+    const int each = c_.schedule.rows_per_thread;
+    split_ = (block % splits_).named("split");
+    const Expr first = block / splits_ * (rows * each);
+    if (!c_.target.is_gpu()) {
+      if (rows == 1) return build_rows(first, 1, true);
+      return loop_over_tiles(first, min(first + rows * each, tiles_));
+    }
+    const Expr tile = first + b_.cast(cross_thread_.slot, c_.interface.index_type());
+    if (rows == 1) return build_rows(tile, rows, true);
+    // Threads with no row may leave, unless a shuffle or a barrier waits for them.
+    const bool whole_warp =
+        c_.schedule.reduce == Reduce::warp && c_.schedule.combine == Combine::shuffle;
+    if (c_.schedule.group > 1 && !whole_warp) return build_rows(tile, rows, false);
+    b_.when(tile < tiles_, [&] { build_rows(tile, rows, true); });
+  }
+
+  void loop_over_tiles(Expr first, Expr end) {
+    const int each = c_.schedule.rows_per_thread;
+    const WriteCombining combining = find_write_combining(c_.geometry);
+    if (combining.parts != WriteCombining::Parts::tiles)
+      return b_.loop(first, end, each, [&](Expr tile) { build_rows(tile, 1, true); });
+    WriteCombiner combiner(c_, combining, elements_before(first));
+    b_.loop(first, end, each, [&](Expr tile) {
+      combiner.fill(elements_before(tile), elements_before(min(tile + each, tiles_)),
+                 [&] { build_rows(tile, 1, true); });
+    });
+    combiner.close(elements_before(end));
+  }
+
+  // Those of all the earlier tiles' rows.
+  Expr elements_before(Expr tile) const {
+    const int lanes = c_.geometry.row_lanes();
+    const std::int64_t length = c_.geometry.profile.length;
+    if (lanes == 1) return tile * length;
+    const std::int64_t width = c_.stage.problem.dims[c_.stage.kept.back()].size;
+    const std::int64_t across = warpfold::ceil_div(width, lanes);
+    return (tile / across * width + tile % across * lanes) * length;
+  }
+
+  void build_rows(Expr first_tile, int spacing, bool first_exists) {
+    std::vector<Values> rows;
+    std::vector<Expr> tiles;
+    const int each = c_.schedule.rows_per_thread;
+    const bool all_exist = first_exists && tiles_.bounds().multiple % (each * spacing) == 0;
+    for (int k = 0; k < each; ++k) {
+      Expr tile = first_tile + k * spacing;
+      Expr exists = b_.truth(true);
+      if (!all_exist && (!first_exists || k > 0)) {
+        // A CPU thread does its last row again, which is cheaper than a branch at each access.
+        if (!c_.target.is_gpu())
+          tile = min(tile, tiles_ - 1);
+        else
+          exists = tile < tiles_;
+      }
+      tiles.push_back(tile.named("tile"));
+      rows.emplace_back(c_,
+                        locate(c_, c_.geometry.tile_dims(), c_.geometry.row_lanes(), tile, exists));
+    }
+
+    const std::vector<Sweep>& sweeps = c_.geometry.sweeps();
+    Prefetcher prefetcher(c_, rows, tiles, tiles_);
+    SweepEmitter emitter(c_, cross_thread_, split_, rows, prefetcher);
+    for (int k = 0; k < each; ++k) busy_splits_.push_back(emitter.busy_splits(k));
+    for (std::size_t sweep = 0; sweep < end_; ++sweep) {
+      const Accumulators accumulators = make_accumulators(c_, sweeps[sweep]);
+      Partials partials = sweep < first_ ? restore(sweep, accumulators, rows, tiles)
+                                         : emitter.walk(sweep, accumulators);
+      if (c_.geometry.preloads() && sweep + 2 == sweeps.size()) emitter.preload();
+      partials = cross_thread_.join(std::move(partials), split_);
+      if (c_.schedule.reduce == Reduce::grid && sweep >= first_ && !partials.empty())
+        return save(partials, rows, tiles);
+      for (std::size_t i = 0; i < partials.size(); ++i)
+        partials[i].of->finish(partials[i].state, rows[i / accumulators.size()]);
+    }
+    // All the loads come before the stores, as an output may be an input.
+    for (Values& row : rows) {
+      for (const Output& output : c_.stage.row_outputs) row.raw(output.value);
+    }
+    for (Values& row : rows) {
+      for (const Output& output : c_.stage.row_outputs) {
+        store_tensor(c_, output.tensor, row.where(), row.value(output.value),
+                     equal(cross_thread_.member, 0) & equal(split_, 0));
+      }
+    }
+  }
+
+  // Neighbouring threads find their partials side by side.
+  ir::Access partial_place(int parameter, DType type, Expr tile, Expr split, Expr predicate) const {
+    const int lanes = c_.geometry.row_lanes();
+    const Expr place =
+        c_.geometry.rows_fastest() ? split * tiles_ + tile : tile * c_.schedule.splits + split;
+    return {.array = parameter,
+            .offset = (place * lanes).id,
+            .predicate = predicate.id,
+            .alignment = std::min(lanes * size_of(type), kFullAlignment)};
+  }
+
+  void save(const Partials& partials, const std::vector<Values>& rows,
+            const std::vector<Expr>& tiles) {
+    const int lanes = c_.geometry.row_lanes();
+    std::size_t per_row = 0;
+    for (const Partial& partial : partials) per_row += partial.state.size();
+    per_row /= rows.size();
+    std::vector<int>& buffers = scratch_.emplace_back();
+    map_values(partials, [&](Expr value, int number) {
+      const DType type = value.type().element;
+      const std::size_t row = number / per_row;
+      if (row == 0)
+        buffers.push_back(c_.interface.add_scratch(
+            type, tile_formula(), std::int64_t{c_.schedule.splits} * lanes, "partials"));
+      const Expr writes =
+          rows[row].row().valid & equal(cross_thread_.member, 0) & (split_ < busy_splits_[row]);
+      b_.store(b_.broadcast(value, lanes),
+               partial_place(buffers[number % per_row], type, tiles[row], split_, writes));
+      return value;
+    });
+  }
+
+  // This thread's share of what an earlier kernel saved.
+  Partials restore(std::size_t sweep, const Accumulators& accumulators,
+                   const std::vector<Values>& rows, const std::vector<Expr>& tiles) {
+    const int lanes = c_.geometry.row_lanes();
+    const int splits = c_.schedule.splits;
+    const int group = c_.schedule.group;
+    const std::vector<int>& buffers = scratch_[sweep];
+    Partials identities;
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      for (const auto& accumulator : accumulators)
+        identities.push_back({accumulator.get(), accumulator->identity()});
+    }
+    const std::int64_t turns = warpfold::ceil_div(splits, group);
+    const auto batch = [&](Expr first) {
+      std::vector<Partials> loaded;
+      for (int k = 0; k < std::min<std::int64_t>(turns, kPartialsAtOnce); ++k) {
+        const Expr split = (first + k) * group + b_.cast(cross_thread_.member, c_.interface.index_type());
+        loaded.push_back(map_values(identities, [&](Expr identity, int number) {
+          const DType type = identity.type().element;
+          const std::size_t row = number / buffers.size();
+          const ir::Access place =
+              partial_place(buffers[number % buffers.size()], type, tiles[row], split,
+                            rows[row].row().valid & (split < busy_splits_[row]));
+          return select(split < busy_splits_[row], b_.load({type, lanes}, place), identity);
+        }));
+      }
+      return fold_pairwise(loaded, merge);
+    };
+    if (turns <= kPartialsAtOnce) return batch(c_.index(0));
+
+    std::vector<Expr> variables;
+    map_values(identities, [&](Expr identity, int) {
+      return variables.emplace_back(b_.declare(b_.broadcast(identity, lanes)));
+    });
+    const auto so_far = [&] {
+      return map_values(identities, [&](Expr, int number) { return b_.read(variables[number]); });
+    };
+    b_.loop(c_.index(0), c_.index(turns), kPartialsAtOnce, [&](Expr first) {
+      const Partials loaded = batch(first);
+      map_values(merge(so_far(), loaded), [&](Expr value, int number) {
+        b_.assign(variables[number], value);
+        return value;
+      });
+    });
+    return so_far();
+  }
+
+  const Context& c_;
+  Builder& b_;
+  Scratch& scratch_;
+  std::size_t first_;
+  std::size_t end_;
+  int splits_;
+  CrossThreadReduction cross_thread_;
+  Expr tiles_;
+  Expr split_;
+  std::vector<Expr> busy_splits_;  // By row. The others leave no partial.
+};
+
+void add_stage(const Geometry& geometry, Interface& interface, ir::Program& program) {
+  Scratch scratch;
+  const auto add_kernel = [&](std::size_t first, std::size_t end) {
+    ir::Kernel kernel{.name = fmt::format("kernel{}", program.kernels.size()),
+                      .threads = geometry.threads()};
+    if (geometry.schedule.reduce == Reduce::cluster) kernel.cluster = geometry.schedule.splits;
+    Builder builder(kernel);
+    std::map<int, StoreRedirect> redirects;
+    const Context context{geometry, interface, builder, redirects};
+    const CountFormula blocks = Nest(context, scratch, first, end).build();
+    const Target& target = context.target;
+    kernel.dynamic_shared = target.is_gpu() && kernel.shared_bytes > target.static_shared_bytes;
+    program.plan.launches.push_back(
+        {kernel.name, blocks, kernel.threads, kernel.cluster,
+         kernel.dynamic_shared ? static_cast<int>(kernel.shared_bytes) : 0});
+    program.kernels.push_back(std::move(kernel));
+  };
+
+  const std::vector<Sweep>& sweeps = geometry.sweeps();
+  if (geometry.schedule.reduce != Reduce::grid) return add_kernel(0, sweeps.size());
+  for (std::size_t sweep = 0; sweep < sweeps.size(); ++sweep) add_kernel(sweep, sweep + 1);
+  if (scratch.size() == sweeps.size()) add_kernel(sweeps.size(), sweeps.size());
+}
+
+}  // namespace
+
+ir::Program build_loop_nests(const std::vector<Geometry>& stages) {
+  ir::Program program;
+  Interface interface(stages, program);
+  for (const Geometry& geometry : stages) add_stage(geometry, interface, program);
+  return program;
+}
+
+}  // namespace warpfold::lowering

@@ -1,0 +1,110 @@
+#include "lowering/rowwise/row_partition.hpp"
+
+#include <algorithm>
+
+namespace warpfold::lowering {
+namespace {
+
+// Rows of fewer vectors than these gain less from alignment than their edges cost.
+constexpr int kLeastPeeledOnGpu = 4;
+constexpr int kLeastPeeledOnCpu = 16;
+
+}  // namespace
+
+RowPartition::RowPartition(const Context& c, const CrossThreadReduction& cross_thread, Expr split, const Point& row)
+    : c_(c), member_(c.b.cast(cross_thread.member, c.interface.index_type())), head_(c.index(0)) {
+  const std::vector<int>& dims = c.stage.reduced;
+  const int lanes = c.geometry.step_lanes();
+  const int group = c.schedule.group;
+  const auto [begin, length, is_valid] = row_span(c, row);
+  begin_ = begin;
+  Expr vectors = dims.size() == 1 ? length : count_points(c, dims, lanes);
+  if (dims.size() == 1 && lanes > 1) {
+    find_head(row, length);
+    // The CPU works on a tail even if it is empty, so one of unknown length takes the last vector.
+    const ir::IntegerBounds known = length.bounds();
+    const int spare =
+        !c.target.is_gpu() && head_.constant() == 0 && known.least > 0 && known.least < known.most
+            ? 1
+            : 0;
+    const Expr rest = length - head_ - spare;
+    vectors = c.b.assume(rest / lanes, {0});
+    add_edges(split, vectors, c.b.assume(rest % lanes, {0, lanes - 1}) + spare);
+  }
+
+  // A row that is kept has a fixed number of turns, whatever its length.
+  const bool fixed = !c.geometry.profile.dynamic_length || c.geometry.keep() != Keep::reload;
+  const int splits = c.schedule.splits;
+  stretch_ =
+      ceil_div(fixed ? c.index(vectors.bounds().most) : vectors, std::int64_t{group} * splits);
+  busy_splits = c.index(splits);
+  if (c.stage.rows.segment && splits > 1) {
+    stretch_ = max(stretch_, kLeastSegmentTurns);
+    busy_splits = max((vectors + stretch_ * group - 1) / (stretch_ * group), 1);
+  }
+  start_ = split * (stretch_ * group);
+  end_ = vectors;
+  const Expr left = max(end_ - start_, 0);
+  sure_turns = min(left / group, stretch_);
+  turns = fixed || splits == 1 ? stretch_ : min(ceil_div(left, group), stretch_);
+}
+
+void RowPartition::find_head(const Point& row, Expr length) {
+  const BoundTensor& lead = c_.stage.problem.tensors[c_.stage.lead];
+  const int lanes = c_.geometry.step_lanes();
+  const int unit = std::min(lanes, lead.layout.alignment / size_of(lead.layout.dtype));
+  const int least = c_.target.is_gpu() ? kLeastPeeledOnGpu : kLeastPeeledOnCpu;
+  const Expr offset = tensor_offset(c_, c_.stage.lead, {row});
+  // A head's length follows the row's address, and so would the order of a sum.
+  if (c_.stage.problem.batch_invariant || c_.stage.lead_is_gathered ||
+      c_.interface.stride(c_.b, c_.stage.lead, c_.stage.reduced[0]).constant() != 1 ||
+      (offset + begin_).bounds().multiple >= unit || c_.geometry.profile.length < least * lanes) {
+    return;
+  }
+  // Where the row ends inside its head there is no body, so nothing depends on the assumption.
+  head_ = min(-(offset + begin_) & (unit - 1), length).named("head");
+  c_.b.assume(offset + (begin_ + head_), {.multiple = unit});
+}
+
+void RowPartition::add_edges(Expr split, Expr vectors, Expr tail) {
+  const std::vector<int>& dims = c_.stage.reduced;
+  const int lanes = c_.geometry.step_lanes();
+  const Expr body = vectors * lanes;
+  const Expr mine = equal(split, 0);
+  if (!c_.target.is_gpu()) {
+    for (const auto& [first, count] :
+         {std::pair(c_.index(0), head_), std::pair(head_ + body, tail)}) {
+      if (count.constant() == 0) continue;
+      edges.push_back({dims,
+                       {first},
+                       lanes,
+                       mine & (c_.index(0) < count),
+                       c_.b.cast(count, DType::i32),
+                       begin_});
+    }
+    return;
+  }
+  // The head's elements and then the tail's go to the members in turn, one at a time.
+  const Expr count = head_ + tail;
+  for (std::int64_t first = 0; first < count.bounds().most; first += c_.schedule.group) {
+    const Expr number = member_ + first;
+    edges.push_back({dims,
+                     {select(number < head_, number, number + body)},
+                     1,
+                     mine & (number < count),
+                     {},
+                     begin_});
+  }
+}
+
+Point RowPartition::step(Expr turn, bool guarded) const {
+  const std::vector<int>& dims = c_.stage.reduced;
+  const int lanes = c_.geometry.step_lanes();
+  const Expr number = start_ + member_ + turn * c_.schedule.group;
+  Expr valid = c_.b.truth(true);
+  if (guarded) valid = c_.schedule.splits > 1 ? (number < end_) & (turn < stretch_) : number < end_;
+  if (dims.size() != 1) return locate(c_, dims, lanes, number, valid);
+  return {dims, {number * lanes}, lanes, valid, {}, begin_ + head_};
+}
+
+}  // namespace warpfold::lowering

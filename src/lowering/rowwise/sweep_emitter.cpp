@@ -1,0 +1,275 @@
+#include "lowering/rowwise/sweep_emitter.hpp"
+
+#include <algorithm>
+
+#include "lowering/approximate_exp.hpp"
+
+namespace warpfold::lowering {
+namespace {
+
+// A longer chain of sums is taken in chunks of this many, or its rounding errors would pile up.
+constexpr std::int64_t kLongestChain = 64;
+
+}  // namespace
+
+SweepEmitter::SweepEmitter(const Context& c, const CrossThreadReduction& cross_thread, Expr split, std::vector<Values>& rows,
+               Prefetcher& prefetcher)
+    : c_(c), cross_thread_(cross_thread), rows_(rows), prefetcher_(prefetcher), combining_(find_write_combining(c.geometry)) {
+  for (const Values& row : rows) partitions_.emplace_back(c, cross_thread, split, row.row());
+}
+
+// A GPU thread adds a vector's lanes up at once. The CPU leaves that until the row ends.
+int SweepEmitter::state_lanes() const {
+  return c_.geometry.row_lanes() * (c_.target.is_gpu() ? 1 : c_.geometry.step_lanes());
+}
+
+Partials SweepEmitter::settle(const State& state) const {
+  Partials partials;
+  for (std::size_t i = 0; i < state.size(); ++i) {
+    const Accumulator& accumulator = *(*accumulators_)[i % accumulators_->size()];
+    partials.push_back({&accumulator, state[i] ? *state[i] : accumulator.identity()});
+  }
+  return map_values(partials,
+                    [&](Expr value, int) { return c_.b.broadcast(value, state_lanes()); });
+}
+
+Partials SweepEmitter::walk(std::size_t sweep_number, const Accumulators& accumulators) {
+  sweep_ = sweep_number;
+  accumulators_ = &accumulators;
+  std::vector<NodeId> needed = sweep().nodes;
+  for (const auto& accumulator : accumulators) {
+    for (const auto& [operand, type] : accumulator->operands) needed.push_back(operand);
+  }
+  for (const Output& output : sweep().outputs) needed.push_back(output.value);
+  for (Values& row : rows_) {
+    row.approximate_exps = find_approximate_exps(c_.geometry, sweep());
+    row.hoist(needed);
+  }
+
+  State state(rows_.size() * accumulators.size());
+  if (c_.stage.size(c_.stage.reduced) > 0) {
+    std::vector<std::vector<Visit>> edges(rows_.size());
+    for (std::size_t row = 0; row < rows_.size(); ++row) {
+      for (const Point& edge : partitions_[row].edges) {
+        edges[row].push_back({edge});
+        // Asked for now, they arrive while the body is read.
+        Values early(rows_[row], edge, true);
+        for (const NodeId id : sweep().nodes) fetch(id, early, row, {edge});
+      }
+    }
+    if (combining_.parts == WriteCombining::Parts::steps && !sweep().outputs.empty())
+      combiner_.emplace(c_, combining_, offset_of(c_.index(0)));
+    walk_body(state);
+    if (combiner_) combiner_->close(offset_of(partitions_[0].turns));
+    visit(state, edges);
+  }
+
+  Partials partials = settle(state);
+  for (int lanes = state_lanes() / 2; lanes >= c_.geometry.row_lanes(); lanes /= 2) {
+    const auto half = [&](int first) {
+      return map_values(partials,
+                        [&](Expr value, int) { return c_.b.extract(value, first, lanes); });
+    };
+    const Partials low = half(0);
+    partials = merge(low, half(lanes));
+  }
+  return partials;
+}
+
+// The last sweep finds these values in scope, and does not load them again.
+void SweepEmitter::preload() {
+  for (std::size_t row = 0; row < rows_.size(); ++row) {
+    const RowPartition& partition = partitions_[row];
+    std::vector<Point> steps = partition.edges;
+    for (std::int64_t turn = 0; turn < partition.turns.bounds().most; ++turn)
+      steps.push_back(partition.step(c_.index(turn), true));
+    for (const Point& step : steps) {
+      Values values(rows_[row], step, true);
+      for (const NodeId id : c_.geometry.late_loads()) values.raw(id);
+    }
+  }
+}
+
+// Where that turn's elements begin in the spooled outputs.
+Expr SweepEmitter::offset_of(Expr turn) const {
+  return tensor_offset(c_, combining_.tensors[0], {rows_[0].row()}) +
+         min(turn, partitions_[0].turns) * c_.stage.problem.dims[c_.stage.kept.back()].size;
+}
+
+void SweepEmitter::walk_body(State& state) {
+  Expr sure = partitions_[0].sure_turns;
+  Expr turns = partitions_[0].turns;
+  for (const RowPartition& partition : partitions_) {
+    sure = partition.sure_turns.id == sure.id ? sure : min(sure, partition.sure_turns);
+    turns = partition.turns.id == turns.id ? turns : max(turns, partition.turns);
+  }
+  if (c_.geometry.keep() == Keep::registers)
+    return take_turns(state, c_.index(0), turns.bounds().most, true);
+
+  // Whole batches that every member has need no guards. The rest is straight-line code if little
+  // of it is left for any row, and a second loop otherwise.
+  const int unroll = c_.schedule.unroll;
+  const std::int64_t whole = sure.bounds().least / unroll * unroll;
+  if (const std::int64_t left = turns.bounds().most - whole; left <= unroll + 1) {
+    walk_loop(state, c_.index(0), c_.index(whole), unroll, false);
+    return take_turns(state, c_.index(whole), left, true);
+  }
+  const Expr done = sure / unroll * unroll;
+  walk_loop(state, c_.index(0), done, unroll, false);
+  // The last split may end long before the others; what it lacks is guarded like the rest.
+  walk_loop(state, done, turns, c_.target.is_gpu() ? unroll : 1, true);
+}
+
+void SweepEmitter::walk_loop(State& state, Expr begin, Expr end, int width, bool guarded) {
+  const auto batch = [&](State& inner, Expr turn) { take_turns(inner, turn, width, guarded); };
+  const std::int64_t chunk = kLongestChain * width;
+  const bool rounds = std::ranges::any_of(
+      *accumulators_, [](const auto& accumulator) { return accumulator->rounds(); });
+  // A guarded loop is long only where a thread's segments differ in length.
+  const bool is_short =
+      end.bounds().most <= chunk || (guarded && (!c_.stage.rows.segment || rows_.size() == 1));
+  if (!rounds || is_short) return carry(state, begin, end, width, batch);
+
+  carry(state, begin, end, chunk, [&](State& outer, Expr first) {
+    State inner(outer.size());
+    carry(inner, first, min(first + chunk, end), width, batch);
+    const Partials merged = merge(settle(outer), settle(inner));
+    std::ranges::transform(merged, outer.begin(), &Partial::state);
+  });
+}
+
+// A loop that takes the state from each round to the next.
+void SweepEmitter::carry(State& state, Expr begin, Expr end, std::int64_t step,
+                   const std::function<void(State&, Expr)>& body) {
+  Builder& b = c_.b;
+  if (ir::decide(ir::Op::less, begin.bounds(), end.bounds()) == false) return;
+  if (begin.constant() && end.constant() && *end.constant() - *begin.constant() <= step)
+    return body(state, begin);
+  const Partials variables =
+      map_values(settle(state), [&](Expr value, int) { return b.declare(value).named("partial"); });
+  const auto read = [&] {
+    std::ranges::transform(
+        map_values(variables, [&](Expr variable, int) { return b.read(variable); }), state.begin(),
+        &Partial::state);
+  };
+  b.loop(begin, end, step, [&](Expr counter) {
+    read();
+    body(state, counter.named("turn"));
+    for (std::size_t i = 0; i < state.size(); ++i) {
+      for (std::size_t k = 0; k < state[i]->size(); ++k)
+        b.assign(variables[i].state[k], (*state[i])[k]);
+    }
+  });
+  read();
+}
+
+void SweepEmitter::take_turns(State& state, Expr first, std::int64_t count, bool guarded) {
+  std::vector<std::vector<Visit>> visits(rows_.size());
+  for (std::size_t row = 0; row < rows_.size(); ++row) {
+    for (std::int64_t k = 0; k < count; ++k)
+      visits[row].push_back({partitions_[row].step(first + k, guarded), first + k});
+  }
+  if (!combiner_) return visit(state, visits);
+  combiner_->fill(offset_of(first), offset_of(first + count), [&] { visit(state, visits); });
+}
+
+void SweepEmitter::visit(State& state, const std::vector<std::vector<Visit>>& visits) {
+  // All the loads come first, so that they are in flight together.
+  const bool last_use =
+      c_.geometry.keep() != Keep::reload || sweep_ + 1 == c_.geometry.sweeps().size();
+  std::vector<std::vector<Values>> values(rows_.size());
+  for (std::size_t row = 0; row < rows_.size(); ++row) {
+    for (const Visit& at : visits[row]) values[row].emplace_back(rows_[row], at.step, last_use);
+  }
+  for (const NodeId id : sweep().nodes) {
+    for (std::size_t row = 0; row < rows_.size(); ++row) {
+      for (std::size_t k = 0; k < visits[row].size(); ++k)
+        fetch(id, values[row][k], row, visits[row][k]);
+    }
+  }
+
+  const std::size_t step_bytes = c_.geometry.step_lanes() > 1
+                                     ? c_.schedule.vector * c_.geometry.profile.element_bytes
+                                     : kFullAlignment;
+  for (std::size_t row = 0; row < rows_.size(); ++row) {
+    if (visits[row].empty()) continue;
+    std::vector<std::vector<Term>> terms(accumulators_->size());
+    for (std::size_t k = 0; k < visits[row].size(); ++k) {
+      Values& here = values[row][k];
+      // Once for each cache line.
+      if (k * step_bytes % kFullAlignment == 0) prefetcher_.ask(sweep_, row, visits[row][k].step);
+      for (std::size_t a = 0; a < terms.size(); ++a)
+        add_terms(terms[a], here, *(*accumulators_)[a]);
+      for (const Output& output : sweep().outputs) {
+        store_tensor(c_, output.tensor, here.where(), here.value(output.value), c_.b.truth(true));
+      }
+      set_aside(here, row, visits[row][k]);
+    }
+    for (std::size_t a = 0; a < terms.size(); ++a) {
+      std::optional<Tuple>& so_far = state[row * terms.size() + a];
+      so_far =
+          (*accumulators_)[a]->absorb(so_far, terms[a], static_cast<bool>(visits[row][0].turn));
+    }
+  }
+}
+
+void SweepEmitter::add_terms(std::vector<Term>& terms, Values& values, const Accumulator& accumulator) {
+  Builder& b = c_.b;
+  const Point& step = *values.where().step;
+  Term whole{{},
+             lane_mask(c_, step),
+             position(c_, c_.stage.rows.over, values.where(), c_.interface.position_type())};
+  for (const auto& [operand, type] : accumulator.operands)
+    whole.values.push_back(values.get(operand, type));
+  if (!c_.target.is_gpu() || step.lanes == 1) return terms.push_back(whole);
+  for (int lane = 0; lane < step.lanes; ++lane) {
+    terms.push_back({{}, b.extract(whole.mask, lane), b.extract(whole.position, lane)});
+    for (const Expr value : whole.values) terms.back().values.push_back(b.extract(value, lane));
+  }
+}
+
+// An edge is outside every loop, so it stays in registers anyway.
+bool SweepEmitter::is_kept(NodeId id, const Visit& visit) const {
+  return visit.turn && c_.geometry.keep() == Keep::shared &&
+         std::ranges::binary_search(c_.geometry.carried(), id);
+}
+
+// A thread reads back only what it wrote itself, so no barrier is needed.
+ir::Access SweepEmitter::kept_place(NodeId id, std::size_t row, const Visit& visit) {
+  const int lanes = c_.geometry.row_lanes() * c_.geometry.step_lanes();
+  const int threads = c_.geometry.threads();
+  const DType type = carried_type(c_.stage, id);
+  if (!kept_.contains(id)) {
+    kept_[id] = {
+        c_.b.add_shared(type, partitions_[0].turns.bounds().most * std::ssize(rows_) * threads * lanes),
+        sweep_};
+  }
+  const Expr place = (visit.turn * rows_.size() + row) * threads +
+                     c_.b.cast(cross_thread_.thread, c_.interface.index_type());
+  return {.shared = true,
+          .array = kept_[id].array,
+          .offset = (place * lanes).id,
+          .predicate = visit.step.valid.id,
+          .alignment = std::min(lanes * size_of(type), kFullAlignment)};
+}
+
+void SweepEmitter::fetch(NodeId id, Values& values, std::size_t row, const Visit& visit) {
+  if (is_kept(id, visit) && kept_.contains(id) && kept_[id].sweep < sweep_) {
+    values.set(id, c_.b.load({carried_type(c_.stage, id),
+                              c_.geometry.row_lanes() * c_.geometry.step_lanes()},
+                             kept_place(id, row, visit)));
+  } else if (c_.stage.is_bulk(id) ||
+             (c_.stage.op.nodes[id].operation == Operation::load && c_.stage.gathers())) {
+    values.raw(id);
+  }
+}
+
+void SweepEmitter::set_aside(Values& values, std::size_t row, const Visit& visit) {
+  for (const NodeId id : sweep().nodes) {
+    if (!is_kept(id, visit) || (kept_.contains(id) && kept_[id].sweep < sweep_)) continue;
+    c_.b.store(c_.b.broadcast(values.raw(id), c_.geometry.row_lanes() * c_.geometry.step_lanes()),
+               kept_place(id, row, visit));
+  }
+}
+
+}  // namespace warpfold::lowering

@@ -1,0 +1,165 @@
+#include "schedule/rowwise/cost_estimate.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/numbers.hpp"
+#include "schedule/rowwise/features.hpp"
+#include "schedule/rowwise/write_combining.hpp"
+
+namespace warpfold {
+namespace {
+
+double octaves(double value, double ideal) { return std::abs(std::log2(value / ideal)); }
+
+// For one element.
+double bytes_moved(const StageProfile& d) {
+  return std::max(d.streamed_inputs + d.streamed_outputs, d.element_bytes);
+}
+
+// Round figures for one multiprocessor of a recent GPU.
+constexpr double kBytesPerUs = 23e3;  // Its share of the memory bandwidth.
+constexpr double kCyclesPerUs = 1700;
+constexpr double kSchedulers = 4;  // The warps that it issues from at once.
+
+// How long the threads of a row have nothing in flight, between loading it and storing it.
+double stall_us(const Geometry& g, const HardwareFeatures& f) {
+  constexpr double kShuffleUs = 0.02;
+  constexpr double kBarrierUs = 0.03;  // And as much again for each doubling of the warps.
+  constexpr double kClusterJoinUs = 0.3;
+  // A cluster starts only once there is room for all of its blocks, and goes at its slowest's pace.
+  constexpr double kClusterUs = 1.5;
+  constexpr double kClusterDoublingUs = 0.3;
+  const Schedule& s = g.schedule;
+  const StageProfile& d = g.profile;
+  const double warps = std::max(1.0, static_cast<double>(g.threads()) / d.target.warp);
+  const bool has_barrier = s.group > g.members_in_warp();
+
+  double join = kShuffleUs * std::log2(s.group);
+  if (has_barrier) join += kBarrierUs * (1 + std::log2(warps));
+  if (s.combine == Combine::tree) join += kBarrierUs * std::log2(s.group);
+  double stall = 0;
+  if (s.reduce == Reduce::cluster) {
+    join += kClusterJoinUs;
+    stall += kClusterUs + kClusterDoublingUs * std::log2(s.splits);
+  }
+  stall += join * std::max<double>(std::ssize(g.sweeps()) - 1, 1);
+  if (g.keep() == Keep::reload) return stall;
+
+  // Weights come from the second-level cache.
+  constexpr double kCacheUs = 0.2;
+  if (!g.late_loads().empty() && !g.preloads()) stall += kCacheUs;
+  const auto each = static_cast<double>(g.steps_per_thread() * s.vector * s.rows_per_thread);
+  return stall + f.instructions * each / kCyclesPerUs *
+                     (has_barrier ? std::max(1.0, warps / kSchedulers) : 1);
+}
+
+// A multiprocessor's other blocks fill a stall, and other multiprocessors take up some of the
+// bandwidth that it leaves. So it counts beside the time that all its resident rows take to move.
+double stall_cost(const Geometry& g, const HardwareFeatures& f) {
+  constexpr double kExposed = 0.4;
+  const StageProfile& d = g.profile;
+  const double rounds = std::max(1.0, f.waves);
+  const double resident_bytes =
+      static_cast<double>(d.rows * d.length) * bytes_moved(d) / (rounds * d.target.units);
+  return kExposed * stall_us(g, f) * kBytesPerUs /
+         std::max<double>(resident_bytes, kBytesPerUs / kSchedulers);
+}
+
+double gpu_cost(const Geometry& g, const HardwareFeatures& f) {
+  constexpr double kLatencyBytes =
+      12 << 10;  // What a multiprocessor must have in flight to get its share.
+  constexpr double kInstructionsPerByte = 9;  // What its threads can run meanwhile.
+  constexpr double kLaunchUs = 1.5;
+  const Schedule& s = g.schedule;
+  const StageProfile& d = g.profile;
+
+  const double idle_units = 0.1 * d.target.units / std::max<double>(g.blocks(), 1);
+  // Time follows the bandwidth once enough is in flight, and the waits when too little is.
+  const double waits = kLatencyBytes / f.bytes_in_flight + stall_cost(g, f);
+  double cost = f.traffic * (std::hypot(1, waits) + idle_units);
+  cost += 0.5 * (1 / f.sector_efficiency - 1);
+  cost += 0.5 * f.instructions / (kInstructionsPerByte * bytes_moved(d));
+  if (s.reduce == Reduce::grid) {
+    const double least_us = kLaunchUs + static_cast<double>(d.rows * d.length) * bytes_moved(d) /
+                                            (kBytesPerUs * d.target.units);
+    cost += kLaunchUs * std::max<double>(g.sweeps().size() - 1, 1) / least_us +
+            4.0 * s.splits / std::max<double>(d.length, 1);
+  }
+  if (g.keep() == Keep::shared) cost += 0.05;
+  // Among equals: whole cache lines, few registers, middling blocks, and the plainest schedule.
+  // Clusters also leave unused the multiprocessors that are too few in their group to take one.
+  const int neighbours = s.vector_axis == VectorAxis::kept ? s.rows : s.group;
+  return cost + 12.0 / (neighbours * s.vector * d.element_bytes) + 0.00005 * f.registers +
+         0.005 * octaves(g.threads(), 4.0 * d.target.warp) + 0.015 * std::log2(s.splits) +
+         0.05 * (s.waves + s.rows_per_thread);
+}
+
+// Streaming stores need whole aligned lines, and pay only for an output that would not stay cached.
+bool gains_from_streaming(const Geometry& g, bool combines) {
+  const StageProfile& d = g.profile;
+  const Stage& stage = d.stage;
+  const std::vector<int>& dims =
+      g.schedule.vector_axis == VectorAxis::kept ? stage.kept : stage.reduced;
+  const std::int64_t run =
+      dims.empty() ? 1 : stage.problem.dims[dims.back()].size * d.element_bytes;
+  const std::int64_t row_bytes =
+      d.length * d.streamed_outputs + (g.has_bulky_row_outputs() ? d.element_bytes : 0);
+  return d.rows * row_bytes > d.target.cache_bytes / 16 &&
+         (combines || run % kFullAlignment == 0 || run >= 16L * kFullAlignment);
+}
+
+double cpu_cost(const Geometry& g, const HardwareFeatures& f) {
+  // Round figures for one core.
+  constexpr double kInstructionsPerByte = 0.4;  // What it can run while memory moves a byte.
+  constexpr double kPageBytes = 4096;           // The hardware prefetches only within one.
+  constexpr double kWakeBytes = 64 << 10;       // What it moves while another thread wakes.
+  const Schedule& s = g.schedule;
+  const StageProfile& d = g.profile;
+  const bool along_kept = s.vector_axis == VectorAxis::kept;
+
+  double memory = f.traffic / std::sqrt(f.sector_efficiency) + 8 / f.bytes_in_flight;
+  if (along_kept && !d.stage.reduced.empty()) {
+    const std::int64_t width =
+        d.stage.has_row_vectors() ? d.stage.problem.dims[d.stage.kept.back()].size : 1;
+    const int taken = s.rows_per_thread * s.vector;
+    // A thread that takes only part of each page leaves it before the prefetcher has caught on.
+    if (taken < width)
+      memory +=
+          0.15 * std::max(0.0, std::log2(std::min<double>(kPageBytes, width * d.element_bytes) /
+                                         (taken * d.element_bytes)));
+    // Segments of different lengths cannot be walked in step.
+    if (d.stage.rows.segment && taken > round_up(width, s.vector)) memory += 0.5;
+  }
+  const bool combines = find_write_combining(g).parts != WriteCombining::Parts::none;
+  const bool gains = gains_from_streaming(g, combines);
+  if ((s.stream == Stream::stores) != gains) memory += 0.2;
+  // The same rows, unspooled, are not charged above, as they could not stream.
+  if (combines && gains) memory -= 0.2;
+  // A row that spills is stored and loaded again, which is worse than reloading it.
+  if (g.keep() == Keep::registers && f.registers > d.target.max_registers) memory += 0.3;
+  memory -= s.prefetch > 0 ? 0.1 : 0;
+
+  double compute = f.instructions / (kInstructionsPerByte * bytes_moved(d));
+  if (f.registers > d.target.max_registers)
+    compute *= 1 + 0.3 * std::log2(f.registers / d.target.max_registers);
+  const double busy = f.waves / std::ceil(f.waves);
+  const double launches = s.reduce == Reduce::grid ? static_cast<double>(g.sweeps().size()) + 1 : 1;
+  const double waking = g.blocks() > 1 ? launches * kWakeBytes * d.target.units /
+                                             std::max<double>(d.stage.problem.bytes(), 1)
+                                       : 0;
+  // Among equals: one register to a vector, and the plainest schedule.
+  return (memory + compute) / busy + waking +
+         0.02 * octaves(s.vector * d.compute_bytes, d.target.vector_bytes) +
+         0.01 * (std::log2(s.splits) + std::log2(s.unroll) + std::log2(s.rows_per_thread)) +
+         (along_kept || g.steps() <= 4 ? 0 : 0.05 * std::log2(s.rows_per_thread));
+}
+
+}  // namespace
+
+double estimate_cost(const Geometry& geometry) {
+  return (geometry.profile.target.is_gpu() ? gpu_cost : cpu_cost)(geometry,
+                                                                        find_features(geometry));
+}
+
+}  // namespace warpfold

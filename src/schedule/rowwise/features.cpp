@@ -1,0 +1,106 @@
+#include "schedule/rowwise/features.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace warpfold {
+namespace {
+
+constexpr double kSectorBytes = 32;
+constexpr double kTranscendentalInstructions = 10;
+constexpr double kQuickExpInstructions = 3;
+
+// A reloaded row costs less if it comes from the cache, as it does if all that are open fit there.
+double traffic(const Geometry& g, double open_blocks) {
+  const StageProfile& d = g.profile;
+  if (g.keep() != Keep::reload || g.sweeps().size() < 2) return 1;
+  const double open_bytes = std::min(1.0, open_blocks / std::max<double>(g.blocks(), 1)) *
+                            static_cast<double>(d.rows * d.length) * d.streamed_inputs;
+  const double all_bytes =
+      g.schedule.reduce == Reduce::grid ? static_cast<double>(d.stage.problem.bytes()) : open_bytes;
+  const double cached = d.target.is_gpu() ? 0.3 : 0.05;
+  const double share =
+      static_cast<double>(d.streamed_inputs) / std::max(d.streamed_inputs + d.streamed_outputs, 1);
+  return 1 + static_cast<double>(g.sweeps().size() - 1) * share *
+                 (all_bytes < 0.4 * static_cast<double>(d.target.cache_bytes) ? cached : 1);
+}
+
+double instructions(const Geometry& g) {
+  const Schedule& s = g.schedule;
+  const StageProfile& d = g.profile;
+  const bool gpu = d.target.is_gpu();
+  const auto sweeps = static_cast<double>(std::max<std::size_t>(g.sweeps().size(), 1));
+  const double steps = std::max<double>(g.steps_per_thread(), 1);
+  const bool online = s.passes == Passes::online;
+
+  // A GPU keeps loads in shared memory, and the CPU what it computed from them.
+  const bool computed_once =
+      !online &&
+      (g.keep() == Keep::registers || (!gpu && (g.keep() == Keep::shared || g.carried().empty())));
+  const double costly = d.transcendentals * (computed_once ? 1.0 : 2.0) +
+                        (online ? 1.0 / std::min<double>(s.unroll, steps) : 0);
+  // A GPU mostly has its quick exp where the results are halves, or are not stored at all.
+  const bool quick = d.target.has_exp2 && d.streamed_outputs < 4;
+  const double each_lane = (2 + (g.keep() == Keep::registers ? 0 : 0.5)) * sweeps +
+                           (quick ? kQuickExpInstructions : kTranscendentalInstructions) * costly;
+  const double looping = g.keep() == Keep::registers
+                             ? 0
+                             : 3 * sweeps / (std::min<double>(s.unroll, steps) * s.rows_per_thread);
+  const double lanes_at_once =
+      gpu ? 1 : std::min(s.vector, d.target.vector_bytes / d.compute_bytes);
+  const double step = each_lane * s.vector / lanes_at_once + looping + (gpu ? 6 : 0);
+
+  const double joined = gpu ? s.group : g.step_lanes();
+  const double join =
+      d.stage.rows.over == 0
+          ? 0
+          : std::log2(joined) * (s.combine == Combine::tree ? 10 : 3) * (online ? 4 : 1) + 10;
+  const double tile =
+      (steps * step + join * std::max(sweeps - 1, 1.0) * (gpu ? g.row_lanes() : 1)) * s.group *
+      s.splits;
+  return tile * static_cast<double>(g.tiles()) / std::max<double>(d.rows * d.length, 1);
+}
+
+}  // namespace
+
+std::array<std::pair<std::string_view, double>, 7> HardwareFeatures::named() const {
+  return {{{"occupancy", occupancy},
+           {"waves", waves},
+           {"sector_efficiency", sector_efficiency},
+           {"bytes_in_flight", bytes_in_flight},
+           {"registers", registers},
+           {"traffic", traffic},
+           {"instructions", instructions}}};
+}
+
+HardwareFeatures find_features(const Geometry& g) {
+  const Schedule& s = g.schedule;
+  const StageProfile& d = g.profile;
+  const bool gpu = d.target.is_gpu();
+  const bool along_kept = s.vector_axis == VectorAxis::kept;
+  const double blocks = std::max<double>(g.blocks(), 1);
+  const double room = static_cast<double>(gpu ? g.resident_blocks() : 1) * d.target.units;
+  const double threads = std::min(blocks, room) * g.threads() / d.target.units;
+
+  const double steps = std::max<double>(g.steps_per_thread(), 1);
+  const double batch = g.keep() == Keep::registers ? steps : std::min<double>(s.unroll, steps);
+  // Threads past the end of a row, or past the last row, load nothing.
+  const double busy = std::max<double>(g.tiles() * g.steps(), 1) /
+                      (blocks * g.threads() * s.rows_per_thread * steps);
+  const int neighbours = !gpu         ? (along_kept ? s.rows_per_thread : 64)
+                         : along_kept ? s.rows
+                                      : s.group;
+  const bool along_grain = (along_kept ? d.kept_stride : d.reduced_stride) <= 1;
+  const double run = (along_grain ? neighbours * s.vector : 1) * d.element_bytes;
+
+  return {.occupancy = threads / d.target.threads_per_unit,
+          .waves = blocks / room,
+          .sector_efficiency = std::min(1.0, run / (gpu ? kSectorBytes : kFullAlignment)),
+          .bytes_in_flight =
+              (gpu ? threads * busy : 1) * batch * s.rows_per_thread * s.vector * d.element_bytes,
+          .registers = static_cast<double>(g.registers()),
+          .traffic = traffic(g, room),
+          .instructions = instructions(g)};
+}
+
+}  // namespace warpfold

@@ -1,0 +1,97 @@
+#include "schedule/rowwise/write_combining.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/numbers.hpp"
+
+namespace warpfold {
+namespace {
+
+// A part must stay in the first-level cache until it is sent.
+constexpr std::int64_t kLargestPartBytes = 4 << 10;
+// A run's first and last lines are not streamed, and its end is sent with no work to hide behind.
+constexpr std::int64_t kGoodRunBytes = 16 << 10;
+
+// The streamed outputs, if they are all dense in this order of dims, and ragged in the last.
+std::vector<int> ragged_outputs(const Stage& stage, const std::vector<int>& order) {
+  const Problem& problem = stage.problem;
+  if (order.size() < 2 || problem.any_layout || stage.rows.segment || stage.size(order) == 0)
+    return {};
+  // Only the outermost size may vary, since the others make up the strides.
+  const Dim& outermost = problem.dims[order[0]];
+  if (stage.is_dynamic({order.begin() + 1, order.end()}) ||
+      (outermost.dynamic && (outermost.size == 1 || std::ranges::count(stage.kept, order[0]) == 0)))
+    return {};
+
+  std::vector<int> tensors;
+  for (int t = 0; t < std::ssize(problem.tensors); ++t) {
+    if (!stage.streamed[t] || !stage.writes(t)) continue;
+    const BoundTensor& tensor = problem.tensors[t];
+    if (t >= stage.first_temporary || tensor.layout.alignment < kFullAlignment) return {};
+    std::int64_t stride = 1;
+    for (auto d = order.rbegin(); d != order.rend(); stride *= problem.dims[*d++].size) {
+      if (tensor.strides[*d] != stride) return {};
+    }
+    tensors.push_back(t);
+  }
+  const auto is_ragged = [&](int t) {
+    const std::int64_t width = problem.dims[order.back()].size;
+    return width * size_of(problem.tensors[t].layout.dtype) % kFullAlignment != 0;
+  };
+  return std::ranges::any_of(tensors, is_ragged) ? tensors : std::vector<int>{};
+}
+
+// Outermost first. With `across`, the last kept dim lies inside the reduced ones.
+std::vector<int> dims_in_order(const Stage& stage, bool across) {
+  std::vector<int> order = stage.kept;
+  order.insert(order.end() - (across ? 1 : 0), stage.reduced.begin(), stage.reduced.end());
+  return order;
+}
+
+}  // namespace
+
+WriteCombining find_write_combining(const Geometry& g) {
+  const Schedule& s = g.schedule;
+  const StageProfile& d = g.profile;
+  const Stage& stage = d.stage;
+  if (d.target.is_gpu() || !d.target.cache_hints || s.stream < Stream::stores || s.splits > 1 ||
+      g.tile_dims() != stage.kept) {
+    return {};
+  }
+  const bool across = g.row_lanes() > 1 && !stage.reduced.empty();
+  std::vector<int> tensors = ragged_outputs(stage, dims_in_order(stage, across));
+  if (tensors.empty()) return {};
+
+  std::int64_t width = std::int64_t{s.rows_per_thread} * g.row_lanes();
+  if (across) {
+    width = stage.problem.dims[stage.kept.back()].size;
+    if (ceil_div(width, g.row_lanes()) != s.rows_per_thread) return {};
+  }
+  const std::int64_t most = kLargestPartBytes / d.streamed_outputs;
+  if (width * d.length <= most) {
+    if (s.rows == 1) return {};
+    return {WriteCombining::Parts::tiles, width * d.length, std::move(tensors)};
+  }
+  // The last batch of a row may take in one more step.
+  const std::int64_t batch = g.keep() == Keep::registers ? d.length : s.unroll + 1;
+  if (!across || width * batch > most) return {};
+  return {WriteCombining::Parts::steps, width * batch, std::move(tensors)};
+}
+
+int rows_for_write_combining(const StageProfile& d) {
+  const Stage& stage = d.stage;
+  if (d.target.is_gpu() || !d.target.cache_hints || stage.kept.empty()) return 1;
+  for (const bool across : {false, true}) {
+    if (ragged_outputs(stage, dims_in_order(stage, across)).empty()) continue;
+    std::int64_t elements = d.length;
+    if (across) elements *= stage.problem.dims[stage.kept.back()].size;
+    if (stage.reduced.empty()) elements = d.target.vector_bytes / d.compute_bytes;
+    const std::int64_t bytes = elements * d.streamed_outputs;
+    if (bytes <= kLargestPartBytes)
+      return static_cast<int>(std::bit_ceil<std::uint64_t>(kGoodRunBytes / bytes));
+  }
+  return 1;
+}
+
+}  // namespace warpfold

@@ -1,0 +1,87 @@
+#include "tuning/ranges/sampling_plan.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tuning/ranges/cross_evaluation.hpp"
+#include "deploy/lookup.hpp"
+
+namespace warpfold {
+namespace {
+
+using Points = std::vector<Problem>;
+
+constexpr std::size_t kMostPoints = 56;
+constexpr std::int64_t kMostCpuBytes = std::int64_t{64} << 20;
+constexpr std::int64_t kMostGpuBytes = std::int64_t{512} << 20;
+
+// What a point needs of one card to be worth having.
+constexpr Seconds kLeastPointTime{6};
+
+// Other points would leave the log's trials unused. A run that was cut short has only some of its
+// points there, which may by chance be all of a coarser choice.
+Points prefer_logged(const ShapeRange& shapes, Points wanted, std::int64_t most_bytes, const Log& log,
+                     TaskKey key) {
+  const auto logged = [&](const Points& points) {
+    std::set<TaskId> tasks;
+    for (const Problem& point : points) {
+      key.problem = point.key();
+      if (const std::optional<TaskId> task = log.find_task(key)) tasks.insert(*task);
+    }
+    return tasks;
+  };
+  for (Points& points : list_choices(shapes, kMostPoints, most_bytes)) {
+    const std::set<TaskId> tasks = logged(points);
+    if (tasks.size() < points.size()) continue;
+    if (find_kernel_set(log, key.meaning, shapes.label, tasks)) return std::move(points);
+    if (tasks.size() > logged(wanted).size()) wanted = std::move(points);
+  }
+  return wanted;
+}
+
+}  // namespace
+
+std::vector<Points> plan_sample_shapes(std::span<const ShapeRange> ranges, std::size_t exact,
+                                const Machine& machine, const TuneSettings& settings,
+                                const std::function<void(std::string_view)>& note) {
+  const std::int64_t most_bytes = machine.device->is_cpu ? kMostCpuBytes : kMostGpuBytes;
+  std::vector<Points> plans;
+  std::vector<std::tuple<std::size_t, double, std::size_t>> by_size;
+  for (const ShapeRange& shapes : ranges) {
+    const Points& points = plans.emplace_back(choose_sample_shapes(shapes, kMostPoints, most_bytes));
+    by_size.emplace_back(points.size(), shapes.count * static_cast<double>(points.back().bytes()),
+                         by_size.size());
+  }
+  std::ranges::sort(by_size);
+
+  // What a family with few points leaves goes to the others, and among equals to the one that moves
+  // most bytes.
+  const auto cards = static_cast<double>(machine.cards.size());
+  const auto weight = static_cast<double>(kRangeCost * ranges.size());
+  double left = settings.seconds ? *settings.seconds / kLeastPointTime * cards * weight /
+                                       (weight + static_cast<double>(exact))
+                                 : static_cast<double>(kMostPoints * ranges.size());
+  for (std::size_t done = 0; const auto& [size, bytes, f] : by_size) {
+    const ShapeRange& shapes = ranges[f];
+    const double share = std::max(left / static_cast<double>(ranges.size() - done++), 1.0);
+    if (share < static_cast<double>(size)) {
+      plans[f] = choose_sample_shapes(shapes, static_cast<std::size_t>(share), most_bytes);
+    }
+    const std::size_t affordable = plans[f].size();
+    if (std::error_code error; std::filesystem::exists(settings.log, error)) {
+      const OperatorSpace space(shapes.op, plans[f].front(), machine.target);
+      plans[f] = prefer_logged(shapes, plans[f], most_bytes, Log::open_for_writing(settings.log),
+                               make_task(space, {}, machine, settings.cache).key);
+    }
+    if (plans[f].size() < affordable) {
+      note(fmt::format(
+          "{} {} resumes at the points that the log has; another --db would get {}, not {}",
+          shapes.op.signature.name, shapes.label, affordable, plans[f].size()));
+    }
+    left -= static_cast<double>(std::min(affordable, plans[f].size()));
+  }
+  return plans;
+}
+
+}  // namespace warpfold

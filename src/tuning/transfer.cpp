@@ -1,0 +1,79 @@
+#include "tuning/transfer.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.hpp"
+#include "space/configs.hpp"
+#include "deploy/lookup.hpp"
+#include "search/prior.hpp"
+
+namespace warpfold {
+namespace {
+
+constexpr std::size_t kMostPriors = 4;
+constexpr std::size_t kLeastTrials = 5;  // The best of fewer says little.
+
+// As task_distance counts: in doublings of a kept size.
+constexpr double kOtherDeviceDistance = 4;
+constexpr double kOtherMeaningDistance = 4;
+constexpr double kOtherSettingDistance = 1;
+
+std::vector<TaskId> related_tasks(const Log& log, const Task& wanted, IndexSet reduced) {
+  const auto on_cpu = [](const TaskKey& key) { return key.backend == name(Backend::cpu); };
+  const TaskKey& own = wanted.key;
+  const std::optional<TaskId> itself = log.find_task(own);
+  std::multimap<double, TaskId> by_distance;
+  for (const TaskSummary& summary : log.summaries(own.meaning, wanted.op)) {
+    const TaskKey& key = summary.task.key;
+    std::optional<double> apart = task_distance(summary.task, wanted, reduced);
+    if (!apart || summary.id == itself || on_cpu(key) != on_cpu(own)) continue;
+    if (key.device != own.device) *apart += kOtherDeviceDistance;
+    if (key.meaning != own.meaning) *apart += kOtherMeaningDistance;
+    for (const bool differs :
+         {key.backend != own.backend, key.cache != own.cache, key.arch != own.arch,
+          key.units != own.units, key.generator != own.generator}) {
+      if (differs) *apart += kOtherSettingDistance;
+    }
+    by_distance.emplace(*apart, summary.id);
+  }
+  std::vector<TaskId> tasks;
+  for (const auto& [apart, task] : by_distance) tasks.push_back(task);
+  return tasks;
+}
+
+// A time is of all the stages, so only trials that agree in the others can be compared. This gives
+// the largest such group, with the one stage's knobs.
+std::vector<Trial> trials_of_stage(std::vector<Trial> trials, const OperatorSpace& space,
+                                   std::size_t stage) {
+  std::map<Config, std::vector<Trial>> groups;
+  for (Trial& trial : trials) {
+    Config config;
+    try {
+      config = parse_logged(space, trial.config);
+    } catch (const InputError&) {
+      continue;  // Another generator or formula had other knobs or stages.
+    }
+    trial.config = format_config(std::exchange(config[stage], {}));
+    groups[config].push_back(std::move(trial));
+  }
+  if (groups.empty()) return {};
+  return std::ranges::max_element(groups, {}, [](const auto& group) { return group.second.size(); })
+      ->second;
+}
+
+}  // namespace
+
+std::vector<Prior> priors_from_log(const Log& log, const Task& wanted, const OperatorSpace& space,
+                                   std::size_t stage, const ConfigTable& table) {
+  std::vector<Prior> priors;
+  for (const TaskId task : related_tasks(log, wanted, space.op().signature.reduced)) {
+    if (priors.size() == kMostPriors) break;
+    const std::vector<Trial> trials = trials_of_stage(log.trials(task), space, stage);
+    if (trials.size() < kLeastTrials) continue;
+    if (auto prior = make_prior(table, record_trials(trials))) priors.push_back(std::move(*prior));
+  }
+  return priors;
+}
+
+}  // namespace warpfold

@@ -1,0 +1,367 @@
+#include "tuning/tune.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include "base/error.hpp"
+#include "tuning/workload/scheduler.hpp"
+#include "deploy/lookup.hpp"
+
+namespace warpfold {
+namespace {
+
+using Phase = SearchState::Phase;
+
+// Gives each lane its turns. All state is behind one mutex, which a lane leaves only to work.
+class WorkloadRun {
+ public:
+  WorkloadRun(const std::vector<Job>& jobs, const TuneSettings& settings, const TuneListener& listener)
+      : settings_(settings), listener_(listener), first_(jobs.front().points.front()) {
+    for (const Job& job : jobs) {
+      JobState& item = items_.emplace_back(job);
+      try {
+        for (const TuningTask& point : job.points) item.searches.push_back(&search_for(point));
+        if (job.range) item.kernel_set = cover_in_log(item);
+      } catch (const NoResult& error) {
+        give_up(item, error.what());
+      }
+    }
+  }
+
+  std::vector<TuneResult> run() {
+    make_lanes();
+    {
+      std::vector<std::jthread> others;
+      for (std::size_t l = 1; l < groups_.size(); ++l) others.emplace_back([this, l] { serve(l); });
+      serve(0);
+    }
+    if (error_) std::rethrow_exception(error_);
+
+    std::vector<TuneResult> results;
+    std::set<const SearchState*> counted;
+    for (JobState& item : items_) {
+      TuneResult& result = results.emplace_back(std::move(item.result));
+      result.interrupted = !item.done;
+      for (const SearchState* search : item.searches) {
+        (counted.insert(search).second ? result.measured : result.reused) += search->tuner.measured();
+        result.reused += search->tuner.reused();
+        result.noisy |= !search->tuner.status().noise.empty();
+        if (!item.job.range) result.summary = search->tuner.summary();
+      }
+      result.noisy |= result.summary.noisy || result.range_result.noisy;
+      if (result.noisy)
+        warn_once("the timings are noisy; run the same tune again on a quiet machine");
+    }
+    return results;
+  }
+
+ private:
+  // For the latest item.
+  SearchState& search_for(const TuningTask& point) {
+    std::unique_ptr<SearchState>& search = searches_[{point.space.op().source, point.task.key.problem}];
+    if (!search) {
+      TuneSettings own = settings_;
+      if (items_.back().job.range && !own.seconds && !own.trials) {
+        own.trials = kDefaultTrialsPerPoint;
+      }
+      search = std::make_unique<SearchState>(point, own,
+                                    [this, &search, item = items_.size() - 1](TuneProgress progress) {
+                                      report(item, *search, progress);
+                                    });
+    } else {
+      search->tuner.share_with(point.space);
+    }
+    ++search->owners;
+    return *search;
+  }
+
+  std::optional<KernelSet> cover_in_log(const JobState& item) const {
+    std::set<TaskId> points;
+    for (const SearchState* search : item.searches) {
+      if (search->tuner.reused() == 0) return std::nullopt;
+      points.insert(search->tuner.summary().id);
+    }
+    std::optional<KernelSet> kernel_set =
+        find_kernel_set(Log::open_for_reading(settings_.log, first_.processes.worker.stop),
+                   item.job.points.front().task.key.meaning, *item.job.range, points);
+    const auto& asked = settings_.kernels;
+    if (kernel_set && asked && std::cmp_not_equal(count_kernels(*kernel_set), *asked)) return std::nullopt;
+    return kernel_set;
+  }
+
+  // A lane for each card or, with fewer searches than cards, for each search.
+  void make_lanes() {
+    std::int64_t largest = 1;
+    std::size_t searches = 0;
+    for (const auto& [key, search] : searches_) {
+      if (!search) continue;
+      ++searches;
+      largest = std::max(largest, host_bytes(search->tuning_task.space.problem(), first_.device));
+    }
+    cards_ = first_.processes.workers.size();
+    if (const auto fit =
+            static_cast<std::size_t>(list_devices(Api::cpu).front().memory_bytes / largest);
+        fit > 0 && fit < cards_) {
+      listener_.note(
+          fmt::format("the host has memory for only {} of the {} GPUs' workers", fit, cards_));
+      cards_ = fit;
+    }
+    std::vector<std::vector<std::size_t>> hands(std::clamp<std::size_t>(searches, 1, cards_));
+    for (std::size_t card = 0; card < cards_; ++card) hands[card % hands.size()].push_back(card);
+    const int jobs = std::max(1, first_.processes.jobs / static_cast<int>(hands.size()));
+    for (const std::vector<std::size_t>& hand : hands) {
+      groups_.push_back(std::make_unique<DeviceGroup>(
+          hand, jobs, settings_,
+          [this](std::size_t card, std::string_view why) { return give_up_card(card, why); }));
+    }
+    working_groups_ = groups_.size();
+  }
+
+  // A card may be another user's alone, or have no memory left.
+  bool give_up_card(std::size_t card, std::string_view why) {
+    const std::scoped_lock lock(mutex_);
+    if (cards_ == 1) return false;
+    --cards_;
+    listener_.note(
+        fmt::format("going on without {}: {}", first_.processes.workers[card].label, why));
+    return true;
+  }
+
+  void serve(std::size_t l) {
+    std::unique_lock lock(mutex_);
+    try {
+      const std::atomic<bool>* const stop = first_.processes.worker.stop;
+      while (!stopping_ && (stop == nullptr || !*stop)) {
+        if (const std::optional<Step> step = next(*groups_[l])) {
+          take(*step, *groups_[l], lock);
+          changed_.notify_all();
+        } else if (busy_ > 0) {
+          changed_.wait(lock);
+        } else {
+          break;
+        }
+      }
+    } catch (const DeviceGroupLost&) {
+      --working_groups_;
+    } catch (const Interrupted&) {
+      stopping_ = true;
+    } catch (...) {
+      stopping_ = true;
+      if (!error_) error_ = std::current_exception();
+    }
+    changed_.notify_all();
+    lock.unlock();
+    groups_[l].reset();
+  }
+
+  std::optional<Step> next(const DeviceGroup& group) const {
+    const auto& seconds = settings_.seconds;
+    if (!seconds) return next_in_order(items_);
+    return next_by_gain(items_, {*seconds, start_ + *seconds, working_groups_}, group);
+  }
+
+  void take(const Step& step, DeviceGroup& group, std::unique_lock<std::mutex>& lock) {
+    JobState& item = items_[step.item];
+    SearchState& search = *item.searches[step.point];
+    const bool cross_evaluating = step.kind == Step::Kind::cross_evaluation;
+    if (cross_evaluating || search.phase == Phase::fresh) listener_.begin(step.item, step.point, cross_evaluating);
+    search.status.final_is_due |= step.kind == Step::Kind::slice;
+    // Timing a noisy log's leaders again is of no use on a noisy machine, and is worth no overrun.
+    if (has_warned_ || (settings_.seconds && now() > start_ + *settings_.seconds))
+      search.tuner.keep_noisy_final();
+    search.busy = true;
+    ++busy_;
+    lock.unlock();
+    std::string warning;
+    std::exception_ptr error;
+    try {
+      warning = work(step, item, search, group);
+    } catch (...) {
+      error = std::current_exception();
+    }
+    lock.lock();
+    --busy_;
+    search.busy = false;
+    const bool seemed_proved = search.status.unproved.empty();
+    search.status = search.tuner.status();
+
+    try {
+      if (error) std::rethrow_exception(error);
+      if (seemed_proved && !search.status.unproved.empty()) {
+        listener_.note(fmt::format(
+            "rounding can move most of {} by more than its size, so the checks prove nothing of it",
+            fmt::join(search.status.unproved, ", ")));
+      }
+      if (!warning.empty()) listener_.note(warning);
+      warn_once(search.status.noise);
+      if (cross_evaluating) item.unevaluated.erase(step.point);
+      const bool goes_on = step.kind == Step::Kind::open || step.kind == Step::Kind::slice;
+      search.phase = goes_on ? Phase::open : Phase::closed;
+    } catch (const DeviceLost&) {
+      throw;  // The other problems would fare no better.
+    } catch (const NoResult& failure) {
+      search.failure = failure.what();
+    }
+    for (JobState& each : items_) {
+      try {
+        if (!each.done && std::ranges::count(each.searches, &search) > 0) advance(each);
+      } catch (const NoResult& failure) {
+        give_up(each, failure.what());
+      }
+    }
+  }
+
+  // Gives a warning, or nothing.
+  static std::string work(const Step& step, JobState& item, SearchState& search, DeviceGroup& group) {
+    using enum Step::Kind;
+    const Step::Kind kind = step.kind;
+    std::string warning;
+    if (kind == whole || kind == open) search.tuner.run_default(group);
+    if (kind == whole || kind == slice) search.tuner.search(group, step.limit);
+    if (kind == whole || kind == close) warning = search.tuner.hold_final(group);
+    if (kind == cross_evaluation) item.cross_evaluation->run(step.point, search.tuning_task, group);
+    if (kind == whole || kind == cross_evaluation || (kind == close && !item.job.range)) {
+      group.dismiss(search.tuning_task);
+    }
+    return warning;
+  }
+
+  // Starts the job's race or ends the job, if it is time.
+  void advance(JobState& item) {
+    for (const SearchState* search : item.searches) {
+      if (!search->failure.empty()) throw NoResult(search->failure);
+    }
+    const auto is_closed = [](const SearchState* search) { return search->phase == Phase::closed; };
+    if (!std::ranges::all_of(item.searches, is_closed) || !item.unevaluated.empty()) return;
+    if (item.cross_evaluation) {
+      item.result.range_result = item.cross_evaluation->finish(settings_, listener_.note);
+    } else if (needs_cross_evaluation(item)) {
+      item.cross_evaluation = std::make_unique<CrossEvaluation>(item.job, summaries_of(item));
+      for (std::size_t p = 0; p < item.searches.size(); ++p) item.unevaluated.insert(p);
+      return;
+    } else if (item.job.range) {
+      item.result.range_result = read_kernel_set(*item.kernel_set, summaries_of(item));
+    }
+    item.done = true;
+    // Only now, so that a point with no final due in the log has its winner in the logged cover.
+    for (SearchState* search : item.searches) {
+      if (--search->owners == 0) search->tuner.record_final();
+    }
+  }
+
+  std::vector<TaskSummary> summaries_of(const JobState& item) const {
+    std::vector<TaskSummary> summaries;
+    for (const SearchState* search : item.searches) {
+      if (summaries.emplace_back(search->tuner.summary()).best) continue;
+      fail<NoResult>("at {}, {}", search->tuning_task.task.label,
+                     why_no_best(summaries.back(), settings_.log));
+    }
+    return summaries;
+  }
+
+  static void give_up(JobState& item, std::string why) {
+    item.done = true;
+    item.result.failure = std::move(why);
+  }
+
+  void warn_once(std::string_view noise) {
+    if (!noise.empty() && !std::exchange(has_warned_, true)) listener_.note(noise);
+  }
+
+  void report(std::size_t job, SearchState& search, TuneProgress progress) {
+    const std::scoped_lock lock(mutex_);
+    if (stopping_) throw Interrupted();
+    search.status.best_us = progress.best_us;
+    if (progress.trial.is_default) search.status.default_us = progress.trial.outcome.time_us;
+    for (const JobState& item : items_) {
+      if (const auto default_us = model_time(item, &Tuner::SearchStatus::default_us)) {
+        progress.model_default_us += *default_us;
+        progress.model_best_us += model_time(item, &Tuner::SearchStatus::best_us).value();
+      }
+    }
+    if (settings_.seconds)
+      progress.left = std::max(start_ + *settings_.seconds - now(), Seconds(0));
+    listener_.trial(job, search.tuning_task.space, progress);
+    warn_once(progress.noise);
+  }
+
+  const Moment start_ = now();
+  const TuneSettings& settings_;
+  const TuneListener& listener_;
+  const TuningTask& first_;  // For what all have in common.
+  // By the operator's source and the problem's key. Null if the space is empty.
+  std::map<std::pair<std::string, std::string>, std::unique_ptr<SearchState>> searches_;
+  std::deque<JobState> items_;
+  std::vector<std::unique_ptr<DeviceGroup>> groups_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::size_t cards_ = 0;  // That work.
+  std::size_t working_groups_ = 0;
+  int busy_ = 0;
+  bool stopping_ = false;
+  bool has_warned_ = false;
+  std::exception_ptr error_;
+};
+
+}  // namespace
+
+std::string why_no_best(const TaskSummary& summary, const std::filesystem::path& log) {
+  std::map<std::pair<Status, std::string>, std::int64_t> causes;
+  for (const Trial& trial : Log::open_for_reading(log).trials(summary.id)) {
+    const std::string& message = trial.outcome.message;
+    ++causes[{trial.outcome.status, message.substr(0, message.find('\n'))}];
+  }
+  std::string lines;
+  for (std::size_t s = 0; s < kStatusNames.size(); ++s) {
+    if (summary.counts[s] == 0) continue;
+    const auto commonest = std::ranges::max_element(causes, {}, [&](const auto& cause) {
+      return cause.first.first == static_cast<Status>(s) ? cause.second : 0;
+    });
+    lines += fmt::format("\n  {:>6} {}, such as: {}", summary.counts[s], kStatusNames[s],
+                         commonest->first.second);
+  }
+  return fmt::format("no schedule was correct; the table 'trials' of {} has each cause{}",
+                     log.string(), lines);
+}
+
+void require_outputs(const Problem& problem) {
+  if (std::ranges::none_of(problem.tensors, [](const BoundTensor& tensor) {
+        return tensor.output && tensor.layout.elements() > 0;
+      })) {
+    fail("{} has no output elements, so there is nothing to time", problem.label);
+  }
+}
+
+TuningTask assign(OperatorSpace space, GivenInputs given, const Machine& machine,
+                  Processes processes, Cache cache) {
+  require_outputs(space.problem());
+  if (processes.workers.empty()) processes.workers = {processes.worker};
+  Task task = make_task(space, given, machine, cache);
+  return {std::move(space), std::move(task), machine.device.value(), std::move(processes),
+          [given = std::move(given)] { return given; }};
+}
+
+std::vector<TuneResult> tune_jobs(const std::vector<Job>& jobs, const TuneSettings& settings,
+                                  const TuneListener& listener) {
+  if (jobs.empty()) return {};
+  return WorkloadRun(jobs, settings, listener).run();
+}
+
+TuneResult tune(const OperatorSpace& space, const GivenInputs& given, const Machine& machine,
+                const Processes& processes, const TuneSettings& settings,
+                const std::function<void(const TuneProgress&)>& progress) {
+  const TuneListener listener{[](auto...) {},
+                              [&](auto, const auto&, const TuneProgress& now) { progress(now); },
+                              [](auto) {}};
+  TuneResult result =
+      tune_jobs({{{assign(space, given, machine, processes, settings.cache)}}}, settings, listener)
+          .front();
+  if (!result.failure.empty()) throw NoResult(result.failure);
+  return result;
+}
+
+}  // namespace warpfold

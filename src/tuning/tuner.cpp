@@ -1,0 +1,481 @@
+#include "tuning/tuner.hpp"
+
+#include <fmt/format.h>
+#include <sys/utsname.h>
+#include <tbb/parallel_for.h>
+#include <tbb/parallel_for_each.h>
+#include <tbb/parallel_pipeline.h>
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "measure/noise.hpp"
+#include "tuning/workload/budget.hpp"
+#include "space/configs.hpp"
+#include "tuning/finalists.hpp"
+#include "kernels/recipe.hpp"
+#include "tuning/transfer.hpp"
+
+namespace warpfold {
+namespace {
+
+constexpr std::int64_t kNoLimit = std::numeric_limits<std::int64_t>::max();
+constexpr Moment kNever = Moment::max();
+
+std::int64_t trial_budget(const OperatorSpace& space, const TuneSettings& settings) {
+  const std::int64_t trials = settings.trials.value_or(
+      settings.seconds || settings.strategy == "exhaustive" ? kNoLimit : kDefaultTrials);
+  return trials >= count_configs(space) ? kNoLimit : shard_trials(trials, settings.shard);
+}
+
+std::string host_name() {
+  utsname system{};
+  uname(&system);
+  return system.nodename;
+}
+
+std::optional<double> floor_of(const Task& task, std::optional<double> copy_gbps) {
+  if (!copy_gbps) return std::nullopt;
+  return 1e-3 * static_cast<double>(task.bytes) / *copy_gbps;
+}
+
+}  // namespace
+
+Tuner::Tuner(const TuningTask& tuning_task, TuneSettings settings, Progress progress)
+    : tuning_task_(tuning_task),
+      space_(tuning_task.space),
+      settings_(std::move(settings)),
+      progress_(std::move(progress)),
+      default_(space_.default_config()),
+      use_(make_use(space_)) {
+  for (const Space& stage : space_.stages()) stages_.emplace_back(stage, settings_.shard);
+  if (settings_.strategy == "exhaustive" && !settings_.trials && !settings_.seconds) {
+    require_listed(space_, "give --trials or --seconds");
+  }
+  resume();
+  share_budget();
+}
+
+Log Tuner::read_log() const {
+  return Log::open_for_reading(settings_.log, tuning_task_.processes.worker.stop);
+}
+
+Log Tuner::write_log() const {
+  return Log::open_for_writing(settings_.log, tuning_task_.processes.worker.stop);
+}
+
+void Tuner::resume() {
+  if (std::error_code error; !std::filesystem::exists(settings_.log, error)) return;
+  Log log = write_log();
+  task_id_ = log.find_task(tuning_task_.task.key);
+  if (!task_id_) return;
+  record_operator(log);
+  std::vector<Trial> trials = log.trials(*task_id_);
+  const TaskSummary summary = log.summary(*task_id_);
+  status_.floor_us = floor_of(summary.task, summary.copy_gbps);
+  std::ranges::copy_if(trials, std::back_inserter(in_doubt_), &Trial::in_doubt);
+  std::erase_if(trials, std::mem_fn(&Trial::in_doubt));
+  if (summary.best && !std::exchange(in_doubt_, {}).empty()) log.forget_doubtful(*task_id_);
+  adopt(trials);
+  if (!default_is_due_) adopt(std::exchange(in_doubt_, {}));
+
+  // The fastest trial of a run that never reached its final has won nothing.
+  const std::int64_t unjudged = log.trials_since_final(*task_id_);
+  if (summary.best && unjudged < std::ssize(trials)) incumbent_ = summary.best->config;
+  status_.final_is_due = unjudged > 0 && choose_finalists(trials, incumbent_).size() > 1;
+  was_noisy_ = summary.noisy;
+  final_is_redone_ = was_noisy_ && !status_.final_is_due;
+  status_.final_is_due |= was_noisy_;
+}
+
+void Tuner::record_operator(Log& log) {
+  log.set_recipe(*task_id_, make_recipe(space_));
+  use_.task = *task_id_;
+  log.add_use(use_);
+}
+
+void Tuner::share_with(const OperatorSpace& space) {
+  if (!use_.scalars.empty()) return;
+  use_ = make_use(space);
+  if (!task_id_ || use_.scalars.empty()) return;
+  Log log = write_log();
+  record_operator(log);
+}
+
+void Tuner::adopt(const std::vector<Trial>& trials) {
+  for (const Trial& trial : trials) {
+    const Config config = parse_logged(space_, trial.config);
+    if (!is_own(config)) continue;
+    learn(config, trial);
+    ++reused_;
+  }
+}
+
+// Other shards may write to the same log.
+bool Tuner::is_own(const Config& config) const {
+  for (std::size_t s = 0; s < stages_.size() && settings_.shard.count > 1; ++s) {
+    if (!stages_[s].owns(config[s])) return false;
+  }
+  return true;
+}
+
+// Each trial goes to the stage that has had the fewest, among those with schedules left.
+void Tuner::share_budget() {
+  const std::int64_t budget = trial_budget(space_, settings_);
+  total_ = reused_;
+  default_is_due_ = default_is_due_ && total_ < budget;
+  if (default_is_due_) ++total_;
+  std::vector<std::int64_t> counts;
+  for (std::size_t s = 0; s < stages_.size(); ++s) {
+    counts.push_back(std::ssize(stages_[s].tried()) + (stages_[s].has_tried(default_[s]) ? 0 : 1));
+    stages_[s].quota = 0;
+  }
+  for (; total_ < budget; ++total_) {
+    std::optional<std::size_t> next;
+    for (std::size_t s = 0; s < counts.size(); ++s) {
+      if (counts[s] >= stages_[s].most_trials()) continue;
+      if (!next || counts[s] < counts[*next]) next = s;
+    }
+    if (!next) break;
+    ++counts[*next];
+    ++stages_[*next].quota;
+  }
+}
+
+// A problem too large shows here, before the log is written. The log is open only during a step,
+// since a workload may have more searches than a process has files.
+Log Tuner::begin(DeviceGroup& group) {
+  std::optional<double> copy_gbps;
+  if (!run_ || !group.has_worker(tuning_task_)) {
+    const Moment start = now();
+    group.with_worker(tuning_task_, [&](Worker& worker) { copy_gbps = worker.start(); });
+    status_.setup = now() - start;
+  }
+  Log log = write_log();
+  if (run_) return log;
+  task_id_ = log.add_task(tuning_task_.task);
+  record_operator(log);
+  run_ = log.add_run(*task_id_, {host_name(), tuning_task_.device.driver, settings_.strategy,
+                                 settings_.seed, copy_gbps});
+  status_.floor_us = floor_of(tuning_task_.task, copy_gbps);
+  return log;
+}
+
+void Tuner::run_default(DeviceGroup& group) {
+  if (!default_is_due_) return;
+  // First, so that a missing toolchain leaves no log.
+  const Entry entry{default_, group.compilers(tuning_task_).compile(default_)};
+  Log log = begin(group);
+  const Moment start = now();
+  const Trial trial = measure(group, entry);
+  // On several cards, that may have started another worker.
+  if (group.cards() == 1) status_.per_trial = now() - start + Seconds(1e-3 * trial.compile_ms);
+  if (!in_doubt_.empty() && trial.outcome.status != Status::correct) {
+    adopt(std::exchange(in_doubt_, {}));
+    share_budget();
+    if (!default_is_due_) return;
+  }
+  if (!std::exchange(in_doubt_, {}).empty()) log.forget_doubtful(*task_id_);
+  record(log, default_, trial);
+}
+
+// The smallest stage first, so that the seconds which it leaves go to the others.
+void Tuner::search(DeviceGroup& group, std::optional<Limit> limit) {
+  std::vector<std::size_t> order(stages_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::erase_if(order, [&](std::size_t s) { return stages_[s].quota == 0; });
+  if (order.empty()) return;
+  std::ranges::sort(order, {}, [&](std::size_t s) { return std::pair(stages_[s].quota, s); });
+
+  Log log = begin(group);
+  const Moment start = now();
+  const std::int64_t before = measured_;
+  const Moment deadline = limit ? limit->deadline : kNever;
+  const Moment end = limit ? std::min(start + limit->length, deadline) : kNever;
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    const Seconds share = (end - now()) / static_cast<double>(order.size() - i);
+    const Moment last_proposal = limit ? now() + share : kNever;
+    do {
+      search_round(group, log, order[i], last_proposal, deadline);
+    } while (stages_[order[i]].quota > 0 && now() < last_proposal);
+  }
+  status_.per_trial = (now() - start) / std::max<double>(measured_ - before, 1);
+}
+
+// Stage times add up, so the others stay at their best so far.
+//
+// Compiling would disturb timing on the host's own cores, so there one batch is in flight, and is
+// all compiled before any of it is timed. For GPUs, single candidates stream through.
+void Tuner::search_round(DeviceGroup& group, Log& log, std::size_t stage, Moment last_proposal,
+                         Moment deadline) {
+  using Batch = std::vector<Entry>;
+  StageRecord& known = stages_[stage];
+  const Config base = best_;
+  const std::vector<Schedule> choices = known.choices();
+  const auto row_of = [&](const Schedule& schedule) {
+    return static_cast<ConfigId>(std::ranges::lower_bound(choices, schedule) - choices.begin());
+  };
+  const ConfigTable table = make_table(space_.stages()[stage], choices);
+  const std::unique_ptr<Strategy> strategy = find_strategy(settings_.strategy)(
+      table, {.seed = settings_.seed,
+              .trials = std::ssize(known.tried()) + known.quota,
+              .may_stop = !settings_.trials && !settings_.seconds,
+              .priors = priors_from_log(log, tuning_task_.task, space_, stage, table)});
+  for (const Schedule& each : known.tried()) strategy->observe(row_of(each), known.outcome(each));
+
+  CompilerPool& compilers = group.compilers(tuning_task_);
+  const bool on_host = tuning_task_.device.is_cpu;
+  const int threads = group.jobs() + group.cards();
+  const std::int64_t batch_size = on_host ? std::max(group.jobs(), 4) : 1;
+  const std::int64_t quota = known.trials_per_round();
+  std::int64_t proposed = 0;
+  bool strategy_is_done = false;
+  const auto propose = [&](tbb::flow_control& flow) {
+    const std::scoped_lock lock(mutex_);
+    Batch batch;
+    if (proposed < quota && now() < (proposed == 0 ? deadline : last_proposal)) {
+      for (const ConfigId row : strategy->propose(std::min(batch_size, quota - proposed))) {
+        batch.push_back({base});
+        batch.back().config[stage] = choices[row];
+      }
+      strategy_is_done = batch.empty();
+    }
+    proposed += std::ssize(batch);
+    if (batch.empty()) flow.stop();
+    return batch;
+  };
+  const auto compile = [&](Batch batch) {
+    tbb::parallel_for_each(batch,
+                           [&](Entry& entry) { entry.compiled = compilers.compile(entry.config); });
+    return batch;
+  };
+  const auto run = [&](const Batch& batch) {
+    for (const Entry& entry : batch) {
+      if (now() > deadline) return;
+      const Trial trial = measure(group, entry);
+      const std::scoped_lock lock(mutex_);
+      --known.quota;
+      record(log, entry.config, trial);
+      strategy->observe(row_of(entry.config[stage]), trial.outcome);
+    }
+  };
+  with_threads(threads, [&] {
+    using Mode = tbb::filter_mode;
+    tbb::parallel_pipeline(
+        on_host ? 1 : threads,
+        tbb::make_filter<void, Batch>(Mode::serial_in_order, propose) &
+            tbb::make_filter<Batch, Batch>(Mode::parallel, compile) &
+            tbb::make_filter<Batch, void>(
+                group.cards() > 1 ? Mode::parallel : Mode::serial_out_of_order, run));
+  });
+  if (strategy_is_done) known.quota = 0;
+}
+
+void Tuner::with_worker(DeviceGroup& group, const std::function<void(Worker&, const GetCanaries&)>& use) {
+  const GetCanaries canary = [&] { return canaries_.compile(group.compilers(tuning_task_)); };
+  std::string noise;
+  std::vector<std::string> unproved;
+  group.with_worker(tuning_task_, [&](Worker& worker) {
+    use(worker, canary);
+    noise = worker.noise();
+    unproved = worker.unproved();
+  });
+  const std::scoped_lock lock(mutex_);
+  if (!unproved.empty()) status_.unproved = std::move(unproved);
+  if (noise.empty() || !status_.noise.empty()) return;
+  // The whole run, since noise is found only after it has lasted a while.
+  write_log().mark_noisy(*run_);
+  status_.noise = noise;
+}
+
+Trial Tuner::measure(DeviceGroup& group, const Entry& entry) {
+  const Compiled& compiled = entry.compiled;
+  Measurement measurement{compiled.failure};
+  bool in_doubt = canaries_.empty();
+  if (!compiled.candidate) {
+    canaries_.compile(group.compilers(tuning_task_));  // It throws if the compiler is to blame.
+  } else {
+    std::unique_lock lock(mutex_);
+    if (const auto twin = by_code_.find(compiled.code); twin != by_code_.end()) {
+      measurement = {twin->second.outcome, twin->second.resources};
+      in_doubt |= twin->second.in_doubt;
+    } else {
+      const std::optional<double> best_us = status_.best_us;
+      lock.unlock();
+      with_worker(group, [&](Worker& worker, const GetCanaries& canary) {
+        measurement = worker.measure(*compiled.candidate, best_us, canary);
+      });
+    }
+  }
+  // A wrong result is never forgiven.
+  const Status status = measurement.outcome.status;
+  in_doubt &= status != Status::correct && status != Status::correctness;
+  return {.config = space_.format(entry.config),
+          .code = compiled.code,
+          .outcome = measurement.outcome,
+          .resources = measurement.resources,
+          .compile_ms = compiled.milliseconds,
+          .is_default = entry.config == default_,
+          .in_doubt = in_doubt};
+}
+
+void Tuner::record(Log& log, const Config& config, const Trial& trial) {
+  log.add_trial(*run_, trial);
+  const bool improved = learn(config, trial);
+  ++measured_;
+  final_is_redone_ = false;
+  status_.final_is_due = reused_ + measured_ > 1;
+  const bool only_timed = settings_.seconds && trial_budget(space_, settings_) == kNoLimit;
+  progress_({trial, config, reused_ + measured_, only_timed ? std::nullopt : std::optional(total_),
+             status_.best_us, improved, status_.noise});
+}
+
+// Gives whether the trial is the fastest so far.
+bool Tuner::learn(const Config& config, const Trial& trial) {
+  const std::optional<double> time_us = trial.outcome.time_us;
+  // An edit of the operator's [space] may have left a logged schedule out.
+  for (std::size_t s = 0; s < stages_.size(); ++s) stages_[s].learn(config[s], trial.outcome);
+  if (config == default_) {
+    default_is_due_ = false;
+    status_.default_us = time_us;
+    known_.default_trial = trial;
+  }
+  by_code_.try_emplace(trial.code, trial);
+  if (!space_.refusal(config)) canaries_.add(config, trial);
+  const bool improved = time_us && (!status_.best_us || *time_us < *status_.best_us);
+  if (improved) status_.best_us = time_us;
+  if (improved) known_.best = trial;
+  if (improved && !space_.refusal(config)) best_ = config;
+  if (status_.best_us) history_.push_back(*status_.best_us);
+  return improved;
+}
+
+std::string Tuner::hold_final(DeviceGroup& group) {
+  if (!status().final_is_due) return {};
+  // Cards differ a little, so among trials from several, more have a claim. So it is after noise.
+  const std::size_t challengers = tuning_task_.processes.workers.size() > 1 || was_noisy_ ? 2 : 1;
+  std::vector<std::string> warnings;
+  bool is_settled = true;
+  // A finalist that fails leaves its place to the next fastest.
+  for (bool again = true; std::exchange(again, false);) {
+    std::vector<Trial> finalists =
+        choose_finalists(read_log().trials(*task_id_), incumbent_, challengers * kChallengers);
+    if (finalists.size() < (was_noisy_ ? 1U : 2U)) break;
+    const std::string fault = time_again(group, finalists);
+    is_settled = false;
+    for (const Trial& finalist : finalists) {
+      if (finalist.outcome.status == Status::correct) continue;
+      write_log().overturn(*task_id_, finalist.code, finalist.outcome);
+      canaries_.drop(finalist.code);
+      if (known_.best && known_.best->code == finalist.code) known_.best.reset();
+      warnings.push_back(fmt::format("{} is dropped, as it failed when it ran again: {}",
+                                     finalist.config, finalist.outcome.message));
+      again = true;
+    }
+    if (again) continue;
+    if (!fault.empty()) {
+      warnings.push_back("the fastest schedules could not be timed again: " + fault);
+      break;
+    }
+    if (final_is_redone_ && !status_.noise.empty() && warnings.empty()) {
+      is_settled = true;  // These times are no better than the log's.
+      break;
+    }
+    const std::size_t winner =
+        choose_winner(finalists, finalists[0].config == incumbent_ && !was_noisy_).value();
+    std::swap(finalists.front(), finalists[winner]);
+    finalists_ = std::move(finalists);
+    is_settled = incumbent_ ? finalists_[0].config == *incumbent_ : finalists_[0].is_default;
+  }
+  status_.final_is_due = false;
+  status_.has_new_winner = !is_settled;
+  return fmt::to_string(fmt::join(warnings, "\n"));
+}
+
+// A final that replaces a noisy one goes on until noise would have shown, were it still there.
+std::vector<Outcome> Tuner::time_in_turns(DeviceGroup& group, const std::vector<Candidate>& candidates) {
+  std::vector<Outcome> outcomes;
+  with_worker(group, [&](Worker& worker, const GetCanaries& canary) {
+    const Moment end = now() + Seconds(tuning_task_.device.is_cpu ? Noise::kLeastSeconds : 0);
+    const auto is_timed = [](const Outcome& outcome) { return outcome.time_us.has_value(); };
+    std::int64_t seen = 0;
+    do {
+      outcomes = worker.time_in_turns(candidates, canary);
+      seen += std::ssize(outcomes);
+    } while (was_noisy_ && worker.noise().empty() && std::ranges::all_of(outcomes, is_timed) &&
+             (seen < Noise::kLeastOutcomes || now() < end));
+  });
+  return outcomes;
+}
+
+// Gives each finalist its new outcome. Gives why some have none, or nothing.
+std::string Tuner::time_again(DeviceGroup& group, std::vector<Trial>& finalists) {
+  std::vector<Compiled> compiled(finalists.size());
+  CompilerPool& compilers = group.compilers(tuning_task_);
+  with_threads(group.jobs(), [&] {
+    tbb::parallel_for(std::size_t{0}, finalists.size(), [&](std::size_t i) {
+      compiled[i] = compilers.compile(parse_logged(space_, finalists[i].config));
+    });
+  });
+  std::vector<Candidate> candidates;
+  for (Compiled& each : compiled) {
+    if (!each.candidate) return each.failure.message;
+    candidates.push_back(std::move(*each.candidate));
+  }
+
+  begin(group);
+  const std::vector<Outcome> outcomes = time_in_turns(group, candidates);
+  std::string fault;
+  for (std::size_t i = 0; i < finalists.size(); ++i) {
+    finalists[i].outcome = outcomes[i];
+    if (outcomes[i].status == Status::correct && !outcomes[i].time_us) fault = outcomes[i].message;
+  }
+  return fault;
+}
+
+void Tuner::record_final() {
+  if (finalists_.empty()) return;
+  std::vector<Retiming> retimings;
+  for (const Trial& finalist : finalists_) {
+    const Outcome& outcome = finalist.outcome;
+    retimings.push_back({finalist.config, outcome.time_us.value(), outcome.spread_us});
+  }
+  write_log().add_final(*run_, retimings, finalists_.front().config);
+  finalists_.clear();
+}
+
+void Tuner::keep_noisy_final() {
+  if (final_is_redone_) status_.final_is_due = false;
+}
+
+Tuner::SearchStatus Tuner::status() const {
+  SearchStatus status = status_;
+  status.is_noisy = !status.noise.empty() || (was_noisy_ && finalists_.empty());
+  status.trials = reused_ + measured_;
+  status.recent_gain = recent_gain(history_);
+  status.can_search =
+      std::ranges::any_of(stages_, [](const StageRecord& stage) { return stage.quota > 0; });
+  // The final is for the merged log, which has all shards' trials.
+  status.final_is_due = status.final_is_due && settings_.shard.count == 1;
+  return status;
+}
+
+TaskSummary Tuner::summary() const {
+  TaskSummary summary = known_;
+  try {
+    if (task_id_) summary = read_log().summary(*task_id_);
+  } catch (const Interrupted&) {
+    summary.id = *task_id_;
+  }
+  if (!finalists_.empty()) {
+    summary.best = finalists_.front();
+    summary.noisy = !status_.noise.empty();
+  }
+  for (const Trial& finalist : finalists_) {
+    if (finalist.is_default && finalist.outcome.time_us) summary.default_trial = finalist;
+  }
+  return summary;
+}
+
+}  // namespace warpfold
