@@ -2,11 +2,10 @@
 
 #include <utility>
 
-#include "backends/backend.hpp"
 #include "base/error.hpp"
 #include "base/process.hpp"
-#include "problem/text.hpp"
 #include "report/report.hpp"
+#include "space/config_text.hpp"
 #include "space/configs.hpp"
 #include "deploy/lookup.hpp"
 
@@ -38,6 +37,11 @@ enum class Swapped { nearest, exact, by_default };
 enum class Longer { exact, nearest, by_default, extra };
 static_assert(!kAgree<Swapped, tuning::Match> && !kAgree<Longer, tuning::Match>);
 
+tuning::KnobValue public_value(std::string_view text) {
+  const std::optional<std::int64_t> number = as_integer(text);
+  return number ? tuning::KnobValue(static_cast<int>(*number)) : std::string(text);
+}
+
 }  // namespace
 
 void rethrow_as_public() {
@@ -52,20 +56,15 @@ void rethrow_as_public() {
   }
 }
 
-tuning::KnobValue public_value(const Knob& knob, int value) {
-  return knob.words.empty() ? tuning::KnobValue(value) : knob.spell(value);
-}
-
-tuning::Config public_config(const OperatorSpace& space, const Config& config) {
+tuning::Config public_config(const ConfigSpace& space, const Config& config) {
   return public_config(space.format(config));
 }
 
 tuning::Config public_config(std::string_view formatted) {
   tuning::Config config;
-  for (auto& [name, value] : parse_assignments(formatted, "a config")) {
-    const Knob& knob = knobs()[find_knob(name.substr(name.rfind('.') + 1))];
-    config.emplace_back(std::move(name), public_value(knob, knob.parse(value)));
-  }
+  for_each_setting(formatted, [&](std::string_view knob, std::string_view value) {
+    config.emplace_back(knob, public_value(value));
+  });
   return config;
 }
 
@@ -75,15 +74,16 @@ tuning::Trial public_trial(tuning::Config config, const Outcome& outcome) {
 }
 
 void for_each_domain(
-    const OperatorSpace& space,
+    const KernelSpace& space,
     const std::function<void(std::string, std::vector<tuning::KnobValue>)>& visit) {
   for (std::size_t s = 0; s < space.stages().size(); ++s) {
-    for (std::size_t k = 0; k < knobs().size(); ++k) {
+    const std::vector<Knob>& knobs = space.stages()[s].knobs();
+    for (std::size_t k = 0; k < knobs.size(); ++k) {
       std::vector<tuning::KnobValue> values;
       for (const int value : values_in_use(space.stages()[s], k)) {
-        values.push_back(public_value(knobs()[k], value));
+        values.push_back(public_value(knobs[k].spell(value)));
       }
-      visit(space.prefix(s) + std::string(knobs()[k].name), std::move(values));
+      visit(space.prefix(s) + knobs[k].name, std::move(values));
     }
   }
 }

@@ -3,7 +3,7 @@
 #include <warpfold/warpfold.hpp>
 
 #include "base/outcome.hpp"
-#include "schedule/schedule_space.hpp"
+#include "kernels/provider.hpp"
 
 // From the library's own values and errors to the public ones. Within `tuning`, a plain name such
 // as Problem is the public type, and warpfold::Problem is the library's own. A public enum has the
@@ -13,13 +13,12 @@ namespace warpfold {
 // For the `catch (...)` that ends each public function.
 [[noreturn]] void rethrow_as_public();
 
-tuning::KnobValue public_value(const Knob& knob, int value);
-tuning::Config public_config(const OperatorSpace& space, const Config& config);
+tuning::Config public_config(const ConfigSpace& space, const Config& config);
 tuning::Config public_config(std::string_view formatted);
 tuning::Trial public_trial(tuning::Config config, const Outcome& outcome);
 
 // Calls `visit(name, values)` for each knob of each stage, with the values that some schedule has.
-void for_each_domain(const OperatorSpace& space,
+void for_each_domain(const KernelSpace& space,
                      const std::function<void(std::string, std::vector<tuning::KnobValue>)>& visit);
 
 }  // namespace warpfold

@@ -11,16 +11,16 @@
 namespace warpfold::tuning {
 
 Found lookup(const Problem& asked, const LookupOptions& options, const Setup& setup) try {
-  const auto [op, problem, given] = read_work(load_operator(asked.op), asked, setup.on_note);
-  const Machine machine = find_machine(setup.db, op, setup.target, setup.device);
-  const OperatorSpace space(op, problem, machine.target);
+  const auto [op, problem, given] = read_work(load_provider(asked.op), asked, setup.on_note);
+  const Machine machine = find_machine(setup.db, *op, setup.target, setup.device);
+  const KernelSpace space(op, problem, machine.target);
   const Answer answer = warpfold::lookup(setup.db, space, given, machine, cache_of(setup));
   Found found{public_config(space, answer.config), static_cast<Match>(answer.match),
               answer.time_us};
   found.noisy = answer.noisy;
   if (options.exact && found.match != Match::exact) {
     fail<NoResult>("{} has no result for {} {} on {}; run warpfold tune, or drop --exact",
-                   setup.db.string(), op.signature.name, problem.label,
+                   setup.db.string(), op->signature().name, problem.label,
                    make_task(space, given, machine, cache_of(setup)).key.device);
   }
   if (const auto& source = answer.source) {

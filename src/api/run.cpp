@@ -27,13 +27,13 @@ std::unique_ptr<Device> open_runner(const Machine& machine, Runner runner) {
 }  // namespace
 
 Ran run(const Problem& asked, const RunOptions& options, const Setup& setup) try {
-  Operator loaded = load_operator(asked.op);
-  const Files outputs = place_files(loaded.signature, options.outputs, true);
+  Provider loaded = load_provider(asked.op);
+  const Files outputs = place_files(loaded->signature(), options.outputs, true);
   check_destinations(outputs, asked, setup);
   auto [op, problem, given] = read_work(std::move(loaded), asked, setup.on_note, Missing::left_out);
   const Runner runner = options.emulate ? Runner::emulator : Runner::device;
   const Machine machine = machine_to_run_on(setup, runner, op, problem);
-  const OperatorSpace space(op, problem, machine.target);
+  const KernelSpace space(op, problem, machine.target);
 
   std::optional<Answer> answer;
   if (!options.config) answer = warpfold::lookup(setup.db, space, given, machine, cache_of(setup));

@@ -6,24 +6,21 @@
 #include "api/outputs.hpp"
 #include "api/setup.hpp"
 #include "api/work.hpp"
-#include "backends/backend.hpp"
 #include "base/error.hpp"
 #include "base/output.hpp"
-#include "lowering/lower.hpp"
 #include "tuning/check.hpp"
 #include "space/configs.hpp"
-#include "schedule/rowwise/features.hpp"
 
 namespace warpfold::tuning {
 namespace {
 
-OperatorSpace space_of(const Problem& asked, const Setup& setup) {
-  const Work work = read_work(load_operator(asked.op), asked, setup.on_note);
+KernelSpace space_of(const Problem& asked, const Setup& setup) {
+  const Work work = read_work(load_provider(asked.op), asked, setup.on_note);
   return {work.op, work.problem, find_machine(setup.target, setup.device).target};
 }
 
 // Each config, with what the hardware's figures say of it.
-std::vector<Schedules::Listed> list(const OperatorSpace& space) {
+std::vector<Schedules::Listed> list(const KernelSpace& space) {
   std::vector<Schedules::Listed> all;
   std::vector<std::pair<double, std::size_t>> order;
   for (const auto& config : list_configs(space)) {
@@ -31,8 +28,8 @@ std::vector<Schedules::Listed> list(const OperatorSpace& space) {
     double cost = 0;
     for (std::size_t s = 0; s < config.size(); ++s) {
       cost += space.stages()[s].cost(config[s]);
-      for (const auto& [name, value] :
-           find_features({space.stages()[s].profile(), config[s]}).named()) {
+      const auto& features = space.stages()[s].definition().features;
+      for (const auto& [name, value] : features ? features(config[s]) : NamedFigures()) {
         all.back().features.emplace_back(space.prefix(s) + std::string(name), value);
       }
     }
@@ -43,7 +40,7 @@ std::vector<Schedules::Listed> list(const OperatorSpace& space) {
   return all;
 }
 
-std::vector<warpfold::Config> configs_to_check(const OperatorSpace& space,
+std::vector<warpfold::Config> configs_to_check(const KernelSpace& space,
                                                const CheckOptions& options) {
   if (options.config && options.sample) fail("--config excludes --sample");
   require_positive("--sample", options.sample);
@@ -55,9 +52,9 @@ std::vector<warpfold::Config> configs_to_check(const OperatorSpace& space,
 }  // namespace
 
 Schedules space(const Problem& problem, const SpaceOptions& options, const Setup& setup) try {
-  const OperatorSpace space = space_of(problem, setup);
+  const KernelSpace space = space_of(problem, setup);
   Schedules schedules{
-      .subject = subject_of(space.op(), space.problem().label, {.target = space.target()}),
+      .subject = {space.signature().name, space.problem().label, space.target().model, space.target().spelling()},
       .size = count_configs(space),
       .default_config = public_config(space, space.default_config()),
       .estimated = !is_listed(space)};
@@ -75,13 +72,11 @@ Schedules space(const Problem& problem, const SpaceOptions& options, const Setup
 
 Emitted emit(const Problem& problem, const EmitOptions& options, const Setup& setup) try {
   if (!options.output.empty()) check_output("-o", options.output, setup, problem);
-  const OperatorSpace space = space_of(problem, setup);
-  const Target& target = space.target();
-  const bool is_source = target.backend == Backend::cuda || target.backend == Backend::opencl;
-  const Form form = options.form.value_or(is_source ? Form::source : Form::assembly);
+  const KernelSpace space = space_of(problem, setup);
   const auto config = space.complete(options.config);
-  std::string code =
-      warpfold::emit(lower(space, config), target, static_cast<warpfold::Form>(form));
+  std::optional<warpfold::Form> form;
+  if (options.form) form = static_cast<warpfold::Form>(*options.form);
+  std::string code = space.provider().emit(space, config, form).text;
   if (!options.output.empty()) write_output(options.output, code);
   return {public_config(space, config), std::move(code)};
 } catch (...) {
@@ -89,10 +84,10 @@ Emitted emit(const Problem& problem, const EmitOptions& options, const Setup& se
 }
 
 Checked check(const Problem& asked, const CheckOptions& options, const Setup& setup) try {
-  const auto [op, problem, given] = read_work(load_operator(asked.op), asked, setup.on_note);
+  const auto [op, problem, given] = read_work(load_provider(asked.op), asked, setup.on_note);
   const Runner runner = options.emulate ? Runner::emulator : Runner::device;
   const Machine machine = machine_to_run_on(setup, runner, op, problem);
-  const OperatorSpace space(op, problem, machine.target);
+  const KernelSpace space(op, problem, machine.target);
   const auto configs = configs_to_check(space, options);
 
   std::size_t done = 0;

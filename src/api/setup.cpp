@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/error.hpp"
-#include "operator/reducer_laws.hpp"
 
 namespace warpfold {
 namespace {
@@ -25,9 +24,9 @@ const fs::path kInstalledCommand = find_installed_command();
 
 }  // namespace
 
-Machine machine_to_run_on(const tuning::Setup& setup, Runner runner, const Operator& op,
+Machine machine_to_run_on(const tuning::Setup& setup, Runner runner, const Provider& op,
                           const Problem& problem) {
-  check_reducer_laws(op, problem);
+  op->validate(problem);
   const bool emulated = runner == Runner::emulator;
   Machine machine = emulated ? find_machine(setup.target, setup.device)
                              : require_machine(setup.target, setup.device);
@@ -59,8 +58,8 @@ Processes processes_for(const tuning::Setup& setup, const Machine& machine, Runn
   return processes;
 }
 
-tuning::Subject subject_of(const Operator& op, std::string label, const Machine& machine) {
-  return {op.signature.name, std::move(label), machine.device ? machine.name : machine.target.model,
+tuning::Subject subject_of(const Provider& op, std::string label, const Machine& machine) {
+  return {op->signature().name, std::move(label), machine.device ? machine.name : machine.target.model,
           machine.target.spelling()};
 }
 

@@ -10,14 +10,14 @@ namespace warpfold {
 inline Cache cache_of(const tuning::Setup& setup) { return static_cast<Cache>(setup.cache); }
 
 // For a command that runs kernels: it needs a device, or a target that can be emulated.
-Machine machine_to_run_on(const tuning::Setup& setup, Runner runner, const Operator& op,
+Machine machine_to_run_on(const tuning::Setup& setup, Runner runner, const Provider& op,
                           const Problem& problem);
 
 std::string command_of(const tuning::Setup& setup);
 Processes processes_for(const tuning::Setup& setup, const Machine& machine, Runner runner,
                         const Problem& problem);
 
-tuning::Subject subject_of(const Operator& op, std::string label, const Machine& machine);
+tuning::Subject subject_of(const Provider& op, std::string label, const Machine& machine);
 
 void require_positive(std::string_view flag, std::optional<double> value);
 

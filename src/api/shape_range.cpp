@@ -56,7 +56,7 @@ void check_sizes(const ShapeRange& shapes) {
       Extents sizes = ends_of(shapes, &SizeRange::least);
       sizes[r] = size;
       try {
-        warpfold::bind(shapes.op.signature, shapes.request(sizes));
+        warpfold::bind(shapes.op->signature(), shapes.request(sizes));
       } catch (const InputError& error) {
         fail("the range {}..{} does not hold at {}: {}", least, most, size, error.what());
       }
@@ -85,7 +85,7 @@ bool has_ranges(const tuning::Problem& asked) {
   return any;
 }
 
-ShapeRange make_shape_range(Operator op, const tuning::Problem& asked) {
+ShapeRange make_shape_range(Provider op, const tuning::Problem& asked) {
   ShapeRange shapes{std::move(op)};
   for_each_range(asked, [&](const tuning::Size& size, const std::string& what) {
     if (size.least > size.most) {
@@ -102,7 +102,7 @@ ShapeRange make_shape_range(Operator op, const tuning::Problem& asked) {
          shapes.ranges.empty() ? "--batch-invariant tunes" : "a range is tuned", flag,
          shapes.ranges.empty() ? "" : ", or use a list such as {32,64}");
   }
-  shapes.request = [signature = shapes.op.signature, asked](const Extents& sizes) {
+  shapes.request = [signature = shapes.op->signature(), asked](const Extents& sizes) {
     tuning::Problem one = asked;
     auto next = sizes.begin();
     for_each_range(one, [&](tuning::Size& size, const auto&) { size = *next++; });
@@ -113,7 +113,7 @@ ShapeRange make_shape_range(Operator op, const tuning::Problem& asked) {
   const Problem least = least_problem(shapes);
   check_sizes(shapes);
   const Layout most = shapes.request(ends_of(shapes, &SizeRange::most))
-                          .layouts.at(shapes.op.signature.tensors.front().name);
+                          .layouts.at(shapes.op->signature().tensors.front().name);
   if (!asked.strides.empty()) check_strides(least.tensors.front().layout, most);
   shapes.label = label_of(asked, least.label, least.tensors.front().layout.shape, most.shape);
   return shapes;
@@ -121,7 +121,7 @@ ShapeRange make_shape_range(Operator op, const tuning::Problem& asked) {
 
 Problem least_problem(const ShapeRange& shapes) {
   const auto at = [&](auto end) {
-    return warpfold::bind(shapes.op.signature, shapes.request(ends_of(shapes, end)));
+    return warpfold::bind(shapes.op->signature(), shapes.request(ends_of(shapes, end)));
   };
   try {
     return at(&SizeRange::least);

@@ -10,7 +10,6 @@
 #include "api/tuned.hpp"
 #include "api/work.hpp"
 #include "base/error.hpp"
-#include "operator/reducer_laws.hpp"
 #include "tuning/ranges/sampling_plan.hpp"
 #include "formats/recording.hpp"
 #include "search/strategy.hpp"
@@ -71,7 +70,7 @@ class Preparation {
 
   void add(const Problem& asked) {
     require_positive("count", asked.count);
-    Operator op = load_operator(asked.op);
+    Provider op = load_provider(asked.op);
     Job& job = jobs.emplace_back(Job{.count = static_cast<double>(asked.count)});
     Work work;
     if (is_exact(asked)) {
@@ -90,7 +89,7 @@ class Preparation {
     subjects.push_back(subject_of(work.op, job.range.value_or(work.problem.label), *machine_));
     require_outputs(work.problem);
     if (options_.dry_run) {
-      const OperatorSpace checked(work.op, work.problem, machine_->target);
+      const KernelSpace checked(work.op, work.problem, machine_->target);
     } else if (!job.range) {
       const bool is_read_again = !alone_ && !work.given.empty();
       job.points.push_back(tuning_task(work.op, work.problem, std::move(work.given)));
@@ -116,10 +115,10 @@ class Preparation {
   std::vector<Subject> subjects;
 
  private:
-  TuningTask tuning_task(const Operator& op, const warpfold::Problem& problem, GivenInputs given) {
+  TuningTask tuning_task(const Provider& op, const warpfold::Problem& problem, GivenInputs given) {
     require_memory(problem, *machine_->device);
-    check_reducer_laws(op, problem);
-    OperatorSpace space(op, problem, machine_->target);
+    op->validate(problem);
+    KernelSpace space(op, problem, machine_->target);
     Processes processes = processes_for(setup_, *machine_, Runner::device, problem);
     for (Launcher& worker : processes.workers) {
       worker.on_long_wait = [&events = events_, label = worker.label] {

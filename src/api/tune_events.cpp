@@ -15,14 +15,14 @@ void TuneEvents::note(std::string_view text) {
 
 TuneListener TuneEvents::listen(const std::vector<Job>& jobs,
                                 const std::vector<Subject>& subjects) {
-  const auto at = [&subjects](std::size_t job, const OperatorSpace& space) {
+  const auto at = [&subjects](std::size_t job, const KernelSpace& space) {
     Subject subject = subjects[job];
     subject.problem = space.problem().label;
     return subject;
   };
   const auto begin = [this, at, &jobs, &subjects](std::size_t j, std::size_t point, bool cross_evaluating) {
     const Job& job = jobs[j];
-    const OperatorSpace& space = job.points[point].space;
+    const KernelSpace& space = job.points[point].space;
     if (begun_.insert(j).second) {
       step({Step::Kind::problem, subjects[j], j + 1, jobs.size()}, job.range ? nullptr : &space);
     }
@@ -32,19 +32,19 @@ TuneListener TuneEvents::listen(const std::vector<Job>& jobs,
          cross_evaluating ? nullptr : &space);
   };
   return {begin,
-          [this, at](std::size_t job, const OperatorSpace& space, const TuneProgress& now) {
+          [this, at](std::size_t job, const KernelSpace& space, const TuneProgress& now) {
             trial(at(job, space), space, now);
           },
           [this](std::string_view text) { note(text); }};
 }
 
-void TuneEvents::step(Step step, const OperatorSpace* searched) {
+void TuneEvents::step(Step step, const KernelSpace* searched) {
   if (searched != nullptr) step.schedules = count_configs(*searched);
   const std::scoped_lock lock(mutex_);
   if (options_.on_step) options_.on_step(step);
 }
 
-void TuneEvents::trial(Subject subject, const OperatorSpace& space, const TuneProgress& now) {
+void TuneEvents::trial(Subject subject, const KernelSpace& space, const TuneProgress& now) {
   if (!options_.on_trial) return;
   const std::scoped_lock lock(mutex_);
   if (!varying_.contains(&space)) {

@@ -21,14 +21,14 @@ class TuneEvents {
   TuneListener listen(const std::vector<Job>& jobs, const std::vector<tuning::Subject>& subjects);
 
  private:
-  void step(tuning::Step step, const OperatorSpace* searched);
-  void trial(tuning::Subject subject, const OperatorSpace& space, const TuneProgress& now);
+  void step(tuning::Step step, const KernelSpace* searched);
+  void trial(tuning::Subject subject, const KernelSpace& space, const TuneProgress& now);
 
   const tuning::TuneOptions& options_;
   const tuning::Setup& setup_;
   std::mutex mutex_;
   std::set<std::size_t> begun_;
-  std::map<const OperatorSpace*, std::set<std::string>> varying_;
+  std::map<const KernelSpace*, std::set<std::string>> varying_;
 };
 
 }  // namespace warpfold

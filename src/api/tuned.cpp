@@ -14,7 +14,7 @@ std::int64_t count_failed(const TaskSummary& summary) {
   return trial_count(summary) - summary.counts[static_cast<std::size_t>(Status::correct)];
 }
 
-void fill_exact(Tuned& tuned, const OperatorSpace& space, const TaskSummary& summary) {
+void fill_exact(Tuned& tuned, const KernelSpace& space, const TaskSummary& summary) {
   tuned.config = public_config(space, parse_logged(space, summary.best->config));
   tuned.time_us = time_of(summary.best);
   tuned.default_time_us = time_of(summary.default_trial);

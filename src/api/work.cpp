@@ -9,7 +9,6 @@
 #include "base/error.hpp"
 #include "measure/inputs.hpp"
 #include "measure/memory_check.hpp"
-#include "operator/indices.hpp"
 #include "formats/npy.hpp"
 
 namespace warpfold {
@@ -118,11 +117,11 @@ Layout first_layout(const Signature& signature, const ProblemRequest& request,
   return layout;
 }
 
-void check_indices(const Operator& op, const Problem& problem, const GivenInputs& given) {
+void check_indices(const KernelProvider& op, const Problem& problem, const GivenInputs& given) {
   // Whether an index is used may depend on any input.
   require_memory(problem, list_devices(Api::cpu).front());
-  const std::vector<Tensor> inputs = random_inputs(op.signature, problem, 0, given);
-  if (const auto fault = find_bad_index(op, problem, inputs)) throw InputError(*fault);
+  const std::vector<Tensor> inputs = random_inputs(op.signature(), problem, 0, given);
+  if (const auto fault = op.find_bad_index(problem, inputs)) throw InputError(*fault);
 }
 
 void leave_out_the_rest(const Signature& signature, const GivenInputs& given,
@@ -196,8 +195,8 @@ ProblemRequest read_request(const Signature& signature, const tuning::Problem& a
   return request;
 }
 
-Work read_work(Operator op, const tuning::Problem& asked, const Note& note, Missing missing) {
-  const Signature& signature = op.signature;
+Work read_work(Provider op, const tuning::Problem& asked, const Note& note, Missing missing) {
+  const Signature& signature = op->signature();
   GivenInputs given;
   Problem problem = warpfold::bind(signature, read_request(signature, asked, note, missing, given));
   for (auto& [t, tensor] : given) tensor.layout = problem.tensors[t].layout;
@@ -205,7 +204,7 @@ Work read_work(Operator op, const tuning::Problem& asked, const Note& note, Miss
   if (std::ranges::any_of(signature.tensors, [&](const TensorDeclaration& tensor) {
         return tensor.role != TensorDeclaration::Role::data && asked.inputs.contains(tensor.name);
       })) {
-    check_indices(op, problem, given);
+    check_indices(*op, problem, given);
   }
   return {std::move(op), std::move(problem), std::move(given)};
 }

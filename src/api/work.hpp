@@ -5,7 +5,7 @@
 #include <warpfold/warpfold.hpp>
 
 #include "measure/given.hpp"
-#include "operator/operator.hpp"
+#include "kernels/provider.hpp"
 
 // From a problem as it was asked, and the files that it names, to a bound one and its data. All
 // throw InputError, also for a range.
@@ -14,7 +14,7 @@ namespace warpfold {
 using Note = std::function<void(std::string_view)>;
 
 struct Work {
-  Operator op;
+  Provider op;
   Problem problem;
   GivenInputs given;
 };
@@ -23,7 +23,7 @@ struct Work {
 enum class Missing { generated, left_out };
 
 // No given index is out of range. `note` may be empty.
-Work read_work(Operator op, const tuning::Problem& asked, const Note& note,
+Work read_work(Provider op, const tuning::Problem& asked, const Note& note,
                Missing missing = Missing::generated);
 
 // Its first half, which fills `given` and binds nothing.

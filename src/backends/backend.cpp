@@ -39,7 +39,7 @@ Binary build(const ir::Program& program, const Target& target) {
       const Resources resources = codegen::amdgpu_resources(object);
       return {BinaryFormat::code_object, std::move(object), resources};
     }
-    case Backend::cuda: return nvrtc_cubin(render_source(program, target), target);
+    case Backend::cuda: return nvrtc_cubin(render_source(program, target), target.arch);
     case Backend::opencl: return {BinaryFormat::opencl_source, render_source(program, target)};
   }
   throw std::logic_error("unknown back end");
@@ -75,6 +75,22 @@ Binary compile(const ir::Program& program, const Target& target) {
   return binary;
 }
 
+// A cubin loads at once, and PTX also on GPUs and drivers that the cubin does not suit.
+std::vector<Binary> compile_portably(const ir::Program& program, const Target& target) {
+  if (target.backend != Backend::nvptx && target.backend != Backend::cuda) {
+    return {compile(program, target)};
+  }
+  // NVRTC stamps its PTX with its own version, which every older driver refuses. LLVM's has the
+  // least version that the kernel needs, and the same parameters.
+  Target as_nvptx = target;
+  as_nvptx.backend = Backend::nvptx;
+  const Binary ptx{BinaryFormat::ptx, through_llvm(program, as_nvptx, Output::assembly)};
+  if (target.backend == Backend::cuda) return {build(program, target), ptx};
+  if (const std::optional<Binary> cubin = assemble_ptx(ptx.bytes, target.arch))
+    return {*cubin, ptx};
+  return {ptx};
+}
+
 Binary compile_for_emulator(const ir::Program& program, const Target& target) {
   if (target.backend != Backend::nvptx && target.backend != Backend::rocm) {
     fail("the emulator runs nvptx and rocm targets, not {}; try --target nvptx:sm_90",
@@ -95,7 +111,7 @@ std::string emit(const ir::Program& program, const Target& target, Form form) {
       return render_source(program, target);
     case Form::assembly:
       if (target.backend == Backend::opencl) break;
-      return from_source ? nvrtc_ptx(render_source(program, target), target)
+      return from_source ? nvrtc_ptx(render_source(program, target), target.arch)
                          : through_llvm(program, target, Output::assembly);
     case Form::binary:
       if (target.backend == Backend::opencl) break;

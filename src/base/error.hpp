@@ -19,6 +19,12 @@ class NoResult : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A toolchain turned down one program. A toolchain that is missing is an InputError instead.
+class CompileError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 template <typename Error = InputError, typename... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
   throw Error(fmt::format(format, std::forward<Args>(args)...));

@@ -18,11 +18,14 @@ namespace warpfold {
 
 using Seconds = std::chrono::duration<double>;
 
+// Unlike its path, this stays the same program if the file is rebuilt during a long run.
+inline constexpr const char* kOwnProgram = "/proc/self/exe";
+
 // How to start a process.
 struct Launcher {
   std::vector<std::string> command;         // A program's path, then its arguments.
   const std::atomic<bool>* stop = nullptr;  // Once it is set, every wait throws Interrupted.
-  // A helper holds the lock of this name, if there is one, during each request.
+  // The lock of this name, if there is one, is held during each request to the child.
   std::string device;
   std::string label;  // The device, for people: "GPU 2".
   std::function<void()> on_long_wait;

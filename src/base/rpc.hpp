@@ -4,13 +4,10 @@
 #include <optional>
 #include <string>
 
-#include "devices/binary.hpp"
 #include "base/process.hpp"
-#include "problem/json.hpp"
+#include "base/json.hpp"
 
 namespace warpfold {
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Binary, format, bytes, resources)
 
 // The process ended without an answer. Its request may be to blame, or a signal from outside.
 class ServerDied : public ProcessFailure {
@@ -27,14 +24,14 @@ auto retry_if_died(const auto& call) {
   }
 }
 
-// A process that is set up once and then answers requests, in CBOR. It starts when first needed,
-// and again after each failure.
+// Calls a child process, which is set up once and then answers requests in CBOR. The child starts
+// when first needed, and again after each failure.
 class RpcClient {
  public:
   // `role` names it in messages: "the compiler".
   RpcClient(std::string role, Launcher launcher, Json setup);
 
-  // Gives the answer to the setup. A helper that cannot start is no request's fault, so this never
+  // Gives the answer to the setup. A child that cannot start is no request's fault, so this never
   // throws ProcessFailure: an InputError there is one here too, and all else is NoResult.
   const Json& start(Seconds timeout = std::chrono::hours(1));
   void stop() { process_.reset(); }
@@ -42,7 +39,7 @@ class RpcClient {
   // Tells the running process from earlier ones. It is 0 if none is running.
   int generation() const { return process_ ? starts_ : 0; }
 
-  // Throws ProcessFailure, as a whole sentence, if this request crashed or hung the helper or
+  // Throws ProcessFailure, as a whole sentence, if this request crashed or hung the child or
   // threw there. An InputError passes through.
   Json call(const Json& request, Seconds timeout);
 

@@ -1,5 +1,4 @@
 #include "deploy/export.hpp"
-#include "problem/distance.hpp"
 
 #include <tbb/parallel_for_each.h>
 
@@ -12,14 +11,14 @@
 #include "base/error.hpp"
 #include "base/numbers.hpp"
 #include "devices/cuda/version.hpp"
-#include "lowering/lower.hpp"
-#include "operator/index_uses.hpp"
+#include "problem/distance.hpp"
 #include "runtime/contents.hpp"
-#include "search/builders.hpp"
+#include "base/threads.hpp"
+#include "kernels/compiler_pool.hpp"
+#include "kernels/task.hpp"
+#include "space/configs.hpp"
 #include "deploy/fallbacks.hpp"
 #include "deploy/logged_kernels.hpp"
-#include "tuning/processes.hpp"
-#include "kernels/recipe.hpp"
 #include "deploy/selection.hpp"
 
 namespace warpfold {
@@ -28,22 +27,24 @@ namespace {
 using Entry = BundleContents::Entry;
 using Tuned = Selection::Tuned;
 
-// After each rank of the log come its twins: for any batch, and each of the two for any address.
+// Each logged kernel is followed in rank by those derived from it: one for any batch, and each of
+// the two for any address.
 constexpr int kRanksPerKernel = 4;
 constexpr int kAnyBatchRank = 2;
 
-// One kernel to compile, and its claims.
-struct Job {
+// One kernel to compile, and the bundle's entries for it.
+struct ExportJob {
   std::size_t op = 0;
   std::size_t device = 0;
-  Recipe recipe;
+  Target target;
   Problem problem;
   std::string config;  // Empty for the default.
-  std::string what;    // For the list of what was left out. Empty for a twin, which may not exist.
+  std::string what;    // For the list of omissions. Empty for a derived kernel, which may be absent.
   std::string timed_code;
   std::vector<Entry> entries;
   std::vector<Guard::Size> limits;  // As for a Fallback.
-  Built built;
+  Compiled compiled;
+  std::string compiled_config;  // In full, and in the operator's present names.
 };
 
 bool needs_more_than_elements(const Plan& plan) {
@@ -71,10 +72,9 @@ std::string oldest_driver(const BundleContents& contents, std::size_t device) {
   return oldest ? oldest->text() : "";
 }
 
-Launcher builder_of(const ExportSettings& settings) {
-  Launcher builder = own_builder(settings.stop);
-  if (!settings.program.empty()) builder.command.front() = settings.program;
-  return builder;
+Launcher compiler_of(const ExportSettings& settings) {
+  return {{settings.program.empty() ? kOwnProgram : settings.program, kCompilerCommand},
+          settings.stop};
 }
 
 class Exporter {
@@ -86,7 +86,7 @@ class Exporter {
         log_(open_if_there(settings.log)),
         selection_(select_for_export(log_, settings)),
         threads_(settings.jobs > 0 ? settings.jobs : default_jobs()),
-        builders_(builder_of(settings), threads_) {}
+        compilers_(compiler_of(settings), threads_) {}
 
   ExportResult run() {
     for (std::size_t op = 0; op < selection_.ops.size(); ++op) {
@@ -110,7 +110,7 @@ class Exporter {
   }
 
  private:
-  const Signature& signature(std::size_t op) const { return selection_.ops[op].op.signature; }
+  const Signature& signature(std::size_t op) const { return selection_.ops[op].op->signature(); }
 
   // The fallbacks of a type that does not suit all fail alike, and once is enough to say so.
   void leave_out(const std::string& what, const std::string& why) {
@@ -161,7 +161,7 @@ class Exporter {
     }
     if (!log_) return;
 
-    std::map<std::pair<TaskId, std::string>, Job> kernels;
+    std::map<std::pair<TaskId, std::string>, ExportJob> kernels;
     for (const LoggedKernel& logged : one_task_each(list_logged_kernels(*log_, summaries))) {
       const Task& point = logged.point.task;
       const auto [place, added] = kernels.try_emplace({logged.home.id, logged.config});
@@ -187,8 +187,8 @@ class Exporter {
     }
   }
 
-  Job job_for(std::size_t op, const Tuned& home, const std::string& config) const {
-    Job job{op, home.device, home.recipe, home.problem, config, describe(home.summary.task)};
+  ExportJob job_for(std::size_t op, const Tuned& home, const std::string& config) const {
+    ExportJob job{op, home.device, home.target, home.problem, config, describe(home.summary.task)};
     if (!is_current(home.summary.task)) return job;
     for (const Trial& trial : log_->trials(home.summary.id)) {
       if (trial.config == config) job.timed_code = trial.code;
@@ -196,18 +196,17 @@ class Exporter {
     return job;
   }
 
-  void add_derived(const Job& of, const Problem& problem, int ranks_after) {
-    Job derived{of.op, of.device, of.recipe, problem, of.config};
-    derived.recipe.problem = write_problem(problem);
+  void add_derived(const ExportJob& of, const Problem& problem, int ranks_after) {
+    ExportJob derived{of.op, of.device, of.target, problem, of.config};
     derived.entries = of.entries;
     for (Entry& entry : derived.entries) entry.rank += ranks_after;
     jobs_.push_back(std::move(derived));
   }
 
   // NumPy aligns an array to 16 bytes, and a view of one to less.
-  void add_unaligned(const Job& job) {
+  void add_unaligned(const ExportJob& job) {
     if (selection_.devices[job.device].target.is_gpu()) return;
-    if (needs_more_than_elements(job.built.plan)) add_derived(job, with_any_address(job.problem), 1);
+    if (job.compiled.candidate && needs_more_than_elements(job.compiled.candidate->plan)) add_derived(job, with_any_address(job.problem), 1);
   }
 
   std::set<Variant> variants_of(std::size_t op) const {
@@ -234,7 +233,7 @@ class Exporter {
         std::ranges::move(list_empty_fallbacks(signature(op), variant),
                           std::back_inserter(fallbacks));
         for (const auto& [problem, rank, limits] : fallbacks) {
-          Job job{op, device, make_recipe(selection_.ops[op].op, problem, on.target), problem};
+          ExportJob job{op, device, on.target, problem};
           job.what = what;
           job.limits = limits;
           job.entries.push_back({.fallback = true,
@@ -250,13 +249,40 @@ class Exporter {
     }
   }
 
+  // Absent if the job's operator cannot run its problem or its config, which the job then says.
+  std::optional<std::pair<KernelSpace, Config>> prepare(ExportJob& job) const {
+    std::string& failure = job.compiled.failure.message;
+    try {
+      const KernelSpace space(selection_.ops[job.op].op, job.problem, job.target);
+      space.provider().validate(job.problem);
+      const Config config =
+          job.config.empty() ? space.default_config() : parse_logged(space, job.config);
+      const std::optional<std::string> refusal = space.refusal(config);
+      if (!refusal) return std::pair(space, config);
+      failure = *refusal;
+    } catch (const InputError& error) {
+      failure = error.what();
+    } catch (const NoResult& error) {
+      failure = error.what();
+    }
+    return std::nullopt;
+  }
+
+  void build(ExportJob& job) {
+    const auto prepared = prepare(job);
+    if (!prepared) return;
+    const auto& [space, config] = *prepared;
+    job.compiled = compilers_.compile(space, config, Runner::bundle);
+    job.compiled_config = space.format(config);
+    if (job.compiled.candidate) narrow(job.compiled.candidate->plan.guard, job.limits);
+  }
+
   void build_from(std::size_t first) {
     std::mutex mutex;
     std::size_t done = first;
     with_threads(threads_, [&] {
-      tbb::parallel_for_each(std::span(jobs_).subspan(first), [&](Job& job) {
-        job.built = builders_.build(job.recipe, job.config);
-        narrow(job.built.plan.guard, job.limits);
+      tbb::parallel_for_each(std::span(jobs_).subspan(first), [&](ExportJob& job) {
+        build(job);
         const std::scoped_lock lock(mutex);
         if (progress_) progress_(++done, jobs_.size());
       });
@@ -270,16 +296,19 @@ class Exporter {
     }
     for (const Selection::Op& each : selection_.ops) {
       contents.operators.push_back(
-          {each.op.signature, each.op.meaning(), find_index_uses(each.op)});
+          {each.op->signature(), each.op->meaning(), each.op->index_uses()});
     }
     std::map<std::tuple<std::size_t, std::size_t, std::string>, std::size_t> known;
-    for (Job& job : jobs_) {
-      auto& [failure, config, code, plan, binaries] = job.built;
-      if (!failure.empty()) {
-        if (!job.what.empty()) leave_out(job.what, failure);
+    for (ExportJob& job : jobs_) {
+      if (!job.compiled.candidate) {
+        if (!job.what.empty()) leave_out(job.what, job.compiled.failure.message);
         continue;
       }
-      // Twins of winners that differ only in their batch are often one kernel. Fallbacks of one
+      const std::string &config = job.compiled_config, &code = job.compiled.code;
+      auto& [plan, binary] = *job.compiled.candidate;
+      std::vector<Binary> binaries = std::move(job.compiled.alternatives);
+      binaries.insert(binaries.begin(), std::move(binary));
+      // Kernels derived from winners that differ only in their batch are often one kernel. Fallbacks of one
       // code may differ in their limits, and NVIDIA's two back ends in their binaries.
       const std::string identity =
           fmt::format("{} {} {} {}", config, code, fingerprint(binaries.front().bytes),
@@ -334,8 +363,8 @@ class Exporter {
   const std::optional<Log> log_;
   Selection selection_;
   const int threads_;
-  Builders builders_;
-  std::vector<Job> jobs_;
+  CompilerPool compilers_;
+  std::vector<ExportJob> jobs_;
 };
 
 }  // namespace

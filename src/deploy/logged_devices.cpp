@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/models.hpp"
-#include "deploy/logged_kernels.hpp"
+#include "kernels/task.hpp"
 #include "kernels/recipe.hpp"
 
 namespace warpfold {

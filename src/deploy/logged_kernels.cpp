@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "lowering/lower.hpp"
+#include "kernels/task.hpp"
 
 namespace warpfold {
 
@@ -42,13 +42,5 @@ std::optional<Log> open_if_there(const std::filesystem::path& log) {
   if (std::error_code error; !std::filesystem::exists(log, error) && !error) return std::nullopt;
   return Log::open_for_reading(log);
 }
-
-std::string without_patterns(const Task& task) {
-  return task.key.problem.substr(0, task.key.problem.find(kPatternMark));
-}
-
-bool is_batch_invariant(const Task& task) { return without_patterns(task).ends_with(" invariant"); }
-
-bool is_current(const Task& task) { return task.key.generator == kGeneratorVersion; }
 
 }  // namespace warpfold

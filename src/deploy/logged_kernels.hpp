@@ -27,11 +27,4 @@ std::vector<LoggedKernel> list_logged_kernels(const Log& log, const std::vector<
 
 std::optional<Log> open_if_there(const std::filesystem::path& log);
 
-// In a task's problem, what stands before the pattern of each given index or offsets input.
-inline constexpr std::string_view kPatternMark = "|";
-
-std::string without_patterns(const Task& task);  // Its Problem::key.
-bool is_batch_invariant(const Task& task);
-bool is_current(const Task& task);  // It was timed with this code generator.
-
 }  // namespace warpfold

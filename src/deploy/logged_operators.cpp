@@ -5,7 +5,7 @@
 #include "base/error.hpp"
 #include "problem/axes.hpp"
 #include "problem/text.hpp"
-#include "kernels/recipe.hpp"
+#include "kernels/task.hpp"
 
 namespace warpfold {
 namespace {
@@ -13,10 +13,10 @@ namespace {
 using Definition = LoggedOperators::Definition;
 
 Definition define(const Use& use, const std::string& meaning) try {
-  const Operator op = parse_operator(use.source, "its logged operator");
-  return {op.signature.name, meaning, op};
+  const Provider op = parse_provider({use.source, "its logged operator"});
+  return {op->signature().name, meaning, op};
 } catch (const InputError& error) {
-  return {use.op, meaning, std::nullopt, error.what()};
+  return {use.op, meaning, nullptr, error.what()};
 }
 
 // Operators of one meaning have their scalars in one order, whatever they call them.
@@ -86,15 +86,15 @@ std::map<std::string, std::string> LoggedOperators::without_file(
   return names;
 }
 
-LoggedOperators::Uses LoggedOperators::uses_of(const Operator& op,
+LoggedOperators::Uses LoggedOperators::uses_of(const Signature& signature,
                                                const std::string& meaning) const {
   Uses uses;
   for (const auto& [use, problem, definition] : entries_) {
-    if (!definition->op || definition->name != op.signature.name ||
+    if (!definition->op || definition->name != signature.name ||
         definition->meaning != meaning || uses.by_problem.contains(problem)) {
       continue;
     }
-    const TunedScalars scalars = read_scalars(use, definition->op->signature, op.signature);
+    const TunedScalars scalars = read_scalars(use, definition->op->signature(), signature);
     uses.scalars.insert(scalars.begin(), scalars.end());
     uses.by_problem[problem] = {use.label, scalars};
   }

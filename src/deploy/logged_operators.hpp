@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "log/log.hpp"
-#include "operator/operator.hpp"
+#include "kernels/provider.hpp"
 #include "runtime/contents.hpp"
 
 namespace warpfold {
@@ -19,7 +19,7 @@ class LoggedOperators {
   struct Definition {
     std::string name;
     std::string meaning;
-    std::optional<Operator> op;  // Absent if its file no longer parses,
+    Provider op;  // Null if its file no longer parses,
     std::string failure;         // for this reason.
   };
   // An operator's latest use of one problem.
@@ -47,8 +47,8 @@ class LoggedOperators {
   // Names whose file the log lacks, each with the name in the file that it has in its place.
   std::map<std::string, std::string> without_file(const std::set<TaskId>& tasks) const;
 
-  // Scalars count only where they were set, and differ from the defaults of `op`.
-  Uses uses_of(const Operator& op, const std::string& meaning) const;
+  // Scalars count only where they were set, and differ from the defaults of `signature`.
+  Uses uses_of(const Signature& signature, const std::string& meaning) const;
 
  private:
   struct Entry {

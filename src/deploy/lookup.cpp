@@ -1,17 +1,12 @@
 #include "deploy/lookup.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <tuple>
 
 #include "base/error.hpp"
 #include "base/models.hpp"
-#include "lowering/lower.hpp"
 #include "problem/distance.hpp"
-#include "problem/text.hpp"
 #include "space/configs.hpp"
 #include "deploy/fallbacks.hpp"
 #include "deploy/logged_devices.hpp"
@@ -20,61 +15,15 @@
 namespace warpfold {
 namespace {
 
-// In doublings of a kept size.
-constexpr double kOtherTypeDistance = 6;
-constexpr double kOtherIndicesDistance = 1;  // Between given and generated ones.
-
-// What a Problem::key says beside the sizes. "f32 i0=64 i1=37 f32[37,1]@64 ..." has the type "f32",
-// and its first tensor is densest along "i1".
-struct Traits {
-  std::string_view dtype;
-  std::string_view densest_index;
-};
-
-Traits traits_of(std::string_view key) {
-  const std::vector<std::string_view> words = split(key, " ");
-  const std::size_t open = key.find('[');
-  if (open == std::string_view::npos) return {};
-  const auto strides = split(key.substr(open + 1, key.find(']') - open - 1));
-  const auto densest = std::ranges::min_element(strides, {}, [](std::string_view stride) {
-    // A stride of 0 wraps around, and so comes last.
-    return static_cast<std::uint64_t>(std::abs(parse_integer(stride, "the log")) - 1);
-  });
-  const std::size_t word = 1 + (densest - strides.begin());
-  if (strides.empty() || word >= words.size()) return {words.front()};
-  return {words.front(), words[word].substr(0, words[word].find('='))};
-}
-
-// Both keys end in the like of "|t0 skew=5 jump=0|t1 skew=5 jump=9", or in nothing.
-double pattern_distance(std::string_view a, std::string_view b) {
-  const auto figures_of = [](std::string_view key) {
-    std::vector<std::int64_t> figures;
-    for (const auto word : split(key.substr(std::min(key.find(kPatternMark), key.size())), " |")) {
-      if (const std::size_t equals = word.find('='); equals != std::string_view::npos) {
-        figures.push_back(parse_integer(word.substr(equals + 1), "the log"));
-      }
-    }
-    return figures;
-  };
-  const auto own = figures_of(a);
-  const auto other = figures_of(b);
-  if (own.size() != other.size()) return kOtherIndicesDistance;
-  double total = 0;
-  for (std::size_t i = 0; i < own.size(); ++i) {
-    total += static_cast<double>(std::abs(own[i] - other[i])) / static_cast<double>(own.size());
-  }
-  return total;
-}
-
-std::vector<TaskSummary> summaries_of(const std::optional<Log>& log, const Operator& op) {
-  return log ? log->summaries(op.meaning()) : std::vector<TaskSummary>();
+std::vector<TaskSummary> summaries_of(const std::optional<Log>& log, const KernelProvider& provider) {
+  return log ? log->summaries(provider.meaning()) : std::vector<TaskSummary>();
 }
 
 // How unlike the offer's problem is to the wanted one. Nothing in it varies with the batch, if that
 // is asked for.
 std::optional<double> kernel_distance(const LoggedKernel& logged, const Task& wanted,
-                                     const OperatorSpace& space) {
-  const Signature& signature = space.op().signature;
+                                     const KernelSpace& space) {
+  const Signature& signature = space.signature();
   if (!space.problem().batch_invariant) {
     return task_distance(logged.point.task, wanted, signature.reduced);
   }
@@ -84,7 +33,7 @@ std::optional<double> kernel_distance(const LoggedKernel& logged, const Task& wa
   return task_distance(logged.point.task, any_batch, signature.reduced, ~batch_indices(signature));
 }
 
-std::optional<Config> usable_config(const OperatorSpace& space, const LoggedKernel& logged) {
+std::optional<Config> usable_config(const KernelSpace& space, const LoggedKernel& logged) {
   try {
     Config config = parse_logged(space, logged.config);
     if (!space.refusal(config)) return config;
@@ -94,62 +43,26 @@ std::optional<Config> usable_config(const OperatorSpace& space, const LoggedKern
   return std::nullopt;
 }
 
-Config default_config(const OperatorSpace& space) {
+Config default_config(const KernelSpace& space) {
   if (!space.problem().batch_invariant) return space.default_config();
-  const Problem usual = with_usual_batch(space.op().signature, space.problem());
-  return OperatorSpace(space.op(), usual, space.target()).default_config();
+  const Problem usual = with_usual_batch(space.signature(), space.problem());
+  return space.provider().space(usual, space.target()).default_config();
 }
 
 }  // namespace
-
-std::optional<double> task_distance(const Task& task, const Task& wanted, IndexSet reduced,
-                                    IndexSet judged) {
-  const Traits own = traits_of(task.key.problem);
-  const Traits other = traits_of(wanted.key.problem);
-  if (own.densest_index != other.densest_index || task.sizes.size() != wanted.sizes.size()) {
-    return std::nullopt;
-  }
-  return (own.dtype == other.dtype ? 0 : kOtherTypeDistance) +
-         pattern_distance(task.key.problem, wanted.key.problem) +
-         size_distance(task.sizes, wanted.sizes, reduced, judged);
-}
-
-Task make_task(const OperatorSpace& space, const GivenInputs& given, const Machine& machine,
-               Cache cache) {
-  const Operator& op = space.op();
-  const Problem& problem = space.problem();
-  Task task{.key = {.meaning = op.meaning(),
-                    .problem = problem.key(),
-                    .cache = std::string(name(cache)),
-                    .backend = std::string(name(machine.target.backend)),
-                    .device = machine.name.empty() ? machine.target.model : machine.name,
-                    .arch = machine.target.arch,
-                    .units = machine.target.units,
-                    .generator = kGeneratorVersion},
-            .op = op.signature.name,
-            .label = problem.label,
-            .sizes = index_sizes(op.signature, problem),
-            .bytes = problem.bytes()};
-  for (const auto [tensor, skew, jump] : find_patterns(op.signature, problem, given)) {
-    task.key.problem += fmt::format("{}t{} skew={} jump={}", kPatternMark, tensor, skew, jump);
-    task.label += fmt::format(", {} of skew {}", op.signature.tensors[tensor].name, skew);
-    if (jump > 0) task.label += fmt::format(" and jump {}", jump);
-  }
-  return task;
-}
 
 std::string_view name(Match match) {
   constexpr std::array<std::string_view, 3> kNames = {"exact", "nearest", "default"};
   return kNames[static_cast<std::size_t>(match)];
 }
 
-Machine find_machine(const std::filesystem::path& log, const Operator& op, std::string_view target,
+Machine find_machine(const std::filesystem::path& log, const KernelProvider& provider, std::string_view target,
                      std::string_view model) {
   std::optional<Machine> known = try_find_machine(target, model);
   if (known && (known->device || model.empty())) return std::move(*known);
 
   const std::optional<Log> file = open_if_there(log);
-  std::vector<TaskSummary> tuned = summaries_of(file, op);
+  std::vector<TaskSummary> tuned = summaries_of(file, provider);
   if (file && !known && choose_device(tuned, target, model) == nullptr) tuned = file->summaries();
   if (const TaskSummary* found = choose_device(tuned, target, model)) {
     return {.target = logged_target(*file, *found), .name = std::string(model)};
@@ -157,11 +70,11 @@ Machine find_machine(const std::filesystem::path& log, const Operator& op, std::
   return find_machine(target, model);
 }
 
-Answer lookup(const std::filesystem::path& log, const OperatorSpace& space,
+Answer lookup(const std::filesystem::path& log, const KernelSpace& space,
               const GivenInputs& given, const Machine& machine, Cache cache) {
   Task wanted = make_task(space, given, machine, cache);
   const std::optional<Log> file = open_if_there(log);
-  std::vector<TaskSummary> tuned = summaries_of(file, space.op());
+  std::vector<TaskSummary> tuned = summaries_of(file, space.provider());
 
   bool is_itself = true;  // Or only a device of its kind, whose times are not its own.
   if (!machine.device) {

@@ -4,22 +4,9 @@
 #include <optional>
 #include <string_view>
 
-#include "log/log.hpp"
-#include "measure/timer.hpp"
-#include "target/machine.hpp"
-#include "schedule/schedule_space.hpp"
+#include "kernels/task.hpp"
 
 namespace warpfold {
-
-// How the log knows a problem on a machine. Of the given data, only the patterns of index and
-// offsets inputs count.
-Task make_task(const OperatorSpace& space, const GivenInputs& given, const Machine& machine,
-               Cache cache);
-
-// How unlike two problems of one operator are, in doublings of a kept size. Absent if they have
-// little to do with each other, as with rows and columns.
-std::optional<double> task_distance(const Task& task, const Task& wanted, IndexSet reduced,
-                                    IndexSet judged = ~IndexSet{0});
 
 enum class Match { exact, nearest, by_default };
 
@@ -35,13 +22,13 @@ struct Answer {
 
 // As find_machine, but the log may describe a named model that is not here: it may have no target
 // file, or have been tuned with another back end than its usual one.
-Machine find_machine(const std::filesystem::path& log, const Operator& op, std::string_view target,
+Machine find_machine(const std::filesystem::path& log, const KernelProvider& provider, std::string_view target,
                      std::string_view model);
 
 // The log's best for this problem, else for the nearest one whose best can run it, else the default
 // schedule. A file that is not there is an empty log, and is not made. A batch-invariant problem
 // gets the same config for every batch.
-Answer lookup(const std::filesystem::path& log, const OperatorSpace& space,
+Answer lookup(const std::filesystem::path& log, const KernelSpace& space,
               const GivenInputs& given, const Machine& machine, Cache cache);
 
 }  // namespace warpfold

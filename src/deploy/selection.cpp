@@ -82,7 +82,7 @@ class Selector {
     if (!settings_.ops.empty()) return;
     for (const Definition* each : latest) {
       meanings_[each->name] = each->meaning;
-      if (each->op && with_winner.contains(each->meaning)) add_operator(*each->op, each->meaning);
+      if (each->op && with_winner.contains(each->meaning)) add_operator(each->op, each->meaning);
     }
     for (const auto& [name, other] : logged_.without_file(ids)) {
       selection_.left_out.push_back(
@@ -99,27 +99,27 @@ class Selector {
     const Definition* logged = on_device != latest.end() ? *on_device : logged_.find(name);
     if (std::error_code error;
         is_builtin || logged == nullptr || std::filesystem::is_regular_file(name, error)) {
-      const Operator op = load_operator(name);
+      const Provider op = load_provider(name);
       // A user's copy of a built-in formula keeps its own defaults.
-      logged = is_builtin ? logged_.find(name, op.meaning()) : nullptr;
-      if (logged == nullptr) return add_asked(op, op.meaning());
+      logged = is_builtin ? logged_.find(name, op->meaning()) : nullptr;
+      if (logged == nullptr) return add_asked(op, op->meaning());
     }
     if (!logged->op) fail("--op {}: {}", name, logged->failure);
-    add_asked(*logged->op, logged->meaning);
+    add_asked(logged->op, logged->meaning);
   }
 
-  void add_asked(const Operator& op, const std::string& meaning) {
-    const std::string& name = op.signature.name;
+  void add_asked(const Provider& op, const std::string& meaning) {
+    const std::string& name = op->signature().name;
     if (meanings_.try_emplace(name, meaning).second) return add_operator(op, meaning);
     const auto known = std::ranges::find_if(
-        selection_.ops, [&](const Selection::Op& each) { return each.op.signature.name == name; });
-    if (known->meaning != meaning || encode(known->op.signature) != encode(op.signature)) {
-      fail("--op gives two operators named {}; rename the one in {}", name, op.file);
+        selection_.ops, [&](const Selection::Op& each) { return each.op->signature().name == name; });
+    if (known->meaning != meaning || encode(known->op->signature()) != encode(op->signature())) {
+      fail("--op gives two operators named {}; rename the one in {}", name, op->file().name);
     }
   }
 
-  void add_operator(const Operator& op, const std::string& meaning) {
-    uses_.push_back(logged_.uses_of(op, meaning));
+  void add_operator(const Provider& op, const std::string& meaning) {
+    uses_.push_back(logged_.uses_of(op->signature(), meaning));
     selection_.ops.push_back({op, meaning, uses_.back().scalars});
   }
 
@@ -150,9 +150,8 @@ class Selector {
   void add_tuned(std::size_t position, const TaskSummary& summary, const Recipe& recipe,
                  std::size_t device) {
     Selection::Op& owner = selection_.ops[position];
-    const Signature& signature = owner.op.signature;
-    Selection::Tuned tuned{summary, recipe, read_problem(recipe, signature), device, owner.scalars};
-    tuned.recipe.source = owner.op.source;
+    const Signature& signature = owner.op->signature();
+    Selection::Tuned tuned{summary, read_problem(recipe, signature), read_target(recipe), device, owner.scalars};
     Task& task = tuned.summary.task;
     task.op = signature.name;
     const auto& own = uses_[position].by_problem;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "log/log.hpp"
-#include "operator/operator.hpp"
+#include "kernels/provider.hpp"
 #include "runtime/contents.hpp"
 #include "deploy/export.hpp"
 #include "target/target.hpp"
@@ -20,16 +20,16 @@ struct Selection {
     int units = 0;  // 0 if the log lacks it.
     Target target;  // For its fallbacks.
   };
-  // A task that can be compiled again, with its operator's own names and file.
+  // A task that can be compiled again, with its operator's own names.
   struct Tuned {
     TaskSummary summary;
-    Recipe recipe;
     Problem problem;
+    Target target;
     std::size_t device = 0;
     TunedScalars scalars;
   };
   struct Op {
-    Operator op;
+    Provider op;
     std::string meaning;   // That of its tasks.
     TunedScalars scalars;  // Of any of its problems.
     std::vector<Tuned> tasks;

@@ -15,6 +15,9 @@ enum class BinaryFormat {
   llvm_ir,        // NVPTX or AMDGPU IR, as text or bitcode, for the emulator.
 };
 
+// How far a kernel is compiled, for people to read.
+enum class Form { ir, llvm, source, assembly, binary };
+
 // All the kernels of one plan.
 struct Binary {
   BinaryFormat format = BinaryFormat::shared_object;

@@ -63,17 +63,6 @@ std::optional<GuardedBuffer> launch(Device& device, const Plan& plan, Module& mo
 
 }  // namespace
 
-Oracle make_formula_oracle(const Operator& op, const Problem& problem, std::uint64_t seed,
-                          GivenInputs given) {
-  return {op.signature, problem, edge_rounds(op.signature, problem, given),
-          [op, problem, seed, given = std::move(given)](int round) {
-            return edge_inputs(op, problem, seed, round, given);
-          },
-          [op, problem](std::span<const Tensor> inputs, const BoundsSink& sink) {
-            stream_reference(op, problem, inputs, sink);
-          }};
-}
-
 GuardedBuffer::GuardedBuffer(Device& device, const Layout& layout, Bounds bounds, std::byte filler)
     : band_(bounds == Bounds::exact ? 0 : kBandBytes),
       start_(band_ + leading_bytes(layout)),
@@ -99,27 +88,27 @@ std::optional<std::string> GuardedBuffer::find_stray_write() const {
   return std::nullopt;
 }
 
-Checker::Checker(Scanner& scanner, Oracle data, Bounds bounds)
+Checker::Checker(Scanner& scanner, Oracle oracle, Bounds bounds)
     : scanner_(scanner),
-      data_(std::move(data)),
+      oracle_(std::move(oracle)),
       bounds_(bounds),
-      outputs_(allocate(scanner.device(), data_.problem, Side::outputs, bounds)),
-      rounds_(data_.rounds) {
-  for (int round = 0; round < data_.rounds; ++round) set_up(round);
+      outputs_(allocate(scanner.device(), oracle_.problem, Side::outputs, bounds)),
+      rounds_(oracle_.rounds) {
+  for (int round = 0; round < oracle_.rounds; ++round) set_up(round);
 }
 
 void Checker::set_up(int number) {
   Round& round = rounds_[number];
   for (Buffers* bound : {&round.low, &round.high})
-    fill(*bound = allocate(scanner_.device(), data_.problem, Side::outputs, bounds_));
-  const std::vector<Tensor> inputs = data_.inputs(number);
-  data_.bounds(inputs, [&](int tensor, std::int64_t first_byte, Expected& piece) {
+    fill(*bound = allocate(scanner_.device(), oracle_.problem, Side::outputs, bounds_));
+  const std::vector<Tensor> inputs = oracle_.inputs(number);
+  oracle_.bounds(inputs, [&](int tensor, std::int64_t first_byte, Expected& piece) {
     round.loose[tensor][first_byte] = count_loose(piece);
     expect_poison_in_gaps(piece);
     round.low[tensor]->write(piece.low.storage, first_byte);
     round.high[tensor]->write(piece.high.storage, first_byte);
   });
-  round.inputs = allocate(scanner_.device(), data_.problem, Side::inputs, bounds_);
+  round.inputs = allocate(scanner_.device(), oracle_.problem, Side::inputs, bounds_);
   load(inputs, round.inputs);
   for (const std::optional<GuardedBuffer>& input : round.inputs)
     round.checksums.push_back(input ? scanner_.checksum(input->whole(), input->whole_bytes()) : 0);
@@ -132,10 +121,10 @@ std::vector<std::string> Checker::unproved() const {
     const auto is_loose = [&](const Round& round) {
       std::int64_t loose = 0;
       for (const auto& [piece, count] : round.loose.at(output)) loose += count;
-      return 2 * loose > data_.problem.tensors[output].layout.elements();
+      return 2 * loose > oracle_.problem.tensors[output].layout.elements();
     };
     if (std::ranges::all_of(rounds_, is_loose))
-      names.push_back(data_.signature.tensors[output].name);
+      names.push_back(oracle_.signature.tensors[output].name);
   }
   return names;
 }
@@ -147,9 +136,9 @@ std::vector<Pointer> Checker::outputs() const {
 }
 
 Outcome Checker::check(const Plan& plan, Module& module) {
-  if (const auto refusal = plan.refusal(data_.problem)) return {Status::constraints, *refusal};
+  if (const auto refusal = plan.refusal(oracle_.problem)) return {Status::constraints, *refusal};
   try {
-    for (int round = 0; round < data_.rounds; ++round) {
+    for (int round = 0; round < oracle_.rounds; ++round) {
       if (auto fault = find_fault(plan, module, round)) {
         if (round > 0) *fault += fmt::format(" (in round {} of the inputs)", round + 1);
         return {Status::correctness, *fault};
@@ -174,9 +163,9 @@ std::optional<std::size_t> Checker::find_changed_input(const Round& round) {
 std::optional<std::string> Checker::find_fault(const Plan& plan, Module& module, int number) {
   Round& round = rounds_[number];
   if (std::exchange(round.in_doubt, true) && find_changed_input(round))
-    load(data_.inputs(number), round.inputs);
+    load(oracle_.inputs(number), round.inputs);
   const std::optional<GuardedBuffer> scratch =
-      launch(scanner_.device(), plan, module, data_.problem, round.inputs, outputs_, bounds_);
+      launch(scanner_.device(), plan, module, oracle_.problem, round.inputs, outputs_, bounds_);
   if (const auto place = scratch ? scratch->find_stray_write() : std::nullopt) {
     return "the scratch memory was written " + *place;
   }
@@ -190,10 +179,10 @@ std::optional<std::string> Checker::find_fault(const Plan& plan, Module& module,
 
 std::string Checker::describe_change(std::size_t input, int round) const {
   const GuardedBuffer& buffer = *rounds_[round].inputs[input];
-  const std::string& name = data_.signature.tensors[input].name;
+  const std::string& name = oracle_.signature.tensors[input].name;
   if (const auto place = buffer.find_stray_write())
     return fmt::format("{} was written {}", name, *place);
-  const Tensor original = std::move(data_.inputs(round)[input]);
+  const Tensor original = std::move(oracle_.inputs(round)[input]);
   std::vector<std::byte> storage(original.storage.size());
   buffer.read(storage);
   const std::optional<std::int64_t> byte = find_difference(storage, original.storage);
@@ -207,13 +196,13 @@ std::optional<std::string> Checker::inspect_output(std::size_t output, const Rou
   const std::array<const GuardedBuffer*, 3> buffers = {&*outputs_[output], &*round.low[output],
                                                        &*round.high[output]};
   const auto [got, low, high] = buffers;
-  const Layout& layout = data_.problem.tensors[output].layout;
+  const Layout& layout = oracle_.problem.tensors[output].layout;
   const std::int64_t size = size_of(layout.dtype);
   const std::optional<std::int64_t> found = scanner_.find_outside(
       layout.dtype, got->whole(), low->whole(), high->whole(), got->whole_bytes() / size);
   if (!found) return std::nullopt;
 
-  const std::string& name = data_.signature.tensors[output].name;
+  const std::string& name = oracle_.signature.tensors[output].name;
   if (const auto place = got->find_stray_write())
     return fmt::format("{} was written {}", name, *place);
   const std::int64_t slot = *found - got->bytes_before_storage() / size;

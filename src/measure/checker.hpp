@@ -11,27 +11,11 @@
 
 #include "base/outcome.hpp"
 #include "devices/device.hpp"
-#include "measure/given.hpp"
+#include "measure/oracle.hpp"
 #include "measure/scanner.hpp"
-#include "operator/reference.hpp"
 #include "problem/plan.hpp"
 
 namespace warpfold {
-
-// What candidates are checked on, in one round or several. The data is made only when it is asked
-// for, and then kept on the device.
-struct Oracle {
-  Signature signature;
-  Problem problem;
-  int rounds = 1;
-  // An entry for each of the problem's tensors, the same at every call.
-  std::function<std::vector<Tensor>(int round)> inputs;
-  std::function<void(std::span<const Tensor> inputs, const BoundsSink&)> bounds;
-};
-
-// Edge values, and the reference's bounds on their results.
-Oracle make_formula_oracle(const Operator& op, const Problem& problem, std::uint64_t seed = 0,
-                          GivenInputs given = {});
 
 // How stray accesses are caught.
 enum class Bounds {
@@ -74,7 +58,7 @@ class GuardedBuffer {
 // reference. The scanner must outlive it.
 class Checker {
  public:
-  Checker(Scanner& scanner, Oracle data, Bounds bounds = Bounds::guard_bands);
+  Checker(Scanner& scanner, Oracle oracle, Bounds bounds = Bounds::guard_bands);
 
   // The outcome has no time. Only a sticky DeviceError is thrown.
   Outcome check(const Plan& plan, Module& module);
@@ -106,7 +90,7 @@ class Checker {
   std::optional<std::string> inspect_output(std::size_t output, const Round& round);
 
   Scanner& scanner_;
-  Oracle data_;
+  Oracle oracle_;
   Bounds bounds_;
   Buffers outputs_;
   std::vector<Round> rounds_;

@@ -1,13 +1,17 @@
 #pragma once
 
 #include "base/rpc.hpp"
+#include "devices/json.hpp"
 #include "measure/worker.hpp"
+#include "problem/json.hpp"
 
 // What a worker and its parent send each other.
 namespace warpfold {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Candidate, plan, binary)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, outcome, resources)
+WARPFOLD_JSON(Outcome, status, message, time_us, spread_us, samples)
+WARPFOLD_JSON(OperatorFile, source, name)
+WARPFOLD_JSON(Candidate, plan, binary)
+WARPFOLD_JSON(Measurement, outcome, resources)
 
 inline Json write_given(const GivenInputs& given) {
   Json list = Json::array();

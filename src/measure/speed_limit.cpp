@@ -12,30 +12,13 @@ constexpr double kMostGbpsPerUnit = 2000;
 constexpr double kMostOverCopy = 10;
 constexpr std::int64_t kLeastComparedBytes = 1 << 20;  // A smaller copy is mostly overhead.
 
-// What no kernel can avoid moving. A select, a gather or a segment may leave an input unread.
-std::int64_t count_certain_bytes(const Operator& op, Problem problem) {
-  const bool may_skip = std::ranges::any_of(op.nodes, [](const Node& node) {
-    return node.operation == Operation::select || node.segment || !node.gathered.empty();
-  });
-  std::int64_t spanned = 0;  // Less than the elements take, where strides overlap.
-  for (int t = 0; t < std::ssize(problem.tensors); ++t) {
-    BoundTensor& tensor = problem.tensors[t];
-    const bool is_read = !may_skip && std::ranges::any_of(op.nodes, [&](const Node& node) {
-      return node.operation == Operation::load && node.item == t;
-    });
-    tensor.present = tensor.present && (tensor.output || is_read);
-    if (tensor.present) spanned += tensor.layout.bytes();
-  }
-  return std::min(spanned, problem.bytes());
-}
-
 }  // namespace
 
-SpeedLimit::SpeedLimit(Device& device, const Operator& op, const Problem& problem, Cache cache)
+SpeedLimit::SpeedLimit(Device& device, const Oracle& oracle, Cache cache)
     : device_(device),
       cache_(cache),
-      bytes_(problem.bytes()),
-      certain_bytes_(count_certain_bytes(op, problem)),
+      bytes_(oracle.problem.bytes()),
+      certain_bytes_(oracle.certain_bytes),
       copy_gbps_(measure_copy_gbps(device, bytes_, cache)) {}
 
 bool SpeedLimit::allows(double time_us) {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "measure/timer.hpp"
-#include "operator/operator.hpp"
+#include "measure/oracle.hpp"
 
 namespace warpfold {
 
@@ -12,7 +12,7 @@ namespace warpfold {
 class SpeedLimit {
  public:
   // Measures the device's copy.
-  SpeedLimit(Device& device, const Operator& op, const Problem& problem, Cache cache);
+  SpeedLimit(Device& device, const Oracle& oracle, Cache cache);
 
   std::optional<double> copy_gbps() const { return copy_gbps_; }
 

@@ -43,12 +43,10 @@ struct Worker::Setup {
   std::optional<double> copy_gbps;
 };
 
-Worker::Worker(std::shared_ptr<WorkerProcess> process, const Operator& op, const Problem& problem,
+Worker::Worker(std::shared_ptr<WorkerProcess> process, const OperatorFile& file, const Problem& problem,
                const WorkerSettings& settings, const GivenInputs& given)
     : process_(std::move(process)),
-      setup_(std::make_unique<Setup>(process_->next_problem++, Json{{"source", op.source},
-                                                                    {"file", op.file},
-                                                                    {"problem", problem},
+      setup_(std::make_unique<Setup>(process_->next_problem++, Json{{"file", file},{"problem", problem},
                                                                     {"given", write_given(given)},
                                                                     {"seed", settings.seed},
                                                                     {"cache", settings.cache}})),

@@ -49,7 +49,7 @@ using GetCanaries = std::function<std::vector<Candidate>()>;
 // canaries too, DeviceLost.
 class Worker {
  public:
-  Worker(std::shared_ptr<WorkerProcess> process, const Operator& op, const Problem& problem,
+  Worker(std::shared_ptr<WorkerProcess> process, const OperatorFile& file, const Problem& problem,
          const WorkerSettings& settings, const GivenInputs& given = {});
   ~Worker();
 
@@ -57,9 +57,9 @@ class Worker {
   // device's copy bandwidth if candidates are timed.
   std::optional<double> start();
   bool is_started() const;
-  const std::vector<std::string>& unproved() const {
-    return unproved_;
-  }  // As Checker's, once started.
+
+  // As Checker's, once it has started.
+  const std::vector<std::string>& unproved() const { return unproved_; }
 
   // Checks the candidate, and times it if it is right. See Timer::time for `best_us`.
   Measurement measure(const Candidate& candidate, std::optional<double> best_us = {},
@@ -94,9 +94,11 @@ class Worker {
   std::string noise_;
 };
 
+using MakeOracle = std::function<Oracle(const OperatorFile&, const Problem&, std::uint64_t seed, GivenInputs)>;
+
 // The worker's side. `compile` gives what a Scanner needs, for the device that was opened.
 using CompileFor = std::function<Candidate(const DeviceInfo&, const Operator&, const Problem&)>;
 [[noreturn]] void serve_worker(const std::function<std::unique_ptr<Device>()>& open, Bounds bounds,
-                               const CompileFor& compile = {});
+                               const MakeOracle& make_oracle, const CompileFor& compile = {});
 
 }  // namespace warpfold

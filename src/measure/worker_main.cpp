@@ -27,19 +27,19 @@ Resources resources_of(const Candidate& candidate, Module& module) {
 
 class ProblemSession {
  public:
-  ProblemSession(Scanner& scanner, Bounds bounds, const Json& setup) : device_(&scanner.device()) {
-    const Operator op =
-        parse_operator(setup["source"].get<std::string>(), setup["file"].get<std::string>());
+  ProblemSession(Scanner& scanner, Bounds bounds, const MakeOracle& make_oracle, const Json& setup) : device_(&scanner.device()) {
     const auto problem = setup["problem"].get<Problem>();
     require_memory(problem, device_->info());
     const GivenInputs given = read_given(setup["given"], problem);
     const auto cache = setup["cache"].get<std::optional<Cache>>();
+    Oracle oracle = make_oracle(setup["file"], problem, setup["seed"], given);
     // First, so that the copy's buffers are gone before the others come.
-    if (cache) limit_.emplace(*device_, op, problem, *cache);
-    checker_.emplace(scanner, make_formula_oracle(op, problem, setup["seed"], given), bounds);
+    if (cache) limit_.emplace(*device_, oracle, *cache);
+    const Signature signature = oracle.signature;
+    checker_.emplace(scanner, std::move(oracle), bounds);
     if (cache) {
       timer_.emplace(
-          *device_, op.signature, problem, *cache, given,
+          *device_, signature, problem, *cache, given,
           [this](double time_us) { return limit_->allows(time_us); }, checker_->outputs());
     }
   }
@@ -110,7 +110,7 @@ class ProblemSession {
 }  // namespace
 
 void serve_worker(const std::function<std::unique_ptr<Device>()>& open, Bounds bounds,
-                  const CompileFor& compile) {
+                  const MakeOracle& make_oracle, const CompileFor& compile) {
   std::unique_ptr<Device> device;
   std::optional<Scanner> scanner;
   std::map<int, ProblemSession> sessions;  // By the parent's number for the problem.
@@ -124,7 +124,7 @@ void serve_worker(const std::function<std::unique_ptr<Device>()>& open, Bounds b
     const int id = request["id"];
     if (!request.contains("problem")) return sessions.at(id).answer(request);
     for (const int ended : request["ended"]) sessions.erase(ended);
-    return sessions.try_emplace(id, *scanner, bounds, request).first->second.findings();
+    return sessions.try_emplace(id, *scanner, bounds, make_oracle, request).first->second.findings();
   });
 }
 

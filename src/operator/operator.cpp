@@ -232,16 +232,21 @@ Operator parse_operator(std::string_view source, const std::string& file) {
   return op;
 }
 
-Operator load_operator(const std::string& name_or_path) {
+OperatorFile read_operator_file(const std::string& name_or_path) {
   for (const EmbeddedFile& file : embedded_operators()) {
-    if (file.name == name_or_path) return parse_operator(file.text, name_or_path + ".toml");
+    if (file.name == name_or_path) return {std::string(file.text), name_or_path + ".toml"};
   }
   if (name_or_path.find_first_of("/.") == std::string::npos &&
       !std::filesystem::exists(name_or_path)) {
     fail("unknown operator '{}'; give the path of an operator file, or one of {}", name_or_path,
          fmt::join(builtin_operators(), ", "));
   }
-  return parse_operator(read_file(name_or_path, kMaxOperatorBytes), name_or_path);
+  return {read_file(name_or_path, kMaxOperatorBytes), name_or_path};
+}
+
+Operator load_operator(const std::string& name_or_path) {
+  const auto [source, name] = read_operator_file(name_or_path);
+  return parse_operator(source, name);
 }
 
 std::vector<std::string> builtin_operators() {

@@ -130,6 +130,14 @@ struct Operator {
   std::string meaning() const;
 };
 
+struct OperatorFile {
+  std::string source;
+  std::string name;  // For messages.
+};
+
+// A built-in operator's file, or the one at a path. Throws InputError.
+OperatorFile read_operator_file(const std::string& name_or_path);
+
 // These throw InputError, by line and column where the file is at fault.
 Operator parse_operator(std::string_view source, const std::string& file);
 Operator load_operator(const std::string& name_or_path);

@@ -1,43 +1,45 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
-#include "base/outcome.hpp"
+#include "base/json.hpp"
 #include "problem/plan.hpp"
 
-// How problems, plans and outcomes travel between processes. The header is slow to compile, so
-// only the files that send or receive them include it.
-
-template <typename T>
-struct nlohmann::adl_serializer<std::optional<T>> {
-  static void to_json(json& to, const std::optional<T>& value) {
-    if (value) to = *value;
-  }
-  static void from_json(const json& from, std::optional<T>& value) {
-    value = from.is_null() ? std::nullopt : std::optional(from.get<T>());
-  }
-};
-
+// Problems and plans as JSON. Logs and bundles hold these forms, so a key or a word never changes.
 namespace warpfold {
 
-using Json = nlohmann::json;
+WARPFOLD_JSON_ENUM(DType, {f16, "f16"}, {bf16, "bf16"}, {f32, "f32"}, {f64, "f64"}, {i32, "i32"},
+                   {i64, "i64"}, {boolean, "bool"})
+WARPFOLD_JSON_WITH_DEFAULTS(Layout, dtype, shape, strides, alignment)
+WARPFOLD_JSON_WITH_DEFAULTS(Dim, index, size, dynamic)
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, dtype, shape, strides, alignment)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Dim, index, size, dynamic)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BoundTensor, layout, strides, present, output, gathers)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, dtype, dims, tensors, scalars, label, nests,
-                                   batch_invariant, any_layout)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CountFormula::Factor, dim, step)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CountFormula, factors, per_block, multiplier, cap)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, kind, item, dim, dtype, offset)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, kernel, blocks, threads, cluster, shared_bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Guard::Size, index, least, most)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Guard::Stride, value, parameter)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Guard::Operand, present, dtype, alignment, strides)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Guard, sizes, tensors, most_elements)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Alias, output, input)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, parameters, scratch, launches, guard, aliases)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, time_us, spread_us, samples)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Resources, registers, shared_bytes, spill_bytes)
+// Its layout's members stand beside its own.
+inline void to_json(Json& json, const BoundTensor& tensor) {
+  const auto& [layout, strides, present, output, gathers] = tensor;
+  json = layout;
+  json.update(
+      {{"dim_strides", strides}, {"present", present}, {"output", output}, {"gathers", gathers}});
+}
+
+inline void from_json(const Json& json, BoundTensor& tensor) {
+  const BoundTensor defaults;
+  tensor = {json, json.value("dim_strides", defaults.strides),
+            json.value("present", defaults.present), json.value("output", defaults.output),
+            json.value("gathers", defaults.gathers)};
+}
+
+WARPFOLD_JSON_WITH_DEFAULTS(Problem, dtype, dims, tensors, scalars, label, nests, batch_invariant,
+                            any_layout)
+
+WARPFOLD_JSON_ENUM(Parameter::Kind, {tensor, "tensor"}, {scratch, "scratch"}, {size, "size"},
+                   {stride, "stride"}, {scalar, "scalar"})
+WARPFOLD_JSON(CountFormula::Factor, dim, step)
+WARPFOLD_JSON(CountFormula, factors, per_block, multiplier, cap)
+WARPFOLD_JSON(Parameter, kind, item, dim, dtype, offset)
+WARPFOLD_JSON(Launch, kernel, blocks, threads, cluster, shared_bytes)
+WARPFOLD_JSON(Guard::Size, index, least, most)
+WARPFOLD_JSON(Guard::Stride, value, parameter)
+WARPFOLD_JSON(Guard::Operand, present, dtype, alignment, strides)
+WARPFOLD_JSON(Guard, sizes, tensors, most_elements)
+WARPFOLD_JSON(Alias, output, input)
+WARPFOLD_JSON(Plan, parameters, scratch, launches, guard, aliases)
 
 }  // namespace warpfold

@@ -3,7 +3,7 @@
 #include "report/append.hpp"
 #include "report/figures.hpp"
 #include "report/formats.hpp"
-#include "deploy/logged_kernels.hpp"
+#include "kernels/task.hpp"
 
 namespace warpfold::reports {
 namespace {

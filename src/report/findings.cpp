@@ -10,8 +10,7 @@
 
 #include "log/survey.hpp"
 #include "report/figures.hpp"
-#include "schedule/rowwise/explain.hpp"
-#include "deploy/logged_kernels.hpp"
+#include "kernels/task.hpp"
 
 namespace warpfold::reports {
 namespace {
@@ -149,13 +148,15 @@ void add_ranges(Findings& findings, const KernelSet& kernel_set,
 
 }  // namespace
 
-const Outline* Findings::outline(std::size_t task) const {
+const OperatorOutline* Findings::outline(std::size_t task) const {
   const auto found = outlines.find(tasks[task].task.key.meaning);
   return found == outlines.end() ? nullptr : &found->second;
 }
 
 std::string Findings::words(std::size_t task, std::string_view config) const {
-  return in_words(config, tasks[task].task.key.backend == "cpu", outline(task));
+  const bool on_cpu = tasks[task].task.key.backend == "cpu";
+  const OperatorOutline* known = outline(task);
+  return known != nullptr ? known->explain(config, on_cpu) : default_explainer()(config, on_cpu);
 }
 
 std::vector<const Cause*> Findings::commonest_causes() const {
@@ -199,7 +200,7 @@ Findings read_findings(const std::filesystem::path& path, bool with_samples) {
       add_ranges(findings, kernel_set, by_name, survey.places);
   }
   findings.operators = gains_by_operator(findings);
-  findings.maps = map_reduces(findings);
+  findings.maps = map_winners(findings);
   return findings;
 }
 

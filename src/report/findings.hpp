@@ -26,16 +26,17 @@ struct OperatorGain {
   std::vector<std::pair<std::string, double>> knobs;  // Mean shares, the largest first.
 };
 
-// Which `reduce` wins, by the count of rows (m) and their length (n).
-struct ReduceMap {
+// Which value of the provider's main knob wins, by the count of rows (m) and their length (n).
+struct WinnerMap {
   struct Cell {
     std::int64_t m = 0;  // On an axis with many sizes, the power of two at or below them.
     std::int64_t n = 0;
-    std::string reduce;  // The one that wins most of the cell's problems,
+    std::string value;  // The one that wins most of the cell's problems,
     std::int64_t wins = 0;
     std::int64_t problems = 0;
     std::size_t task = 0;  // and one that it wins.
   };
+  std::string knob;
   std::string variant;      // "f32", "f16, strided rows"
   std::vector<Cell> cells;  // By m and then n. Never empty.
 };
@@ -63,12 +64,12 @@ struct Findings {
   std::vector<TaskSummary> tasks;
   std::vector<SearchHistory> histories;  // By task.
   std::vector<Cause> causes;
-  std::map<std::string, Outline> outlines;  // By meaning.
+  std::map<std::string, OperatorOutline> outlines;  // By meaning.
   std::vector<OperatorGain> operators;      // Like the maps, they count only the latest tasks.
-  std::vector<ReduceMap> maps;
+  std::vector<WinnerMap> maps;
   std::vector<Range> ranges;
 
-  const Outline* outline(std::size_t task) const;
+  const OperatorOutline* outline(std::size_t task) const;
   std::string words(std::size_t task, std::string_view config) const;
   std::vector<const Cause*> commonest_causes() const;
 };
@@ -80,6 +81,6 @@ Findings read_findings(const std::filesystem::path& log, bool with_samples = fal
 // Unless it is `by_name`, operators that share a task count as one.
 std::vector<std::size_t> latest_tasks(const std::vector<TaskSummary>& tasks, bool by_name = false);
 
-std::vector<ReduceMap> map_reduces(const Findings& findings);
+std::vector<WinnerMap> map_winners(const Findings& findings);
 
 }  // namespace warpfold::reports

@@ -13,7 +13,7 @@
 #include "report/figures.hpp"
 #include "report/formats.hpp"
 #include "report/json.hpp"
-#include "deploy/logged_kernels.hpp"
+#include "kernels/task.hpp"
 
 namespace warpfold {
 

@@ -8,7 +8,7 @@
 #include "report/figures.hpp"
 #include "report/formats.hpp"
 #include "space/config_text.hpp"
-#include "deploy/logged_kernels.hpp"
+#include "kernels/task.hpp"
 
 namespace warpfold::reports {
 namespace {
@@ -155,17 +155,18 @@ Json operator_json(const Findings& findings, const OperatorGain& group) {
                 identity(findings.tasks[group.tasks.front()].task));
 }
 
-Json map_json(const Findings& findings, const ReduceMap& map) {
-  const auto cell_json = [&](const ReduceMap::Cell& cell) {
+Json map_json(const Findings& findings, const WinnerMap& map) {
+  const auto cell_json = [&](const WinnerMap::Cell& cell) {
+    const auto& leads = findings.histories[cell.task].leads;
     return object({{"m", cell.m},
                    {"n", cell.n},
-                   {"reduce", cell.reduce},
+                   {map.knob.c_str(), cell.value},
                    {"wins", cell.wins},
                    {"problems", cell.problems},
                    {"task", cell.task},
-                   {"lead", findings.histories[cell.task].reduce_lead}});
+                   {"lead", leads.contains(map.knob) ? Json(leads.at(map.knob)) : Json()}});
   };
-  return object({{"variant", map.variant}, {"cells", list(map.cells, cell_json)}},
+  return object({{"knob", map.knob}, {"variant", map.variant}, {"cells", list(map.cells, cell_json)}},
                 identity(findings.tasks[map.cells.front().task].task));
 }
 

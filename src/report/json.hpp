@@ -28,7 +28,7 @@ Json object(std::initializer_list<Field> fields, Json first = Json::object());
 std::string dump(const Json& json);
 
 Json operator_json(const Findings& findings, const OperatorGain& group);
-Json map_json(const Findings& findings, const ReduceMap& map);
+Json map_json(const Findings& findings, const WinnerMap& map);
 Json range_json(const Findings& findings, const Range& range);
 Json cause_json(const Cause& cause);
 Json counts_json(const Changes& changes);

@@ -71,22 +71,22 @@ void coarsen(std::vector<Spot>& spots, std::int64_t Spot::* axis) {
   for (Spot& spot : spots) spot.*axis = std::bit_floor(static_cast<std::uint64_t>(spot.*axis));
 }
 
-std::vector<ReduceMap::Cell> cells_of(std::vector<Spot> spots,
+std::vector<WinnerMap::Cell> cells_of(std::vector<Spot> spots, std::string_view knob,
                                       const std::vector<TaskSummary>& tasks) {
   coarsen(spots, &Spot::m);
   coarsen(spots, &Spot::n);
   using Winners = std::map<std::string_view, std::vector<std::size_t>>;
   std::map<std::pair<std::int64_t, std::int64_t>, Winners> places;
   for (const auto& [m, n, task] : spots) {
-    places[{m, n}][value_of(tasks[task].best->config, "reduce")].push_back(task);
+    places[{m, n}][value_of(tasks[task].best->config, knob)].push_back(task);
   }
-  std::vector<ReduceMap::Cell> cells;
+  std::vector<WinnerMap::Cell> cells;
   for (const auto& [place, winners] : places) {
-    ReduceMap::Cell& cell = cells.emplace_back(place.first, place.second);
-    for (const auto& [reduce, won] : winners) {
+    WinnerMap::Cell& cell = cells.emplace_back(place.first, place.second);
+    for (const auto& [value, won] : winners) {
       cell.problems += std::ssize(won);
       if (std::ssize(won) <= cell.wins) continue;
-      cell.reduce = reduce;
+      cell.value = value;
       cell.wins = std::ssize(won);
       cell.task = won.front();
     }
@@ -96,11 +96,11 @@ std::vector<ReduceMap::Cell> cells_of(std::vector<Spot> spots,
 
 }  // namespace
 
-std::vector<ReduceMap> map_reduces(const Findings& findings) {
-  std::vector<ReduceMap> maps;
+std::vector<WinnerMap> map_winners(const Findings& findings) {
+  std::vector<WinnerMap> maps;
   for (const OperatorGain& group : findings.operators) {
-    const Outline* outline = findings.outline(group.tasks.front());
-    if (outline == nullptr || outline->signature.reduced == 0) continue;
+    const OperatorOutline* outline = findings.outline(group.tasks.front());
+    if (outline == nullptr || outline->main_knob.empty()) continue;
     const Signature& signature = outline->signature;
     std::map<std::string, std::vector<Spot>> variants;
     for (const std::size_t t : group.tasks) {
@@ -109,7 +109,7 @@ std::vector<ReduceMap> map_reduces(const Findings& findings) {
       variants[variant_of(task, signature)].push_back(spot_of(signature, task.sizes, t));
     }
     for (auto& [variant, spots] : variants) {
-      maps.push_back({variant, cells_of(std::move(spots), findings.tasks)});
+      maps.push_back({outline->main_knob, variant, cells_of(std::move(spots), outline->main_knob, findings.tasks)});
     }
   }
   return maps;

@@ -1,28 +1,21 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
-#include <vector>
 
+#include "kernels/provider.hpp"
 #include "log/log.hpp"
-#include "problem/signature.hpp"
 
-// What a report learns from a task's recipe.
+// What a report asks the provider in a task's recipe.
 namespace warpfold::reports {
 
-// Enough of an operator to tell which knobs have an effect, and which way its rows lie.
-struct Outline {
-  struct Stage {
-    bool reduces = true;
-    std::size_t sweeps = 0;  // With passes=separate, and with passes=online.
-    std::size_t online_sweeps = 0;
-  };
+struct OperatorOutline {
   Signature signature;
-  std::vector<Stage> stages;  // In the order of a config.
+  std::string main_knob;  // Empty if there is nothing to map.
+  Explain explain;
 };
 
-std::optional<Outline> outline_of(const Recipe& recipe);  // Absent if the recipe is damaged.
+std::optional<OperatorOutline> outline_of(const Recipe& recipe);  // Absent if it is damaged.
 
 struct Code {
   std::string language;  // "CUDA C", "PTX"

@@ -162,9 +162,9 @@ void HistoryReader::end_task() {
 
   for (Knob& knob : knobs_) {
     if (auto effect = effect_of(knob)) history.knobs.push_back(std::move(*effect));
-    if (knob.name == "reduce" && knob.levels.size() > 1) {
+    if (knob.levels.size() > 1 && !as_integer(knob.levels[0].value)) {
       std::ranges::sort(knob.levels, {}, &Level::fastest);
-      history.reduce_lead = knob.levels[1].fastest / knob.levels[0].fastest;
+      history.leads[knob.name] = knob.levels[1].fastest / knob.levels[0].fastest;
     }
   }
   std::ranges::sort(history.knobs, {}, [](auto& each) { return std::pair(-each.share, each.knob); });

@@ -43,7 +43,8 @@ struct SearchHistory {
   std::vector<Point> sample;   // Evenly spaced.
   std::optional<std::int64_t> near_after;  // The first trial within kNear of the fastest.
   std::vector<KnobEffect> knobs;           // Those that matter, the most first.
-  std::optional<double> reduce_lead;       // The second fastest `reduce`'s time over the fastest's.
+  // For each knob of words that varied, the best time with its runner-up over that with its winner.
+  std::map<std::string, double> leads;
   std::vector<std::pair<std::size_t, std::int64_t>> failures;  // A cause's place, and its trials.
 };
 

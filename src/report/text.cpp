@@ -7,7 +7,7 @@
 #include "report/figures.hpp"
 #include "report/formats.hpp"
 #include "report/report.hpp"
-#include "deploy/logged_kernels.hpp"
+#include "kernels/task.hpp"
 
 namespace warpfold {
 namespace reports {
@@ -129,19 +129,19 @@ std::string range_block(const Findings& findings, const Range& range) {
   return text + table(rows, "<>>>");
 }
 
-std::string map_block(const Findings& findings, const ReduceMap& map) {
+std::string map_block(const Findings& findings, const WinnerMap& map) {
   std::set<std::int64_t> lengths;
-  for (const ReduceMap::Cell& cell : map.cells) lengths.insert(cell.n);
+  for (const WinnerMap::Cell& cell : map.cells) lengths.insert(cell.n);
   std::vector<Row> rows = {{"m \\ n"}};
   for (const std::int64_t n : lengths) rows.front().push_back(std::to_string(n));
-  for (const ReduceMap::Cell& cell : map.cells) {
+  for (const WinnerMap::Cell& cell : map.cells) {
     if (const std::string m = std::to_string(cell.m); rows.back().front() != m) {
       rows.emplace_back(lengths.size() + 1, ".").front() = m;
     }
-    rows.back()[1 + std::distance(lengths.begin(), lengths.find(cell.n))] = cell.reduce;
+    rows.back()[1 + std::distance(lengths.begin(), lengths.find(cell.n))] = cell.value;
   }
   const Task& task = findings.tasks[map.cells.front().task].task;
-  return line("The winning reduce for m rows of length n: {} {} on {}", task.op, map.variant,
+  return line("The winning {} for m rows of length n: {} {} on {}", map.knob, task.op, map.variant,
               device_of(task)) +
          table(rows, std::string(lengths.size() + 1, '>'));
 }
@@ -216,7 +216,7 @@ std::string render_text(const Findings& findings) {
   append_each(text, findings.tasks.size(),
               [&](std::size_t t) { return (t > 0 ? "\n" : "") + task_block(findings, t); });
   for (const Range& range : findings.ranges) text += '\n' + range_block(findings, range);
-  for (const ReduceMap& map : findings.maps) {
+  for (const WinnerMap& map : findings.maps) {
     if (map.cells.size() > 1) text += '\n' + map_block(findings, map);
   }
   if (!findings.causes.empty()) text += '\n' + causes_block(findings);

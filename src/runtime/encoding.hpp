@@ -24,7 +24,7 @@ std::optional<IndexUses> decode_index_uses(std::string_view signature);
 
 // As one word, for an Api or a BinaryFormat.
 template <typename Enum>
-std::string_view encode_word(Enum value);
+std::string encode_word(Enum value);
 template <typename Enum>
 Enum decode_word(std::string_view word);
 

@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "operator/means.hpp"
 #include "operator/nodes.hpp"
+#include "space/config_space.hpp"
 #include "space/declared.hpp"
 #include "schedule/stage.hpp"
 
@@ -177,29 +178,18 @@ class Splitter {
 void share_out(const SpaceDeclaration& space, std::vector<Stage>& stages) {
   for (Stage& stage : stages)
     stage.op.space = {{}, stage.main ? space.constraints : std::vector<Snippet>{}};
-  std::vector<const Stage*> all;
-  for (const Stage& stage : stages) all.push_back(&stage);
+  std::vector<std::string> names;
+  for (const Stage& stage : stages) names.push_back(stage.name);
+  const std::size_t main = std::ranges::find_if(stages, &Stage::main) - stages.begin();
   for (SpaceDeclaration::Knob knob : space.knobs) {
     const auto [stage, name] =
-        at_place(knob.name, 0, [&] { return find_stage(all, knob.name.text); });
+        at_place(knob.name, 0, [&] { return find_stage(names, main, knob.name.text); });
     knob.name.text = name;
     stages[stage].op.space.knobs.push_back(std::move(knob));
   }
 }
 
 }  // namespace
-
-std::pair<std::size_t, std::string> find_stage(const std::vector<const Stage*>& stages,
-                                               const std::string& knob) {
-  const std::size_t dot = knob.find('.');
-  std::vector<std::string> names;
-  for (const Stage* stage : stages) {
-    if (dot == std::string::npos ? stage->main : stage->name == knob.substr(0, dot))
-      return {names.size(), knob.substr(dot + 1)};
-    names.push_back(stage->name);
-  }
-  fail("'{}' names no stage; there are {}", knob, fmt::join(names, ", "));
-}
 
 std::vector<Stage> make_stages(const Operator& op, const Problem& problem) {
   std::vector<Stage> stages = Splitter(recognise_means(op, problem), problem).stages();

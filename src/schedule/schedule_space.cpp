@@ -1,60 +1,38 @@
 #include "schedule/schedule_space.hpp"
 
-#include <fmt/format.h>
-
-#include "base/error.hpp"
-#include "problem/text.hpp"
+#include "schedule/rowwise/definition.hpp"
 
 namespace warpfold {
+namespace {
 
-OperatorSpace::OperatorSpace(Operator op, Problem problem, const Target& target)
-    : op_(std::move(op)), problem_(std::move(problem)) {
-  for (Stage& stage : make_stages(op_, problem_)) stages_.emplace_back(std::move(stage), target);
-}
-
-std::string OperatorSpace::prefix(std::size_t stage) const {
-  const Stage& of = stages_[stage].stage();
-  return of.main ? "" : of.name + ".";
-}
-
-std::vector<std::string> OperatorSpace::split_by_stage(std::string_view config) const {
-  std::vector<const Stage*> all;
-  for (const Space& space : stages_) all.push_back(&space.stage());
-  std::vector<std::string> parts(stages_.size());
-  for (const auto& [knob, value] : parse_assignments(config, "--config")) {
-    const auto [stage, name] = find_stage(all, knob);
-    parts[stage] += fmt::format("{}{}={}", parts[stage].empty() ? "" : ",", name, value);
+// Each profile keeps alive the stage and the target that it refers to.
+auto profile_stages(const Operator& op, const Problem& problem, const Target& target) {
+  struct Owner {
+    Owner(Stage of, Target on) : stage(std::move(of)), target(std::move(on)) {}
+    Stage stage;
+    Target target;
+    StageProfile profile{stage, target};
+  };
+  std::vector<std::shared_ptr<const StageProfile>> profiles;
+  for (Stage& stage : make_stages(op, problem)) {
+    const auto owner = std::make_shared<Owner>(std::move(stage), target);
+    profiles.emplace_back(owner, &owner->profile);
   }
-  return parts;
+  return profiles;
 }
 
-Config OperatorSpace::default_config() const { return complete(""); }
-
-Config OperatorSpace::complete(std::string_view config) const {
-  Config schedules;
-  for (const std::string& part : split_by_stage(config))
-    schedules.push_back(stages_[schedules.size()].complete(part));
-  return schedules;
+std::vector<Space> define_spaces(const auto& profiles) {
+  std::vector<Space> spaces;
+  for (const auto& profile : profiles) spaces.emplace_back(define_rowwise_space(profile));
+  return spaces;
 }
 
-Config OperatorSpace::parse(std::string_view config) const {
-  Config schedules;
-  for (const std::string& part : split_by_stage(config)) schedules.push_back(parse_schedule(part));
-  return schedules;
-}
+}  // namespace
 
-std::optional<std::string> OperatorSpace::refusal(const Config& config) const {
-  for (std::size_t stage = 0; stage < stages_.size(); ++stage) {
-    if (auto reason = stages_[stage].refusal(config[stage])) return reason;
-  }
-  return std::nullopt;
-}
+ScheduleSpace::ScheduleSpace(const Operator& op, const Problem& problem, const Target& target)
+    : ScheduleSpace(profile_stages(op, problem, target)) {}
 
-std::string OperatorSpace::format(const Config& config) const {
-  std::vector<std::string> parts;
-  for (const Schedule& schedule : config)
-    parts.push_back(format_config(schedule, prefix(parts.size())));
-  return fmt::format("{}", fmt::join(parts, ","));
-}
+ScheduleSpace::ScheduleSpace(Profiles profiles)
+    : ConfigSpace(define_spaces(profiles)), profiles_(std::move(profiles)) {}
 
 }  // namespace warpfold

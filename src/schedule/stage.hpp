@@ -97,10 +97,6 @@ struct Stage {
 
 void analyse(Stage& stage);
 
-// "dweight.reduce" is the knob "reduce" of the stage dweight; a bare knob is the main stage's.
-std::pair<std::size_t, std::string> find_stage(const std::vector<const Stage*>& stages,
-                                               const std::string& knob);
-
 // In the order they must run. Throws InputError if the [space] table names a stage that is not one.
 std::vector<Stage> make_stages(const Operator& op, const Problem& problem);
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 // A config as the log has it. It may come from another version, so any knob and value will do.
-namespace warpfold::reports {
+namespace warpfold {
 
 // Calls `visit(knob, value)` for each of "reduce=warp,dweight.vector=4".
 void for_each_setting(std::string_view config, const auto& visit) {
@@ -34,4 +34,4 @@ inline std::optional<std::int64_t> as_integer(std::string_view text) {
   return error == std::errc() && stop == text.end() ? std::optional(number) : std::nullopt;
 }
 
-}  // namespace warpfold::reports
+}  // namespace warpfold

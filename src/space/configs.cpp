@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "problem/text.hpp"
+#include "space/enumeration.hpp"
 #include "space/table.hpp"
 
 namespace warpfold {
@@ -14,14 +15,14 @@ namespace {
 using Choice = std::vector<ConfigId> (*)(const ConfigTable&, std::uint64_t);
 
 // A stage with fewer choices than another starts over.
-std::vector<Config> side_by_side(const OperatorSpace& space, Choice choose, std::uint64_t seed,
+std::vector<Config> side_by_side(const ConfigSpace& space, Choice choose, std::uint64_t seed,
                                  std::size_t most) {
   std::vector<std::vector<ConfigId>> chosen;
   std::size_t longest = 0;
   for (const Space& stage : space.stages()) {
     // The default is what runs untuned, so it is always among them.
     const ConfigId untuned = stage.default_config();
-    std::vector<ConfigId> ids = choose(make_table(stage), seed + chosen.size());
+    std::vector<ConfigId> ids = choose(make_table(stage, stage.configs()), seed + chosen.size());
     std::erase(ids, untuned);
     ids.insert(ids.begin(), untuned);
     longest = std::max(longest, ids.size());
@@ -51,7 +52,7 @@ std::vector<std::string> prefixes_of(std::string_view config) {
 
 }  // namespace
 
-std::int64_t count_configs(const OperatorSpace& space) {
+std::int64_t count_configs(const ConfigSpace& space) {
   std::int64_t count = 1;
   for (const Space& stage : space.stages()) {
     if (stage.configs().empty()) return 0;
@@ -60,11 +61,11 @@ std::int64_t count_configs(const OperatorSpace& space) {
   return count;
 }
 
-bool is_listed(const OperatorSpace& space) {
+bool is_listed(const ConfigSpace& space) {
   return std::ranges::all_of(space.stages(), &Space::is_listed);
 }
 
-void require_listed(const OperatorSpace& space, std::string_view advice) {
+void require_listed(const ConfigSpace& space, std::string_view advice) {
   if (is_listed(space)) return;
   fail(
       "the space is too large to list; the limit is {} configs, or {} values tried; {}, or narrow "
@@ -72,24 +73,24 @@ void require_listed(const OperatorSpace& space, std::string_view advice) {
       kMostListed, kMostSteps, advice);
 }
 
-std::vector<Config> list_configs(const OperatorSpace& space) {
+std::vector<Config> list_configs(const ConfigSpace& space) {
   const Config untuned = space.default_config();
   require_listed(space, "drop --list");
   std::vector<Config> configs;
   for (std::size_t s = 0; s < untuned.size(); ++s) {
-    for (const Schedule& schedule : space.stages()[s].configs()) {
-      if (s == 0 || schedule != untuned[s]) configs.emplace_back(untuned)[s] = schedule;
+    for (const KnobValues& values : space.stages()[s].configs()) {
+      if (s == 0 || values != untuned[s]) configs.emplace_back(untuned)[s] = values;
     }
   }
   return configs;
 }
 
-std::vector<Config> sample_configs(const OperatorSpace& space, std::int64_t count,
+std::vector<Config> sample_configs(const ConfigSpace& space, std::int64_t count,
                                    std::uint64_t seed) {
   return side_by_side(space, shuffled_configs, seed, count);
 }
 
-std::vector<Config> covering_configs(const OperatorSpace& space, std::uint64_t seed) {
+std::vector<Config> covering_configs(const ConfigSpace& space, std::uint64_t seed) {
   require_listed(space, "pass --sample N");
   return side_by_side(space, cover_pairs, seed, count_configs(space));
 }
@@ -97,18 +98,17 @@ std::vector<Config> covering_configs(const OperatorSpace& space, std::uint64_t s
 std::vector<int> values_in_use(const Space& stage, std::size_t knob) {
   if (!stage.is_listed()) return stage.domain(knob);
   std::set<int> values;
-  for (const Schedule& schedule : stage.configs()) values.insert(knobs()[knob].get(schedule));
+  for (const KnobValues& config : stage.configs()) values.insert(config[knob]);
   return {values.begin(), values.end()};
 }
 
-Config parse_logged(const OperatorSpace& space, std::string_view config) {
+Config parse_logged(const ConfigSpace& space, std::string_view config) {
   const std::vector<std::string> theirs = prefixes_of(config);
-  const std::vector<std::string> ours = prefixes_of(space.format(Config(space.stages().size())));
-  if (theirs.size() != ours.size()) return space.parse(config);
+  if (theirs.size() != space.stages().size()) return space.parse(config);
   std::string renamed;
   for (const std::string_view part : split(config)) {
     const std::string_view prefix = prefix_of(part);
-    renamed += ours[std::ranges::find(theirs, prefix) - theirs.begin()];
+    renamed += space.prefix(std::ranges::find(theirs, prefix) - theirs.begin());
     renamed.append(part.substr(prefix.size())).append(",");
   }
   return space.parse(renamed);

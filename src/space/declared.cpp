@@ -16,45 +16,42 @@ constexpr std::size_t kMostValues = 4096;  // Of one knob.
 constexpr double kMostCombinations = 1e18;
 constexpr std::size_t kMostConstraintBytes = 4096;  // In all, since a space tests them so often.
 
-using Formula = std::function<double(const Schedule&)>;
+using Formula = std::function<double(const KnobValues&)>;
 
 class Constraint {
  public:
-  Constraint(const Snippet& snippet, const StageProfile& profile)
-      : snippet_(snippet), profile_(profile) {}
+  Constraint(const Snippet& snippet, const std::vector<Knob>& knobs,
+             const std::map<std::string, double>& constants)
+      : snippet_(snippet), knobs_(knobs), constants_(constants) {}
 
   Rule rule() {
     const Formula holds = compile(parse_expression(snippet_));
     return {Rule::Kind::illegal, last_knob_,
             fmt::format("the operator's constraint '{}' fails", snippet_.text),
-            [holds](const Geometry& g) { return holds(g.schedule) == 0; }};
+            [holds](const KnobValues& s) { return holds(s) == 0; }};
   }
 
  private:
   static Formula constant(double value) {
-    return [value](const Schedule&) { return value; };
+    return [value](const KnobValues&) { return value; };
   }
 
-  static const Knob* worded_knob(const Syntax& syntax) {
-    const auto* knob = std::ranges::find(knobs(), syntax.text, &Knob::name);
-    return syntax.kind == Syntax::Kind::name && knob != knobs().end() && !knob->words.empty()
-               ? knob
+  const Knob* worded_knob(const Syntax& syntax) const {
+    const auto knob = std::ranges::find(knobs_, syntax.text, &Knob::name);
+    return syntax.kind == Syntax::Kind::name && knob != knobs_.end() && !knob->words.empty()
+               ? &*knob
                : nullptr;
   }
 
   Formula read_knob(const Syntax& syntax) {
-    const std::size_t k = at_place(snippet_, syntax.offset, [&] { return find_knob(syntax.text); });
+    const std::size_t k =
+        at_place(snippet_, syntax.offset, [&] { return find_knob(knobs_, syntax.text); });
     last_knob_ = std::max(last_knob_, k);
-    return knobs()[k].get;
+    return [k](const KnobValues& s) { return s[k]; };
   }
 
   Formula compile_name(const Syntax& syntax) {
-    const std::vector<std::string>& indices = profile_.stage.op.signature.indices;
-    if (const auto index = std::ranges::find(indices, syntax.text); index != indices.end()) {
-      return constant(static_cast<double>(
-          profile_.stage.problem.extent(only(static_cast<int>(index - indices.begin())))));
-    }
-    if (syntax.text == "warp") return constant(profile_.target.warp);
+    if (constants_.contains(syntax.text)) return constant(constants_.at(syntax.text));
     if (const Knob* knob = worded_knob(syntax)) {
       snippet_.fail_at(syntax.offset,
                        fmt::format("{0} is not a number; compare it, as in {0} == '{1}'",
@@ -72,7 +69,7 @@ class Constraint {
       const Syntax& other = syntax.children[1 - side];
       const int word = at_place(snippet_, other.offset, [&] { return knob->parse(other.text); });
       return [value = read_knob(syntax.children[side]), word, equal = syntax.text == "=="](
-                 const Schedule& s) { return (value(s) == word) == equal; };
+                 const KnobValues& s) { return (value(s) == word) == equal; };
     }
     return std::nullopt;
   }
@@ -102,7 +99,7 @@ class Constraint {
     }
     if (auto test = compile_word_test(syntax)) return *std::move(test);
     return [function = found->second, a = compile(syntax.children[0]),
-            b = compile(syntax.children[1])](const Schedule& s) { return function(a(s), b(s)); };
+            b = compile(syntax.children[1])](const KnobValues& s) { return function(a(s), b(s)); };
   }
 
   Formula compile(const Syntax& syntax) {
@@ -110,7 +107,7 @@ class Constraint {
       case Syntax::Kind::number: return constant(parse_number(syntax.text, "number"));
       case Syntax::Kind::name: return compile_name(syntax);
       case Syntax::Kind::unary:
-        return [a = compile(syntax.children[0]), logical = syntax.text == "!"](const Schedule& s) {
+        return [a = compile(syntax.children[0]), logical = syntax.text == "!"](const KnobValues& s) {
           return logical ? static_cast<double>(a(s) == 0) : -a(s);
         };
       case Syntax::Kind::call:
@@ -123,18 +120,23 @@ class Constraint {
   }
 
   const Snippet& snippet_;
-  const StageProfile& profile_;
+  const std::vector<Knob>& knobs_;
+  const std::map<std::string, double>& constants_;
   std::size_t last_knob_ = 0;
 };
 
 }  // namespace
 
-std::vector<Rule> apply_declared_space(const StageProfile& profile, Domains& domains) {
-  const SpaceDeclaration& declared = profile.stage.op.space;
+void apply_declared_space(const SpaceDeclaration& declared,
+                          const std::map<std::string, double>& constants,
+                          SpaceDefinition& definition) {
+  Domains& domains = definition.domains;
+  definition.usual = domains;
   std::vector<Rule> rules;
   for (const SpaceDeclaration::Knob& list : declared.knobs) {
-    const std::size_t k = at_place(list.name, 0, [&] { return find_knob(list.name.text); });
-    const Knob& knob = knobs()[k];
+    const std::size_t k =
+        at_place(list.name, 0, [&] { return find_knob(definition.knobs, list.name.text); });
+    const Knob& knob = definition.knobs[k];
     if (list.values.size() > kMostValues) {
       list.name.fail_at(0, fmt::format("{} has {} values; the limit is {}", knob.name,
                                        list.values.size(), kMostValues));
@@ -151,9 +153,7 @@ std::vector<Rule> apply_declared_space(const StageProfile& profile, Domains& dom
     rules.push_back(
         {Rule::Kind::illegal, k,
          fmt::format("the operator's [space] limits {} to {}", knob.name, fmt::join(texts, ", ")),
-         [&knob, values](const Geometry& g) {
-           return !std::ranges::binary_search(values, knob.get(g.schedule));
-         }});
+         [k, values](const KnobValues& s) { return !std::ranges::binary_search(values, s[k]); }});
   }
   double combinations = 1;
   for (const std::vector<int>& domain : domains) combinations *= static_cast<double>(domain.size());
@@ -168,9 +168,9 @@ std::vector<Rule> apply_declared_space(const StageProfile& profile, Domains& dom
       constraint.fail_at(0, fmt::format("the constraints are too long; the limit is {} characters",
                                         kMostConstraintBytes));
     }
-    rules.push_back(Constraint(constraint, profile).rule());
+    rules.push_back(Constraint(constraint, definition.knobs, constants).rule());
   }
-  return rules;
+  definition.rules.insert(definition.rules.begin(), rules.begin(), rules.end());
 }
 
 }  // namespace warpfold

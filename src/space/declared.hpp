@@ -1,9 +1,11 @@
 #pragma once
 
-#include <vector>
+#include <map>
+#include <string>
 
 #include "base/error.hpp"
-#include "schedule/rowwise/rules.hpp"
+#include "operator/operator.hpp"
+#include "space/definition.hpp"
 
 namespace warpfold {
 
@@ -16,8 +18,11 @@ auto at_place(const Snippet& snippet, std::size_t offset, const auto& parse) {
   }
 }
 
-// Applies the operator file's [space] table: its lists replace `domains`, and the result has a rule
-// for each list and each constraint. Throws InputError, by line and column.
-std::vector<Rule> apply_declared_space(const StageProfile& profile, Domains& domains);
+// Applies a file's [space] table. Its lists replace the domains, and each list and constraint adds a
+// rule ahead of the others. A constraint may name knobs and `constants`. Throws InputError, by line
+// and column.
+void apply_declared_space(const SpaceDeclaration& declared,
+                          const std::map<std::string, double>& constants,
+                          SpaceDefinition& definition);
 
 }  // namespace warpfold

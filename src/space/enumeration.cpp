@@ -1,6 +1,7 @@
 #include "space/enumeration.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -19,19 +20,23 @@ constexpr std::size_t kMostDraws = 4 * kDrawn;  // With those that meet a dead e
 constexpr unsigned kNearest = 8;
 
 // Sets one knob at a time, and applies each rule as soon as the knobs that it reads are set.
-class Walk {
+class Enumerator {
  public:
-  Walk(const StageProfile& profile, const Domains& domains, const std::vector<Rule>& rules)
-      : profile_(profile), domains_(domains), rules_(rules) {
+  Enumerator(const std::vector<Rule>& rules, const Domains& domains)
+      : domains_(domains),
+        rules_(rules),
+        by_knob_(domains.size()),
+        below_(domains.size()),
+        values_(domains.size()) {
     for (std::size_t r = 0; r < rules.size(); ++r) {
-      // A wasteful rule may assume a legal schedule.
+      // A wasteful rule may assume a legal config.
       auto& stage = by_knob_[rules[r].knob];
       const auto first_soft =
           std::ranges::find_if(stage, [&](auto i) { return rules[i].kind != Rule::Kind::illegal; });
       stage.insert(rules[r].kind == Rule::Kind::illegal ? first_soft : stage.end(), r);
     }
     below_.back() = 1;
-    for (std::size_t k = kKnobCount - 1; k > 0; --k)
+    for (std::size_t k = domains_.size() - 1; k > 0; --k)
       below_[k - 1] = below_[k] * std::ssize(domains[k]);
   }
 
@@ -40,13 +45,13 @@ class Walk {
     for (const int allowance : kAllowances) {
       restart(allowance);
       if (!descend(0, allowance)) return std::nullopt;
-      if (!found_.schedules.empty()) break;
+      if (!found_.configs.empty()) break;
     }
-    found_.size = std::ssize(found_.schedules);
+    found_.size = std::ssize(found_.configs);
     return finish();
   }
 
-  // A draw stands for as many schedules as the product of the choices on its way (Knuth, 1975).
+  // A draw stands for as many configs as the product of the choices on its way (Knuth, 1975).
   Enumeration sample() {
     Random random(0);
     double size = 0;
@@ -55,11 +60,11 @@ class Walk {
     for (const int allowance : kAllowances) {
       restart(allowance);
       rejected.assign(rules_.size(), 0);
-      for (draws = 0; found_.schedules.size() < kDrawn && steps_ < kMostSteps && draws < kMostDraws;
+      for (draws = 0; found_.configs.size() < kDrawn && steps_ < kMostSteps && draws < kMostDraws;
            ++draws) {
         size += draw(random, allowance, rejected);
       }
-      if (!found_.schedules.empty()) break;
+      if (!found_.configs.empty()) break;
     }
     // An estimate may be above the count of all combinations, and past an integer's range.
     const auto all = static_cast<double>(below_[0] * std::ssize(domains_[0]));
@@ -73,10 +78,10 @@ class Walk {
   }
 
   // Gives each knob that has no effect its first value.
-  bool settle(Schedule& schedule, int allowance) {
-    for (std::size_t k = 0; k < kKnobCount; ++k) {
+  bool settle(KnobValues& config, int allowance) {
+    for (std::size_t k = 0; k < domains_.size(); ++k) {
       int left = allowance;
-      std::optional<std::size_t> rule = set(k, knobs()[k].get(schedule), left);
+      std::optional<std::size_t> rule = set(k, config[k], left);
       if (rule && rules_[*rule].kind == Rule::Kind::no_effect) {
         left = allowance;
         rule = set(k, domains_[k].front(), left);
@@ -84,7 +89,7 @@ class Walk {
       if (rule) return false;
       allowance = left;
     }
-    schedule = schedule_;
+    config = values_;
     return true;
   }
 
@@ -99,11 +104,11 @@ class Walk {
   // Gives the rule that rejects the value, if one does.
   std::optional<std::size_t> set(std::size_t k, int value, int& allowance) {
     ++steps_;
-    knobs()[k].set(schedule_, value);
+    values_[k] = value;
     for (const std::size_t r : by_knob_[k]) {
       const Rule& rule = rules_[r];
       if (rule.kind == Rule::Kind::no_effect && value == domains_[k].front()) continue;
-      if (!rule.applies({profile_, schedule_})) continue;
+      if (!rule.applies(values_)) continue;
       if (rule.kind != Rule::Kind::wasteful || allowance-- == 0) return r;
     }
     return std::nullopt;
@@ -111,9 +116,9 @@ class Walk {
 
   // Gives whether it came to the end.
   bool descend(std::size_t k, int allowance) {
-    if (k == kKnobCount) {
-      found_.schedules.push_back(schedule_);
-      return std::ssize(found_.schedules) <= kMostListed;
+    if (k == domains_.size()) {
+      found_.configs.push_back(values_);
+      return std::ssize(found_.configs) <= kMostListed;
     }
     for (const int value : domains_[k]) {
       int left = allowance;
@@ -152,7 +157,7 @@ class Walk {
   double draw(Random& random, int allowance, std::vector<double>& rejected) {
     double weight = 1;
     std::vector<int> path;
-    for (std::size_t k = 0; k < kKnobCount; ++k) {
+    for (std::size_t k = 0; k < domains_.size(); ++k) {
       const Fork& fork = fork_after(path, allowance);
       for (const auto& [rule, count] : fork.rejected) {
         rejected[rule] += weight * count * static_cast<double>(below_[k]);
@@ -161,7 +166,7 @@ class Walk {
       weight *= static_cast<double>(fork.allowed.size());
       set(k, path.emplace_back(fork.allowed[random.below(fork.allowed.size())]), allowance);
     }
-    found_.schedules.push_back(schedule_);
+    found_.configs.push_back(values_);
     return weight;
   }
 
@@ -176,22 +181,20 @@ class Walk {
     return std::move(found_);
   }
 
-  const StageProfile& profile_;
   const Domains& domains_;
   const std::vector<Rule>& rules_;
   std::map<std::vector<int>, Fork> forks_;
-  std::array<std::vector<std::size_t>, kKnobCount> by_knob_;
-  std::array<std::int64_t, kKnobCount> below_{};  // The combinations of all later knobs.
+  std::vector<std::vector<std::size_t>> by_knob_;
+  std::vector<std::int64_t> below_;  // The combinations of all later knobs.
+  KnobValues values_;
   std::vector<std::int64_t> counts_;
   std::int64_t steps_ = 0;
-  Schedule schedule_;
   Enumeration found_;
 };
 
-// Of each long domain, the values that the target would have by itself, or else the first.
-Domains usual_values(const StageProfile& profile, Domains domains) {
-  const Domains usual = full_domains(profile);
-  for (std::size_t k = 0; k < kKnobCount; ++k) {
+// Cuts each long domain to its usual values, or else to its first.
+Domains usual_values(const Domains& usual, Domains domains) {
+  for (std::size_t k = 0; k < domains.size(); ++k) {
     if (domains[k].size() <= usual[k].size()) continue;
     const int first = domains[k].front();
     std::erase_if(domains[k], [&](int value) { return std::ranges::count(usual[k], value) == 0; });
@@ -202,39 +205,38 @@ Domains usual_values(const StageProfile& profile, Domains domains) {
 
 }  // namespace
 
-Enumeration enumerate(const StageProfile& profile, const Domains& domains,
-                      const std::vector<Rule>& rules) {
-  Walk walk(profile, domains, rules);
-  if (std::optional<Enumeration> whole = walk.list()) return std::move(*whole);
-  Enumeration sample = walk.sample();
+Enumeration enumerate(const SpaceDefinition& definition, const Domains& domains) {
+  Enumerator enumerator(definition.rules, domains);
+  if (std::optional<Enumeration> whole = enumerator.list()) return std::move(*whole);
+  Enumeration sample = enumerator.sample();
+  std::vector<KnobValues>& configs = sample.configs;
   // Random draws seldom have a power of two in every knob, and those are often the fastest.
-  const Domains usual = usual_values(profile, domains);
-  std::vector<Schedule>& schedules = sample.schedules;
-  if (const auto more = Walk(profile, usual, rules).list()) {
-    std::ranges::copy(more->schedules, std::back_inserter(schedules));
+  if (!definition.usual.empty()) {
+    const Domains usual = usual_values(definition.usual, domains);
+    if (auto more = Enumerator(definition.rules, usual).list())
+      std::ranges::move(more->configs, std::back_inserter(configs));
   }
-  std::ranges::sort(schedules);
-  schedules.erase(std::ranges::unique(schedules).begin(), schedules.end());
-  sample.size = std::max(sample.size, std::ssize(schedules));
+  std::ranges::sort(configs);
+  configs.erase(std::ranges::unique(configs).begin(), configs.end());
+  sample.size = std::max(sample.size, std::ssize(configs));
   return sample;
 }
 
-std::vector<Schedule> find_neighbours(const StageProfile& profile, const Domains& domains,
-                                      const std::vector<Rule>& rules, int allowance,
-                                      const Schedule& centre) {
-  Walk walk(profile, domains, rules);
-  std::vector<Schedule> neighbours;
-  for (std::size_t k = 0; k < kKnobCount; ++k) {
+std::vector<KnobValues> find_neighbours(const std::vector<Rule>& rules, const Domains& domains,
+                                        int allowance, const KnobValues& centre) {
+  Enumerator enumerator(rules, domains);
+  std::vector<KnobValues> neighbours;
+  for (std::size_t k = 0; k < domains.size(); ++k) {
     const std::vector<int>& values = domains[k];
-    const auto own = std::ranges::lower_bound(values, knobs()[k].get(centre)) - values.begin();
+    const auto own = std::ranges::lower_bound(values, centre[k]) - values.begin();
     for (const int direction : {-1, 1}) {
       unsigned valid = 0;
       for (auto i = own + direction; i >= 0 && i < std::ssize(values); i += direction) {
-        Schedule schedule = centre;
-        knobs()[k].set(schedule, values[i]);
-        if (!walk.settle(schedule, allowance)) continue;
+        KnobValues config = centre;
+        config[k] = values[i];
+        if (!enumerator.settle(config, allowance)) continue;
         ++valid;
-        if (std::has_single_bit(valid) || valid < kNearest) neighbours.push_back(schedule);
+        if (std::has_single_bit(valid) || valid < kNearest) neighbours.push_back(config);
       }
     }
   }

@@ -8,75 +8,59 @@
 #include <string_view>
 #include <vector>
 
-#include "space/enumeration.hpp"
-#include "schedule/rowwise/rules.hpp"
-#include "schedule/rowwise/schedule.hpp"
-#include "schedule/stage.hpp"
-#include "target/target.hpp"
+#include "space/definition.hpp"
 
 namespace warpfold {
+
+struct Enumeration;
 
 // A position in Space::configs().
 using ConfigId = std::uint32_t;
 
-// The schedules of one stage on one target.
+// The configs of one stage of a kernel. They are listed only when first needed. Copies share the
+// list, and any thread may use them.
 class Space {
  public:
-  // These throw InputError for a bad [space] table. The second is for an operator of one stage.
-  Space(Stage stage, Target target);
-  Space(const Operator& op, const Problem& problem, Target target);
+  explicit Space(SpaceDefinition definition);
 
-  const Stage& stage() const { return state_->stage; }
-  const Target& target() const { return state_->target; }
-  const StageProfile& profile() const { return state_->profile; }
+  const SpaceDefinition& definition() const;
+  const std::vector<Knob>& knobs() const { return definition().knobs; }
+  const std::vector<int>& domain(std::size_t knob) const { return definition().domains[knob]; }
 
-  // The values that each of knobs() may take, in rising order.
-  const std::vector<int>& domain(std::size_t knob) const { return domains_[knob]; }
+  // The configs that are worth tuning over, in rising order. There may be none. If the space is too
+  // large to list, they are a sample, and its size and rejections are estimates.
+  const std::vector<KnobValues>& configs() const;
+  std::optional<ConfigId> find(const KnobValues& config) const;
+  bool is_listed() const;
+  std::int64_t size() const;
 
-  // Those worth tuning over, in a fixed order. May be empty. Of a space that is not listed, they
-  // are a sample, and its size and rejections are estimates.
-  const std::vector<Schedule>& configs() const { return all_.schedules; }
-  std::optional<ConfigId> find(const Schedule& schedule) const;
-  bool is_listed() const { return all_.is_whole; }
-  std::int64_t size() const { return all_.size; }
-
-  // These reach past a sample.
-  bool holds(const Schedule& schedule) const;
-  std::vector<Schedule> neighbours(const Schedule& schedule) const;
+  // These two reach past a sample.
+  bool holds(const KnobValues& config) const;
+  std::vector<KnobValues> neighbours(const KnobValues& config) const;
 
   // How many combinations of the domains' values each reason rejected.
-  const std::map<std::string, std::int64_t>& rejections() const { return all_.rejections; }
+  const std::map<std::string, std::int64_t>& rejections() const;
 
-  // A guess from the hardware's figures, to rank by and to start a search from: lower is better.
-  // Never a time.
-  double cost(const Schedule& schedule) const;
+  // An estimate to rank configs by, and to start a search from. Lower is better. It is not a time.
+  double cost(const KnobValues& config) const;
 
   // Throws NoResult, counting the rejections by reason, if there are no configs.
   ConfigId default_config() const;
 
-  // Fills in the knobs that "reduce=warp,vector=4" leaves out. The result is valid, but may be too
+  // Fills in the knobs that "reduce=warp,vector=4" leaves out. The result is legal, but may be too
   // wasteful to be among configs(). Throws an InputError with the reason if there is none.
-  Schedule complete(std::string_view config) const;
+  KnobValues complete(std::string_view settings) const;
 
-  // Why the schedule cannot run this problem, if it cannot.
-  std::optional<std::string> refusal(const Schedule& schedule) const;
+  // Why the config is illegal, if it is.
+  std::optional<std::string> refusal(const KnobValues& config) const;
 
  private:
-  // On the heap, so that what `demands` refers to stays put when the space is copied or moved.
-  struct State {
-    State(Stage of, Target on) : stage(std::move(of)), target(std::move(on)) {}
-    Stage stage;
-    Target target;
-    StageProfile profile{stage, target};
-  };
+  struct State;
 
-  std::size_t cheapest(const std::vector<Schedule>& schedules) const;
+  const Enumeration& enumeration() const;
+  std::size_t cheapest(const std::vector<KnobValues>& configs) const;
 
-  std::shared_ptr<const State> state_;
-  Domains domains_;
-  std::vector<Rule> rules_;
-  std::optional<Schedule> fixed_default_;  // Where the target prescribes one.
-  Enumeration all_;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace warpfold

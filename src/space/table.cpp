@@ -5,7 +5,6 @@
 #include <queue>
 
 #include "base/numbers.hpp"
-#include "space/space.hpp"
 
 namespace warpfold {
 namespace {
@@ -49,26 +48,23 @@ class Pairs {
 
 }  // namespace
 
-ConfigTable make_table(const Space& space) { return make_table(space, space.configs()); }
-
-ConfigTable make_table(const Space& space, std::span<const Schedule> schedules) {
+ConfigTable make_table(const Space& space, std::span<const KnobValues> configs) {
   ConfigTable table;
-  for (std::size_t k = 0; k < kKnobCount; ++k) {
-    const Knob& knob = knobs()[k];
-    TableKnob& column = table.knobs.emplace_back(std::string(knob.name));
+  for (std::size_t k = 0; k < space.knobs().size(); ++k) {
+    const Knob& knob = space.knobs()[k];
+    TableKnob& column = table.knobs.emplace_back(knob.name);
     for (const int value : space.domain(k)) {
       column.values.push_back(knob.spell(value));
       if (knob.words.empty()) column.numbers.push_back(value);
     }
   }
   std::vector<double>& costs = table.costs;
-  for (const Schedule& schedule : schedules) {
-    for (std::size_t k = 0; k < kKnobCount; ++k) {
+  for (const KnobValues& config : configs) {
+    for (std::size_t k = 0; k < config.size(); ++k) {
       const std::vector<int>& domain = space.domain(k);
-      table.positions.push_back(std::ranges::lower_bound(domain, knobs()[k].get(schedule)) -
-                                domain.begin());
+      table.positions.push_back(std::ranges::lower_bound(domain, config[k]) - domain.begin());
     }
-    costs.push_back(space.cost(schedule));
+    costs.push_back(space.cost(config));
   }
   table.ranking.resize(costs.size());
   std::iota(table.ranking.begin(), table.ranking.end(), 0);

@@ -6,13 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "space/space.hpp"
+
 namespace warpfold {
 
-class Space;
-struct Schedule;
-
-// A row of the table.
-using ConfigId = std::uint32_t;
 
 struct TableKnob {
   std::string name;                 // Only for matching it with another table's.
@@ -35,9 +32,8 @@ struct ConfigTable {
   }
 };
 
-// A row for each of the space's configs(), or for each of some schedules that it holds.
-ConfigTable make_table(const Space& space);
-ConfigTable make_table(const Space& space, std::span<const Schedule> schedules);
+// A row for each of some configs that the space holds.
+ConfigTable make_table(const Space& space, std::span<const KnobValues> configs);
 
 // In how many knobs two rows differ.
 inline int knobs_apart(std::span<const ConfigTable::Position> a,

@@ -15,7 +15,6 @@
 
 #include "toolkits/ptxas.hpp"
 #include "toolkits/search.hpp"
-#include "backends/source/source.hpp"
 #include "base/error.hpp"
 #include "devices/cuda/driver.hpp"
 
@@ -196,8 +195,8 @@ DeviceError Library::error(std::string_view what, int code) const {
 
 }  // namespace nvrtc
 
-Binary nvrtc_cubin(const std::string& source, const Target& target) {
-  return nvrtc::Compilation(nvrtc::any_library(target.arch), source, target.arch).cubin();
+Binary nvrtc_cubin(const std::string& source, const std::string& arch) {
+  return nvrtc::Compilation(nvrtc::any_library(arch), source, arch).cubin();
 }
 
 Binary nvrtc_cubin_for_driver(const std::string& source, const std::string& arch) {
@@ -210,9 +209,9 @@ bool nvrtc_lacks_clusters(const std::string& arch) {
   return library && library->version < cuda::kOldestForClusters;
 }
 
-std::string nvrtc_ptx(const std::string& source, const Target& target) {
-  const std::string arch = "compute" + target.arch.substr(target.arch.find('_'));
-  return nvrtc::Compilation(nvrtc::any_library(target.arch), source, arch).ptx();
+std::string nvrtc_ptx(const std::string& source, const std::string& arch) {
+  const std::string virtual_arch = "compute" + arch.substr(arch.find('_'));
+  return nvrtc::Compilation(nvrtc::any_library(arch), source, virtual_arch).ptx();
 }
 
 }  // namespace warpfold

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "devices/binary.hpp"
 #include "devices/cuda/version.hpp"
 #include "devices/driver/call.hpp"
 
@@ -45,6 +46,11 @@ struct Library final : DriverLibrary {
 }  // namespace warpfold::nvrtc
 
 namespace warpfold {
+
+// These compile CUDA C for an architecture such as "sm_90". They throw CompileError, or InputError
+// if no NVRTC knows the architecture.
+Binary nvrtc_cubin(const std::string& source, const std::string& arch);
+std::string nvrtc_ptx(const std::string& source, const std::string& arch);
 
 // As nvrtc_cubin, by an NVRTC whose cubins the installed driver takes.
 Binary nvrtc_cubin_for_driver(const std::string& source, const std::string& arch);

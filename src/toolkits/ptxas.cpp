@@ -9,7 +9,6 @@
 #include <mutex>
 #include <set>
 
-#include "backends/backend.hpp"
 #include "toolkits/subprocess.hpp"
 #include "toolkits/search.hpp"
 #include "base/error.hpp"

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "measure/worker.hpp"
+
 namespace warpfold {
 
 void Canaries::add(const Config& config, const Trial& trial) {
@@ -24,14 +26,14 @@ bool Canaries::empty() const {
   return known_.empty();
 }
 
-std::vector<Candidate> Canaries::compile(CompilerPool& compilers) const {
+std::vector<Candidate> Canaries::compile(CompilerPool& compilers, const KernelSpace& space) const {
   std::unique_lock lock(mutex_);
   const std::vector<Known> all = known_;
   lock.unlock();
   std::vector<Candidate> candidates;
   std::string failure;
   for (const Known& known : all) {
-    Compiled compiled = compilers.compile(known.config);
+    Compiled compiled = compilers.compile(space, known.config);
     if (compiled.candidate) candidates.push_back(std::move(*compiled.candidate));
     failure = compiled.failure.message;
   }

@@ -18,7 +18,7 @@ class Canaries {
   bool empty() const;
 
   // Throws DeviceLost if there are some, and none compiles any more.
-  std::vector<Candidate> compile(CompilerPool& compilers) const;
+  std::vector<Candidate> compile(CompilerPool& compilers, const KernelSpace& space) const;
 
  private:
   struct Known {

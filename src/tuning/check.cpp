@@ -6,15 +6,15 @@
 
 namespace warpfold {
 
-CheckResult check_configs(const OperatorSpace& space, const GivenInputs& given,
+CheckResult check_configs(const KernelSpace& space, const GivenInputs& given,
                           std::span<const Config> configs, Runner runner,
                           const Processes& processes, std::uint64_t seed,
                           const CheckProgress& progress) {
-  CompilerPool compilers(processes.compiler, space, runner, processes.jobs);
+  CompilerPool compilers(processes.compiler, processes.jobs);
   // A device has one owner, and uses all the cores itself; an emulator runs on one.
   Pool<Worker> workers(runner == Runner::emulator ? processes.jobs : 1, [&] {
     return std::make_unique<Worker>(
-        make_worker_process(processes.worker), space.op(), space.problem(),
+        make_worker_process(processes.worker), space.provider().file(), space.problem(),
         WorkerSettings{.seed = seed, .timeout = processes.timeout}, given);
   });
 
@@ -22,7 +22,7 @@ CheckResult check_configs(const OperatorSpace& space, const GivenInputs& given,
   std::vector<std::string> unproved;
   std::mutex reporting;
   const auto check = [&](std::size_t i) {
-    const Compiled compiled = compilers.compile(configs[i]);
+    const Compiled compiled = compilers.compile(space, configs[i], runner);
     outcomes[i] = !compiled.candidate ? compiled.failure : workers.with_one([&](Worker& worker) {
       Outcome outcome = worker.measure(*compiled.candidate).outcome;
       const std::scoped_lock lock(reporting);

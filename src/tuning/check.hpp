@@ -18,7 +18,7 @@ struct CheckResult {
 
 // Holds each config against the reference. `progress` is called as each ends, by one thread at a
 // time.
-CheckResult check_configs(const OperatorSpace& space, const GivenInputs& given,
+CheckResult check_configs(const KernelSpace& space, const GivenInputs& given,
                           std::span<const Config> configs, Runner runner,
                           const Processes& processes, std::uint64_t seed,
                           const CheckProgress& progress);

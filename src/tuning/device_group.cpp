@@ -20,11 +20,12 @@ std::int64_t resident_bytes(const TuningTask& tuning_task, Cache cache) {
 
 }  // namespace
 
-DeviceGroup::DeviceGroup(const std::vector<std::size_t>& cards, int jobs, const TuneSettings& settings,
+DeviceGroup::DeviceGroup(const std::vector<std::size_t>& cards, const Launcher& compiler, int jobs, const TuneSettings& settings,
            GiveUp give_up)
     : jobs_(jobs),
       settings_(settings),
       give_up_(std::move(give_up)),
+      compilers_(compiler, jobs),
       cards_(cards.size()),
       working_(cards.size()) {
   for (std::size_t c = 0; c < cards.size(); ++c)
@@ -32,15 +33,6 @@ DeviceGroup::DeviceGroup(const std::vector<std::size_t>& cards, int jobs, const 
 }
 
 DeviceGroup::~DeviceGroup() = default;
-
-CompilerPool& DeviceGroup::compilers(const TuningTask& tuning_task) {
-  if (compiling_ != &tuning_task) {
-    compilers_ = std::make_unique<CompilerPool>(tuning_task.processes.compiler, tuning_task.space,
-                                             Runner::device, jobs_);
-    compiling_ = &tuning_task;
-  }
-  return *compilers_;
-}
 
 void DeviceGroup::with_worker(const TuningTask& tuning_task, const std::function<void(Worker&)>& use) {
   for (bool works = false; !works;) {
@@ -113,7 +105,7 @@ Worker& DeviceGroup::worker_on(Card& card, const TuningTask& tuning_task) const 
   if (!card.process) card.process = make_worker_process(processes.workers[card.position]);
   residents.push_front(
       {&tuning_task,
-       std::make_unique<Worker>(card.process, tuning_task.space.op(), tuning_task.space.problem(),
+       std::make_unique<Worker>(card.process, tuning_task.space.provider().file(), tuning_task.space.problem(),
                                 WorkerSettings{settings_.seed, settings_.cache, processes.timeout},
                                 tuning_task.given())});
   return *residents.front().worker;

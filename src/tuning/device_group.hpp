@@ -26,13 +26,13 @@ class DeviceGroup {
   using GiveUp = std::function<bool(std::size_t card, std::string_view why)>;
 
   // A card is a position in Processes::workers.
-  DeviceGroup(const std::vector<std::size_t>& cards, int jobs, const TuneSettings& settings,
+  DeviceGroup(const std::vector<std::size_t>& cards, const Launcher& compiler, int jobs, const TuneSettings& settings,
        GiveUp give_up);
   ~DeviceGroup();
 
   int cards() const { return static_cast<int>(cards_.size()); }
   int jobs() const { return jobs_; }
-  CompilerPool& compilers(const TuningTask& tuning_task);
+  CompilerPool& compilers() { return compilers_; }
 
   // Any thread may call it, and waits for a card. `use` throws only what the worker does, and runs
   // again on another card if this one is given up.
@@ -59,8 +59,7 @@ class DeviceGroup {
   const int jobs_;
   const TuneSettings& settings_;
   const GiveUp give_up_;
-  const TuningTask* compiling_ = nullptr;
-  std::unique_ptr<CompilerPool> compilers_;
+  CompilerPool compilers_;
 
   std::vector<Card> cards_;
   std::mutex mutex_;

@@ -1,36 +1,23 @@
 #include "tuning/processes.hpp"
 
-#include <tbb/global_control.h>
-#include <tbb/info.h>
-#include <tbb/task_arena.h>
-
 #include <algorithm>
-#include <mutex>
 
 #include "base/error.hpp"
 #include "devices/identity.hpp"
 #include "devices/jit_cache.hpp"
 #include "measure/inputs.hpp"
 #include "problem/text.hpp"
-#include "search/builders.hpp"
+#include "kernels/generated/generated.hpp"
 
 namespace warpfold {
 namespace {
 
-// Unlike its path, this stays the same program if the file is rebuilt during a long run.
-constexpr const char* kSelf = "/proc/self/exe";
-
-constexpr const char* kCompiler = "__compiler";
-constexpr const char* kBuilder = "__builder";
 constexpr const char* kWorker = "__worker";
 constexpr const char* kEmulator = "__emulator";
 
-// More compilers than this only wait for the one device.
-constexpr int kMostDefaultJobs = 32;
-
 template <typename... Numbers>
 std::vector<std::string> own_command(const char* subcommand, Numbers... numbers) {
-  return {kSelf, subcommand, std::to_string(numbers)...};
+  return {kOwnProgram, subcommand, std::to_string(numbers)...};
 }
 
 std::vector<std::string> worker_command(const DeviceInfo& device) {
@@ -49,40 +36,19 @@ Seconds default_timeout(const Problem& problem, Runner runner) {
   return Seconds(runner == Runner::emulator ? 120 + 1e-4 * elements : 20 + 2e-7 * elements);
 }
 
+Oracle make_oracle(const OperatorFile& file, const Problem& problem, std::uint64_t seed,
+                   GivenInputs given) {
+  return parse_provider(file)->oracle(problem, seed, std::move(given));
+}
+
 // In the worker itself. For NVIDIA it takes the back end that needs only the driver.
 Candidate compile_default(const DeviceInfo& device, const Operator& op, const Problem& problem) {
   const auto backends = {Backend::cpu, Backend::nvptx, Backend::rocm, Backend::opencl};
   const Backend backend = *std::ranges::find(backends, device.api, api_of);
-  const OperatorSpace space(
-      op, problem, live_target(nearest_target(backend, device.arch, device.model), device));
+  const KernelSpace space(
+      make_generated(op), problem, live_target(nearest_target(backend, device.arch, device.model), device));
   return build_candidate(space, space.default_config(), Runner::device);
 }
-
-// TBB reads its limits with no lock as it sets up an arena.
-std::mutex limits_mutex;
-
-// TBB obeys the least of the limits that are set, so all callers share one.
-class Allowance {
- public:
-  explicit Allowance(int threads) : threads_(threads) { change(threads_); }
-  Allowance(const Allowance&) = delete;
-  Allowance& operator=(const Allowance&) = delete;
-  ~Allowance() { change(-threads_); }
-
- private:
-  static void change(int by) {
-    static int total = 0;
-    static std::unique_ptr<tbb::global_control> limit;
-    const std::scoped_lock lock(limits_mutex);
-    total += by;
-    limit = total == 0 ? nullptr
-                       : std::make_unique<tbb::global_control>(
-                             tbb::global_control::max_allowed_parallelism,
-                             std::max(total, tbb::info::default_concurrency()));
-  }
-
-  const int threads_;
-};
 
 }  // namespace
 
@@ -93,16 +59,12 @@ Processes own_processes(const Machine& machine, Runner runner, const Problem& pr
     workers.push_back(
         {worker_command(card), stop, identify(card), fmt::format("GPU {}", card.ordinal)});
   }
-  return {.compiler = {own_command(kCompiler), stop},
+  return {.compiler = {own_command(kCompilerCommand), stop},
           .worker = {worker_command(machine, runner), stop},
           .jobs = default_jobs(),
           .timeout = default_timeout(problem, runner),
           .workers = std::move(workers)};
 }
-
-Launcher own_builder(const std::atomic<bool>* stop) { return {own_command(kBuilder), stop}; }
-
-int default_jobs() { return std::min(tbb::info::default_concurrency(), kMostDefaultJobs); }
 
 void serve_if_asked(std::span<const std::string> arguments) {
   const auto is = [&](std::string_view subcommand, std::size_t numbers) {
@@ -110,16 +72,15 @@ void serve_if_asked(std::span<const std::string> arguments) {
   };
   const auto wide = [&](std::size_t i) { return parse_integer(arguments[i], arguments.front()); };
   const auto narrow = [&](std::size_t i) { return static_cast<int>(wide(i)); };
-  if (is(kCompiler, 0)) serve_compiler();
-  if (is(kBuilder, 0)) serve_builder();
+  if (is(kCompilerCommand, 0)) serve_compiler();
   if (is(kWorker, 2)) {
     disable_jit_caches();
     serve_worker([&] { return open_device(static_cast<Api>(narrow(1)), narrow(2)); },
-                 Bounds::guard_bands, compile_default);
+                 Bounds::guard_bands, make_oracle, compile_default);
   }
   if (is(kEmulator, 5)) {
     const EmulatorLimits limits{narrow(1), narrow(2), wide(3), wide(4), narrow(5)};
-    serve_worker([&] { return std::make_unique<Emulator>(limits); }, Bounds::exact);
+    serve_worker([&] { return std::make_unique<Emulator>(limits); }, Bounds::exact, make_oracle);
   }
 }
 
@@ -132,15 +93,6 @@ EmulatorLimits emulator_limits(const Target& target) {
   }
   return {target.warp, target.max_threads, target.max_blocks, target.max_shared_bytes,
           target.max_cluster};
-}
-
-void with_threads(int count, const std::function<void()>& work) {
-  const Allowance allowed(count);
-  tbb::task_arena arena(count);
-  std::unique_lock lock(limits_mutex);
-  arena.initialize();
-  lock.unlock();
-  arena.execute(work);
 }
 
 }  // namespace warpfold

@@ -7,8 +7,10 @@
 
 #include "emulator/emulator.hpp"
 #include "base/process.hpp"
+#include "base/threads.hpp"
 #include "problem/problem.hpp"
 #include "kernels/compiler_pool.hpp"
+#include "measure/worker.hpp"
 #include "target/machine.hpp"
 
 // The processes behind a search or a check: hidden subcommands of the program itself.
@@ -28,16 +30,10 @@ struct Processes {
 Processes own_processes(const Machine& machine, Runner runner, const Problem& problem,
                         const std::atomic<bool>* stop = nullptr);
 
-Launcher own_builder(const std::atomic<bool>* stop);
-int default_jobs();
-
 // Returns only if the arguments, which follow the program's name, are not a hidden subcommand.
 void serve_if_asked(std::span<const std::string> arguments);
 
 // Throws InputError for a target that the emulator cannot run.
 EmulatorLimits emulator_limits(const Target& target);
-
-// Runs `work` with so many TBB threads, even past the count of cores: they wait on processes.
-void with_threads(int count, const std::function<void()>& work);
 
 }  // namespace warpfold

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/numbers.hpp"
+#include "space/enumeration.hpp"
 
 namespace warpfold {
 namespace {
@@ -19,39 +20,39 @@ StageRecord::StageRecord(const Space& space, Shard shard)
   if (space.is_listed()) own_ = shard_configs(space.configs().size(), default_, shard);
 }
 
-bool StageRecord::owns(const Schedule& schedule) const {
+bool StageRecord::owns(const KnobValues& config) const {
   if (space_->is_listed()) {
-    const std::optional<ConfigId> id = space_->find(schedule);
+    const std::optional<ConfigId> id = space_->find(config);
     return id && std::ranges::binary_search(own_, *id);
   }
-  if (schedule == space_->configs()[default_]) return true;
+  if (config == space_->configs()[default_]) return true;
   std::uint64_t hash = 0;
-  for (const Knob& knob : knobs()) hash = mix(hash + knob.get(schedule));
-  return std::cmp_equal(hash % shard_.count, shard_.number - 1) && space_->holds(schedule);
+  for (const int value : config) hash = mix(hash + value);
+  return std::cmp_equal(hash % shard_.count, shard_.number - 1) && space_->holds(config);
 }
 
 std::int64_t StageRecord::most_trials() const {
   return space_->is_listed() ? std::ssize(own_) : kMostListed;
 }
 
-void StageRecord::learn(const Schedule& schedule, const Outcome& outcome) {
-  if (!owns(schedule)) return;
-  const auto [known, is_new] = outcomes_.try_emplace(schedule, outcome);
-  if (is_new) order_.push_back(schedule);
+void StageRecord::learn(const KnobValues& config, const Outcome& outcome) {
+  if (!owns(config)) return;
+  const auto [known, is_new] = outcomes_.try_emplace(config, outcome);
+  if (is_new) order_.push_back(config);
   if (outcome.time_us.value_or(HUGE_VAL) < known->second.time_us.value_or(HUGE_VAL)) {
     known->second = outcome;
   }
 }
 
-std::vector<Schedule> StageRecord::choices() const {
-  std::vector<Schedule> choices;
+std::vector<KnobValues> StageRecord::choices() const {
+  std::vector<KnobValues> choices;
   if (space_->is_listed()) {
     for (const ConfigId id : own_) choices.push_back(space_->configs()[id]);
     return choices;
   }
-  std::vector<Schedule> fastest = order_;
-  std::ranges::sort(fastest, {}, [&](const Schedule& schedule) {
-    return std::pair(outcome(schedule).time_us.value_or(HUGE_VAL), schedule);
+  std::vector<KnobValues> fastest = order_;
+  std::ranges::sort(fastest, {}, [&](const KnobValues& config) {
+    return std::pair(outcome(config).time_us.value_or(HUGE_VAL), config);
   });
   choices = space_->configs();
   for (std::size_t i = 0; i < fastest.size(); ++i) {
@@ -61,7 +62,7 @@ std::vector<Schedule> StageRecord::choices() const {
   }
   std::ranges::sort(choices);
   choices.erase(std::ranges::unique(choices).begin(), choices.end());
-  std::erase_if(choices, [&](const Schedule& schedule) { return !owns(schedule); });
+  std::erase_if(choices, [&](const KnobValues& config) { return !owns(config); });
   return choices;
 }
 

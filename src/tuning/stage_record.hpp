@@ -10,24 +10,24 @@
 
 namespace warpfold {
 
-// What one shard knows of one stage's schedules. Each is tried once, whatever the other stages'
+// What one shard knows of one stage's configs. Each is tried once, whatever the other stages'
 // were, so no config can come twice. The space must outlive it.
 class StageRecord {
  public:
   StageRecord(const Space& space, Shard shard);
 
-  bool owns(const Schedule& schedule) const;
+  bool owns(const KnobValues& config) const;
   std::int64_t most_trials() const;
 
-  // A schedule keeps the best of the trials that it was part of. One that is not owned is ignored.
-  void learn(const Schedule& schedule, const Outcome& outcome);
-  const std::vector<Schedule>& tried() const { return order_; }  // In the order they were.
-  bool has_tried(const Schedule& schedule) const { return outcomes_.contains(schedule); }
-  const Outcome& outcome(const Schedule& schedule) const { return outcomes_.at(schedule); }
+  // A config keeps the best of the trials that it was part of. One that is not owned is ignored.
+  void learn(const KnobValues& config, const Outcome& outcome);
+  const std::vector<KnobValues>& tried() const { return order_; }  // In the order they were.
+  bool has_tried(const KnobValues& config) const { return outcomes_.contains(config); }
+  const Outcome& outcome(const KnobValues& config) const { return outcomes_.at(config); }
 
   // What a strategy chooses from, in rising order, and for how many trials. Of a space that is not
-  // listed, that is its sample, the tried schedules and the neighbours of the fastest.
-  std::vector<Schedule> choices() const;
+  // listed, that is its sample, the tried configs and the neighbours of the fastest.
+  std::vector<KnobValues> choices() const;
   std::int64_t trials_per_round() const;
 
   std::int64_t quota = 0;  // Of trials to come.
@@ -37,8 +37,8 @@ class StageRecord {
   Shard shard_;
   ConfigId default_;
   std::vector<ConfigId> own_;  // If the space is listed.
-  std::map<Schedule, Outcome> outcomes_;
-  std::vector<Schedule> order_;
+  std::map<KnobValues, Outcome> outcomes_;
+  std::vector<KnobValues> order_;
 };
 
 }  // namespace warpfold

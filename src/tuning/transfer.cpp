@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "space/configs.hpp"
-#include "deploy/lookup.hpp"
+#include "kernels/task.hpp"
 #include "search/prior.hpp"
 
 namespace warpfold {
@@ -44,7 +44,7 @@ std::vector<TaskId> related_tasks(const Log& log, const Task& wanted, IndexSet r
 
 // A time is of all the stages, so only trials that agree in the others can be compared. This gives
 // the largest such group, with the one stage's knobs.
-std::vector<Trial> trials_of_stage(std::vector<Trial> trials, const OperatorSpace& space,
+std::vector<Trial> trials_of_stage(std::vector<Trial> trials, const KernelSpace& space,
                                    std::size_t stage) {
   std::map<Config, std::vector<Trial>> groups;
   for (Trial& trial : trials) {
@@ -54,7 +54,7 @@ std::vector<Trial> trials_of_stage(std::vector<Trial> trials, const OperatorSpac
     } catch (const InputError&) {
       continue;  // Another generator or formula had other knobs or stages.
     }
-    trial.config = format_config(std::exchange(config[stage], {}));
+    trial.config = format_values(space.stages()[stage].knobs(), std::exchange(config[stage], {}));
     groups[config].push_back(std::move(trial));
   }
   if (groups.empty()) return {};
@@ -64,10 +64,10 @@ std::vector<Trial> trials_of_stage(std::vector<Trial> trials, const OperatorSpac
 
 }  // namespace
 
-std::vector<Prior> priors_from_log(const Log& log, const Task& wanted, const OperatorSpace& space,
+std::vector<Prior> priors_from_log(const Log& log, const Task& wanted, const KernelSpace& space,
                                    std::size_t stage, const ConfigTable& table) {
   std::vector<Prior> priors;
-  for (const TaskId task : related_tasks(log, wanted, space.op().signature.reduced)) {
+  for (const TaskId task : related_tasks(log, wanted, space.signature().reduced)) {
     if (priors.size() == kMostPriors) break;
     const std::vector<Trial> trials = trials_of_stage(log.trials(task), space, stage);
     if (trials.size() < kLeastTrials) continue;

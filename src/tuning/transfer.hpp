@@ -4,13 +4,13 @@
 
 #include "log/log.hpp"
 #include "search/strategy.hpp"
-#include "schedule/schedule_space.hpp"
+#include "kernels/provider.hpp"
 
 namespace warpfold {
 
 // What the log's few tasks most like `wanted` say of one stage's table, the nearest first. They
 // have the same operator, and any shape, element type, device of the same kind, and generator.
-std::vector<Prior> priors_from_log(const Log& log, const Task& wanted, const OperatorSpace& space,
+std::vector<Prior> priors_from_log(const Log& log, const Task& wanted, const KernelSpace& space,
                                    std::size_t stage, const ConfigTable& table);
 
 }  // namespace warpfold

@@ -8,7 +8,7 @@
 
 #include "base/error.hpp"
 #include "tuning/workload/scheduler.hpp"
-#include "deploy/lookup.hpp"
+#include "kernels/task.hpp"
 
 namespace warpfold {
 namespace {
@@ -61,7 +61,7 @@ class WorkloadRun {
  private:
   // For the latest item.
   SearchState& search_for(const TuningTask& point) {
-    std::unique_ptr<SearchState>& search = searches_[{point.space.op().source, point.task.key.problem}];
+    std::unique_ptr<SearchState>& search = searches_[{point.space.provider().file().source, point.task.key.problem}];
     if (!search) {
       TuneSettings own = settings_;
       if (items_.back().job.range && !own.seconds && !own.trials) {
@@ -114,7 +114,7 @@ class WorkloadRun {
     const int jobs = std::max(1, first_.processes.jobs / static_cast<int>(hands.size()));
     for (const std::vector<std::size_t>& hand : hands) {
       groups_.push_back(std::make_unique<DeviceGroup>(
-          hand, jobs, settings_,
+          hand, first_.processes.compiler, jobs, settings_,
           [this](std::size_t card, std::string_view why) { return give_up_card(card, why); }));
     }
     working_groups_ = groups_.size();
@@ -336,7 +336,7 @@ void require_outputs(const Problem& problem) {
   }
 }
 
-TuningTask assign(OperatorSpace space, GivenInputs given, const Machine& machine,
+TuningTask assign(KernelSpace space, GivenInputs given, const Machine& machine,
                   Processes processes, Cache cache) {
   require_outputs(space.problem());
   if (processes.workers.empty()) processes.workers = {processes.worker};
@@ -349,19 +349,6 @@ std::vector<TuneResult> tune_jobs(const std::vector<Job>& jobs, const TuneSettin
                                   const TuneListener& listener) {
   if (jobs.empty()) return {};
   return WorkloadRun(jobs, settings, listener).run();
-}
-
-TuneResult tune(const OperatorSpace& space, const GivenInputs& given, const Machine& machine,
-                const Processes& processes, const TuneSettings& settings,
-                const std::function<void(const TuneProgress&)>& progress) {
-  const TuneListener listener{[](auto...) {},
-                              [&](auto, const auto&, const TuneProgress& now) { progress(now); },
-                              [](auto) {}};
-  TuneResult result =
-      tune_jobs({{{assign(space, given, machine, processes, settings.cache)}}}, settings, listener)
-          .front();
-  if (!result.failure.empty()) throw NoResult(result.failure);
-  return result;
 }
 
 }  // namespace warpfold

@@ -30,7 +30,7 @@ struct TuneSettings {
 
 // One problem to search, with all that it takes.
 struct TuningTask {
-  OperatorSpace space;
+  KernelSpace space;
   Task task;
   DeviceInfo device;
   Processes processes;
@@ -39,7 +39,7 @@ struct TuningTask {
 };
 
 // Throws InputError if the problem has nothing to time.
-TuningTask assign(OperatorSpace space, GivenInputs given, const Machine& machine,
+TuningTask assign(KernelSpace space, GivenInputs given, const Machine& machine,
                   Processes processes, Cache cache);
 void require_outputs(const Problem& problem);
 
@@ -67,7 +67,7 @@ struct TuneProgress {
 struct TuneListener {
   // Before the search at a point, and again, with `racing`, before a range's kernels race there.
   std::function<void(std::size_t job, std::size_t point, bool cross_evaluating)> begin;
-  std::function<void(std::size_t job, const OperatorSpace&, const TuneProgress&)> trial;
+  std::function<void(std::size_t job, const KernelSpace&, const TuneProgress&)> trial;
   std::function<void(std::string_view)> note;
 };
 
@@ -106,10 +106,5 @@ std::string why_no_best(const TaskSummary& summary, const std::filesystem::path&
 // trial or task enters the log before a worker has taken its problem.
 std::vector<TuneResult> tune_jobs(const std::vector<Job>& jobs, const TuneSettings& settings,
                                   const TuneListener& listener);
-
-// Likewise for one exact problem. Its failure is a NoResult.
-TuneResult tune(const OperatorSpace& space, const GivenInputs& given, const Machine& machine,
-                const Processes& processes, const TuneSettings& settings,
-                const std::function<void(const TuneProgress&)>& progress);
 
 }  // namespace warpfold

@@ -15,6 +15,7 @@
 #include "space/configs.hpp"
 #include "tuning/finalists.hpp"
 #include "kernels/recipe.hpp"
+#include "kernels/task.hpp"
 #include "tuning/transfer.hpp"
 
 namespace warpfold {
@@ -23,7 +24,7 @@ namespace {
 constexpr std::int64_t kNoLimit = std::numeric_limits<std::int64_t>::max();
 constexpr Moment kNever = Moment::max();
 
-std::int64_t trial_budget(const OperatorSpace& space, const TuneSettings& settings) {
+std::int64_t trial_budget(const KernelSpace& space, const TuneSettings& settings) {
   const std::int64_t trials = settings.trials.value_or(
       settings.seconds || settings.strategy == "exhaustive" ? kNoLimit : kDefaultTrials);
   return trials >= count_configs(space) ? kNoLimit : shard_trials(trials, settings.shard);
@@ -95,7 +96,7 @@ void Tuner::record_operator(Log& log) {
   log.add_use(use_);
 }
 
-void Tuner::share_with(const OperatorSpace& space) {
+void Tuner::share_with(const KernelSpace& space) {
   if (!use_.scalars.empty()) return;
   use_ = make_use(space);
   if (!task_id_ || use_.scalars.empty()) return;
@@ -165,7 +166,7 @@ Log Tuner::begin(DeviceGroup& group) {
 void Tuner::run_default(DeviceGroup& group) {
   if (!default_is_due_) return;
   // First, so that a missing toolchain leaves no log.
-  const Entry entry{default_, group.compilers(tuning_task_).compile(default_)};
+  const Entry entry{default_, group.compilers().compile(space_, default_)};
   Log log = begin(group);
   const Moment start = now();
   const Trial trial = measure(group, entry);
@@ -212,8 +213,8 @@ void Tuner::search_round(DeviceGroup& group, Log& log, std::size_t stage, Moment
   using Batch = std::vector<Entry>;
   StageRecord& known = stages_[stage];
   const Config base = best_;
-  const std::vector<Schedule> choices = known.choices();
-  const auto row_of = [&](const Schedule& schedule) {
+  const std::vector<KnobValues> choices = known.choices();
+  const auto row_of = [&](const KnobValues& schedule) {
     return static_cast<ConfigId>(std::ranges::lower_bound(choices, schedule) - choices.begin());
   };
   const ConfigTable table = make_table(space_.stages()[stage], choices);
@@ -222,9 +223,9 @@ void Tuner::search_round(DeviceGroup& group, Log& log, std::size_t stage, Moment
               .trials = std::ssize(known.tried()) + known.quota,
               .may_stop = !settings_.trials && !settings_.seconds,
               .priors = priors_from_log(log, tuning_task_.task, space_, stage, table)});
-  for (const Schedule& each : known.tried()) strategy->observe(row_of(each), known.outcome(each));
+  for (const KnobValues& each : known.tried()) strategy->observe(row_of(each), known.outcome(each));
 
-  CompilerPool& compilers = group.compilers(tuning_task_);
+  CompilerPool& compilers = group.compilers();
   const bool on_host = tuning_task_.device.is_cpu;
   const int threads = group.jobs() + group.cards();
   const std::int64_t batch_size = on_host ? std::max(group.jobs(), 4) : 1;
@@ -247,7 +248,7 @@ void Tuner::search_round(DeviceGroup& group, Log& log, std::size_t stage, Moment
   };
   const auto compile = [&](Batch batch) {
     tbb::parallel_for_each(batch,
-                           [&](Entry& entry) { entry.compiled = compilers.compile(entry.config); });
+                           [&](Entry& entry) { entry.compiled = compilers.compile(space_, entry.config); });
     return batch;
   };
   const auto run = [&](const Batch& batch) {
@@ -273,7 +274,7 @@ void Tuner::search_round(DeviceGroup& group, Log& log, std::size_t stage, Moment
 }
 
 void Tuner::with_worker(DeviceGroup& group, const std::function<void(Worker&, const GetCanaries&)>& use) {
-  const GetCanaries canary = [&] { return canaries_.compile(group.compilers(tuning_task_)); };
+  const GetCanaries canary = [&] { return canaries_.compile(group.compilers(), space_); };
   std::string noise;
   std::vector<std::string> unproved;
   group.with_worker(tuning_task_, [&](Worker& worker) {
@@ -294,7 +295,7 @@ Trial Tuner::measure(DeviceGroup& group, const Entry& entry) {
   Measurement measurement{compiled.failure};
   bool in_doubt = canaries_.empty();
   if (!compiled.candidate) {
-    canaries_.compile(group.compilers(tuning_task_));  // It throws if the compiler is to blame.
+    canaries_.compile(group.compilers(), space_);  // It throws if the compiler is to blame.
   } else {
     std::unique_lock lock(mutex_);
     if (const auto twin = by_code_.find(compiled.code); twin != by_code_.end()) {
@@ -412,10 +413,10 @@ std::vector<Outcome> Tuner::time_in_turns(DeviceGroup& group, const std::vector<
 // Gives each finalist its new outcome. Gives why some have none, or nothing.
 std::string Tuner::time_again(DeviceGroup& group, std::vector<Trial>& finalists) {
   std::vector<Compiled> compiled(finalists.size());
-  CompilerPool& compilers = group.compilers(tuning_task_);
+  CompilerPool& compilers = group.compilers();
   with_threads(group.jobs(), [&] {
     tbb::parallel_for(std::size_t{0}, finalists.size(), [&](std::size_t i) {
-      compiled[i] = compilers.compile(parse_logged(space_, finalists[i].config));
+      compiled[i] = compilers.compile(space_, parse_logged(space_, finalists[i].config));
     });
   });
   std::vector<Candidate> candidates;

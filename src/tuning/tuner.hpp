@@ -48,7 +48,7 @@ class Tuner {
   Tuner(const TuningTask& tuning_task, TuneSettings settings, Progress progress);
 
   // For another job with the same operator and task, whose scalars may differ.
-  void share_with(const OperatorSpace& space);
+  void share_with(const KernelSpace& space);
 
   void run_default(DeviceGroup& group);
   void search(DeviceGroup& group, std::optional<Limit> limit);
@@ -86,7 +86,7 @@ class Tuner {
   std::string time_again(DeviceGroup& group, std::vector<Trial>& finalists);
 
   const TuningTask& tuning_task_;
-  const OperatorSpace& space_;
+  const KernelSpace& space_;
   const TuneSettings settings_;
   const Progress progress_;
   const Config default_;

@@ -9,8 +9,4 @@ namespace warpfold {
 // CUDA C for an NVIDIA target, OpenCL C for an OpenCL one.
 std::string render_source(const ir::Program& program, const Target& target);
 
-// CUDA C through NVRTC.
-Binary nvrtc_cubin(const std::string& source, const Target& target);
-std::string nvrtc_ptx(const std::string& source, const Target& target);
-
 }  // namespace warpfold

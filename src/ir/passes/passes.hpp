@@ -3,8 +3,12 @@
 #include "ir/ir.hpp"
 #include "target/target.hpp"
 
-// In the order they run, each in a file of its name.
 namespace warpfold::ir {
+
+// Takes a kernel as it was built to the form that back ends accept, and verifies it after each pass.
+Kernel run_passes(Kernel kernel, const Plan& plan, const Target& target);
+
+// The passes, in the order they run. Each is in a file of its name.
 
 // exp, log and tanh from plain arithmetic: there is no maths library to call.
 Kernel expand_math(Kernel kernel, const Target& target);

@@ -2,8 +2,7 @@
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 // Okabe and Ito's colours, which stay apart for the colour-blind.
-const reduceColours = new Map([["thread", "#56b4e9"], ["subwarp", "#009e73"], ["warp", "#f0e442"],
-  ["block", "#e69f00"], ["cluster", "#cc79a7"], ["grid", "#d55e00"]]);
+const palette = ["#e69f00", "#56b4e9", "#009e73", "#f0e442", "#cc79a7", "#d55e00"];
 
 Chart.defaults.animation = false;
 Chart.defaults.maintainAspectRatio = false;
@@ -96,14 +95,15 @@ function progressChart({ records, sample, trials, untuned }) {
   });
 }
 
-function reduceChart(cells, onChoose) {
+// `values` are those of all the maps, so that each has one colour throughout.
+function winnerChart({ knob, cells }, values, onChoose) {
   const sizes = (key) => distinct(cells.map((cell) => cell[key])).sort((a, b) => a - b).map(count);
   const [ms, ns] = [sizes("m"), sizes("n")];
-  const fill = (reduce) => reduceColours.get(reduce) ?? "#aab2bd";
-  const datasets = distinct(cells.map((cell) => cell.reduce)).map((reduce) => ({
-    label: clipped(reduce),
-    data: cells.filter((cell) => cell.reduce === reduce).map((cell) => ({ x: count(cell.n), y: count(cell.m), cell })),
-    backgroundColor: fill(reduce),
+  const fill = (value) => palette[values.indexOf(value)] ?? "#aab2bd";
+  const datasets = distinct(cells.map((cell) => cell[knob])).map((value) => ({
+    label: clipped(value),
+    data: cells.filter((cell) => cell[knob] === value).map((cell) => ({ x: count(cell.n), y: count(cell.m), cell })),
+    backgroundColor: fill(value),
     pointRadius: 0,
     pointHoverRadius: 0,
     pointHitRadius: 16,
@@ -123,12 +123,12 @@ function reduceChart(cells, onChoose) {
     },
   };
   const describe = ({ raw: { cell } }) => [
-    `${count(cell.m)} rows of ${count(cell.n)}: ${cell.reduce}`,
+    `${count(cell.m)} rows of ${count(cell.n)}: ${cell[knob]}`,
     cell.problems > 1 ? `wins ${cell.wins} of ${cell.problems} problems`
       : cell.lead ? `the two fastest are ${times(cell.lead)} apart` : "no other was timed",
   ];
   const axis = (labels, title) => ({ type: "category", labels, offset: true, grid: { display: false }, title: axisTitle(title) });
-  return chart("The winning reduce", {
+  return chart(`The winning ${knob}`, {
     type: "scatter",
     data: { datasets },
     options: {

@@ -63,11 +63,12 @@ function mapSection() {
   const maps = data.maps.items;
   if (maps.length === 0) return null;
   const holder = box("");
+  const values = distinct(maps.flatMap(({ knob, cells }) => cells.map((cell) => cell[knob]))).sort();
   const fullest = maps.reduce((best, { cells }, place) => (cells.length > maps[best].cells.length ? place : best), 0);
-  const show = (place) => holder.replaceChildren(reduceChart(maps[place].cells, (id) => tasks.has(id) && choose(tasks.get(id), true)));
-  return section("map", "Which reduce wins", "half",
+  const show = (place) => holder.replaceChildren(winnerChart(maps[place], values, (id) => tasks.has(id) && choose(tasks.get(id), true)));
+  return section("map", `Which ${distinct(maps.map(({ knob }) => knob)).join(" or ")} wins`, "half",
     chooser("Operator and device", maps.map(({ op, variant, on }) => `${op} ${variant} on ${on}`), show, fullest), holder,
-    note("Who shares a row in the best schedule. Choose a cell to see its problem."), shortfall(data.maps, "maps"));
+    note("The knob's value in the best schedule of each shape. Choose a cell to see its problem."), shortfall(data.maps, "maps"));
 }
 
 function codeBlock(task) {

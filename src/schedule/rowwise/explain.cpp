@@ -8,7 +8,7 @@
 
 #include "space/config_text.hpp"
 
-namespace warpfold::reports {
+namespace warpfold {
 namespace {
 
 class Sentence {
@@ -18,7 +18,7 @@ class Sentence {
   std::string_view stage() const { return stage_; }
   void set(std::string_view knob, std::string_view value) { left_.emplace_back(knob, value); }
 
-  std::string say(const Outline::Stage& outline) {
+  std::string say(const StageOutline& outline) {
     const std::int64_t vector = number("vector", 1);
     const bool across = is("vector_axis", "kept");
     is("vector_axis", "reduced");
@@ -70,7 +70,7 @@ class Sentence {
     is("order", "memory");
   }
 
-  void say_sweeps(const Outline::Stage& outline) {
+  void say_sweeps(const StageOutline& outline) {
     const bool online = is("passes", "online");
     is("passes", "separate");
     if (online) add("two reductions share one sweep");
@@ -125,7 +125,7 @@ class Sentence {
 
 }  // namespace
 
-std::string in_words(std::string_view config, bool on_cpu, const Outline* outline) {
+std::string explain_schedule(std::string_view config, bool on_cpu, std::span<const StageOutline> outlines) {
   std::vector<Sentence> stages;
   for_each_setting(config, [&](std::string_view knob, std::string_view value) {
     const std::size_t dot = knob.rfind('.');
@@ -133,14 +133,14 @@ std::string in_words(std::string_view config, bool on_cpu, const Outline* outlin
     if (stages.empty() || stages.back().stage() != stage) stages.emplace_back(stage, on_cpu);
     stages.back().set(knob.substr(dot + 1), value);
   });
-  const bool outlined = outline != nullptr && outline->stages.size() == stages.size();
+  const bool outlined = outlines.size() == stages.size();
   std::vector<std::string> sentences;
   for (std::size_t s = 0; s < stages.size(); ++s) {
     // The main stage has no name, so after another it would seem part of that one.
     sentences.insert(stages[s].stage().empty() ? sentences.begin() : sentences.end(),
-                     stages[s].say(outlined ? outline->stages[s] : Outline::Stage()));
+                     stages[s].say(outlined ? outlines[s] : StageOutline()));
   }
   return fmt::to_string(fmt::join(sentences, " "));
 }
 
-}  // namespace warpfold::reports
+}  // namespace warpfold

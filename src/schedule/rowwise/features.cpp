@@ -63,14 +63,14 @@ double instructions(const Geometry& g) {
 
 }  // namespace
 
-std::array<std::pair<std::string_view, double>, 7> HardwareFeatures::named() const {
-  return {{{"occupancy", occupancy},
+NamedFigures HardwareFeatures::named() const {
+  return {{"occupancy", occupancy},
            {"waves", waves},
            {"sector_efficiency", sector_efficiency},
            {"bytes_in_flight", bytes_in_flight},
            {"registers", registers},
            {"traffic", traffic},
-           {"instructions", instructions}}};
+           {"instructions", instructions}};
 }
 
 HardwareFeatures find_features(const Geometry& g) {

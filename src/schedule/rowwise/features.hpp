@@ -1,10 +1,7 @@
 #pragma once
 
-#include <array>
-#include <string_view>
-#include <utility>
-
 #include "schedule/rowwise/geometry.hpp"
+#include "space/definition.hpp"
 
 namespace warpfold {
 
@@ -18,7 +15,7 @@ struct HardwareFeatures {
   double traffic = 1;            // The bytes moved, over the least.
   double instructions = 0;  // For one element, idle lanes and the joining of partials included.
 
-  std::array<std::pair<std::string_view, double>, 7> named() const;
+  NamedFigures named() const;
 };
 
 HardwareFeatures find_features(const Geometry& geometry);

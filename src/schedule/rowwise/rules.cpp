@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <bit>
+#include <numeric>
 
 #include "base/numbers.hpp"
 #include "schedule/rowwise/write_combining.hpp"
@@ -32,6 +33,8 @@ class RuleList {
  public:
   using Test = bool (*)(const Schedule&, const Geometry&, const StageProfile&);
 
+  explicit RuleList(std::shared_ptr<const StageProfile> profile) : profile_(std::move(profile)) {}
+
   void illegal(std::string_view knob, std::string reason, Test test) {
     add(Rule::Kind::illegal, knob, std::move(reason), test);
   }
@@ -46,9 +49,14 @@ class RuleList {
 
  private:
   void add(Rule::Kind kind, std::string_view knob, std::string reason, Test test) {
-    rules.push_back({kind, find_knob(knob), std::move(reason),
-                     [test](const Geometry& g) { return test(g.schedule, g, g.profile); }});
+    rules.push_back({kind, find_knob(schedule_knobs(), knob), std::move(reason),
+                     [test, profile = profile_](const KnobValues& values) {
+                       const Schedule schedule = to_schedule(values);
+                       return test(schedule, {*profile, schedule}, *profile);
+                     }});
   }
+
+  std::shared_ptr<const StageProfile> profile_;
 };
 
 // A test of the schedule `s`, its geometry `g` and the stage's demands `d`.
@@ -276,11 +284,12 @@ Domains full_domains(const StageProfile& profile) {
   const Target& target = profile.target;
   const bool gpu = target.is_gpu();
   Domains domains;
-  for (std::size_t k = 0; k < kKnobCount; ++k) {
-    for (int word = 0; word < std::ssize(knobs()[k].words); ++word) domains[k].push_back(word);
+  for (const Knob& knob : schedule_knobs()) {
+    std::vector<int>& words = domains.emplace_back(knob.words.size());
+    std::iota(words.begin(), words.end(), 0);
   }
   const auto domain = [&](std::string_view knob) -> std::vector<int>& {
-    return domains[find_knob(knob)];
+    return domains[find_knob(schedule_knobs(), knob)];
   };
   if (gpu && !target.shuffles) domain("combine") = {static_cast<int>(Combine::tree)};
   domain("vector") = powers_of_two(gpu ? target.vector_bytes / 2
@@ -307,8 +316,9 @@ Domains full_domains(const StageProfile& profile) {
   return domains;
 }
 
-std::vector<Rule> family_rules(const Target& target) {
-  RuleList list;
+std::vector<Rule> family_rules(const std::shared_ptr<const StageProfile>& profile) {
+  const Target& target = profile->target;
+  RuleList list(profile);
   if (target.is_gpu()) {
     add_gpu(list, target);
   } else {

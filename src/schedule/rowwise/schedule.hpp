@@ -1,12 +1,9 @@
 #pragma once
 
-#include <array>
 #include <compare>
-#include <cstddef>
-#include <optional>
-#include <span>
-#include <string>
-#include <string_view>
+#include <vector>
+
+#include "space/knob.hpp"
 
 namespace warpfold {
 
@@ -19,7 +16,7 @@ enum class Passes { separate, online };
 enum class Stream { none, loads, stores, both };
 enum class Order { memory, swapped };
 
-// One point of the schedule family. docs/schedules.md says what each knob means.
+// A config of the row-wise family, decoded. docs/schedules.md says what each knob means.
 struct Schedule {
   VectorAxis vector_axis = VectorAxis::reduced;
   int vector = 1;
@@ -41,30 +38,10 @@ struct Schedule {
   auto operator<=>(const Schedule&) const = default;
 };
 
-// Reads and writes one field as a number. A knob with `words` has their positions as its values.
-struct Knob {
-  std::string_view name;
-  std::span<const std::string_view> words;
-  int (*get)(const Schedule&);
-  void (*set)(Schedule&, int);
+// One for each field of Schedule, in the same order.
+const std::vector<Knob>& schedule_knobs();
 
-  std::string spell(int value) const;
-  int parse(std::string_view text) const;  // Throws InputError.
-};
-
-inline constexpr std::size_t kKnobCount = 16;
-
-// In the order of the fields.
-const std::array<Knob, kKnobCount>& knobs();
-std::size_t find_knob(std::string_view name);  // Throws InputError.
-
-// "reduce=warp,vector=4": a value for some of the knobs. Throws InputError.
-using PartialSchedule = std::array<std::optional<int>, kKnobCount>;
-PartialSchedule parse_config(std::string_view text);
-
-// Every knob, in a fixed order. parse_schedule reverses it, and leaves a knob that the text lacks
-// at its plainest value.
-std::string format_config(const Schedule& schedule, std::string_view prefix = {});
-Schedule parse_schedule(std::string_view text);
+Schedule to_schedule(const KnobValues& values);
+KnobValues to_values(const Schedule& schedule);
 
 }  // namespace warpfold

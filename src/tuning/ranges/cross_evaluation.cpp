@@ -27,12 +27,12 @@ CrossEvaluation::CrossEvaluation(const Job& job, std::vector<TaskSummary> summar
       noisy_(std::ranges::any_of(summaries_, &TaskSummary::noisy)) {}
 
 void CrossEvaluation::run(std::size_t point, const TuningTask& at, DeviceGroup& group) {
-  if (const std::scoped_lock lock(gathering_); kernels_.empty()) gather_kernels(group.jobs());
+  if (const std::scoped_lock lock(gathering_); kernels_.empty()) gather_kernels(group);
   Canaries canaries;
   for (const auto& trial : {summaries_[point].default_trial, summaries_[point].best}) {
     if (trial) canaries.add(parse_logged(at.space, trial->config), *trial);
   }
-  const GetCanaries canary = [&] { return canaries.compile(group.compilers(at)); };
+  const GetCanaries canary = [&] { return canaries.compile(group.compilers(), at.space); };
   group.with_worker(at, [&](Worker& worker) {
     time_kernels(point, worker, canary);
     if (!worker.noise().empty()) noisy_ = true;
@@ -41,7 +41,7 @@ void CrossEvaluation::run(std::size_t point, const TuningTask& at, DeviceGroup& 
 
 // Each point's winner, and its default where that is the largest point's: a default keeps no row,
 // so it serves any length.
-void CrossEvaluation::gather_kernels(int jobs) {
+void CrossEvaluation::gather_kernels(DeviceGroup& group) {
   const std::size_t points = summaries_.size();
   std::vector<Kernel> kernels;
   for (std::size_t p = 0; p < points; ++p) kernels.push_back({p, summaries_[p].best->config});
@@ -49,11 +49,10 @@ void CrossEvaluation::gather_kernels(int jobs) {
   if (plain && plain->outcome.time_us && plain->config != kernels.back().config)
     kernels.push_back({points - 1, plain->config});
 
-  with_threads(jobs, [&] {
+  with_threads(group.jobs(), [&] {
     tbb::parallel_for_each(kernels, [&](Kernel& kernel) {
       const TuningTask& home = job_.points[kernel.home];
-      Compiled compiled = CompilerPool(home.processes.compiler, home.space, Runner::device, 1)
-                              .compile(parse_logged(home.space, kernel.config));
+      Compiled compiled = group.compilers().compile(home.space, parse_logged(home.space, kernel.config));
       kernel.candidate = std::move(compiled.candidate);
       kernel.code = compiled.code;
       kernel.times.assign(points, kCannotServe);
@@ -113,10 +112,10 @@ void CrossEvaluation::time_kernels(std::size_t point, Worker& worker, const GetC
 std::vector<std::vector<std::size_t>> CrossEvaluation::tied_points() const {
   std::map<Extents, std::vector<std::size_t>> by_row;
   for (std::size_t p = 0; p < summaries_.size(); ++p) {
-    const OperatorSpace& space = job_.points[p].space;
+    const KernelSpace& space = job_.points[p].space;
     Extents sizes = summaries_[p].task.sizes;
     for (int i = 0; i < std::ssize(sizes) && space.problem().batch_invariant; ++i) {
-      if (contains(batch_indices(space.op().signature), i)) sizes[i] = 0;
+      if (contains(batch_indices(space.signature()), i)) sizes[i] = 0;
     }
     by_row[sizes].push_back(p);
   }

@@ -35,7 +35,7 @@ class CrossEvaluation {
     std::vector<Outcome> outcomes;  // as are these.
   };
 
-  void gather_kernels(int jobs);
+  void gather_kernels(DeviceGroup& group);
   void time_kernels(std::size_t point, Worker& worker, const GetCanaries& canary);
   std::vector<std::vector<std::size_t>> tied_points() const;
   std::vector<std::vector<double>> losses(const std::vector<double>& best) const;

@@ -17,7 +17,7 @@ constexpr int kKeptSpacing = 3;
 
 // The indices whose sizes change with one range.
 IndexSet reach_of(const ShapeRange& shapes, std::size_t range) {
-  const Signature& signature = shapes.op.signature;
+  const Signature& signature = shapes.op->signature();
   Extents sizes;
   for (const SizeRange& each : shapes.ranges) sizes.push_back(each.most);
   const std::vector<Dim> high = find_axes(signature, shapes.request(sizes));
@@ -33,7 +33,7 @@ IndexSet reach_of(const ShapeRange& shapes, std::size_t range) {
 std::vector<bool> which_are_reduced(const ShapeRange& shapes) {
   std::vector<bool> reduced;
   for (std::size_t r = 0; r < shapes.ranges.size(); ++r)
-    reduced.push_back((reach_of(shapes, r) & row_indices(shapes.op.signature)) != 0);
+    reduced.push_back((reach_of(shapes, r) & row_indices(shapes.op->signature())) != 0);
   return reduced;
 }
 
@@ -101,7 +101,7 @@ Extents cell_of(Extents sizes) {
 }  // namespace
 
 Problem bind_shape(const ShapeRange& shapes, const Extents& sizes) {
-  const Signature& signature = shapes.op.signature;
+  const Signature& signature = shapes.op->signature();
   IndexSet ranged = 0;
   for (std::size_t r = 0; r < shapes.ranges.size(); ++r) ranged |= reach_of(shapes, r);
   ProblemRequest request = shapes.request(sizes);
@@ -113,7 +113,7 @@ Problem bind_shape(const ShapeRange& shapes, const Extents& sizes) {
 
 std::vector<Problem> choose_sample_shapes(const ShapeRange& shapes, std::size_t most,
                                    std::int64_t most_bytes) {
-  const Signature& signature = shapes.op.signature;
+  const Signature& signature = shapes.op->signature();
   const std::vector<bool> reduced = which_are_reduced(shapes);
   std::vector<Problem> points;
   std::set<Extents> cells;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "operator/operator.hpp"
+#include "kernels/provider.hpp"
 #include "problem/problem.hpp"
 
 namespace warpfold {
@@ -18,7 +18,7 @@ struct SizeRange {
 
 // Problems that differ only in some sizes.
 struct ShapeRange {
-  Operator op;
+  Provider op;
   std::vector<SizeRange> ranges;  // With none, it is one problem, for --batch-invariant.
   // The request with a size for each range. Which indices must be dynamic follows from it.
   std::function<ProblemRequest(const Extents& sizes)> request;

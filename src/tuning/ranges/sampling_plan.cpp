@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "tuning/ranges/cross_evaluation.hpp"
-#include "deploy/lookup.hpp"
+#include "kernels/task.hpp"
 
 namespace warpfold {
 namespace {
@@ -70,14 +70,14 @@ std::vector<Points> plan_sample_shapes(std::span<const ShapeRange> ranges, std::
     }
     const std::size_t affordable = plans[f].size();
     if (std::error_code error; std::filesystem::exists(settings.log, error)) {
-      const OperatorSpace space(shapes.op, plans[f].front(), machine.target);
+      const KernelSpace space(shapes.op, plans[f].front(), machine.target);
       plans[f] = prefer_logged(shapes, plans[f], most_bytes, Log::open_for_writing(settings.log),
                                make_task(space, {}, machine, settings.cache).key);
     }
     if (plans[f].size() < affordable) {
       note(fmt::format(
           "{} {} resumes at the points that the log has; another --db would get {}, not {}",
-          shapes.op.signature.name, shapes.label, affordable, plans[f].size()));
+          shapes.op->signature().name, shapes.label, affordable, plans[f].size()));
     }
     left -= static_cast<double>(std::min(affordable, plans[f].size()));
   }

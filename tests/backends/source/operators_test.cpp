@@ -140,13 +140,13 @@ TEST_F(Nvrtc, KeepsVectorsShufflesAndHints) {
       return render_source(given.lowered(target, config), target);
     };
     EXPECT_THAT(
-        nvrtc_ptx(source("none"), target),
+        nvrtc_ptx(source("none"), target.arch),
         AllOf(HasSubstr("shfl.sync"), HasSubstr("ld.global.v4."), HasSubstr("st.global.v4."),
               Not(HasSubstr("bar.sync")), Not(HasSubstr(".local"))));
-    EXPECT_THAT(nvrtc_ptx(source("both"), target),
+    EXPECT_THAT(nvrtc_ptx(source("both"), target.arch),
                 AllOf(HasSubstr("ld.global.cs.v4."), HasSubstr("st.global.cs.v4."),
                       Not(HasSubstr(".local"))));
-    const Resources used = nvrtc_cubin(source("none"), target).resources;
+    const Resources used = nvrtc_cubin(source("none"), target.arch).resources;
     EXPECT_GE(used.registers, 16);
     EXPECT_EQ(used.spill_bytes, 0);
   }
@@ -161,10 +161,10 @@ TEST_F(Nvrtc, CompilesForEachGeneration) {
 }
 
 TEST_F(Nvrtc, TellsBadCodeFromABadInstallation) {
-  EXPECT_THAT([&] { nvrtc_cubin("__global__ void f() { misspelt(); }", target); },
+  EXPECT_THAT([&] { nvrtc_cubin("__global__ void f() { misspelt(); }", target.arch); },
               ThrowsMessage<CompileError>(HasSubstr("misspelt")));
   target.arch = "sm_999";
-  EXPECT_THAT([&] { nvrtc_cubin("", target); }, ThrowsMessage<InputError>(HasSubstr("CUDA_HOME")));
+  EXPECT_THAT([&] { nvrtc_cubin("", target.arch); }, ThrowsMessage<InputError>(HasSubstr("CUDA_HOME")));
 }
 
 // The double holds each launch against the parameters, bounds and cluster that the cubin declares.

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "backends/source/source.hpp"
+#include "toolkits/nvrtc.hpp"
 #include "base/error.hpp"
 #include "devices/installed.hpp"
 #include "emulator/emulator.hpp"
@@ -68,7 +69,7 @@ class OnRunner : public ::testing::TestWithParam<Runner> {
     if (GetParam() == Runner::opencl_emulated) {
       return std::make_unique<WithOffsets>(device->load(opencl_c_for_emulator(source)));
     }
-    if (has_nvrtc()) EXPECT_GT(nvrtc_cubin(source, target).resources.registers, 0);
+    if (has_nvrtc()) EXPECT_GT(nvrtc_cubin(source, target.arch).resources.registers, 0);
     return device->load(cuda_c_for_emulator(source));
   }
 

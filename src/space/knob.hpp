@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace warpfold {
+
+// A tunable parameter. Its values are integers; if it has `words`, they are positions among those.
+struct Knob {
+  std::string name;
+  std::vector<std::string> words;
+  int least = 0;  // The smallest value, which a logged config that lacks the knob is taken to have.
+
+  std::string spell(int value) const;
+  int parse(std::string_view text) const;  // Throws InputError.
+};
+
+// One value for each of a list of knobs.
+using KnobValues = std::vector<int>;
+
+// The values that each of a list of knobs may take, in rising order.
+using Domains = std::vector<std::vector<int>>;
+
+// Throws InputError.
+std::size_t find_knob(std::span<const Knob> knobs, std::string_view name);
+
+// Reads text such as "reduce=warp,vector=4", which may leave knobs out. Throws InputError.
+std::vector<std::optional<int>> parse_settings(std::span<const Knob> knobs, std::string_view text);
+
+// Names every knob, in order, with `prefix` before each name.
+std::string format_values(std::span<const Knob> knobs, const KnobValues& values,
+                          std::string_view prefix = {});
+
+// Reverses format_values. A knob that the text lacks gets its least value.
+KnobValues parse_values(std::span<const Knob> knobs, std::string_view text);
+
+}  // namespace warpfold
