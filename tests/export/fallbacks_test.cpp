@@ -255,7 +255,8 @@ TEST(GpuFallbacks, ReduceNoElementsInTheEmulator) {
         if (!fitted) continue;
         CheckData data = make_check_data(op, asked);
         data.problem = *fitted;
-        const Outcome outcome = Checker(emulator, data, Bounds::exact).check(plan, *module);
+        Scanner scanner(emulator);
+        const Outcome outcome = Checker(scanner, data, Bounds::exact).check(plan, *module);
         EXPECT_EQ(outcome.status, Status::correct) << asked.label << outcome.message;
         ++checked;
         break;
