@@ -69,6 +69,9 @@ class Torch(Library):
         function = ctypes.CDLL(torch._C.__file__).torch_parallel_for
         self.parallel_for = ctypes.cast(function, ctypes.c_void_p).value or 0
         self.thread_count = torch.get_num_threads
+        self.is_tracing = torch._C._is_tracing
+        self.dispatch_modes = torch._C._len_torch_dispatch_stack
+        self.function_modes = torch._C._is_torch_function_mode_enabled
         self.forward_ad = torch.autograd.forward_ad
 
     def expose(self, array: Any, name: str, written: bool) -> object:
@@ -77,7 +80,10 @@ class Torch(Library):
                 f"{name} requires a gradient, which a bundle's operator does not record;"
                 " use warpfold.torch, detach() or torch.no_grad()"
             )
-        if self.is_tracing():
+        # A trace would keep the output's allocation, and not the kernel that fills it.
+        if self.is_tracing() or (
+            (self.dispatch_modes() or self.function_modes()) and self.is_making_fx()
+        ):
             raise InputError(
                 f"{name} is being traced, but a trace cannot record a bundle's operator;"
                 " use warpfold.torch, or wrap the call in a torch.library.custom_op"
@@ -97,13 +103,8 @@ class Torch(Library):
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> object:
         return like.new_empty(shape, dtype=getattr(self.torch, dtype))
 
-    def is_tracing(self) -> bool:
-        """A trace would keep the output's allocation, and not the kernel that fills it."""
+    def is_making_fx(self) -> bool:
         core = self.torch._C
-        if core._is_tracing():
-            return True
-        if not (core._len_torch_dispatch_stack() or core._is_torch_function_mode_enabled()):
-            return False
         proxy = core._TorchDispatchModeKey.PROXY
         return bool(
             core._get_dispatch_mode(proxy) or self.torch._ops._get_dispatch_mode_pre_dispatch(proxy)

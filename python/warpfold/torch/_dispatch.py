@@ -19,56 +19,48 @@ ops = torch.ops.warpfold
 _kernels: dict[str, Callable[..., Any]] = {}
 
 FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
-INDICES = (torch.int64, torch.int32)
 _PLAIN = (Tensor, torch.nn.Parameter)
 _STAND_INS = (FakeTensor, FunctionalTensor)  # For plain tensors, while PyTorch traces.
 _C = torch._C
 
 
-def takes(*tensors: Tensor | None, dtypes: tuple[torch.dtype, ...] = FLOATS) -> bool:
-    """Whether our operators can stand for PyTorch's. Subclasses, such as jagged and distributed
-    tensors, know only PyTorch's, and so do the proxies of torch.fx and the ONNX exporter."""
-    traced = torch.jit.is_tracing()
+def find(
+    name: str, tensors: tuple[Tensor | None, ...], dtypes: tuple[torch.dtype, ...] = FLOATS
+) -> Callable[..., Tensor] | None:
+    """The operator to call on these tensors, or None if only PyTorch's own will do: subclasses,
+    such as jagged and distributed tensors, know no others, nor do torch.fx and the ONNX exporter.
+
+    The dispatcher costs more than a small kernel, so this gives the kernel itself where nothing
+    records, traces or changes the call."""
+    traced = _C._get_tracing_state() is not None
+    direct = not torch.compiler.is_dynamo_compiling()
     for x in tensors:
         if x is None:
             continue
         if type(x) not in _PLAIN:
             if type(x) not in _STAND_INS:
-                return False
+                return None
             traced = True
-        if x.dtype not in dtypes or x.is_nested or x.layout != torch.strided:
-            return False
-        if not (x.is_cpu or x.is_cuda or x.is_meta):
-            return False
-    return not (traced and torch.onnx.is_in_onnx_export())
-
-
-def run(name: str, tensors: tuple[Tensor | None, ...], *others: object) -> Tensor:
-    """Calls an operator. The dispatcher costs more than a small kernel, so this goes around it
-    where nothing records, traces or changes the call."""
-    y: Tensor
-    if not torch.compiler.is_dynamo_compiling():
-        for x in tensors:
-            if x is not None and (
-                type(x) not in _PLAIN
-                or (x.requires_grad and torch.is_grad_enabled())
-                or (not x.is_cpu and (x.is_meta or torch.is_autocast_enabled()))
-                or x.is_neg()
-            ):
-                break
-        else:
-            if not (
-                _C._len_torch_dispatch_stack()
-                or _C._is_torch_function_mode_enabled()
-                or _C._are_functorch_transforms_active()
-                or _C._is_tracing()
-                or profiler._is_profiler_enabled
-                or forward_ad._current_level >= 0
-            ):
-                y = _kernels[name](*tensors, *others)
-                return y
-    y = getattr(ops, name).default(*tensors, *others)
-    return y
+        if x.dtype not in dtypes or x.is_nested or x.layout is not torch.strided:
+            return None
+        if not x.is_cpu:
+            if not (x.is_cuda or x.is_meta):
+                return None
+            direct = direct and x.is_cuda and not torch.is_autocast_enabled()
+        direct = direct and not ((x.requires_grad and torch.is_grad_enabled()) or x.is_neg())
+    if traced:
+        if torch.onnx.is_in_onnx_export():
+            return None
+    elif direct and not (
+        _C._len_torch_dispatch_stack()
+        or _C._is_torch_function_mode_enabled()
+        or _C._are_functorch_transforms_active()
+        or profiler._is_profiler_enabled
+        or forward_ad._current_level >= 0
+    ):
+        return _kernels[name]
+    op: Callable[..., Tensor] = getattr(ops, name).default
+    return op
 
 
 def _has_tangent(arguments: tuple[object, ...]) -> bool:

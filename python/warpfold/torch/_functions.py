@@ -8,14 +8,16 @@ from torch import Tensor
 
 from warpfold._bundle import Bundle
 from warpfold._errors import InputError
-from warpfold.torch import _composites, _operators  # noqa: F401  It defines what `run` calls.
-from warpfold.torch._dispatch import FLOATS, INDICES, run, takes
+from warpfold.torch import _composites, _operators  # noqa: F401  It defines what `find` gives.
+from warpfold.torch._dispatch import FLOATS, find
 
 
 def _rank(x: Tensor, normalized_shape: Sequence[int]) -> int:
     rank = len(normalized_shape)
     # To torch.jit.trace, sizes are tensors, and it warns when they are compared.
-    if rank == 0 or (not torch.jit.is_tracing() and x.shape[-rank:] != tuple(normalized_shape)):
+    if rank == 0 or (
+        not torch._C._get_tracing_state() and x.shape[-rank:] != tuple(normalized_shape)
+    ):
         raise InputError(
             f"x has shape {tuple(x.shape)}, which must end in normalized_shape,"
             f" {tuple(normalized_shape)}, and that needs at least one size"
@@ -24,15 +26,15 @@ def _rank(x: Tensor, normalized_shape: Sequence[int]) -> int:
 
 
 def _softmax(name: str, x: Tensor, dim: int, dtype: torch.dtype | None, bundle: Bundle) -> Tensor:
-    # Autocast leaves alone a softmax that is given its type.
-    if not takes(x) or (dtype is not None and (dtype not in FLOATS or torch.is_autocast_enabled())):
+    if dtype is not None and not torch.is_autocast_enabled():
+        x, dtype = x.to(dtype), None
+    # Autocast would widen ours, but leaves PyTorch's alone if that is given a type.
+    if dtype is not None or (op := find(name, (x,))) is None:
         y: Tensor = getattr(F, name)(x, dim, dtype=dtype)
         return y
-    if dtype is not None:
-        x = x.to(dtype)
     if x.dim() == 0:
-        return run(name, (x[None],), dim, bundle.path)[0]
-    return run(name, (x,), dim, bundle.path)
+        return op(x[None], dim, bundle.path)[0]
+    return op(x, dim, bundle.path)
 
 
 def softmax(
@@ -56,9 +58,9 @@ def layer_norm(
     *,
     bundle: Bundle,
 ) -> Tensor:
-    if not takes(x, weight, bias):
+    if (op := find("layer_norm", (x, weight, bias))) is None:
         return F.layer_norm(x, normalized_shape, weight, bias, eps)
-    return run("layer_norm", (x, weight, bias), _rank(x, normalized_shape), eps, bundle.path)
+    return op(x, weight, bias, _rank(x, normalized_shape), eps, bundle.path)
 
 
 def rms_norm(
@@ -69,15 +71,16 @@ def rms_norm(
     *,
     bundle: Bundle,
 ) -> Tensor:
-    if not takes(x, weight):
+    if (op := find("rms_norm", (x, weight))) is None:
         return F.rms_norm(x, list(normalized_shape), weight, eps)
     if eps is None:
         eps = torch.finfo(torch.float64 if x.dtype == torch.float64 else torch.float32).eps
-    return run("rms_norm", (x, weight), _rank(x, normalized_shape), eps, bundle.path)
+    return op(x, weight, _rank(x, normalized_shape), eps, bundle.path)
 
 
 def sddmm(row: Tensor, col: Tensor, u: Tensor, v: Tensor, *, bundle: Bundle) -> Tensor:
     """y[e, h] is the dot product of u[row[e], h] and v[col[e], h]."""
-    if not (takes(u, v) and takes(row, col, dtypes=INDICES)):
+    op = find("sddmm", (row, col, u, v), (torch.int64, torch.int32, *FLOATS))
+    if op is None or u.dtype not in FLOATS:
         return _composites.sddmm(row, col, u, v)
-    return run("sddmm", (row, col, u, v), bundle.path)
+    return op(row, col, u, v, bundle.path)

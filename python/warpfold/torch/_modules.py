@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.jit import is_scripting  # type: ignore[attr-defined]
 
 from warpfold._bundle import Bundle
 from warpfold._errors import FallbackWarning, NoKernelError
@@ -23,21 +24,21 @@ def _dim(layer: Any, x: Tensor) -> Any:
 # Callers may pass the argument by PyTorch's name for it. torch.jit.script compiles these, but not
 # their `else`.
 def _softmax(self: Any, input: Tensor) -> Tensor:
-    if torch.jit.is_scripting():
+    if is_scripting():
         return F.softmax(input, self.dim)
     else:
         return _functions.softmax(input, _dim(self, input), bundle=self.warpfold_bundle)
 
 
 def _log_softmax(self: Any, input: Tensor) -> Tensor:
-    if torch.jit.is_scripting():
+    if is_scripting():
         return F.log_softmax(input, self.dim)
     else:
         return _functions.log_softmax(input, _dim(self, input), bundle=self.warpfold_bundle)
 
 
 def _layer_norm(self: Any, input: Tensor) -> Tensor:
-    if torch.jit.is_scripting():
+    if is_scripting():
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
     else:
         return _functions.layer_norm(
@@ -51,7 +52,7 @@ def _layer_norm(self: Any, input: Tensor) -> Tensor:
 
 
 def _rms_norm(self: Any, x: Tensor) -> Tensor:
-    if torch.jit.is_scripting():
+    if is_scripting():
         return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)
     else:
         return _functions.rms_norm(
