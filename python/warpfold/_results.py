@@ -1,4 +1,4 @@
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
 Config = dict[str, int | str]
@@ -16,7 +16,8 @@ class Choice:
     tuned_problem: str | None
     device: str | None
     batch_invariant: bool | None = None  # Only a bundle says.
-    noisy: bool | None = None  # It was chosen by disturbed timings. Only a log says.
+    # It was chosen by disturbed timings. Only a log says, so it does not make two choices differ.
+    noisy: bool | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,7 +116,7 @@ def from_json(kind: type[Result], json: dict[str, Any]) -> Result:
             return tuple(from_json(part, each) for each in value)
         return from_json(part, value)
 
-    names = [field.name for field in fields(kind)]  # type: ignore[arg-type]
+    names = [each.name for each in fields(kind)]  # type: ignore[arg-type]
     return kind(**{name: read(name) for name in names if name in json})
 
 

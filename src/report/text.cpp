@@ -100,6 +100,7 @@ std::string task_block(const Findings& findings, std::size_t t) {
   const TaskSummary& summary = findings.tasks[t];
   const Course& course = findings.courses[t];
   std::string text = heading(summary.task, summary.task.label) + render_comparison(summary);
+  if (summary.noisy) text += kNoisyLine;
   if (summary.best) text += line("in words {}", findings.words(t, summary.best->config));
   text += trials_line(summary);
   if (course.near_after && trial_count(summary) > 1) {
@@ -260,7 +261,6 @@ std::string render_comparison(const TaskSummary& task) {
                     : "best     none: no schedule was correct and timed\n";
   if (const auto times = gain(task)) text += fmt::format("gain     {:.2f}x\n", *times);
   if (task.copy_gbps) text += fmt::format("copy     {:.1f} GB/s, measured\n", *task.copy_gbps);
-  if (task.noisy) text += reports::kNoisyLine;
   return text;
 }
 
