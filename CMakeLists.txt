@@ -7,6 +7,7 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
 endif()
 
 option(WARPFOLD_TESTS "Build the tests and benchmarks" OFF)
+option(WARPFOLD_UNITY "Compile several files at once, which is quicker from cold" ON)
 option(WARPFOLD_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

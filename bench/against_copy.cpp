@@ -21,13 +21,14 @@ int main(int argc, char** argv) {
   ProblemRequest request;
   request.layouts[op.signature.tensors.front().name] =
       contiguous(DType::f32, parse_extents(argv[2], "SHAPE"));
-  const OperatorSpace space(op, warpfold::bind(op.signature, request), find_target("cpu"));
+  const Problem problem = warpfold::bind(op.signature, request);
+  const ScheduleSpace space(op, problem, find_target("cpu"));
   const ir::Program program = lower(space, space.complete(argv[3]));
   const auto device = open_device(Api::cpu);
   const auto module = device->load(compile(program, space.target()));
-  Timer timer(*device, op.signature, space.problem(), Cache::cold);
+  Timer timer(*device, op.signature, problem, Cache::cold);
 
-  const std::int64_t bytes = space.problem().bytes();
+  const std::int64_t bytes = problem.bytes();
   std::vector<double> kernel_us;
   std::vector<double> copy_us;
   for (int round = 0; round < kRounds; ++round) {

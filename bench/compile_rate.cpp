@@ -12,9 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/backend.hpp"
 #include "base/error.hpp"
-#include "lowering/lower.hpp"
 #include "problem/text.hpp"
 #include "tuning/processes.hpp"
 
@@ -23,12 +21,12 @@ namespace {
 
 double seconds_to_compile(const std::string& target, const std::string& output, int jobs,
                           int count) {
-  const Operator op = load_operator("softmax");
+  const Provider op = load_provider("softmax");
   ProblemRequest request;
   request.layouts["x"] = contiguous(DType::f32, parse_extents("4096x1024", "the shape"));
   const Machine machine = find_machine(target, "");
-  const OperatorSpace space(op, warpfold::bind(op.signature, request), machine.target);
-  std::vector<Schedule> schedules = space.stages().front().configs();
+  const KernelSpace space(op, warpfold::bind(op->signature(), request), machine.target);
+  std::vector<KnobValues> schedules = space.stages().front().configs();
   const int warm_up = 4 * jobs;
   if (jobs < 1 || count < 1 || warm_up + count > std::ssize(schedules)) {
     fail("JOBS and COUNT must be above 0, and the space has {} schedules", schedules.size());
@@ -36,16 +34,15 @@ double seconds_to_compile(const std::string& target, const std::string& output, 
   std::mt19937 random(0);  // Each run times the same ones.
   std::ranges::shuffle(schedules, random);
 
-  CompilerPool compilers(own_processes(machine, Runner::emulator, space.problem()).compiler, space,
-                      Runner::device, jobs);
+  CompilerPool compilers(own_processes(machine, Runner::emulator, space.problem()).compiler, jobs);
   const auto compile_one = [&](int i) {
     const Config config = {schedules[i]};
     // A compiler process goes on to a cubin wherever it finds ptxas, so PTX is made on this thread.
     if (output == "ptx") {
-      emit(lower(space, config), space.target(), Form::assembly);
+      op->emit(space, config, Form::assembly);
       return;
     }
-    const Compiled compiled = compilers.compile(config);
+    const Compiled compiled = compilers.compile(space, config);
     const BinaryFormat wanted = output == "cubin" ? BinaryFormat::cubin : BinaryFormat::code_object;
     if (!compiled.candidate || compiled.candidate->binary.format != wanted) {
       fail("{} gave no {}. {}", space.format(config), output, compiled.failure.message);

@@ -24,7 +24,7 @@ BundleContents make_contents() {
   const Problem problem =
       bind(op.signature,
            {.layouts = {{"x", contiguous(DType::f32, {64, 4096})}}, .dynamic = {"m", "n"}});
-  const OperatorSpace space(op, problem, find_target("cpu"));
+  const ScheduleSpace space(op, problem, find_target("cpu"));
   const Config config = space.complete("keep=reload");
   const ir::Program program = lower(space, config);
   Binary binary = compile(program, space.target());

@@ -24,9 +24,10 @@ int main(int argc, char** argv) {
                          .axes = Extents{parse_integer(argv[4], "AXIS")}};
   request.layouts[op.signature.tensors.front().name] =
       contiguous(request.dtype, parse_extents(argv[2], "SHAPE"));
-  const OperatorSpace space(op, warpfold::bind(op.signature, request), find_target("cpu"));
+  const Problem problem = warpfold::bind(op.signature, request);
+  const ScheduleSpace space(op, problem, find_target("cpu"));
   const auto device = open_device(Api::cpu);
-  Timer timer(*device, op.signature, space.problem(), Cache::cold);
+  Timer timer(*device, op.signature, problem, Cache::cold);
 
   struct Entry {
     Plan plan;

@@ -32,10 +32,8 @@ include(${PROJECT_SOURCE_DIR}/cmake/page.cmake)
 warpfold_embed_page(report embedded_page)
 target_include_directories(warpfold_api PUBLIC ${PROJECT_SOURCE_DIR}/include)
 file(RELATIVE_PATH command ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR}/warpfold)
-set_source_files_properties(api/setup.cpp PROPERTIES
-                            COMPILE_DEFINITIONS WARPFOLD_COMMAND_FROM_LIBRARY="${command}")
-set_source_files_properties(api/listings.cpp PROPERTIES
-                            COMPILE_DEFINITIONS WARPFOLD_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(warpfold_api PRIVATE WARPFOLD_COMMAND_FROM_LIBRARY="${command}"
+                           WARPFOLD_VERSION="${PROJECT_VERSION}")
 
 # The runtime's C API is in its module, and the shared library is that module with nothing else
 # exported. It is never unloaded, since TBB's threads may be in it.

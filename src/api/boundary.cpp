@@ -4,10 +4,10 @@
 
 #include "base/error.hpp"
 #include "base/process.hpp"
+#include "deploy/lookup.hpp"
 #include "report/report.hpp"
 #include "space/config_text.hpp"
 #include "space/configs.hpp"
-#include "deploy/lookup.hpp"
 
 namespace warpfold {
 namespace {

@@ -10,9 +10,9 @@
 #include "base/models.hpp"
 #include "base/output.hpp"
 #include "formats/gzip.hpp"
+#include "formats/t4.hpp"
 #include "log/format.hpp"
 #include "log/merge.hpp"
-#include "formats/t4.hpp"
 
 namespace warpfold::tuning {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "operator/operator.hpp"
 #include "problem/text.hpp"
-#include "target/machine.hpp"
 #include "search/strategy.hpp"
+#include "target/machine.hpp"
 
 namespace warpfold::tuning {
 namespace {

@@ -4,8 +4,8 @@
 #include "api/work.hpp"
 #include "base/error.hpp"
 #include "base/output.hpp"
-#include "formats/npy.hpp"
 #include "deploy/lookup.hpp"
+#include "formats/npy.hpp"
 
 namespace warpfold::tuning {
 namespace {

@@ -8,8 +8,8 @@
 #include "api/work.hpp"
 #include "base/error.hpp"
 #include "base/output.hpp"
-#include "tuning/check.hpp"
 #include "space/configs.hpp"
+#include "tuning/check.hpp"
 
 namespace warpfold::tuning {
 namespace {
@@ -53,11 +53,11 @@ std::vector<warpfold::Config> configs_to_check(const KernelSpace& space,
 
 Schedules space(const Problem& problem, const SpaceOptions& options, const Setup& setup) try {
   const KernelSpace space = space_of(problem, setup);
-  Schedules schedules{
-      .subject = {space.signature().name, space.problem().label, space.target().model, space.target().spelling()},
-      .size = count_configs(space),
-      .default_config = public_config(space, space.default_config()),
-      .estimated = !is_listed(space)};
+  Schedules schedules{.subject = {space.signature().name, space.problem().label,
+                                  space.target().model, space.target().spelling()},
+                      .size = count_configs(space),
+                      .default_config = public_config(space, space.default_config()),
+                      .estimated = !is_listed(space)};
   for_each_domain(space, [&](std::string knob, auto values) {
     schedules.domains.emplace_back(std::move(knob), std::move(values));
   });

@@ -59,8 +59,8 @@ Processes processes_for(const tuning::Setup& setup, const Machine& machine, Runn
 }
 
 tuning::Subject subject_of(const Provider& op, std::string label, const Machine& machine) {
-  return {op->signature().name, std::move(label), machine.device ? machine.name : machine.target.model,
-          machine.target.spelling()};
+  return {op->signature().name, std::move(label),
+          machine.device ? machine.name : machine.target.model, machine.target.spelling()};
 }
 
 void require_positive(std::string_view flag, std::optional<double> value) {

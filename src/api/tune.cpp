@@ -3,16 +3,16 @@
 #include <algorithm>
 
 #include "api/boundary.hpp"
-#include "api/shape_range.hpp"
 #include "api/outputs.hpp"
 #include "api/setup.hpp"
+#include "api/shape_range.hpp"
 #include "api/tune_events.hpp"
 #include "api/tuned.hpp"
 #include "api/work.hpp"
 #include "base/error.hpp"
-#include "tuning/ranges/sampling_plan.hpp"
 #include "formats/recording.hpp"
 #include "search/strategy.hpp"
+#include "tuning/ranges/sampling_plan.hpp"
 
 namespace warpfold::tuning {
 namespace {
@@ -100,8 +100,9 @@ class Preparation {
 
   void add_points(const TuneSettings& settings) {
     if (ranges_.empty()) return;
-    const auto plans = plan_sample_shapes(ranges_, jobs.size() - ranges_.size(), *machine_, settings,
-                                   [&](std::string_view text) { events_.note(text); });
+    const auto plans =
+        plan_sample_shapes(ranges_, jobs.size() - ranges_.size(), *machine_, settings,
+                           [&](std::string_view text) { events_.note(text); });
     for (std::size_t f = 0; f < plans.size(); ++f) {
       at_origin(*ranged_[f].second, [&] {
         for (const auto& point : plans[f]) {

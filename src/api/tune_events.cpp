@@ -20,7 +20,8 @@ TuneListener TuneEvents::listen(const std::vector<Job>& jobs,
     subject.problem = space.problem().label;
     return subject;
   };
-  const auto begin = [this, at, &jobs, &subjects](std::size_t j, std::size_t point, bool cross_evaluating) {
+  const auto begin = [this, at, &jobs, &subjects](std::size_t j, std::size_t point,
+                                                  bool cross_evaluating) {
     const Job& job = jobs[j];
     const KernelSpace& space = job.points[point].space;
     if (begun_.insert(j).second) {

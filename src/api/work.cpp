@@ -7,9 +7,9 @@
 
 #include "api/graph_inputs.hpp"
 #include "base/error.hpp"
+#include "formats/npy.hpp"
 #include "measure/inputs.hpp"
 #include "measure/memory_check.hpp"
-#include "formats/npy.hpp"
 
 namespace warpfold {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <warpfold/warpfold.hpp>
 
-#include "measure/given.hpp"
 #include "kernels/provider.hpp"
+#include "measure/given.hpp"
 
 // From a problem as it was asked, and the files that it names, to a bound one and its data. All
 // throw InputError, also for a range.

@@ -5,11 +5,11 @@
 #include "backends/cpu/cpu.hpp"
 #include "backends/llvm/toolchain.hpp"
 #include "backends/nvptx/nvptx.hpp"
-#include "toolkits/ptxas.hpp"
 #include "backends/rocm/rocm.hpp"
-#include "toolkits/nvrtc.hpp"
 #include "backends/source/source.hpp"
 #include "base/error.hpp"
+#include "toolkits/nvrtc.hpp"
+#include "toolkits/ptxas.hpp"
 
 namespace warpfold {
 namespace {

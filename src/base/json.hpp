@@ -7,9 +7,9 @@
 
 #include "base/error.hpp"
 
-// How values are serialised: in logs, in bundles, and between processes. Each type names its members
-// once, with one of these macros. This header is slow to compile, so only the files that read or
-// write JSON include it.
+// How values are serialised: in logs, in bundles, and between processes. Each type names its
+// members once, with one of these macros. This header is slow to compile, so only the files that
+// read or write JSON include it.
 
 template <typename T>
 struct nlohmann::adl_serializer<std::optional<T>> {
@@ -43,20 +43,20 @@ using Json = nlohmann::json;
 
 // An enum as a word, from pairs such as {cpu, "cpu"}. The library's own macro would read an unknown
 // word as the first value; here it is an InputError.
-#define WARPFOLD_JSON_ENUM(Enum, ...)                                           \
-  inline const auto& json_words(Enum) {                                         \
-    using enum Enum;                                                            \
+#define WARPFOLD_JSON_ENUM(Enum, ...)                                            \
+  inline const auto& json_words(Enum) {                                          \
+    using enum Enum;                                                             \
     static constexpr std::pair<Enum, std::string_view> kWords[] = {__VA_ARGS__}; \
-    return kWords;                                                              \
-  }                                                                             \
-  inline void to_json(Json& json, Enum value) {                                 \
-    for (const auto& [each, word] : json_words(value)) {                        \
-      if (each == value) json = word;                                           \
-    }                                                                           \
-  }                                                                             \
-  inline void from_json(const Json& json, Enum& value) {                        \
-    for (const auto& [each, word] : json_words(value = {})) {                   \
+    return kWords;                                                               \
+  }                                                                              \
+  inline void to_json(Json& json, Enum value) {                                  \
+    for (const auto& [each, word] : json_words(value)) {                         \
+      if (each == value) json = word;                                            \
+    }                                                                            \
+  }                                                                              \
+  inline void from_json(const Json& json, Enum& value) {                         \
+    for (const auto& [each, word] : json_words(value = {})) {                    \
       if (json.get_ref<const std::string&>() == word) return void(value = each); \
-    }                                                                           \
-    fail("unknown word '{}'", json.get<std::string>());                                  \
+    }                                                                            \
+    fail("unknown word '{}'", json.get<std::string>());                          \
   }

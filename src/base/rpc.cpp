@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "base/error.hpp"
 #include "base/device_lock.hpp"
+#include "base/error.hpp"
 
 namespace warpfold {
 namespace {

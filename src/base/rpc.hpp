@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "base/process.hpp"
 #include "base/json.hpp"
+#include "base/process.hpp"
 
 namespace warpfold {
 

@@ -10,16 +10,16 @@
 
 #include "base/error.hpp"
 #include "base/numbers.hpp"
-#include "devices/cuda/version.hpp"
-#include "problem/distance.hpp"
-#include "runtime/contents.hpp"
 #include "base/threads.hpp"
-#include "kernels/compiler_pool.hpp"
-#include "kernels/task.hpp"
-#include "space/configs.hpp"
 #include "deploy/fallbacks.hpp"
 #include "deploy/logged_kernels.hpp"
 #include "deploy/selection.hpp"
+#include "devices/cuda/version.hpp"
+#include "kernels/compiler_pool.hpp"
+#include "kernels/task.hpp"
+#include "problem/distance.hpp"
+#include "runtime/contents.hpp"
+#include "space/configs.hpp"
 
 namespace warpfold {
 namespace {
@@ -39,7 +39,7 @@ struct ExportJob {
   Target target;
   Problem problem;
   std::string config;  // Empty for the default.
-  std::string what;    // For the list of omissions. Empty for a derived kernel, which may be absent.
+  std::string what;  // For the list of omissions. Empty for a derived kernel, which may be absent.
   std::string timed_code;
   std::vector<Entry> entries;
   std::vector<Guard::Size> limits;  // As for a Fallback.
@@ -206,7 +206,8 @@ class Exporter {
   // NumPy aligns an array to 16 bytes, and a view of one to less.
   void add_unaligned(const ExportJob& job) {
     if (selection_.devices[job.device].target.is_gpu()) return;
-    if (job.compiled.candidate && needs_more_than_elements(job.compiled.candidate->plan)) add_derived(job, with_any_address(job.problem), 1);
+    if (job.compiled.candidate && needs_more_than_elements(job.compiled.candidate->plan))
+      add_derived(job, with_any_address(job.problem), 1);
   }
 
   std::set<Variant> variants_of(std::size_t op) const {
@@ -308,8 +309,9 @@ class Exporter {
       auto& [plan, binary] = *job.compiled.candidate;
       std::vector<Binary> binaries = std::move(job.compiled.alternatives);
       binaries.insert(binaries.begin(), std::move(binary));
-      // Kernels derived from winners that differ only in their batch are often one kernel. Fallbacks of one
-      // code may differ in their limits, and NVIDIA's two back ends in their binaries.
+      // Kernels derived from winners that differ only in their batch are often one kernel.
+      // Fallbacks of one code may differ in their limits, and NVIDIA's two back ends in their
+      // binaries.
       const std::string identity =
           fmt::format("{} {} {} {}", config, code, fingerprint(binaries.front().bytes),
                       job.limits.empty() ? "" : job.entries.front().label);

@@ -5,8 +5,8 @@
 
 #include "base/error.hpp"
 #include "base/models.hpp"
-#include "kernels/task.hpp"
 #include "kernels/recipe.hpp"
+#include "kernels/task.hpp"
 
 namespace warpfold {
 namespace {

@@ -8,7 +8,8 @@
 
 namespace warpfold {
 
-std::vector<LoggedKernel> list_logged_kernels(const Log& log, const std::vector<TaskSummary>& tasks) {
+std::vector<LoggedKernel> list_logged_kernels(const Log& log,
+                                              const std::vector<TaskSummary>& tasks) {
   if (tasks.empty()) return {};
   std::map<TaskId, const TaskSummary*> by_id;
   for (const TaskSummary& summary : tasks) by_id[summary.id] = &summary;
@@ -32,8 +33,9 @@ std::vector<LoggedKernel> list_logged_kernels(const Log& log, const std::vector<
   }
   for (const TaskSummary& summary : tasks) {
     if (points.contains(summary.id) || !summary.best || !summary.best->outcome.time_us) continue;
-    logged_kernels.push_back({summary, summary, summary.best->config, *summary.best->outcome.time_us,
-                      is_batch_invariant(summary.task) ? next_rank++ : 0, summary.noisy});
+    logged_kernels.push_back({summary, summary, summary.best->config,
+                              *summary.best->outcome.time_us,
+                              is_batch_invariant(summary.task) ? next_rank++ : 0, summary.noisy});
   }
   return logged_kernels;
 }

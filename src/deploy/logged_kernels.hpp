@@ -23,7 +23,8 @@ struct LoggedKernel {
 
 // The tasks are of one operator, and must outlive the offers. A point of a cover offers that
 // cover's kernels, and any other task its winner.
-std::vector<LoggedKernel> list_logged_kernels(const Log& log, const std::vector<TaskSummary>& tasks);
+std::vector<LoggedKernel> list_logged_kernels(const Log& log,
+                                              const std::vector<TaskSummary>& tasks);
 
 std::optional<Log> open_if_there(const std::filesystem::path& log);
 

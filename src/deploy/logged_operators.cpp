@@ -3,9 +3,9 @@
 #include <cstdlib>
 
 #include "base/error.hpp"
+#include "kernels/task.hpp"
 #include "problem/axes.hpp"
 #include "problem/text.hpp"
-#include "kernels/task.hpp"
 
 namespace warpfold {
 namespace {
@@ -90,8 +90,8 @@ LoggedOperators::Uses LoggedOperators::uses_of(const Signature& signature,
                                                const std::string& meaning) const {
   Uses uses;
   for (const auto& [use, problem, definition] : entries_) {
-    if (!definition->op || definition->name != signature.name ||
-        definition->meaning != meaning || uses.by_problem.contains(problem)) {
+    if (!definition->op || definition->name != signature.name || definition->meaning != meaning ||
+        uses.by_problem.contains(problem)) {
       continue;
     }
     const TunedScalars scalars = read_scalars(use, definition->op->signature(), signature);

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "log/log.hpp"
 #include "kernels/provider.hpp"
+#include "log/log.hpp"
 #include "runtime/contents.hpp"
 
 namespace warpfold {
@@ -19,8 +19,8 @@ class LoggedOperators {
   struct Definition {
     std::string name;
     std::string meaning;
-    Provider op;  // Null if its file no longer parses,
-    std::string failure;         // for this reason.
+    Provider op;          // Null if its file no longer parses,
+    std::string failure;  // for this reason.
   };
   // An operator's latest use of one problem.
   struct ProblemUse {

@@ -6,23 +6,24 @@
 
 #include "base/error.hpp"
 #include "base/models.hpp"
-#include "problem/distance.hpp"
-#include "space/configs.hpp"
 #include "deploy/fallbacks.hpp"
 #include "deploy/logged_devices.hpp"
 #include "deploy/logged_kernels.hpp"
+#include "problem/distance.hpp"
+#include "space/configs.hpp"
 
 namespace warpfold {
 namespace {
 
-std::vector<TaskSummary> summaries_of(const std::optional<Log>& log, const KernelProvider& provider) {
+std::vector<TaskSummary> summaries_of(const std::optional<Log>& log,
+                                      const KernelProvider& provider) {
   return log ? log->summaries(provider.meaning()) : std::vector<TaskSummary>();
 }
 
 // How unlike the offer's problem is to the wanted one. Nothing in it varies with the batch, if that
 // is asked for.
 std::optional<double> kernel_distance(const LoggedKernel& logged, const Task& wanted,
-                                     const KernelSpace& space) {
+                                      const KernelSpace& space) {
   const Signature& signature = space.signature();
   if (!space.problem().batch_invariant) {
     return task_distance(logged.point.task, wanted, signature.reduced);
@@ -56,8 +57,8 @@ std::string_view name(Match match) {
   return kNames[static_cast<std::size_t>(match)];
 }
 
-Machine find_machine(const std::filesystem::path& log, const KernelProvider& provider, std::string_view target,
-                     std::string_view model) {
+Machine find_machine(const std::filesystem::path& log, const KernelProvider& provider,
+                     std::string_view target, std::string_view model) {
   std::optional<Machine> known = try_find_machine(target, model);
   if (known && (known->device || model.empty())) return std::move(*known);
 
@@ -70,8 +71,8 @@ Machine find_machine(const std::filesystem::path& log, const KernelProvider& pro
   return find_machine(target, model);
 }
 
-Answer lookup(const std::filesystem::path& log, const KernelSpace& space,
-              const GivenInputs& given, const Machine& machine, Cache cache) {
+Answer lookup(const std::filesystem::path& log, const KernelSpace& space, const GivenInputs& given,
+              const Machine& machine, Cache cache) {
   Task wanted = make_task(space, given, machine, cache);
   const std::optional<Log> file = open_if_there(log);
   std::vector<TaskSummary> tuned = summaries_of(file, space.provider());
@@ -89,7 +90,8 @@ Answer lookup(const std::filesystem::path& log, const KernelSpace& space,
   std::erase_if(tuned, [&](const TaskSummary& summary) {
     return !may_be_same_device(summary.task.key, wanted.key);
   });
-  const std::vector<LoggedKernel> logged_kernels = file ? list_logged_kernels(*file, tuned) : std::vector<LoggedKernel>();
+  const std::vector<LoggedKernel> logged_kernels =
+      file ? list_logged_kernels(*file, tuned) : std::vector<LoggedKernel>();
 
   const auto is_exact = [&](const LoggedKernel& logged) {
     const Task& task = logged.point.task;

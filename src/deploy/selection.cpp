@@ -6,10 +6,10 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "runtime/encoding.hpp"
 #include "deploy/logged_devices.hpp"
 #include "deploy/logged_operators.hpp"
 #include "kernels/recipe.hpp"
+#include "runtime/encoding.hpp"
 
 namespace warpfold {
 namespace {
@@ -111,8 +111,9 @@ class Selector {
   void add_asked(const Provider& op, const std::string& meaning) {
     const std::string& name = op->signature().name;
     if (meanings_.try_emplace(name, meaning).second) return add_operator(op, meaning);
-    const auto known = std::ranges::find_if(
-        selection_.ops, [&](const Selection::Op& each) { return each.op->signature().name == name; });
+    const auto known = std::ranges::find_if(selection_.ops, [&](const Selection::Op& each) {
+      return each.op->signature().name == name;
+    });
     if (known->meaning != meaning || encode(known->op->signature()) != encode(op->signature())) {
       fail("--op gives two operators named {}; rename the one in {}", name, op->file().name);
     }
@@ -151,7 +152,8 @@ class Selector {
                  std::size_t device) {
     Selection::Op& owner = selection_.ops[position];
     const Signature& signature = owner.op->signature();
-    Selection::Tuned tuned{summary, read_problem(recipe, signature), read_target(recipe), device, owner.scalars};
+    Selection::Tuned tuned{summary, read_problem(recipe, signature), read_target(recipe), device,
+                           owner.scalars};
     Task& task = tuned.summary.task;
     task.op = signature.name;
     const auto& own = uses_[position].by_problem;

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "log/log.hpp"
-#include "kernels/provider.hpp"
-#include "runtime/contents.hpp"
 #include "deploy/export.hpp"
+#include "kernels/provider.hpp"
+#include "log/log.hpp"
+#include "runtime/contents.hpp"
 #include "target/target.hpp"
 
 // Which operators, devices and tasks an export is of.

@@ -15,8 +15,8 @@
 #include "formats/csv.hpp"
 #include "formats/decimal.hpp"
 #include "formats/gzip.hpp"
-#include "problem/text.hpp"
 #include "formats/json_results.hpp"
+#include "problem/text.hpp"
 
 namespace warpfold {
 namespace {

@@ -16,7 +16,8 @@ bool is_bounded(IntegerBounds bounds) {
 IntegerBounds between(std::initializer_list<Wide> ends, std::int64_t multiple) {
   const auto [least, most] = std::minmax(ends);
   multiple = std::min(multiple, kLargestMultiple);
-  if (least <= -IntegerBounds::kUnbounded || most >= IntegerBounds::kUnbounded) return {.multiple = multiple};
+  if (least <= -IntegerBounds::kUnbounded || most >= IntegerBounds::kUnbounded)
+    return {.multiple = multiple};
   return {static_cast<std::int64_t>(least), static_cast<std::int64_t>(most), multiple};
 }
 
@@ -48,10 +49,12 @@ IntegerBounds combine_bounds(Op op, IntegerBounds a, IntegerBounds b) {
       return {std::max<std::int64_t>(a.least, 0) / b.most, a.most / b.least,
               b.least == b.most && a.multiple % b.least == 0 ? a.multiple / b.least : 1};
     case Op::remainder:
-      return is_bounded(b) ? IntegerBounds{0, std::min(a.most, b.most - 1), common} : IntegerBounds{};
+      return is_bounded(b) ? IntegerBounds{0, std::min(a.most, b.most - 1), common}
+                           : IntegerBounds{};
     case Op::bit_and:
-      return is_bounded(b) && b.least >= 0 ? IntegerBounds{0, b.most, std::max(a.multiple, b.multiple)}
-                                           : IntegerBounds{};
+      return is_bounded(b) && b.least >= 0
+                 ? IntegerBounds{0, b.most, std::max(a.multiple, b.multiple)}
+                 : IntegerBounds{};
     case Op::min:
       return bounded ? IntegerBounds{std::min(a.least, b.least), std::min(a.most, b.most), common}
                      : IntegerBounds{};

@@ -14,17 +14,17 @@
 #include "space/config_space.hpp"
 #include "target/target.hpp"
 
-// The interface between the tuner and a kind of kernel. Searching, measuring, logging, reporting and
-// exporting see kernels only through it.
+// The interface between the tuner and a kind of kernel. Searching, measuring, logging, reporting
+// and exporting see kernels only through it.
 namespace warpfold {
 
 class KernelSpace;
 
 // What a config is compiled to run on.
 enum class Runner {
-  device,    // The one in this machine.
+  device,  // The one in this machine.
   emulator,
-  bundle,    // Any device of the target's architecture, with any driver.
+  bundle,  // Any device of the target's architecture, with any driver.
 };
 
 struct Compiled {

@@ -142,7 +142,7 @@ class Log {
   void add_kernel_set(const KernelSet& kernel_set);
 
   std::optional<Recipe> recipe(TaskId task) const;
-  std::vector<Use> uses() const;                                // The latest first.
+  std::vector<Use> uses() const;                                         // The latest first.
   std::vector<KernelSet> kernel_sets(const std::string& meaning) const;  // The oldest first.
   std::optional<TaskId> find_task(const TaskKey& key) const;
   std::vector<Trial> trials(TaskId task) const;  // In the order they ended, with first timings.

@@ -113,7 +113,8 @@ void add_index(const Context& c, int tensor, int index, Expr value, Gather& gath
   gather.offset = gather.offset + tensor_offset(c, tensor, {point});
 }
 
-Expr load_tensor(const Context& c, int tensor, Position where, const Gather& gather, bool streaming) {
+Expr load_tensor(const Context& c, int tensor, Position where, const Gather& gather,
+                 bool streaming) {
   // Where the tensor does not vary, a place that does not exist reads as one that does.
   const Extents& strides = c.stage.problem.tensors[tensor].strides;
   const auto varies = [&](int d) { return gather.replaced != 0 || strides[d] != 0; };

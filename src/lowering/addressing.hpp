@@ -62,7 +62,8 @@ Expr is_in_range(const Context& c, int index, Expr value);
 void add_index(const Context& c, int tensor, int index, Expr value, Gather& gather);
 
 // In the tensor's own type. It is a scalar if all lanes would be alike.
-Expr load_tensor(const Context& c, int tensor, Position where, const Gather& gather, bool streaming);
+Expr load_tensor(const Context& c, int tensor, Position where, const Gather& gather,
+                 bool streaming);
 void store_tensor(const Context& c, int tensor, Position where, Expr value, Expr predicate);
 
 // Each cache line of the site's elements, if they are neighbours. The place need not exist.

@@ -95,7 +95,9 @@ void CrossThreadReduction::start_cluster() {
 }
 
 // From one of a row's threads to the next.
-int CrossThreadReduction::member_step() const { return c_.geometry.rows_fastest() ? c_.schedule.rows : 1; }
+int CrossThreadReduction::member_step() const {
+  return c_.geometry.rows_fastest() ? c_.schedule.rows : 1;
+}
 
 Partials CrossThreadReduction::butterfly(Partials partials, int members) {
   for (int distance = members / 2; distance > 0; distance /= 2) {

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "measure/compare.hpp"
 #include "devices/dispatch.hpp"
+#include "measure/compare.hpp"
 #include "measure/inputs.hpp"
 
 namespace warpfold {

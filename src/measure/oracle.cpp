@@ -27,14 +27,17 @@ std::int64_t count_certain_bytes(const Operator& op, Problem problem) {
 }  // namespace
 
 Oracle make_formula_oracle(const Operator& op, const Problem& problem, std::uint64_t seed,
-                          GivenInputs given) {
-  return {op.signature, problem, edge_rounds(op.signature, problem, given),
+                           GivenInputs given) {
+  return {op.signature,
+          problem,
+          edge_rounds(op.signature, problem, given),
           [op, problem, seed, given = std::move(given)](int round) {
             return edge_inputs(op, problem, seed, round, given);
           },
           [op, problem](std::span<const Tensor> inputs, const BoundsSink& sink) {
             stream_reference(op, problem, inputs, sink);
-          }, count_certain_bytes(op, problem)};
+          },
+          count_certain_bytes(op, problem)};
 }
 
 }  // namespace warpfold

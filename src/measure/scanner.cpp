@@ -4,8 +4,8 @@
 
 #include "base/error.hpp"
 #include "base/numbers.hpp"
-#include "measure/compare.hpp"
 #include "devices/dispatch.hpp"
+#include "measure/compare.hpp"
 #include "problem/elements.hpp"
 
 namespace warpfold {

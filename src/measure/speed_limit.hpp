@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "measure/timer.hpp"
 #include "measure/oracle.hpp"
+#include "measure/timer.hpp"
 
 namespace warpfold {
 

@@ -43,10 +43,11 @@ struct Worker::Setup {
   std::optional<double> copy_gbps;
 };
 
-Worker::Worker(std::shared_ptr<WorkerProcess> process, const OperatorFile& file, const Problem& problem,
-               const WorkerSettings& settings, const GivenInputs& given)
+Worker::Worker(std::shared_ptr<WorkerProcess> process, const OperatorFile& file,
+               const Problem& problem, const WorkerSettings& settings, const GivenInputs& given)
     : process_(std::move(process)),
-      setup_(std::make_unique<Setup>(process_->next_problem++, Json{{"file", file},{"problem", problem},
+      setup_(std::make_unique<Setup>(process_->next_problem++, Json{{"file", file},
+                                                                    {"problem", problem},
                                                                     {"given", write_given(given)},
                                                                     {"seed", settings.seed},
                                                                     {"cache", settings.cache}})),

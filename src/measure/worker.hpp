@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/process.hpp"
 #include "measure/candidate.hpp"
 #include "measure/checker.hpp"
-#include "base/process.hpp"
 #include "measure/memory_check.hpp"
 #include "measure/timer.hpp"
 
@@ -94,7 +94,8 @@ class Worker {
   std::string noise_;
 };
 
-using MakeOracle = std::function<Oracle(const OperatorFile&, const Problem&, std::uint64_t seed, GivenInputs)>;
+using MakeOracle =
+    std::function<Oracle(const OperatorFile&, const Problem&, std::uint64_t seed, GivenInputs)>;
 
 // The worker's side. `compile` gives what a Scanner needs, for the device that was opened.
 using CompileFor = std::function<Candidate(const DeviceInfo&, const Operator&, const Problem&)>;

@@ -27,7 +27,8 @@ Resources resources_of(const Candidate& candidate, Module& module) {
 
 class ProblemSession {
  public:
-  ProblemSession(Scanner& scanner, Bounds bounds, const MakeOracle& make_oracle, const Json& setup) : device_(&scanner.device()) {
+  ProblemSession(Scanner& scanner, Bounds bounds, const MakeOracle& make_oracle, const Json& setup)
+      : device_(&scanner.device()) {
     const auto problem = setup["problem"].get<Problem>();
     require_memory(problem, device_->info());
     const GivenInputs given = read_given(setup["given"], problem);
@@ -124,7 +125,8 @@ void serve_worker(const std::function<std::unique_ptr<Device>()>& open, Bounds b
     const int id = request["id"];
     if (!request.contains("problem")) return sessions.at(id).answer(request);
     for (const int ended : request["ended"]) sessions.erase(ended);
-    return sessions.try_emplace(id, *scanner, bounds, make_oracle, request).first->second.findings();
+    return sessions.try_emplace(id, *scanner, bounds, make_oracle, request)
+        .first->second.findings();
   });
 }
 

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
+#include "kernels/task.hpp"
 #include "report/append.hpp"
 #include "report/figures.hpp"
 #include "report/formats.hpp"
-#include "kernels/task.hpp"
 
 namespace warpfold::reports {
 namespace {

@@ -8,9 +8,9 @@
 #include <tuple>
 #include <utility>
 
+#include "kernels/task.hpp"
 #include "log/survey.hpp"
 #include "report/figures.hpp"
-#include "kernels/task.hpp"
 
 namespace warpfold::reports {
 namespace {

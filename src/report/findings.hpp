@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "report/search_history.hpp"
 #include "report/recipes.hpp"
+#include "report/search_history.hpp"
 
 // All that a report says of one log, in any format. A `task` here is a place in Findings::tasks.
 namespace warpfold::reports {
@@ -65,7 +65,7 @@ struct Findings {
   std::vector<SearchHistory> histories;  // By task.
   std::vector<Cause> causes;
   std::map<std::string, OperatorOutline> outlines;  // By meaning.
-  std::vector<OperatorGain> operators;      // Like the maps, they count only the latest tasks.
+  std::vector<OperatorGain> operators;  // Like the maps, they count only the latest tasks.
   std::vector<WinnerMap> maps;
   std::vector<Range> ranges;
 

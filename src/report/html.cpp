@@ -10,10 +10,10 @@
 #include <utility>
 
 #include "base/embedded.hpp"
+#include "kernels/task.hpp"
 #include "report/figures.hpp"
 #include "report/formats.hpp"
 #include "report/json.hpp"
-#include "kernels/task.hpp"
 
 namespace warpfold {
 

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "kernels/task.hpp"
 #include "report/append.hpp"
 #include "report/figures.hpp"
 #include "report/formats.hpp"
 #include "space/config_text.hpp"
-#include "kernels/task.hpp"
 
 namespace warpfold::reports {
 namespace {
@@ -78,7 +78,9 @@ Json task_json(const Findings& findings, std::size_t t) {
   for_each_failure(summary, [&](std::string_view status, std::int64_t count) {
     failures[std::string(status)] = count;
   });
-  const auto record = [](const SearchHistory::Point& at) { return Json::array({at.trial, at.time_us}); };
+  const auto record = [](const SearchHistory::Point& at) {
+    return Json::array({at.trial, at.time_us});
+  };
   const auto cause = [&](const auto& failure) {
     const Cause& of = findings.causes[failure.first];
     return object({{"status", name(of.status)}, {"cause", of.pattern}, {"trials", failure.second}});
@@ -166,8 +168,9 @@ Json map_json(const Findings& findings, const WinnerMap& map) {
                    {"task", cell.task},
                    {"lead", leads.contains(map.knob) ? Json(leads.at(map.knob)) : Json()}});
   };
-  return object({{"knob", map.knob}, {"variant", map.variant}, {"cells", list(map.cells, cell_json)}},
-                identity(findings.tasks[map.cells.front().task].task));
+  return object(
+      {{"knob", map.knob}, {"variant", map.variant}, {"cells", list(map.cells, cell_json)}},
+      identity(findings.tasks[map.cells.front().task].task));
 }
 
 Json range_json(const Findings& findings, const Range& range) {

@@ -109,7 +109,8 @@ std::vector<WinnerMap> map_winners(const Findings& findings) {
       variants[variant_of(task, signature)].push_back(spot_of(signature, task.sizes, t));
     }
     for (auto& [variant, spots] : variants) {
-      maps.push_back({outline->main_knob, variant, cells_of(std::move(spots), outline->main_knob, findings.tasks)});
+      maps.push_back({outline->main_knob, variant,
+                      cells_of(std::move(spots), outline->main_knob, findings.tasks)});
     }
   }
   return maps;

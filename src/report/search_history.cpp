@@ -49,7 +49,8 @@ std::string without_numbers(std::string_view line) {
 
 }  // namespace
 
-std::vector<SearchHistory::Point> thinned(const std::vector<SearchHistory::Point>& points, std::size_t most) {
+std::vector<SearchHistory::Point> thinned(const std::vector<SearchHistory::Point>& points,
+                                          std::size_t most) {
   if (points.size() <= most) return points;
   std::vector<SearchHistory::Point> kept(most);
   for (std::size_t i = 0; i < most; ++i) {
@@ -167,7 +168,8 @@ void HistoryReader::end_task() {
       history.leads[knob.name] = knob.levels[1].fastest / knob.levels[0].fastest;
     }
   }
-  std::ranges::sort(history.knobs, {}, [](auto& each) { return std::pair(-each.share, each.knob); });
+  std::ranges::sort(history.knobs, {},
+                    [](auto& each) { return std::pair(-each.share, each.knob); });
 
   for (const auto& [place, trials] : failures_) {
     history.failures.emplace_back(place, trials);

@@ -51,7 +51,8 @@ struct SearchHistory {
 inline constexpr double kNear = 0.05;
 
 // Keeps at most `most` points, the first and the last among them.
-std::vector<SearchHistory::Point> thinned(const std::vector<SearchHistory::Point>& points, std::size_t most);
+std::vector<SearchHistory::Point> thinned(const std::vector<SearchHistory::Point>& points,
+                                          std::size_t most);
 
 // Takes trials task by task, and holds only one task's times at once.
 class HistoryReader {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
+#include "kernels/task.hpp"
 #include "report/append.hpp"
 #include "report/figures.hpp"
 #include "report/formats.hpp"
 #include "report/report.hpp"
-#include "kernels/task.hpp"
 
 namespace warpfold {
 namespace reports {

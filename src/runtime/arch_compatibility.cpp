@@ -25,7 +25,8 @@ std::optional<int> generation(Api api, std::string_view arch) {
 
 }  // namespace
 
-std::optional<ArchCompatibility> compatibility(const BundleContents::Device& made_for, const DeviceInfo& device) {
+std::optional<ArchCompatibility> compatibility(const BundleContents::Device& made_for,
+                                               const DeviceInfo& device) {
   if (made_for.api != device.api) return std::nullopt;
   ArchCompatibility result;
   if (made_for.arch != device.arch) {

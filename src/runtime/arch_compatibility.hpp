@@ -17,7 +17,8 @@ struct ArchCompatibility {
 };
 
 // None if the device cannot run code of that architecture in any format.
-std::optional<ArchCompatibility> compatibility(const BundleContents::Device& made_for, const DeviceInfo& device);
+std::optional<ArchCompatibility> compatibility(const BundleContents::Device& made_for,
+                                               const DeviceInfo& device);
 
 // A cubin is for its own architecture, while PTX is for later ones too.
 bool can_load(BinaryFormat format, const ArchCompatibility& compatibility);

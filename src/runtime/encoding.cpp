@@ -15,7 +15,15 @@ WARPFOLD_JSON(ScalarDeclaration, name, value, integer)
 WARPFOLD_JSON(Signature, name, indices, tensors, scalars, axis, reduced, counted, searched, rest,
               dynamic, gathered, nests)
 
-WARPFOLD_JSON_ENUM(IndexUses::Operation, {number, "number"}, {scalar, "scalar"}, {index, "index"}, {size, "size"}, {load, "load"}, {negate, "negate"}, {abs, "abs"}, {truncate, "truncate"}, {logical_not, "logical_not"}, {add, "add"}, {subtract, "subtract"}, {multiply, "multiply"}, {divide, "divide"}, {min, "min"}, {max, "max"}, {less, "less"}, {less_equal, "less_equal"}, {equal, "equal"}, {not_equal, "not_equal"}, {logical_and, "logical_and"}, {logical_or, "logical_or"}, {select, "select"}, {reduce_any, "reduce_any"}, {reduce_sum, "reduce_sum"}, {reduce_min, "reduce_min"}, {reduce_max, "reduce_max"})
+WARPFOLD_JSON_ENUM(IndexUses::Operation, {number, "number"}, {scalar, "scalar"}, {index, "index"},
+                   {size, "size"}, {load, "load"}, {negate, "negate"}, {abs, "abs"},
+                   {truncate, "truncate"}, {logical_not, "logical_not"}, {add, "add"},
+                   {subtract, "subtract"}, {multiply, "multiply"}, {divide, "divide"}, {min, "min"},
+                   {max, "max"}, {less, "less"}, {less_equal, "less_equal"}, {equal, "equal"},
+                   {not_equal, "not_equal"}, {logical_and, "logical_and"},
+                   {logical_or, "logical_or"}, {select, "select"}, {reduce_any, "reduce_any"},
+                   {reduce_sum, "reduce_sum"}, {reduce_min, "reduce_min"},
+                   {reduce_max, "reduce_max"})
 WARPFOLD_JSON(IndexUses::Node, operation, operands, item, number, free, over, gathered)
 WARPFOLD_JSON(IndexUses::Use, load, followed)
 WARPFOLD_JSON(IndexUses, nodes, uses)

@@ -230,9 +230,9 @@ void Prepared::launch(std::span<const DLTensor* const> given,
   check_scalars(options);
   check_memory(given, options);
   if (steps_.empty()) return;
-  const LaunchQueue queue{options.stream,
-                      options.parallel_for != nullptr ? options.parallel_for : default_parallel_for,
-                      options.pool};
+  const LaunchQueue queue{
+      options.stream, options.parallel_for != nullptr ? options.parallel_for : default_parallel_for,
+      options.pool};
   if (index_check_) {
     index_check_->run(*signature_, given, {options.scalars, options.scalar_count}, queue);
   }

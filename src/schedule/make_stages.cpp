@@ -9,9 +9,9 @@
 #include "base/error.hpp"
 #include "operator/means.hpp"
 #include "operator/nodes.hpp"
+#include "schedule/stage.hpp"
 #include "space/config_space.hpp"
 #include "space/declared.hpp"
-#include "schedule/stage.hpp"
 
 namespace warpfold {
 namespace {

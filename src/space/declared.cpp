@@ -107,9 +107,10 @@ class Constraint {
       case Syntax::Kind::number: return constant(parse_number(syntax.text, "number"));
       case Syntax::Kind::name: return compile_name(syntax);
       case Syntax::Kind::unary:
-        return [a = compile(syntax.children[0]), logical = syntax.text == "!"](const KnobValues& s) {
-          return logical ? static_cast<double>(a(s) == 0) : -a(s);
-        };
+        return
+            [a = compile(syntax.children[0]), logical = syntax.text == "!"](const KnobValues& s) {
+              return logical ? static_cast<double>(a(s) == 0) : -a(s);
+            };
       case Syntax::Kind::call:
         if (syntax.text == "size" && syntax.children.size() == 1)
           return compile(syntax.children[0]);

@@ -18,9 +18,9 @@ auto at_place(const Snippet& snippet, std::size_t offset, const auto& parse) {
   }
 }
 
-// Applies a file's [space] table. Its lists replace the domains, and each list and constraint adds a
-// rule ahead of the others. A constraint may name knobs and `constants`. Throws InputError, by line
-// and column.
+// Applies a file's [space] table. Its lists replace the domains, and each list and constraint adds
+// a rule ahead of the others. A constraint may name knobs and `constants`. Throws InputError, by
+// line and column.
 void apply_declared_space(const SpaceDeclaration& declared,
                           const std::map<std::string, double>& constants,
                           SpaceDefinition& definition);

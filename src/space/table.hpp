@@ -10,7 +10,6 @@
 
 namespace warpfold {
 
-
 struct TableKnob {
   std::string name;                 // Only for matching it with another table's.
   std::vector<std::string> values;  // As they are spelled.
@@ -24,7 +23,7 @@ struct ConfigTable {
   std::vector<TableKnob> knobs;
   std::vector<Position> positions;  // A row for each valid config.
   std::vector<ConfigId> ranking;    // Every config, the most promising first.
-  std::vector<double> costs;    // A guess at each config's time, in any unit. May be empty.
+  std::vector<double> costs;        // A guess at each config's time, in any unit. May be empty.
 
   std::size_t size() const { return ranking.size(); }
   std::span<const Position> row(ConfigId config) const {

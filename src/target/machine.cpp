@@ -6,9 +6,9 @@
 #include <array>
 #include <tuple>
 
-#include "toolkits/nvrtc.hpp"
 #include "base/error.hpp"
 #include "devices/cuda/version.hpp"
+#include "toolkits/nvrtc.hpp"
 
 namespace warpfold {
 namespace {

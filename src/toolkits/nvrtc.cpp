@@ -13,10 +13,10 @@
 #include <utility>
 #include <vector>
 
-#include "toolkits/ptxas.hpp"
-#include "toolkits/search.hpp"
 #include "base/error.hpp"
 #include "devices/cuda/driver.hpp"
+#include "toolkits/ptxas.hpp"
+#include "toolkits/search.hpp"
 
 namespace warpfold {
 namespace nvrtc {

@@ -9,12 +9,12 @@
 #include <mutex>
 #include <set>
 
-#include "toolkits/subprocess.hpp"
-#include "toolkits/search.hpp"
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "devices/cuda/driver.hpp"
 #include "devices/cuda/version.hpp"
+#include "toolkits/search.hpp"
+#include "toolkits/subprocess.hpp"
 
 namespace warpfold {
 namespace {

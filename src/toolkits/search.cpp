@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "toolkits/subprocess.hpp"
 #include "base/error.hpp"
+#include "toolkits/subprocess.hpp"
 
 namespace warpfold {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "log/log.hpp"
 #include "kernels/compiler_pool.hpp"
+#include "log/log.hpp"
 
 namespace warpfold {
 

@@ -20,8 +20,8 @@ std::int64_t resident_bytes(const TuningTask& tuning_task, Cache cache) {
 
 }  // namespace
 
-DeviceGroup::DeviceGroup(const std::vector<std::size_t>& cards, const Launcher& compiler, int jobs, const TuneSettings& settings,
-           GiveUp give_up)
+DeviceGroup::DeviceGroup(const std::vector<std::size_t>& cards, const Launcher& compiler, int jobs,
+                         const TuneSettings& settings, GiveUp give_up)
     : jobs_(jobs),
       settings_(settings),
       give_up_(std::move(give_up)),
@@ -34,7 +34,8 @@ DeviceGroup::DeviceGroup(const std::vector<std::size_t>& cards, const Launcher& 
 
 DeviceGroup::~DeviceGroup() = default;
 
-void DeviceGroup::with_worker(const TuningTask& tuning_task, const std::function<void(Worker&)>& use) {
+void DeviceGroup::with_worker(const TuningTask& tuning_task,
+                              const std::function<void(Worker&)>& use) {
   for (bool works = false; !works;) {
     Card& card = take();
     works = true;
@@ -66,7 +67,8 @@ bool DeviceGroup::has_worker(const TuningTask& tuning_task) const {
 
 void DeviceGroup::dismiss(const TuningTask& tuning_task) {
   for (Card& card : cards_) {
-    card.residents.remove_if([&](const Resident& each) { return each.tuning_task == &tuning_task; });
+    card.residents.remove_if(
+        [&](const Resident& each) { return each.tuning_task == &tuning_task; });
   }
 }
 
@@ -105,7 +107,8 @@ Worker& DeviceGroup::worker_on(Card& card, const TuningTask& tuning_task) const 
   if (!card.process) card.process = make_worker_process(processes.workers[card.position]);
   residents.push_front(
       {&tuning_task,
-       std::make_unique<Worker>(card.process, tuning_task.space.provider().file(), tuning_task.space.problem(),
+       std::make_unique<Worker>(card.process, tuning_task.space.provider().file(),
+                                tuning_task.space.problem(),
                                 WorkerSettings{settings_.seed, settings_.cache, processes.timeout},
                                 tuning_task.given())});
   return *residents.front().worker;

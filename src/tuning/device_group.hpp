@@ -26,8 +26,8 @@ class DeviceGroup {
   using GiveUp = std::function<bool(std::size_t card, std::string_view why)>;
 
   // A card is a position in Processes::workers.
-  DeviceGroup(const std::vector<std::size_t>& cards, const Launcher& compiler, int jobs, const TuneSettings& settings,
-       GiveUp give_up);
+  DeviceGroup(const std::vector<std::size_t>& cards, const Launcher& compiler, int jobs,
+              const TuneSettings& settings, GiveUp give_up);
   ~DeviceGroup();
 
   int cards() const { return static_cast<int>(cards_.size()); }

@@ -5,9 +5,9 @@
 #include "base/error.hpp"
 #include "devices/identity.hpp"
 #include "devices/jit_cache.hpp"
+#include "kernels/generated/generated.hpp"
 #include "measure/inputs.hpp"
 #include "problem/text.hpp"
-#include "kernels/generated/generated.hpp"
 
 namespace warpfold {
 namespace {
@@ -45,8 +45,8 @@ Oracle make_oracle(const OperatorFile& file, const Problem& problem, std::uint64
 Candidate compile_default(const DeviceInfo& device, const Operator& op, const Problem& problem) {
   const auto backends = {Backend::cpu, Backend::nvptx, Backend::rocm, Backend::opencl};
   const Backend backend = *std::ranges::find(backends, device.api, api_of);
-  const KernelSpace space(
-      make_generated(op), problem, live_target(nearest_target(backend, device.arch, device.model), device));
+  const KernelSpace space(make_generated(op), problem,
+                          live_target(nearest_target(backend, device.arch, device.model), device));
   return build_candidate(space, space.default_config(), Runner::device);
 }
 

@@ -5,12 +5,12 @@
 #include <span>
 #include <string>
 
-#include "emulator/emulator.hpp"
 #include "base/process.hpp"
 #include "base/threads.hpp"
-#include "problem/problem.hpp"
+#include "emulator/emulator.hpp"
 #include "kernels/compiler_pool.hpp"
 #include "measure/worker.hpp"
+#include "problem/problem.hpp"
 #include "target/machine.hpp"
 
 // The processes behind a search or a check: hidden subcommands of the program itself.

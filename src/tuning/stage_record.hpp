@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/outcome.hpp"
-#include "tuning/shard.hpp"
 #include "space/space.hpp"
+#include "tuning/shard.hpp"
 
 namespace warpfold {
 

@@ -4,9 +4,9 @@
 #include <map>
 
 #include "base/error.hpp"
-#include "space/configs.hpp"
 #include "kernels/task.hpp"
 #include "search/prior.hpp"
+#include "space/configs.hpp"
 
 namespace warpfold {
 namespace {

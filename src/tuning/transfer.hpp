@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "kernels/provider.hpp"
 #include "log/log.hpp"
 #include "search/strategy.hpp"
-#include "kernels/provider.hpp"
 
 namespace warpfold {
 

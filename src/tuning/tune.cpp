@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "tuning/workload/scheduler.hpp"
 #include "kernels/task.hpp"
+#include "tuning/workload/scheduler.hpp"
 
 namespace warpfold {
 namespace {
@@ -18,7 +18,8 @@ using Phase = SearchState::Phase;
 // Gives each lane its turns. All state is behind one mutex, which a lane leaves only to work.
 class WorkloadRun {
  public:
-  WorkloadRun(const std::vector<Job>& jobs, const TuneSettings& settings, const TuneListener& listener)
+  WorkloadRun(const std::vector<Job>& jobs, const TuneSettings& settings,
+              const TuneListener& listener)
       : settings_(settings), listener_(listener), first_(jobs.front().points.front()) {
     for (const Job& job : jobs) {
       JobState& item = items_.emplace_back(job);
@@ -46,7 +47,8 @@ class WorkloadRun {
       TuneResult& result = results.emplace_back(std::move(item.result));
       result.interrupted = !item.done;
       for (const SearchState* search : item.searches) {
-        (counted.insert(search).second ? result.measured : result.reused) += search->tuner.measured();
+        (counted.insert(search).second ? result.measured : result.reused) +=
+            search->tuner.measured();
         result.reused += search->tuner.reused();
         result.noisy |= !search->tuner.status().noise.empty();
         if (!item.job.range) result.summary = search->tuner.summary();
@@ -61,16 +63,17 @@ class WorkloadRun {
  private:
   // For the latest item.
   SearchState& search_for(const TuningTask& point) {
-    std::unique_ptr<SearchState>& search = searches_[{point.space.provider().file().source, point.task.key.problem}];
+    std::unique_ptr<SearchState>& search =
+        searches_[{point.space.provider().file().source, point.task.key.problem}];
     if (!search) {
       TuneSettings own = settings_;
       if (items_.back().job.range && !own.seconds && !own.trials) {
         own.trials = kDefaultTrialsPerPoint;
       }
-      search = std::make_unique<SearchState>(point, own,
-                                    [this, &search, item = items_.size() - 1](TuneProgress progress) {
-                                      report(item, *search, progress);
-                                    });
+      search = std::make_unique<SearchState>(
+          point, own, [this, &search, item = items_.size() - 1](TuneProgress progress) {
+            report(item, *search, progress);
+          });
     } else {
       search->tuner.share_with(point.space);
     }
@@ -86,9 +89,10 @@ class WorkloadRun {
     }
     std::optional<KernelSet> kernel_set =
         find_kernel_set(Log::open_for_reading(settings_.log, first_.processes.worker.stop),
-                   item.job.points.front().task.key.meaning, *item.job.range, points);
+                        item.job.points.front().task.key.meaning, *item.job.range, points);
     const auto& asked = settings_.kernels;
-    if (kernel_set && asked && std::cmp_not_equal(count_kernels(*kernel_set), *asked)) return std::nullopt;
+    if (kernel_set && asked && std::cmp_not_equal(count_kernels(*kernel_set), *asked))
+      return std::nullopt;
     return kernel_set;
   }
 
@@ -167,7 +171,8 @@ class WorkloadRun {
     JobState& item = items_[step.item];
     SearchState& search = *item.searches[step.point];
     const bool cross_evaluating = step.kind == Step::Kind::cross_evaluation;
-    if (cross_evaluating || search.phase == Phase::fresh) listener_.begin(step.item, step.point, cross_evaluating);
+    if (cross_evaluating || search.phase == Phase::fresh)
+      listener_.begin(step.item, step.point, cross_evaluating);
     search.status.final_is_due |= step.kind == Step::Kind::slice;
     // Timing a noisy log's leaders again is of no use on a noisy machine, and is worth no overrun.
     if (has_warned_ || (settings_.seconds && now() > start_ + *settings_.seconds))
@@ -215,7 +220,8 @@ class WorkloadRun {
   }
 
   // Gives a warning, or nothing.
-  static std::string work(const Step& step, JobState& item, SearchState& search, DeviceGroup& group) {
+  static std::string work(const Step& step, JobState& item, SearchState& search,
+                          DeviceGroup& group) {
     using enum Step::Kind;
     const Step::Kind kind = step.kind;
     std::string warning;
@@ -336,8 +342,8 @@ void require_outputs(const Problem& problem) {
   }
 }
 
-TuningTask assign(KernelSpace space, GivenInputs given, const Machine& machine,
-                  Processes processes, Cache cache) {
+TuningTask assign(KernelSpace space, GivenInputs given, const Machine& machine, Processes processes,
+                  Cache cache) {
   require_outputs(space.problem());
   if (processes.workers.empty()) processes.workers = {processes.worker};
   Task task = make_task(space, given, machine, cache);

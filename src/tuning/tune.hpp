@@ -39,8 +39,8 @@ struct TuningTask {
 };
 
 // Throws InputError if the problem has nothing to time.
-TuningTask assign(KernelSpace space, GivenInputs given, const Machine& machine,
-                  Processes processes, Cache cache);
+TuningTask assign(KernelSpace space, GivenInputs given, const Machine& machine, Processes processes,
+                  Cache cache);
 void require_outputs(const Problem& problem);
 
 // One problem of a workload.
@@ -90,8 +90,8 @@ struct RangeResult {
 };
 
 struct TuneResult {
-  TaskSummary summary;  // Of an exact problem.
-  RangeResult range_result;    // Of a range, unless it was interrupted.
+  TaskSummary summary;       // Of an exact problem.
+  RangeResult range_result;  // Of a range, unless it was interrupted.
   std::int64_t measured = 0;
   std::int64_t reused = 0;
   bool interrupted = false;

@@ -10,13 +10,13 @@
 #include <limits>
 #include <numeric>
 
-#include "measure/noise.hpp"
-#include "tuning/workload/budget.hpp"
-#include "space/configs.hpp"
-#include "tuning/finalists.hpp"
 #include "kernels/recipe.hpp"
 #include "kernels/task.hpp"
+#include "measure/noise.hpp"
+#include "space/configs.hpp"
+#include "tuning/finalists.hpp"
 #include "tuning/transfer.hpp"
+#include "tuning/workload/budget.hpp"
 
 namespace warpfold {
 namespace {
@@ -247,8 +247,8 @@ void Tuner::search_round(DeviceGroup& group, Log& log, std::size_t stage, Moment
     return batch;
   };
   const auto compile = [&](Batch batch) {
-    tbb::parallel_for_each(batch,
-                           [&](Entry& entry) { entry.compiled = compilers.compile(space_, entry.config); });
+    tbb::parallel_for_each(
+        batch, [&](Entry& entry) { entry.compiled = compilers.compile(space_, entry.config); });
     return batch;
   };
   const auto run = [&](const Batch& batch) {
@@ -273,7 +273,8 @@ void Tuner::search_round(DeviceGroup& group, Log& log, std::size_t stage, Moment
   if (strategy_is_done) known.quota = 0;
 }
 
-void Tuner::with_worker(DeviceGroup& group, const std::function<void(Worker&, const GetCanaries&)>& use) {
+void Tuner::with_worker(DeviceGroup& group,
+                        const std::function<void(Worker&, const GetCanaries&)>& use) {
   const GetCanaries canary = [&] { return canaries_.compile(group.compilers(), space_); };
   std::string noise;
   std::vector<std::string> unproved;
@@ -395,7 +396,8 @@ std::string Tuner::hold_final(DeviceGroup& group) {
 }
 
 // A final that replaces a noisy one goes on until noise would have shown, were it still there.
-std::vector<Outcome> Tuner::time_in_turns(DeviceGroup& group, const std::vector<Candidate>& candidates) {
+std::vector<Outcome> Tuner::time_in_turns(DeviceGroup& group,
+                                          const std::vector<Candidate>& candidates) {
   std::vector<Outcome> outcomes;
   with_worker(group, [&](Worker& worker, const GetCanaries& canary) {
     const Moment end = now() + Seconds(tuning_task_.device.is_cpu ? Noise::kLeastSeconds : 0);

@@ -4,10 +4,10 @@
 #include <map>
 #include <mutex>
 
-#include "tuning/device_group.hpp"
-#include "tuning/stage_record.hpp"
 #include "search/strategy.hpp"
 #include "tuning/canaries.hpp"
+#include "tuning/device_group.hpp"
+#include "tuning/stage_record.hpp"
 
 namespace warpfold {
 
@@ -30,9 +30,9 @@ class Tuner {
     bool can_search = false;
     bool final_is_due = false;
     bool has_new_winner = false;
-    std::string noise;      // A warning, or nothing.
+    std::string noise;                  // A warning, or nothing.
     std::vector<std::string> unproved;  // As Checker's.
-    bool is_noisy = false;  // This run is, or the winner is still that of a noisy one.
+    bool is_noisy = false;              // This run is, or the winner is still that of a noisy one.
     // What starting a worker, and a trial, have taken. Until then, these guesses.
     Seconds setup{0.5};
     Seconds per_trial{0.1};
@@ -77,7 +77,8 @@ class Tuner {
   Log write_log() const;
   Log begin(DeviceGroup& group);
   void record_operator(Log& log);
-  void search_round(DeviceGroup& group, Log& log, std::size_t stage, Moment last_proposal, Moment deadline);
+  void search_round(DeviceGroup& group, Log& log, std::size_t stage, Moment last_proposal,
+                    Moment deadline);
   void with_worker(DeviceGroup& group, const std::function<void(Worker&, const GetCanaries&)>& use);
   Trial measure(DeviceGroup& group, const Entry& entry);
   void record(Log& log, const Config& config, const Trial& trial);

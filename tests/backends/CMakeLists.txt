@@ -1,1 +1,2 @@
-warpfold_test(warpfold_backends warpfold_emulator nlohmann_json::nlohmann_json)
+warpfold_test(warpfold_backends warpfold_emulator warpfold_lowering nlohmann_json::nlohmann_json)
+add_subdirectory(source)

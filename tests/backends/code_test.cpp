@@ -5,13 +5,13 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
-#include "toolkits/ptxas.hpp"
 #include "backends/rig.hpp"
 #include "backends/rocm/rocm.hpp"
 #include "base/error.hpp"
 #include "devices/installed.hpp"
 #include "lowering/lower.hpp"
 #include "space/space.hpp"
+#include "toolkits/ptxas.hpp"
 
 namespace warpfold::rig {
 namespace {
@@ -34,8 +34,8 @@ struct Case {
                                  .dtype = dtype,
                                  .axes = Extents{axis},
                                  .dynamic = dynamic};
-    const Space space(loaded, warpfold::bind(loaded.signature, request), target);
-    return lower(space.stage(), space.complete(config), target);
+    const ScheduleSpace space(loaded, warpfold::bind(loaded.signature, request), target);
+    return lower(space, space.complete(config));
   }
 };
 

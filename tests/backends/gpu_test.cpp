@@ -1,10 +1,10 @@
 // What the kernel IR means on each GPU, as the emulator runs the emitted code.
 #include <cstring>
 
-#include "toolkits/ptxas.hpp"
 #include "backends/rig.hpp"
 #include "base/numbers.hpp"
 #include "devices/installed.hpp"
+#include "toolkits/ptxas.hpp"
 
 namespace warpfold::rig {
 namespace {

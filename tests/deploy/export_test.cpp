@@ -1,12 +1,13 @@
-#include "toolkits/ptxas.hpp"
 #include "base/error.hpp"
 #include "base/files.hpp"
-#include "deploy/fixture.hpp"
-#include "log/database.hpp"
-#include "lowering/lower.hpp"
 #include "base/process.hpp"
+#include "deploy/fixture.hpp"
 #include "deploy/lookup.hpp"
+#include "kernels/generated/generated.hpp"
 #include "kernels/recipe.hpp"
+#include "log/database.hpp"
+#include "toolkits/ptxas.hpp"
+#include "tuning/one_problem.hpp"
 #include "tuning/tune.hpp"
 
 namespace warpfold {
@@ -42,10 +43,11 @@ class ExportOfLog : public Export {
   // As `tune` would log it, with a time of its own: 1, 2, 3 and so on.
   Logged add(const ProblemRequest& request, const std::string& config = "",
              const std::function<void(Task&, Trial&)>& change = {}) {
-    const OperatorSpace space(op, warpfold::bind(op.signature, request), machine.target);
+    const KernelSpace space(make_generated(op), warpfold::bind(op.signature, request),
+                            machine.target);
     Task task = make_task(space, {}, machine, Cache::cold);
     Trial trial{space.format(space.complete(config)),
-                fingerprint_code(lower(space, space.complete(config))),
+                space.provider().emit(space, space.complete(config), Form::ir).code,
                 {.time_us = ++last_time}};
     if (change) change(task, trial);
     Log log = Log::open_for_writing(settings.log);
@@ -86,10 +88,11 @@ class ExportOfLog : public Export {
 };
 
 TEST_F(ExportOfLog, WhatTuneFoundRunsWithItsTime) {
-  const OperatorSpace space(op, warpfold::bind(op.signature, rows({8, 64})), machine.target);
+  const KernelSpace space(make_generated(op), warpfold::bind(op.signature, rows({8, 64})),
+                          machine.target);
   const double time_us =
-      tune(space, {}, machine, own_processes(machine, Runner::device, space.problem()),
-           {.log = settings.log, .strategy = "random", .trials = 1}, [](const auto&) {})
+      tune_one(space, machine, own_processes(machine, Runner::device, space.problem()),
+               {.log = settings.log, .strategy = "random", .trials = 1}, [](const auto&) {})
           .summary.best.value()
           .outcome.time_us.value();
   EXPECT_THAT(export_bundle(settings).left_out, IsEmpty());
@@ -121,10 +124,10 @@ TEST_F(ExportOfLog, ACoverGivesItsKeptKernelsAndNoOthers) {
   const Logged large = add(dynamic_rows({8, 4096}), "keep=reload,unroll=1");
   Log::open_for_writing(settings.log)
       .add_kernel_set({"range",
-                  {{small.task, small.task, small.config, 10, 0},
-                   {small.task, large.task, large.config, 20, 1},
-                   {middle.task, large.task, large.config, 30, 0},
-                   {large.task, large.task, large.config, 40, 0}}});
+                       {{small.task, small.task, small.config, 10, 0},
+                        {small.task, large.task, large.config, 20, 1},
+                        {middle.task, large.task, large.config, 30, 0},
+                        {large.task, large.task, large.config, 40, 0}}});
   export_bundle(settings);
   EXPECT_THAT(column("SELECT DISTINCT config FROM contents WHERE NOT fallback"),
               testing::UnorderedElementsAre(small.config, large.config));

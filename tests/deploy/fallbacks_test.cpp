@@ -3,12 +3,13 @@
 #include <random>
 
 #include "base/files.hpp"
+#include "deploy/fallbacks.hpp"
 #include "deploy/fixture.hpp"
+#include "kernels/generated/generated.hpp"
 #include "measure/checker.hpp"
 #include "measure/expected.hpp"
 #include "measure/inputs.hpp"
 #include "runtime/fit.hpp"
-#include "deploy/fallbacks.hpp"
 #include "tuning/processes.hpp"
 
 namespace warpfold {
@@ -213,7 +214,7 @@ TEST(GpuFallbacks, AreRightInTheEmulatorAtOtherSizes) {
     RandomRequests requests(op.signature, DType::f32);
     for (const Fallback& fallback :
          list_fallbacks(op.signature, plain_variant(op.signature, DType::f32), true)) {
-      const OperatorSpace space(op, fallback.problem, target);
+      const KernelSpace space(make_generated(op), fallback.problem, target);
       const auto [plan, binary] = build_candidate(space, space.default_config(), Runner::emulator);
       const std::unique_ptr<Module> module = emulator.load(binary);
       int checked = 0;
@@ -244,7 +245,7 @@ TEST(GpuFallbacks, ReduceNoElementsInTheEmulator) {
     int checked = 0;
     for (const Fallback& fallback :
          list_empty_fallbacks(op.signature, plain_variant(op.signature, DType::f32))) {
-      const OperatorSpace space(op, fallback.problem, target);
+      const KernelSpace space(make_generated(op), fallback.problem, target);
       const auto [plan, binary] = build_candidate(space, space.default_config(), Runner::emulator);
       const std::unique_ptr<Module> module = emulator.load(binary);
       for (int round = 0; round < 40; ++round) {

@@ -7,8 +7,8 @@
 #include <string>
 #include <warpfold/runtime.hpp>
 
-#include "operator/operator.hpp"
 #include "deploy/export.hpp"
+#include "operator/operator.hpp"
 
 namespace warpfold {
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "kernels/generated/generated.hpp"
 #include "kernels/recipe.hpp"
 
 namespace warpfold {
@@ -37,8 +38,8 @@ class Lookup : public ::testing::Test {
  protected:
   ~Lookup() override { std::filesystem::remove(log); }
 
-  OperatorSpace space_of(const ProblemRequest& request, const Machine& on) const {
-    return {op, warpfold::bind(op.signature, request), on.target};
+  KernelSpace space_of(const ProblemRequest& request, const Machine& on) const {
+    return {make_generated(op), warpfold::bind(op.signature, request), on.target};
   }
 
   struct Logged {
@@ -49,7 +50,7 @@ class Lookup : public ::testing::Test {
   // Each is logged with a time of its own: 1, 2, 3 and so on.
   Logged add(const ProblemRequest& request, const std::string& config, const Machine& on,
              int generator_step = 0) {
-    const OperatorSpace tuned = space_of(request, on);
+    const KernelSpace tuned = space_of(request, on);
     Task task = make_task(tuned, {}, on, Cache::cold);
     task.key.generator += generator_step;
     Log file = Log::open_for_writing(log);
@@ -63,7 +64,7 @@ class Lookup : public ::testing::Test {
 
   // The match, the shape that the answer was tuned for, and its time.
   std::string ask(const ProblemRequest& request, const Machine& on, Cache cache = Cache::cold) {
-    const OperatorSpace space = space_of(request, on);
+    const KernelSpace space = space_of(request, on);
     const Answer answer = lookup(log, space, {}, on, cache);
     EXPECT_EQ(space.refusal(answer.config), std::nullopt);
     answered = space.format(answer.config);
@@ -129,10 +130,10 @@ TEST_F(Lookup, ASampleShapeGetsItsRangesKernelsByRank) {
   const Logged middle = add(rows({64, 1024}, {"m", "n"}), kWarp, h100);
   const Logged large = add(rows({64, 1 << 24}, {"m", "n"}), kBlock, h100);
   Log::open_for_writing(log).add_kernel_set({"range",
-                                        {{small.task, small.task, small.config, 10, 0},
-                                         {middle.task, small.task, small.config, 20, 0},
-                                         {middle.task, large.task, large.config, 30, 1},
-                                         {large.task, large.task, large.config, 40, 0}}});
+                                             {{small.task, small.task, small.config, 10, 0},
+                                              {middle.task, small.task, small.config, 20, 0},
+                                              {middle.task, large.task, large.config, 30, 1},
+                                              {large.task, large.task, large.config, 40, 0}}});
   EXPECT_EQ(ask(rows({64, 1024}, {"m", "n"}), h100), "exact 64x1024 20us");
   EXPECT_EQ(answered, small.config);
   EXPECT_EQ(ask(rows({64, 1024}), h100), "nearest 64x1024");

@@ -19,7 +19,7 @@ void take(std::string_view input) {
     if (!contains(first.index_set(), i)) request.dims[op.signature.indices[i]] = 2;
   }
   static const Target target = find_target("cpu:avx2");
-  const OperatorSpace space(op, warpfold::bind(op.signature, request), target);
+  const ScheduleSpace space(op, warpfold::bind(op.signature, request), target);
   require(!space.refusal(space.default_config()));
 }
 

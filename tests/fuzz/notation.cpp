@@ -18,8 +18,8 @@ void take(std::string_view input) {
     require(combine(asked, parse_shapes(lines[0], "shape"), dims, "f").size() <= kMostCombinations);
   });
   accepts([&] {
-    const Schedule schedule = parse_schedule(lines[5]);
-    require(parse_schedule(format_config(schedule)) == schedule);
+    const KnobValues values = parse_values(schedule_knobs(), lines[5]);
+    require(parse_values(schedule_knobs(), format_values(schedule_knobs(), values)) == values);
   });
 
   static const Operator op = load_operator("softmax");
@@ -31,8 +31,8 @@ void take(std::string_view input) {
   const Problem problem = warpfold::bind(op.signature, request);
   require(problem.bytes() >= 0 && problem.tensors[0].layout.bytes() >= 0);
   if (lines[5].empty()) return;
-  parse_config(lines[5]);  // Most fail here, and making a space is slow.
-  const OperatorSpace space(op, problem, targets[input.size() % 2]);
+  parse_settings(schedule_knobs(), lines[5]);  // Most fail here, and making a space is slow.
+  const ScheduleSpace space(op, problem, targets[input.size() % 2]);
   require(!space.refusal(space.complete(lines[5])));
 }
 

@@ -235,7 +235,8 @@ TEST_F(LogTest, ACoverReplacesOnlyItsLikeAndOnlyAsAWhole) {
   for (const TaskId task : {here, there}) log.add_trial(log.add_run(task, {}), timed("a=1", 5));
   const auto times = [&] {
     std::vector<double> found;
-    for (const KernelSet& kernel_set : log.kernel_sets("00aa")) found.push_back(kernel_set.timings.at(0).time_us);
+    for (const KernelSet& kernel_set : log.kernel_sets("00aa"))
+      found.push_back(kernel_set.timings.at(0).time_us);
     return found;
   };
   log.add_kernel_set({"wide", {{here, here, "a=1", 1}}});

@@ -72,8 +72,8 @@ std::vector<std::string> answers_of(const fs::path& path) {
   }
   for (const KernelSet& kernel_set : log.kernel_sets("00aa")) {
     for (const auto& [point, home, config, time_us, rank] : kernel_set.timings) {
-      lines.push_back(
-          fmt::format("{} {} {} {} {}", kernel_set.label, spell(point), spell(home), config, time_us));
+      lines.push_back(fmt::format("{} {} {} {} {}", kernel_set.label, spell(point), spell(home),
+                                  config, time_us));
     }
   }
   return lines;
@@ -217,7 +217,8 @@ TEST_F(MergeTest, ALaterShardsFinalDoesNotHideAFasterWinner) {
 
 TEST_F(MergeTest, AConfigThatMisbehavedInEitherLogNeitherWinsNorServes) {
   const fs::path lucky = shard({timed("a=0", 10, true), timed("a=1", 1), timed("a=2", 5)}, "a=1");
-  Log::open_for_writing(lucky).add_kernel_set({"range", {{1, 1, "a=1", 1, 0}, {1, 1, "a=2", 5, 1}}});
+  Log::open_for_writing(lucky).add_kernel_set(
+      {"range", {{1, 1, "a=1", 1, 0}, {1, 1, "a=2", 5, 1}}});
   for (const Status status : {Status::correctness, Status::runtime, Status::timeout}) {
     const fs::path both = merged({lucky, shard({failed("a=1", status)}, "")});
     EXPECT_EQ(summary_of(both).best.value().config, "a=2");

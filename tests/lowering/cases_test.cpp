@@ -263,7 +263,7 @@ TEST_P(Cases, SddmmWithATree) {
                         std::min(32, rig->target.max_threads / 32));
         check("sddmm", {45}, config, "", request);
         if (rig->target.max_threads < 1024 || k < 31 || h == 1) continue;
-        const Space space(op, make_problem(op, {45}, request), rig->target);
+        const StageSpace space(op, make_problem(op, {45}, request), rig->target);
         EXPECT_TRUE(space.find(space.complete(config)));
       }
     }
@@ -298,8 +298,8 @@ TEST_P(Cases, AdrenoDefault) {
       }
       for (const char* name : {"sum", "max", "min", "argmax", "argmin"}) {
         const Operator op = make_operator(name);
-        const Space space(op, make_problem(op, shape, {.axes = axes}), adreno);
-        const Schedule schedule = space.configs()[space.default_config()];
+        const StageSpace space(op, make_problem(op, shape, {.axes = axes}), adreno);
+        const Schedule schedule = space.schedule("");
         EXPECT_EQ(schedule.reduce, Reduce::thread);
         EXPECT_EQ(schedule.vector_axis, VectorAxis::kept);
         EXPECT_EQ(schedule.vector, outputs % 4 == 0 ? 4 : 1);
@@ -307,7 +307,7 @@ TEST_P(Cases, AdrenoDefault) {
         while (outputs / schedule.vector % divisor != 0) --divisor;
         EXPECT_EQ(schedule.rows, divisor);
         if (++turn % (is_slow() ? 13 : 3) == 0)
-          check(name, shape, "", format_config(schedule), {.axes = axes});
+          check(name, shape, "", format_schedule(schedule), {.axes = axes});
       }
     }
   }

@@ -139,12 +139,13 @@ ProblemRequest draw_request(Random& random, const Operator& op, const Extents& s
   return request;
 }
 
-Schedule draw_schedule(const Space& space, Random& random) {
+KnobValues draw_schedule(const Space& space, const StageProfile& profile, Random& random) {
   for (int tries = random.below(2) == 0 ? 0 : 20000; tries > 0; --tries) {
-    Schedule schedule;
-    for (std::size_t k = 0; k < kKnobCount; ++k)
-      knobs()[k].set(schedule, space.domain(k)[random.below(space.domain(k).size())]);
-    const Target& target = space.target();
+    KnobValues values;
+    for (const std::vector<int>& domain : space.definition().domains)
+      values.push_back(domain[random.below(domain.size())]);
+    Schedule schedule = to_schedule(values);
+    const Target& target = profile.target;
     if (schedule.reduce == Reduce::thread) schedule.group = 1;
     if (schedule.reduce == Reduce::warp) schedule.group = target.warp;
     schedule.splits = schedule.reduce < Reduce::cluster ? 1 : pick(random, {2, 2, 3, 4, 8, 16, 21});
@@ -152,13 +153,13 @@ Schedule draw_schedule(const Space& space, Random& random) {
     if (random.below(4) == 0) schedule.rows_per_thread = 3;
     if (random.below(4) == 0) schedule.unroll = 3;
     // Small enough to compile and emulate in a moment.
-    const Geometry geometry{space.profile(), schedule};
+    const Geometry geometry{profile, schedule};
     const std::int64_t steps =
         geometry.keep() == Keep::registers ? geometry.steps_per_thread() : schedule.unroll;
-    if (!space.refusal(schedule) &&
+    if (!space.refusal(to_values(schedule)) &&
         steps * schedule.rows_per_thread * (target.is_gpu() ? schedule.vector : 2) <= 48 &&
         geometry.blocks() * geometry.threads() <= 40000) {
-      return schedule;
+      return to_values(schedule);
     }
   }
   return space.configs()[random.below(space.configs().size())];
@@ -181,7 +182,8 @@ std::optional<Problem> draw_problem(Random& random, const Operator& op, const Ex
 
 Config draw_config(const OperatorSpace& space, Random& random) {
   Config config;
-  for (const Space& stage : space.stages()) config.push_back(draw_schedule(stage, random));
+  for (const Space& stage : space.stages())
+    config.push_back(draw_schedule(stage, space.profile(config.size()), random));
   return config;
 }
 

@@ -7,13 +7,13 @@
 #include <filesystem>
 
 #include "backends/backend.hpp"
-#include "toolkits/ptxas.hpp"
 #include "base/files.hpp"
+#include "devices/dispatch.hpp"
 #include "devices/installed.hpp"
 #include "emulator/emulator.hpp"
 #include "ir/builder.hpp"
 #include "lowering/rig.hpp"
-#include "devices/dispatch.hpp"
+#include "toolkits/ptxas.hpp"
 
 namespace warpfold::testing {
 namespace {
@@ -30,7 +30,7 @@ struct Emulated {
         op(make_operator(name)),
         problem(make_problem(op, shape, request)),
         space(op, problem, rig.target),
-        program(lower(space.stage(), space.complete(config), rig.target)) {
+        program(lower(space, space.complete(config))) {
     for (const BoundTensor& tensor : problem.tensors)
       buffers.push_back(emulator().allocate(tensor.layout.bytes()));
   }
@@ -47,7 +47,7 @@ struct Emulated {
   Rig rig;
   Operator op;
   Problem problem;
-  Space space;
+  ScheduleSpace space;
   ir::Program program;
   std::vector<std::unique_ptr<Buffer>> buffers;
 };
@@ -213,12 +213,11 @@ TEST(Snapshots, AreAsReviewed) {
        Form::source}};
   for (const Snapshot& snapshot : snapshots) {
     const Operator op = make_operator(snapshot.op);
-    const Space space(op, make_problem(op, snapshot.shape, snapshot.request),
-                      find_target(snapshot.target));
-    const Schedule schedule = parse_schedule(snapshot.config);
-    ASSERT_EQ(space.refusal(schedule), std::nullopt);
-    const std::string text =
-        emit(lower(space.stage(), schedule, space.target()), space.target(), snapshot.form);
+    const ScheduleSpace space(op, make_problem(op, snapshot.shape, snapshot.request),
+                              find_target(snapshot.target));
+    const Config config = space.parse(snapshot.config);
+    ASSERT_EQ(space.refusal(config), std::nullopt);
+    const std::string text = emit(lower(space, config), space.target(), snapshot.form);
     const auto path = std::filesystem::path(WARPFOLD_SNAPSHOTS) / snapshot.file;
     if (std::getenv("WARPFOLD_ACCEPT") != nullptr) write_file(path, text);
     EXPECT_EQ(text, read_file(path)) << snapshot.file;

@@ -4,9 +4,9 @@
 
 #include <cstring>
 
+#include "devices/dispatch.hpp"
 #include "lowering/draws.hpp"
 #include "lowering/fixture.hpp"
-#include "devices/dispatch.hpp"
 #include "measure/inputs.hpp"
 
 namespace warpfold::testing {

@@ -1,9 +1,9 @@
 #include "lowering/rig.hpp"
 
 #include "backends/backend.hpp"
+#include "backends/source/emulate.hpp"
 #include "backends/source/source.hpp"
 #include "emulator/emulator.hpp"
-#include "backends/source/emulate.hpp"
 
 namespace warpfold::testing {
 

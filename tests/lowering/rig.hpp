@@ -8,6 +8,7 @@
 
 #include "lowering/lower.hpp"
 #include "measure/checker.hpp"
+#include "schedule/spaces.hpp"
 
 namespace warpfold::testing {
 

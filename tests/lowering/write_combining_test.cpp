@@ -28,7 +28,7 @@ outputs = ["y[m, n]"]
 compute = ["y[m, n] = x[m, n] + b[n]"])toml";
 
 Parts parts_of(const OperatorSpace& space, const Config& config) {
-  return find_write_combining({space.stages()[0].profile(), config[0]}).parts;
+  return find_write_combining({space.profile(0), to_schedule(config[0])}).parts;
 }
 
 Parts parts_of(const Extents& shape, std::string_view config, const ProblemRequest& request = {}) {
@@ -135,7 +135,8 @@ TEST_P(WriteCombiner, OneBinaryServesEveryCountOfRows) {
   const ir::Program program =
       check("softmax", {500, 37}, "rows=100,rows_per_thread=2", Parts::tiles, request);
   for (const int rows : {2, 3, 199, 200, 201, 1001})
-    EXPECT_EQ(rig->fault(program, make_formula_oracle(op, make_problem(op, {rows, 37}, request))), "");
+    EXPECT_EQ(rig->fault(program, make_formula_oracle(op, make_problem(op, {rows, 37}, request))),
+              "");
 }
 
 std::vector<std::string> host_and_lowest() {

@@ -17,7 +17,8 @@ bool allows(const std::string& formula, const Layout& x, double time_us, int uni
       "name='f'\ninputs=['x[m, n]']\noutputs=['y[m]']\ncompute=['y[m] = " + formula + "']", "f");
   HostDevice device;
   device.figures.units = units;
-  return SpeedLimit(device, op, problem_of(op, x), Cache::warm).allows(time_us);
+  return SpeedLimit(device, make_formula_oracle(op, problem_of(op, x)), Cache::warm)
+      .allows(time_us);
 }
 
 TEST(SpeedLimit, IsWellAboveTheDevicesCopy) {

@@ -17,7 +17,7 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/numbers.hpp"
-#include "base/rpc.hpp"
+#include "kernels/messages.hpp"
 #include "measure/host.hpp"
 #include "measure/worker.hpp"
 
@@ -101,13 +101,11 @@ int main(int argc, char** argv) {
   if (arguments.size() == 3) {
     serve([](const Json&) { return Json(); },
           [&](const Json& request) -> Json {
-            const std::string config = request;
+            const std::string config = request["config"];
             if (std::filesystem::exists(marker + ".compiler")) std::raise(SIGKILL);
             const bool is_chosen = config.find(arguments[2]) != std::string::npos;
-            return {
-                {"code", config},
-                {"plan", plan_for(problem)},
-                {"binary", Binary{.bytes = (is_chosen ? arguments[1] : "right") + " " + config}}};
+            const Binary binary{.bytes = (is_chosen ? arguments[1] : "right") + " " + config};
+            return Compiled{.candidate = Candidate{plan_for(problem), binary}, .code = config};
           });
   }
   const auto open = [&] {
@@ -121,5 +119,10 @@ int main(int argc, char** argv) {
     };
     return device;
   };
-  serve_worker(open, Bounds::guard_bands);
+  serve_worker(
+      open, Bounds::guard_bands,
+      [](const OperatorFile& file, const Problem& bound, std::uint64_t seed, GivenInputs given) {
+        return make_formula_oracle(parse_operator(file.source, file.name), bound, seed,
+                                   std::move(given));
+      });
 }

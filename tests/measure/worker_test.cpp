@@ -25,7 +25,7 @@ class WorkerTest : public ::testing::Test {
   }
 
   Worker make_worker(Seconds timeout = Seconds(60)) {
-    return {process, op, problem, {0, Cache::warm, timeout}};
+    return {process, read_operator_file("sum"), problem, {0, Cache::warm, timeout}};
   }
   Candidate candidate(const std::string& word) const {
     return {plan_for(problem), {.bytes = word, .resources = {.registers = 1, .spill_bytes = 8}}};
@@ -115,7 +115,7 @@ TEST_F(WorkerTest, StopEndsAWait) {
 }
 
 TEST_F(WorkerTest, AProgramThatIsNoWorkerIsReported) {
-  EXPECT_THAT([&] { Worker(make_worker_process({{"/bin/false"}}), op, problem, {}).start(); },
+  EXPECT_THAT([&] { Worker(make_worker_process({{"/bin/false"}}), {}, problem, {}).start(); },
               ThrowsMessage<NoResult>(HasSubstr("cannot start the worker")));
 }
 

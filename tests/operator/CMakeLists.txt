@@ -1,4 +1,4 @@
-warpfold_test(warpfold_operator)
+warpfold_test(warpfold_operator warpfold_formats)
 target_compile_definitions(operator_test PRIVATE WARPFOLD_HERE="${CMAKE_CURRENT_SOURCE_DIR}")
 
 add_test(NAME operator.tutorial COMMAND /usr/bin/python3 -B -m pytest -q -rs

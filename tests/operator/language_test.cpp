@@ -371,8 +371,9 @@ TEST(Loading, TheSpaceNamesAnotherStagesKnobs) {
 
 DType type_of(const char* formula, DType dtype, std::map<std::string, DType> dtypes = {}) {
   const Operator op = parse(with_formula(formula));
-  const Problem problem =
-      warpfold::bind(op.signature, {.layouts = {{"x", contiguous(dtype, {2, 3})}}, .dtype = dtype, .dtypes = std::move(dtypes)});
+  const Problem problem = warpfold::bind(
+      op.signature,
+      {.layouts = {{"x", contiguous(dtype, {2, 3})}}, .dtype = dtype, .dtypes = std::move(dtypes)});
   return infer_types(op, problem)[op.outputs[0].value].result;
 }
 

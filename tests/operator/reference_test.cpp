@@ -6,8 +6,8 @@
 #include <set>
 
 #include "base/numbers.hpp"
-#include "operator/indices.hpp"
 #include "formats/npy.hpp"
+#include "operator/indices.hpp"
 #include "problem/support.hpp"
 #include "problem/text.hpp"
 

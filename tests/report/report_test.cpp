@@ -7,13 +7,14 @@
 #include <sstream>
 
 #include "base/numbers.hpp"
+#include "kernels/generated/generated.hpp"
+#include "kernels/recipe.hpp"
+#include "kernels/task.hpp"
 #include "log/fixture.hpp"
 #include "log/survey.hpp"
-#include "lowering/lower.hpp"
 #include "problem/distance.hpp"
 #include "report/recipes.hpp"
-#include "schedule/rowwise/explain.hpp"
-#include "kernels/recipe.hpp"
+#include "schedule/spaces.hpp"
 
 namespace warpfold::reports {
 namespace {
@@ -29,7 +30,7 @@ Problem problem_of(const Operator& op, const Extents& shape) {
 
 Recipe recipe_of(const Operator& op, const Extents& shape = {64, 256},
                  const Target& target = find_target("nvptx:sm_90")) {
-  return make_recipe(op, problem_of(op, shape), target);
+  return make_recipe({make_generated(op), problem_of(op, shape), target});
 }
 
 class Report : public LogTest {
@@ -59,7 +60,7 @@ class Report : public LogTest {
     log->add_trial(run, timed("reduce=thread", 8, true));
     log->add_trial(run, timed(winner, time_us));
     const TaskId id = log->add_task(task);
-    log->set_recipe(id, make_recipe(op, problem, find_target("nvptx:sm_90")));
+    log->set_recipe(id, make_recipe({make_generated(op), problem, find_target("nvptx:sm_90")}));
     return id;
   }
 
@@ -245,9 +246,9 @@ TEST_F(Report, ARangeListsItsKernelsAndWhichServesEachPoint) {
   const TaskId small = add("sum", {8, 64}, "reduce=warp"),
                large = add("sum", {8, 4096}, "reduce=block,group=128");
   log->add_kernel_set({"8x64..4096 f32",
-                  {{small, small, "reduce=warp", 4, 0},
-                   {small, large, "reduce=block,group=128", 6, 1},
-                   {large, large, "reduce=block,group=128", 2, 0}}});
+                       {{small, small, "reduce=warp", 4, 0},
+                        {small, large, "reduce=block,group=128", 6, 1},
+                        {large, large, "reduce=block,group=128", 2, 0}}});
   EXPECT_THAT(text(), HasSubstr(R"(
    0  One warp shares each row.
       reduce=warp
@@ -266,12 +267,11 @@ TEST_F(Report, AKeptDefaultGainsNothingOverItself) {
 }
 
 std::string words(const std::string& op, std::string_view config, bool on_cpu = false) {
-  const Outline outline = outline_of(recipe_of(load_operator(op))).value();
-  return in_words(config, on_cpu, &outline);
+  return outline_of(recipe_of(load_operator(op))).value().explain(config, on_cpu);
 }
 
 TEST(Words, SayOnlyWhatHasAnEffect) {
-  const std::string warp = format_config(parse_schedule("reduce=warp,group=32,rows=4"));
+  const std::string warp = format_schedule(parse_schedule("reduce=warp,group=32,rows=4"));
   const std::string start =
       "One warp shares each row; threads join their results by shuffles; a block has 4 rows";
   EXPECT_EQ(words("sum", warp), start + ".");
@@ -286,14 +286,16 @@ TEST(Words, SayOnlyWhatHasAnEffect) {
 
 // A knob that is added to the family fails here until it has words.
 TEST(Words, TellEveryValueOfEveryKnobApart) {
-  const Schedule base = parse_schedule("vector=4,reduce=cluster,group=64,splits=2");
-  for (const Knob& knob : knobs()) {
+  const KnobValues base =
+      parse_values(schedule_knobs(), "vector=4,reduce=cluster,group=64,splits=2");
+  for (std::size_t k = 0; k < base.size(); ++k) {
+    const Knob& knob = schedule_knobs()[k];
     std::set<std::string> said;
     const int values = knob.words.empty() ? 3 : static_cast<int>(knob.words.size());
     for (int i = 0; i < values; ++i) {
-      Schedule schedule = base;
-      knob.set(schedule, knob.words.empty() ? 1 << i : i);
-      const std::string sentence = words("softmax", format_config(schedule));
+      KnobValues config = base;
+      config[k] = knob.words.empty() ? 1 << i : i;
+      const std::string sentence = words("softmax", format_values(schedule_knobs(), config));
       EXPECT_THAT(sentence, Not(HasSubstr("=")));
       EXPECT_TRUE(said.insert(sentence).second) << knob.name << ": " << sentence;
     }

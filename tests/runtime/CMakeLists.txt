@@ -3,7 +3,7 @@ target_link_libraries(softmax_example PRIVATE warpfold_runtime m)
 set_target_properties(softmax_example PROPERTIES LINKER_LANGUAGE CXX)  # For the sanitizers.
 
 # The compiler is here to make bundles.
-warpfold_test(warpfold_runtime_core warpfold_backends warpfold_measure ${CMAKE_DL_LIBS})
+warpfold_test(warpfold_runtime_core warpfold_backends warpfold_lowering warpfold_measure ${CMAKE_DL_LIBS})
 target_sources(runtime_test PRIVATE rig.cpp)
 add_dependencies(runtime_test softmax_example fake_cuda fake_hip7)
 target_compile_definitions(runtime_test PRIVATE

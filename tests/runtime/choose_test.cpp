@@ -110,11 +110,14 @@ TEST(ArchCompatibility, FollowsEachLineOfArchitectures) {
       .api = Api::cuda, .model = "NVIDIA H100 80GB HBM3", .arch = "sm_90", .units = 132};
   EXPECT_EQ(compatibility({Api::cuda, h100.model, "sm_90", 132}, h100)->model,
             ArchCompatibility::Model::timed_here);
-  EXPECT_EQ(compatibility({Api::cuda, h100.model, "sm_89", 132}, h100)->model, ArchCompatibility::Model::same);
+  EXPECT_EQ(compatibility({Api::cuda, h100.model, "sm_89", 132}, h100)->model,
+            ArchCompatibility::Model::same);
   EXPECT_EQ(compatibility({Api::cuda, h100.model + " SXM5", "sm_90", 132}, h100)->model,
             ArchCompatibility::Model::same);
-  EXPECT_EQ(compatibility({Api::cuda, "H100", "sm_90"}, h100)->model, ArchCompatibility::Model::same);
-  EXPECT_EQ(compatibility({Api::cuda, "H200", "sm_90"}, h100)->model, ArchCompatibility::Model::other);
+  EXPECT_EQ(compatibility({Api::cuda, "H100", "sm_90"}, h100)->model,
+            ArchCompatibility::Model::same);
+  EXPECT_EQ(compatibility({Api::cuda, "H200", "sm_90"}, h100)->model,
+            ArchCompatibility::Model::other);
 }
 
 }  // namespace

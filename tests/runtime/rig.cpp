@@ -5,8 +5,8 @@
 #include "backends/backend.hpp"
 #include "base/numbers.hpp"
 #include "devices/code.hpp"
-#include "lowering/lower.hpp"
 #include "devices/dispatch.hpp"
+#include "lowering/lower.hpp"
 #include "measure/expected.hpp"
 #include "measure/inputs.hpp"
 #include "operator/index_uses.hpp"
@@ -38,7 +38,7 @@ BundleContents::Entry& BundleTest::add(const std::string& op, const ProblemReque
   const Signature& signature = loaded.signature;
   Problem problem = bind(signature, request);
   problem.any_layout = build.any_layout;
-  const OperatorSpace space(loaded, problem, find_target(build.target));
+  const ScheduleSpace space(loaded, problem, find_target(build.target));
   const Config config =
       build.config.empty() ? space.default_config() : space.complete(build.config);
   const ir::Program program = lower(space, config);

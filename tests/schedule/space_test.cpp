@@ -1,12 +1,10 @@
-#include "space/space.hpp"
-
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <set>
 
 #include "base/error.hpp"
-#include "schedule/schedule_space.hpp"
+#include "schedule/spaces.hpp"
 
 namespace warpfold {
 namespace {
@@ -14,8 +12,8 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
-Space make_space(const Operator& op, const Extents& shape, std::string_view target = "nvptx:sm_90",
-                 ProblemRequest request = {}) {
+StageSpace make_space(const Operator& op, const Extents& shape,
+                      std::string_view target = "nvptx:sm_90", ProblemRequest request = {}) {
   request.layouts[op.signature.tensors[0].name] = contiguous(request.dtype, shape);
   return {op, warpfold::bind(op.signature, request), find_target(target)};
 }
@@ -26,16 +24,42 @@ Operator softmax_with(std::string_view table) {
 }
 
 TEST(Config, RoundTrips) {
-  const Space space = make_space(load_operator("softmax"), {64, 300});
+  const StageSpace space = make_space(load_operator("softmax"), {64, 300});
   for (ConfigId id = 0; id < space.configs().size(); id += 7) {
-    const std::string text = format_config(space.configs()[id]);
-    EXPECT_EQ(space.find(parse_schedule(text)), id);
+    const std::string text = format_values(space.knobs(), space.configs()[id]);
+    EXPECT_EQ(space.find(parse_values(space.knobs(), text)), id);
     EXPECT_EQ(space.complete(text), space.configs()[id]);
   }
 }
 
+TEST(Config, EachKnobIsTheFieldOfItsName) {
+  EXPECT_EQ(parse_schedule(""), Schedule{});
+  EXPECT_EQ(parse_schedule("vector_axis=kept,vector=2,reduce=block,group=4,splits=5,rows=6,"
+                           "rows_per_thread=7,combine=tree,passes=online,keep=reload,unroll=8,"
+                           "stream=both,waves=9,prefetch=10"),
+            (Schedule{.vector_axis = VectorAxis::kept,
+                      .vector = 2,
+                      .reduce = Reduce::block,
+                      .group = 4,
+                      .splits = 5,
+                      .rows = 6,
+                      .rows_per_thread = 7,
+                      .combine = Combine::tree,
+                      .passes = Passes::online,
+                      .keep = Keep::reload,
+                      .unroll = 8,
+                      .stream = Stream::both,
+                      .waves = 9,
+                      .prefetch = 10}));
+  EXPECT_EQ(parse_schedule("preload=weights,passes=online"),
+            (Schedule{.passes = Passes::online, .preload = Preload::weights}));
+  EXPECT_EQ(parse_schedule("order=swapped,passes=online"),
+            (Schedule{.passes = Passes::online, .order = Order::swapped}));
+  EXPECT_EQ(schedule_knobs().size(), to_values({}).size());
+}
+
 TEST(Config, EachFaultIsNamed) {
-  const Space space = make_space(load_operator("softmax"), {64, 100000}, "nvptx:sm_80");
+  const StageSpace space = make_space(load_operator("softmax"), {64, 100000}, "nvptx:sm_80");
   for (const auto& [config, cause] : std::vector<std::pair<std::string, std::string>>{
            {"reduce=cluster", "reduce=cluster needs sm_90 or later; the target is sm_80"},
            {"reduse=warp", "unknown knob 'reduse'"},
@@ -58,9 +82,9 @@ TEST(Config, EachFaultIsNamed) {
 
 TEST(Space, ACpuThreadMaySumASlabOfWholeLines) {
   const auto has_slabs = [](const char* op, std::int64_t width) {
-    const Space space =
+    const StageSpace space =
         make_space(load_operator(op), {4096, width}, "cpu:avx512", {.axes = Extents{0}});
-    return std::ranges::any_of(space.configs(), [](const Schedule& s) {
+    return std::ranges::any_of(space.schedules(), [](const Schedule& s) {
       return s.reduce == Reduce::grid && s.vector * s.rows_per_thread == 1024;
     });
   };
@@ -70,24 +94,24 @@ TEST(Space, ACpuThreadMaySumASlabOfWholeLines) {
 }
 
 TEST(Config, AWastefulOneIsAllowedButNotTuned) {
-  const Space space = make_space(load_operator("sum"), {1000, 4});
-  const Schedule schedule = space.complete("reduce=block,group=1024");
+  const StageSpace space = make_space(load_operator("sum"), {1000, 4});
+  const KnobValues schedule = space.complete("reduce=block,group=1024");
   EXPECT_EQ(space.refusal(schedule), std::nullopt);
   EXPECT_EQ(space.find(schedule), std::nullopt);
 }
 
 TEST(Config, IdleThreadsAreNotTakenForLoadsInFlight) {
-  EXPECT_EQ(make_space(load_operator("softmax"), {37, 37}).complete("reduce=grid").splits, 2);
+  EXPECT_EQ(make_space(load_operator("softmax"), {37, 37}).schedule("reduce=grid").splits, 2);
 }
 
 TEST(Space, EveryCombinationIsAConfigOrHasAReason) {
   for (const char* target : {"cpu:avx2", "nvptx:sm_90", "rocm:gfx942", "opencl"}) {
-    const Space space = make_space(load_operator("layer_norm"), {300, 1000}, target);
+    const StageSpace space = make_space(load_operator("layer_norm"), {300, 1000}, target);
     std::int64_t left = 1;
-    for (std::size_t k = 0; k < kKnobCount; ++k) left *= std::ssize(space.domain(k));
+    for (std::size_t k = 0; k < space.knobs().size(); ++k) left *= std::ssize(space.domain(k));
     for (const auto& [reason, count] : space.rejections()) left -= count;
     EXPECT_EQ(left, std::ssize(space.configs())) << target;
-    for (const Schedule& schedule : space.configs())
+    for (const KnobValues& schedule : space.configs())
       ASSERT_EQ(space.refusal(schedule), std::nullopt);
   }
 }
@@ -100,23 +124,23 @@ TEST(Space, TooLargeToListHasItsSizeEstimated) {
     return make_space(parse_operator(source + "]", "f"), {1 << 20, 1024}, "cpu:avx512");
   };
   // With so many rows, no rule tells these values apart.
-  const Space one = with_rows(1);
-  const Space many = with_rows(4096);
+  const StageSpace one = with_rows(1);
+  const StageSpace many = with_rows(4096);
   ASSERT_TRUE(one.is_listed());
   ASSERT_FALSE(many.is_listed());
   EXPECT_NEAR(static_cast<double>(many.size()) / static_cast<double>(one.size()), 4096, 400);
-  for (const Schedule& schedule : many.configs()) ASSERT_EQ(many.refusal(schedule), std::nullopt);
-  EXPECT_EQ(many.complete("rows=4001").rows, 4001);
+  for (const KnobValues& schedule : many.configs()) ASSERT_EQ(many.refusal(schedule), std::nullopt);
+  EXPECT_EQ(many.schedule("rows=4001").rows, 4001);
   EXPECT_EQ(many.configs(), with_rows(4096).configs());
 }
 
 TEST(Space, HoldsTheWholeFamily) {
-  const Space space = make_space(load_operator("softmax"), {4096, 1024});
+  const StageSpace space = make_space(load_operator("softmax"), {4096, 1024});
   for (const char* name : {"reduce", "combine", "passes", "keep", "stream"}) {
-    const Knob& knob = knobs()[find_knob(name)];
+    const std::size_t k = find_knob(space.knobs(), name);
     std::set<int> seen;
-    for (const Schedule& schedule : space.configs()) seen.insert(knob.get(schedule));
-    EXPECT_EQ(seen.size(), knob.words.size()) << name;
+    for (const KnobValues& schedule : space.configs()) seen.insert(schedule[k]);
+    EXPECT_EQ(seen.size(), space.knobs()[k].words.size()) << name;
   }
 }
 
@@ -125,7 +149,7 @@ TEST(Default, ExistsForAnyProblemOnAnyTarget) {
     for (const Extents& shape :
          {Extents{1, 1}, {0, 5}, {5, 0}, {1, 1 << 28}, {1 << 28, 2}, {37, 1001}}) {
       for (const std::int64_t axis : {0, 1}) {
-        const Space space =
+        const StageSpace space =
             make_space(load_operator("softmax"), shape, target.spelling(), {.axes = Extents{axis}});
         EXPECT_EQ(space.refusal(space.configs().at(space.default_config())), std::nullopt);
         EXPECT_TRUE(space.is_listed());
@@ -136,7 +160,7 @@ TEST(Default, ExistsForAnyProblemOnAnyTarget) {
 
 TEST(Default, FollowsTheShape) {
   const auto chosen = [](const char* op, const Extents& shape, const ProblemRequest& request = {}) {
-    return make_space(load_operator(op), shape, "nvptx:sm_90", request).complete("");
+    return make_space(load_operator(op), shape, "nvptx:sm_90", request).schedule("");
   };
   EXPECT_EQ(chosen("softmax", {1 << 20, 32}).reduce, Reduce::subwarp);
   EXPECT_EQ(chosen("softmax", {4096, 1024}).keep, Keep::registers);
@@ -144,7 +168,7 @@ TEST(Default, FollowsTheShape) {
   EXPECT_EQ(chosen("softmax", {256, 262144}).reduce, Reduce::cluster);
   EXPECT_EQ(chosen("softmax", {4096, 1024}, {.dynamic = {"n"}}).keep, Keep::reload);
   EXPECT_EQ(chosen("sum", {1, 1 << 26}).reduce, Reduce::grid);
-  EXPECT_EQ(make_space(load_operator("layer_norm"), {1024, 768}, "cpu:avx512").complete("").keep,
+  EXPECT_EQ(make_space(load_operator("layer_norm"), {1024, 768}, "cpu:avx512").schedule("").keep,
             Keep::reload);
   EXPECT_EQ(chosen("sum", {4096, 1024}, {.axes = Extents{0}}).vector_axis, VectorAxis::kept);
 }
@@ -164,27 +188,28 @@ TEST(Default, RanksSchedulesThatWinOnAnH100NearTheTop) {
       const int splits = std::max(1, width / (8192 * bytes));
       const Operator op = load_operator("softmax");
       const Layout x = contiguous(dtype, {(256 << 20) / bytes / width, width});
-      const Space space(op, warpfold::bind(op.signature, {.layouts = {{"x", x}}, .dtype = dtype}),
-                        find_target("nvptx:sm_90"));
+      const StageSpace space(op,
+                             warpfold::bind(op.signature, {.layouts = {{"x", x}}, .dtype = dtype}),
+                             find_target("nvptx:sm_90"));
       SCOPED_TRACE(space.stage().problem.label);
-      EXPECT_EQ(space.complete("").reduce == Reduce::cluster, splits > 1);
+      EXPECT_EQ(space.schedule("").reduce == Reduce::cluster, splits > 1);
       const double theirs = space.cost(space.complete(
           fmt::format("group={},splits={},vector={},keep=registers", group, splits, 16 / bytes)));
       const auto ahead = std::ranges::count_if(
-          space.configs(), [&](const Schedule& each) { return space.cost(each) < theirs; });
+          space.configs(), [&](const KnobValues& each) { return space.cost(each) < theirs; });
       EXPECT_LT(ahead, space.size() / 100);
     }
   }
 }
 
 TEST(Declared, ListsAndConstraintsHold) {
-  const Space space = make_space(softmax_with(R"toml(
+  const StageSpace space = make_space(softmax_with(R"toml(
 reduce = ["warp", "block"]
 rows = [3, 1]
 constraints = ["group * rows <= min(n, 4 * warp)", "reduce == 'warp' or not (keep != reload)"])toml"),
-                                 {99, 1000});
+                                      {99, 1000});
   std::set<int> rows;
-  for (const Schedule& s : space.configs()) {
+  for (const Schedule& s : space.schedules()) {
     EXPECT_TRUE(s.reduce == Reduce::warp || (s.reduce == Reduce::block && s.keep == Keep::reload));
     EXPECT_LE(s.group * s.rows, 128);
     rows.insert(s.rows);
@@ -198,7 +223,7 @@ constraints = ["group * rows <= min(n, 4 * warp)", "reduce == 'warp' or not (kee
 
 TEST(Declared, AListMeantForAGpuStillServesTheCpu) {
   EXPECT_EQ(make_space(softmax_with("reduce = ['subwarp', 'warp', 'block']"), {9, 100}, "cpu")
-                .complete("")
+                .schedule("")
                 .reduce,
             Reduce::warp);
 }
@@ -217,7 +242,7 @@ TEST(Declared, FaultsHaveALineAndColumn) {
 }
 
 TEST(Declared, AnEmptySpaceCountsItsReasons) {
-  const Space space = make_space(softmax_with("constraints = ['group > 5000']"), {9, 100});
+  const StageSpace space = make_space(softmax_with("constraints = ['group > 5000']"), {9, 100});
   EXPECT_THAT([&] { space.default_config(); },
               ThrowsMessage<NoResult>(HasSubstr("constraint 'group > 5000' fails")));
 }
@@ -233,9 +258,10 @@ TEST(Stages, HaveTheirOwnKnobs) {
   };
   const OperatorSpace space = with_table("dweight.vector = [2]");
   ASSERT_EQ(space.stages().size(), 2);
-  EXPECT_EQ(space.stages()[1].stage().row_outputs.size(), 2);
+  EXPECT_EQ(space.profile(1).stage.row_outputs.size(), 2);
   const Config config = space.complete("vector=4,dweight.reduce=grid");
-  EXPECT_EQ(std::tuple(config[0].vector, config[1].vector, config[1].reduce),
+  EXPECT_EQ(std::tuple(to_schedule(config[0]).vector, to_schedule(config[1]).vector,
+                       to_schedule(config[1]).reduce),
             std::tuple(4, 2, Reduce::grid));
   EXPECT_EQ(space.parse(space.format(config)), config);
   EXPECT_THAT([&] { space.complete("dw.vector=2"); },
@@ -247,7 +273,7 @@ TEST(Stages, HaveTheirOwnKnobs) {
 TEST(Stage, OnlinePairsAreFoundByForm) {
   for (const auto& [name, separate, online] :
        {std::tuple("softmax", 3, 2), {"layer_norm", 3, 2}, {"rms_norm", 2, 2}, {"argmax", 1, 1}}) {
-    const Space space = make_space(load_operator(name), {4, 9});
+    const StageSpace space = make_space(load_operator(name), {4, 9});
     EXPECT_EQ(space.stage().separate.size(), separate) << name;
     EXPECT_EQ(space.stage().online.size(), online) << name;
   }

@@ -6,6 +6,8 @@
 
 #include "base/error.hpp"
 
+#include "target/machine.hpp"
+
 namespace warpfold {
 namespace {
 
@@ -78,6 +80,16 @@ TEST(Target, ARefusalListsTheChoices) {
   EXPECT_THAT(refusal("", "Z9"), AllOf(HasSubstr("'Z9'"), HasSubstr("RX 7900 XTX")));
   EXPECT_THAT(refusal("nvptx:sm_80", "H100"), HasSubstr("the H100 is nvptx:sm_90"));
   EXPECT_THAT(refusal("cpu", "MI300X"), HasSubstr("the MI300X is rocm:gfx942"));
+}
+
+TEST(LiveTarget, TakesWhatTheDeviceReportsAndKeepsTheRest) {
+  const Target target = live_target(find_target("nvptx:sm_90"),
+                                    {.units = 16, .max_shared_bytes = 1024, .cache_bytes = 5});
+  EXPECT_EQ(target.units, 16);
+  EXPECT_EQ(target.cache_bytes, 5);
+  EXPECT_EQ(target.static_shared_bytes, 1024);
+  EXPECT_EQ(target.warp, 32);
+  EXPECT_EQ(target.max_cluster, 8);
 }
 
 }  // namespace

@@ -7,11 +7,13 @@
 #include <set>
 
 #include "base/files.hpp"
+#include "deploy/lookup.hpp"
+#include "kernels/generated/generated.hpp"
 #include "log/merge.hpp"
 #include "measure/host.hpp"
 #include "measure/statistics.hpp"
 #include "tuning/finalists.hpp"
-#include "deploy/lookup.hpp"
+#include "tuning/one_problem.hpp"
 #include "tuning/tune.hpp"
 
 namespace warpfold::testing {
@@ -32,9 +34,9 @@ class Faults : public ::testing::Test {
                               {{WARPFOLD_WORKER, marker}},
                               1,
                               Seconds(word == "hang" || word == "dead-frozen" ? 1 : timeout)};
-    return tune(space, {}, machine, processes,
-                {.log = log, .cache = Cache::warm, .strategy = "random", .trials = trials},
-                on_trial);
+    return tune_one(space, machine, processes,
+                    {.log = log, .cache = Cache::warm, .strategy = "random", .trials = trials},
+                    on_trial);
   }
 
   std::vector<Trial> logged() const { return Log::open_for_reading(log).trials(1); }
@@ -51,7 +53,8 @@ class Faults : public ::testing::Test {
   const std::string marker = folder / "marker";
   const Operator op = load_operator("sum");
   const Machine machine{find_target("nvptx:sm_90"), DeviceInfo{.is_cpu = true}, "Made up"};
-  const OperatorSpace space{op, problem_of(op, contiguous(DType::f32, {3, 5})), machine.target};
+  const KernelSpace space{make_generated(op), problem_of(op, contiguous(DType::f32, {3, 5})),
+                          machine.target};
 };
 
 TEST_F(Faults, AKernelThatIsOnlyFastWins) { EXPECT_TRUE(is_chosen(*run("fast").summary.best)); }

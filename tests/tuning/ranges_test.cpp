@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "tuning/ranges/sample_shapes.hpp"
 #include "tuning/ranges/choose_kernels.hpp"
+#include "tuning/ranges/sample_shapes.hpp"
 
 namespace warpfold {
 namespace {
@@ -13,7 +13,8 @@ using ::testing::IsEmpty;
 
 constexpr std::int64_t kMiB = 1 << 20;
 
-ShapeRange family_of(const std::string& op, std::vector<SizeRange> ranges, const Extents& last = {}) {
+ShapeRange family_of(const std::string& op, std::vector<SizeRange> ranges,
+                     const Extents& last = {}) {
   return {load_operator(op), std::move(ranges), [last](Extents shape) {
             shape.insert(shape.end(), last.begin(), last.end());
             return ProblemRequest{.layouts = {{"x", contiguous(DType::f32, shape)}}};
@@ -40,7 +41,8 @@ TEST(Points, SpanEachRangeAndStayWithinTheLimits) {
 }
 
 TEST(Points, OfTwoRangesThatMakeOneIndexAreNotRepeated) {
-  const auto points = choose_sample_shapes(family_of("softmax", {{1, 512}, {1, 512}}, {8}), 48, 64 * kMiB);
+  const auto points =
+      choose_sample_shapes(family_of("softmax", {{1, 512}, {1, 512}}, {8}), 48, 64 * kMiB);
   EXPECT_EQ(points.size(), 5);
   for (const Problem& point : points) {
     ASSERT_EQ(point.dims.size(), 2);
@@ -64,7 +66,8 @@ TEST(Shortlist, GivesUpAnAllRounderForTwoSpecialists) {
 }
 
 TEST(Shortlist, AlwaysHasAKernelThatServesEverywhere) {
-  EXPECT_THAT(choose_kernels({{0, kCannotServe}, {kCannotServe, 0}, {2, 2}}, 3), ElementsAre(0, 1, 2));
+  EXPECT_THAT(choose_kernels({{0, kCannotServe}, {kCannotServe, 0}, {2, 2}}, 3),
+              ElementsAre(0, 1, 2));
   EXPECT_THAT(choose_kernels({{0, kCannotServe}, {kCannotServe, 0}}, 3), IsEmpty());
 }
 

@@ -1,6 +1,6 @@
 // Stands in for a compiler or a worker. A binary is its config's text, and its time is made up.
 //
-//     scripted_helper compiler|worker JOURNAL [crash|hang KNOB=VALUE]...
+//     scripted_child compiler|worker JOURNAL [crash|hang KNOB=VALUE]...
 //
 // The journal gets a line as each request begins and as it ends.
 
@@ -10,9 +10,9 @@
 #include <fstream>
 #include <map>
 
-#include "base/rpc.hpp"
+#include "kernels/messages.hpp"
 #include "problem/text.hpp"
-#include "schedule/rowwise/schedule.hpp"
+#include "schedule/spaces.hpp"
 
 using namespace warpfold;
 
@@ -41,10 +41,10 @@ Outcome time_of(const Json& candidate) {
 Json compile(const std::string& config) {
   std::string code;
   for (auto [prefix, schedule] : schedules_of(config)) {
-    schedule.stream = Stream::none;  // So some configs are twins.
-    code += format_config(schedule);
+    schedule.stream = Stream::none;  // So some configs have the same code.
+    code += format_schedule(schedule);
   }
-  return {{"code", code}, {"plan", Plan()}, {"binary", Binary{.bytes = config}}};
+  return Compiled{.candidate = Candidate{.binary = {.bytes = config}}, .code = code};
 }
 
 }  // namespace
@@ -62,7 +62,7 @@ int main(int argc, char** argv) {
       return {{"outcomes", outcomes}};
     }
     const std::string config =
-        request.is_string() ? request : request["candidate"]["binary"]["bytes"];
+        request.contains("recipe") ? request["config"] : request["candidate"]["binary"]["bytes"];
     for (std::size_t i = 2; i + 1 < arguments.size(); i += 2) {
       if (config.find(arguments[i + 1] + ",") == std::string::npos) continue;
       while (arguments[i] == "hang") pause();
@@ -71,7 +71,7 @@ int main(int argc, char** argv) {
     note("begins");
     usleep(1000);
     note("ends");
-    if (request.is_string()) return compile(config);
+    if (request.contains("recipe")) return compile(config);
     return {{"outcome", time_of(request["candidate"])}, {"resources", Resources{.registers = 32}}};
   };
   serve([](const Json&) { return Json(); }, answer);

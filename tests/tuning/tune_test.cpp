@@ -8,9 +8,12 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "tuning/check.hpp"
+#include "kernels/generated/generated.hpp"
+#include "kernels/task.hpp"
+#include "schedule/spaces.hpp"
 #include "space/configs.hpp"
-#include "deploy/lookup.hpp"
+#include "tuning/check.hpp"
+#include "tuning/one_problem.hpp"
 #include "tuning/transfer.hpp"
 
 namespace warpfold {
@@ -19,9 +22,9 @@ namespace {
 using ::testing::HasSubstr;
 using Words = std::vector<std::string>;
 
-OperatorSpace space_of(const Extents& shape, const Target& target, std::int64_t axis = -1) {
+KernelSpace space_of(const Extents& shape, const Target& target, std::int64_t axis = -1) {
   const Operator op = load_operator("softmax");
-  return {op,
+  return {make_generated(op),
           warpfold::bind(op.signature, {.layouts = {{"x", contiguous(DType::f32, shape)}},
                                         .axes = Extents{axis}}),
           target};
@@ -32,15 +35,15 @@ class Search : public ::testing::Test {
   Search() { std::filesystem::create_directories(folder); }
   ~Search() override { std::filesystem::remove_all(folder); }
 
-  Launcher helper(const std::string& role, const Words& faults = {}) {
-    Words command = {WARPFOLD_HELPER, role, folder / "journal"};
+  Launcher child(const std::string& role, const Words& faults = {}) {
+    Words command = {WARPFOLD_CHILD, role, folder / "journal"};
     command.insert(command.end(), faults.begin(), faults.end());
     return {command, &stop};
   }
 
   TuneResult run(std::optional<std::int64_t> trials, const std::string& strategy = "random") {
-    return tune(space, {}, machine, processes, {.log = log, .strategy = strategy, .trials = trials},
-                [&](const TuneProgress& now) { stop = now.done == stop_after; });
+    return tune_one(space, machine, processes, {.log = log, .strategy = strategy, .trials = trials},
+                    [&](const TuneProgress& now) { stop = now.done == stop_after; });
   }
 
   std::vector<Trial> logged(const TuneResult& result) const {
@@ -59,8 +62,8 @@ class Search : public ::testing::Test {
   std::atomic<bool> stop = false;
   std::int64_t stop_after = 0;
   Machine machine{find_target("cpu:avx2"), DeviceInfo{.is_cpu = true}, "Made-up CPU"};
-  OperatorSpace space = space_of({4096, 1024}, machine.target);
-  Processes processes{helper("compiler"), helper("worker"), 3, Seconds(60)};
+  KernelSpace space = space_of({4096, 1024}, machine.target);
+  Processes processes{child("compiler"), child("worker"), 3, Seconds(60)};
 };
 
 TEST_F(Search, RunsTheDefaultFirstAndResumesWithoutRepeats) {
@@ -108,18 +111,19 @@ outputs = ["y[m]", "z[n]"]
 compute = ["y[m] = sum(n: x[m, n])", "z[n] = sum(m: x[m, n])"]
 )toml";
 
-OperatorSpace two_stages(const Target& target, char second = 'z') {
+KernelSpace two_stages(const Target& target, char second = 'z') {
   std::string source(kTwoStages);
   std::ranges::replace(source, 'z', second);
   const Operator op = parse_operator(source, "margins.toml");
-  return {op, warpfold::bind(op.signature, {.layouts = {{"x", contiguous(DType::f32, {64, 256})}}}),
+  return {make_generated(op),
+          warpfold::bind(op.signature, {.layouts = {{"x", contiguous(DType::f32, {64, 256})}}}),
           target};
 }
 
 TEST_F(Search, SharesTheBudgetAmongStagesAndTriesEachScheduleOnce) {
   space = two_stages(machine.target);
   const auto schedules_of = [&](const TuneResult& result, std::size_t stage) {
-    std::set<Schedule> seen;
+    std::set<KnobValues> seen;
     for (const Trial& trial : logged(result)) seen.insert(space.parse(trial.config)[stage]);
     return seen.size();
   };
@@ -152,9 +156,9 @@ TEST_F(Search, StartsFromWhatANearbyShapeFound) {
 TEST_F(Search, TakesWhatAnOperatorFoundBeforeAnEditAsAHint) {
   space = space_of({4096, 4000}, machine.target);
   ASSERT_NE(logged(run(40, "model"))[0].outcome.time_us, 121);
-  std::string source = space.op().source;
+  std::string source = space.provider().file().source;
   source.insert(source.rfind("exp("), "2 * ");
-  space = OperatorSpace(parse_operator(source, "edited.toml"), space.problem(), machine.target);
+  space = KernelSpace(parse_provider({source, "edited.toml"}), space.problem(), machine.target);
   const TuneResult edited = run(2, "model");
   EXPECT_EQ(edited.reused, 0);
   EXPECT_EQ(logged(edited)[1].outcome.time_us, 121);
@@ -165,7 +169,8 @@ TEST_F(Search, LearnsOfEachStageFromOtherDevicesButNotFromItself) {
   run(21);
   const auto priors_of = [&](std::size_t stage) {
     return priors_from_log(Log::open_for_reading(log), make_task(space, {}, machine, Cache::cold),
-                           space, stage, make_table(space.stages()[stage]));
+                           space, stage,
+                           make_table(space.stages()[stage], space.stages()[stage].configs()));
   };
   EXPECT_TRUE(priors_of(0).empty());
   machine.name = "Another CPU";
@@ -192,12 +197,11 @@ TEST_F(Search, ListsAndCoversEachStage) {
   const std::vector<Config> covering = covering_configs(space, 0);
   EXPECT_EQ(covering.front(), space.default_config());
   const auto pairs_of = [](const std::vector<Config>& configs, std::size_t stage) {
-    std::set<std::tuple<std::string_view, int, std::string_view, int>> pairs;
+    std::set<std::tuple<std::size_t, int, std::size_t, int>> pairs;
     for (const Config& config : configs) {
-      for (const Knob& a : knobs()) {
-        for (const Knob& b : knobs()) {
-          pairs.emplace(a.name, a.get(config[stage]), b.name, b.get(config[stage]));
-        }
+      const KnobValues& values = config[stage];
+      for (std::size_t a = 0; a < values.size(); ++a) {
+        for (std::size_t b = 0; b < values.size(); ++b) pairs.emplace(a, values[a], b, values[b]);
       }
     }
     return pairs;
@@ -206,7 +210,7 @@ TEST_F(Search, ListsAndCoversEachStage) {
     EXPECT_EQ(pairs_of(covering, stage), pairs_of(listed, stage));
 }
 
-OperatorSpace vast_space() {
+KernelSpace vast_space() {
   std::string source = load_operator("sum").source + "\n[space]\n";
   for (const auto& [knob, most] : {std::pair("rows", 4096),
                                    {"splits", 4096},
@@ -219,7 +223,7 @@ OperatorSpace vast_space() {
     source += "]\n";
   }
   const Operator op = parse_operator(source, "vast.toml");
-  return {op,
+  return {make_generated(op),
           warpfold::bind(op.signature, {.layouts = {{"x", contiguous(DType::f32, {65536, 1024})}}}),
           find_target("cpu:avx2")};
 }
@@ -236,8 +240,8 @@ TEST_F(Search, ReachesPastTheSampleOfASpaceTooLargeToList) {
   EXPECT_EQ(result.summary.best->outcome.time_us, 121);
   int outside = 0;
   for (const Trial& trial : logged(result)) {
-    EXPECT_TRUE(stage.holds(parse_schedule(trial.config)));
-    outside += stage.find(parse_schedule(trial.config)) ? 0 : 1;
+    EXPECT_TRUE(stage.holds(space.parse(trial.config)[0]));
+    outside += stage.find(space.parse(trial.config)[0]) ? 0 : 1;
   }
   EXPECT_GT(outside, 0);
 }
@@ -246,9 +250,9 @@ TEST_F(Search, ShardsOfASpaceTooLargeToListShareOnlyTheDefault) {
   space = vast_space();
   TuneResult result;
   for (const int number : {1, 2}) {
-    result = tune(space, {}, machine, processes,
-                  {.log = log, .strategy = "local", .trials = 41, .shard = {number, 2}},
-                  [](const TuneProgress&) {});
+    result = tune_one(space, machine, processes,
+                      {.log = log, .strategy = "local", .trials = 41, .shard = {number, 2}},
+                      [](const TuneProgress&) {});
   }
   EXPECT_EQ(logged(result).size(), 41);
 }
@@ -265,8 +269,8 @@ TEST_F(Search, NeverCompilesWhileTheCpuIsTimed) {
 }
 
 TEST_F(Search, GoesOnPastCrashesInCompilersAndTheWorker) {
-  processes.compiler = helper("compiler", {"crash", "unroll=1"});
-  processes.worker = helper("worker", {"crash", "unroll=2"});
+  processes.compiler = child("compiler", {"crash", "unroll=1"});
+  processes.worker = child("worker", {"crash", "unroll=2"});
   const TuneResult result = run(30);
   std::set<Status> seen;
   for (const Trial& trial : logged(result)) {
@@ -281,12 +285,11 @@ TEST_F(Search, GoesOnPastCrashesInCompilersAndTheWorker) {
 }
 
 TEST_F(Search, AHungCompilerCostsOneSchedule) {
-  CompilerPool compilers(helper("compiler", {"hang", "unroll=2"}), space, Runner::device, 1,
-                      Seconds(1));
-  const Outcome hung = compilers.compile({{.unroll = 2}}).failure;
+  CompilerPool compilers(child("compiler", {"hang", "unroll=2"}), 1, Seconds(1));
+  const Outcome hung = compilers.compile(space, space.parse("unroll=2")).failure;
   EXPECT_EQ(hung.status, Status::timeout);
   EXPECT_THAT(hung.message, HasSubstr("the compiler gave no answer"));
-  EXPECT_TRUE(compilers.compile({{.unroll = 4}}).candidate);
+  EXPECT_TRUE(compilers.compile(space, space.parse("unroll=4")).candidate);
 }
 
 TEST_F(Search, StopsWhenAskedAndKeepsWhatItHas) {
@@ -304,8 +307,9 @@ TEST_F(Search, MakesNoLogIfTheWorkerCannotStart) {
 }
 
 TEST_F(Search, ACrashFailsOnlyItsOwnCheck) {
-  processes.worker = helper("worker", {"crash", "unroll=2"});
-  const std::vector<Config> configs = {{{.unroll = 1}}, {{.unroll = 2}}, {{.unroll = 4}}};
+  processes.worker = child("worker", {"crash", "unroll=2"});
+  const std::vector<Config> configs = {space.parse("unroll=1"), space.parse("unroll=2"),
+                                       space.parse("unroll=4")};
   std::vector<Status> statuses;
   for (const Outcome& outcome :
        check_configs(space, {}, configs, Runner::emulator, processes, 0, [](auto&, auto&) {
@@ -313,16 +317,6 @@ TEST_F(Search, ACrashFailsOnlyItsOwnCheck) {
     statuses.push_back(outcome.status);
   }
   EXPECT_EQ(statuses, std::vector({Status::correct, Status::runtime, Status::correct}));
-}
-
-TEST(LiveTarget, TakesWhatTheDeviceReportsAndKeepsTheRest) {
-  const Target target = live_target(find_target("nvptx:sm_90"),
-                                    {.units = 16, .max_shared_bytes = 1024, .cache_bytes = 5});
-  EXPECT_EQ(target.units, 16);
-  EXPECT_EQ(target.cache_bytes, 5);
-  EXPECT_EQ(target.static_shared_bytes, 1024);
-  EXPECT_EQ(target.warp, 32);
-  EXPECT_EQ(target.max_cluster, 8);
 }
 
 }  // namespace

@@ -106,7 +106,9 @@ class HipPlatform final : public Platform {
     return {static_cast<std::uint64_t>(ordinal), current != ordinal, current};
   }
 
-  void leave(const SavedContext& saved) noexcept override { driver_.set_device.unchecked(saved.previous); }
+  void leave(const SavedContext& saved) noexcept override {
+    driver_.set_device.unchecked(saved.previous);
+  }
 
   const Driver driver_;
 };

@@ -5,7 +5,8 @@
 
 namespace warpfold::ir {
 
-// Takes a kernel as it was built to the form that back ends accept, and verifies it after each pass.
+// Takes a kernel as it was built to the form that back ends accept, and verifies it after each
+// pass.
 Kernel run_passes(Kernel kernel, const Plan& plan, const Target& target);
 
 // The passes, in the order they run. Each is in a file of its name.

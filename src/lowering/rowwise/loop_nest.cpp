@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/numbers.hpp"
-#include "lowering/rowwise/write_combining.hpp"
 #include "lowering/rowwise/sweep_emitter.hpp"
+#include "lowering/rowwise/write_combining.hpp"
 
 namespace warpfold::lowering {
 namespace {
@@ -96,7 +96,7 @@ class Nest {
     WriteCombiner combiner(c_, combining, elements_before(first));
     b_.loop(first, end, each, [&](Expr tile) {
       combiner.fill(elements_before(tile), elements_before(min(tile + each, tiles_)),
-                 [&] { build_rows(tile, 1, true); });
+                    [&] { build_rows(tile, 1, true); });
     });
     combiner.close(elements_before(end));
   }
@@ -206,7 +206,8 @@ class Nest {
     const auto batch = [&](Expr first) {
       std::vector<Partials> loaded;
       for (int k = 0; k < std::min<std::int64_t>(turns, kPartialsAtOnce); ++k) {
-        const Expr split = (first + k) * group + b_.cast(cross_thread_.member, c_.interface.index_type());
+        const Expr split =
+            (first + k) * group + b_.cast(cross_thread_.member, c_.interface.index_type());
         loaded.push_back(map_values(identities, [&](Expr identity, int number) {
           const DType type = identity.type().element;
           const std::size_t row = number / buffers.size();

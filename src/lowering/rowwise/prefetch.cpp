@@ -20,7 +20,7 @@ bool can_foresee(const Stage& stage, NodeId id) {
 }  // namespace
 
 Prefetcher::Prefetcher(const Context& c, std::vector<Values>& rows, const std::vector<Expr>& tiles,
-                     Expr count)
+                       Expr count)
     : c_(c), rows_(rows) {
   const Geometry& g = c.geometry;
   if (c.schedule.prefetch == 0 || c.target.is_gpu() || c.stage.reduced.empty()) return;

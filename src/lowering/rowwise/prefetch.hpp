@@ -12,7 +12,7 @@ class Prefetcher {
  public:
   // `tiles` numbers the thread's rows, of `count` in all.
   Prefetcher(const Context& c, std::vector<Values>& rows, const std::vector<Expr>& tiles,
-            Expr count);
+             Expr count);
 
   void ask(std::size_t sweep, std::size_t row, const Point& step);
 

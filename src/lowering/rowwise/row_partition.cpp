@@ -11,7 +11,8 @@ constexpr int kLeastPeeledOnCpu = 16;
 
 }  // namespace
 
-RowPartition::RowPartition(const Context& c, const CrossThreadReduction& cross_thread, Expr split, const Point& row)
+RowPartition::RowPartition(const Context& c, const CrossThreadReduction& cross_thread, Expr split,
+                           const Point& row)
     : c_(c), member_(c.b.cast(cross_thread.member, c.interface.index_type())), head_(c.index(0)) {
   const std::vector<int>& dims = c.stage.reduced;
   const int lanes = c.geometry.step_lanes();

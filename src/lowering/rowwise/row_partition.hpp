@@ -11,7 +11,8 @@ namespace warpfold::lowering {
 // stretch for each split, and a stretch's threads take its vectors in turn.
 class RowPartition {
  public:
-  RowPartition(const Context& c, const CrossThreadReduction& cross_thread, Expr split, const Point& row);
+  RowPartition(const Context& c, const CrossThreadReduction& cross_thread, Expr split,
+               const Point& row);
 
   Expr sure_turns;   // Every member has at least so many.
   Expr turns;        // No member has more.

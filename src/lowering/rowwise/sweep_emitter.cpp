@@ -12,9 +12,13 @@ constexpr std::int64_t kLongestChain = 64;
 
 }  // namespace
 
-SweepEmitter::SweepEmitter(const Context& c, const CrossThreadReduction& cross_thread, Expr split, std::vector<Values>& rows,
-               Prefetcher& prefetcher)
-    : c_(c), cross_thread_(cross_thread), rows_(rows), prefetcher_(prefetcher), combining_(find_write_combining(c.geometry)) {
+SweepEmitter::SweepEmitter(const Context& c, const CrossThreadReduction& cross_thread, Expr split,
+                           std::vector<Values>& rows, Prefetcher& prefetcher)
+    : c_(c),
+      cross_thread_(cross_thread),
+      rows_(rows),
+      prefetcher_(prefetcher),
+      combining_(find_write_combining(c.geometry)) {
   for (const Values& row : rows) partitions_.emplace_back(c, cross_thread, split, row.row());
 }
 
@@ -140,7 +144,7 @@ void SweepEmitter::walk_loop(State& state, Expr begin, Expr end, int width, bool
 
 // A loop that takes the state from each round to the next.
 void SweepEmitter::carry(State& state, Expr begin, Expr end, std::int64_t step,
-                   const std::function<void(State&, Expr)>& body) {
+                         const std::function<void(State&, Expr)>& body) {
   Builder& b = c_.b;
   if (ir::decide(ir::Op::less, begin.bounds(), end.bounds()) == false) return;
   if (begin.constant() && end.constant() && *end.constant() - *begin.constant() <= step)
@@ -213,7 +217,8 @@ void SweepEmitter::visit(State& state, const std::vector<std::vector<Visit>>& vi
   }
 }
 
-void SweepEmitter::add_terms(std::vector<Term>& terms, Values& values, const Accumulator& accumulator) {
+void SweepEmitter::add_terms(std::vector<Term>& terms, Values& values,
+                             const Accumulator& accumulator) {
   Builder& b = c_.b;
   const Point& step = *values.where().step;
   Term whole{{},
@@ -240,9 +245,9 @@ ir::Access SweepEmitter::kept_place(NodeId id, std::size_t row, const Visit& vis
   const int threads = c_.geometry.threads();
   const DType type = carried_type(c_.stage, id);
   if (!kept_.contains(id)) {
-    kept_[id] = {
-        c_.b.add_shared(type, partitions_[0].turns.bounds().most * std::ssize(rows_) * threads * lanes),
-        sweep_};
+    kept_[id] = {c_.b.add_shared(type, partitions_[0].turns.bounds().most * std::ssize(rows_) *
+                                           threads * lanes),
+                 sweep_};
   }
   const Expr place = (visit.turn * rows_.size() + row) * threads +
                      c_.b.cast(cross_thread_.thread, c_.interface.index_type());

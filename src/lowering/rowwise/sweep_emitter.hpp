@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "lowering/rowwise/row_partition.hpp"
 #include "lowering/rowwise/prefetch.hpp"
+#include "lowering/rowwise/row_partition.hpp"
 #include "lowering/rowwise/write_combining.hpp"
 
 namespace warpfold::lowering {
@@ -13,8 +13,8 @@ namespace warpfold::lowering {
 // Takes one thread along its rows, once for each sweep.
 class SweepEmitter {
  public:
-  SweepEmitter(const Context& c, const CrossThreadReduction& cross_thread, Expr split, std::vector<Values>& rows,
-         Prefetcher& prefetcher);
+  SweepEmitter(const Context& c, const CrossThreadReduction& cross_thread, Expr split,
+               std::vector<Values>& rows, Prefetcher& prefetcher);
 
   // Stores the sweep's outputs. Gives the thread's partials: row by row, one for each accumulator,
   // with a lane for each row of a tile.

@@ -15,7 +15,8 @@ Expr round_down(Expr place, std::int64_t step) { return place / step * step; }
 
 }  // namespace
 
-WriteCombiner::WriteCombiner(const Context& c, const WriteCombining& combining, Expr begin) : c_(c), begin_(begin) {
+WriteCombiner::WriteCombiner(const Context& c, const WriteCombining& combining, Expr begin)
+    : c_(c), begin_(begin) {
   for (const int tensor : combining.tensors) {
     const DType type = c.stage.problem.tensors[tensor].layout.dtype;
     const int line = kFullAlignment / size_of(type);

@@ -159,7 +159,7 @@ double cpu_cost(const Geometry& g, const HardwareFeatures& f) {
 
 double estimate_cost(const Geometry& geometry) {
   return (geometry.profile.target.is_gpu() ? gpu_cost : cpu_cost)(geometry,
-                                                                        find_features(geometry));
+                                                                  find_features(geometry));
 }
 
 }  // namespace warpfold

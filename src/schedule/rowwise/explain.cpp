@@ -125,7 +125,8 @@ class Sentence {
 
 }  // namespace
 
-std::string explain_schedule(std::string_view config, bool on_cpu, std::span<const StageOutline> outlines) {
+std::string explain_schedule(std::string_view config, bool on_cpu,
+                             std::span<const StageOutline> outlines) {
   std::vector<Sentence> stages;
   for_each_setting(config, [&](std::string_view knob, std::string_view value) {
     const std::size_t dot = knob.rfind('.');

@@ -14,8 +14,8 @@ struct StageOutline {
   std::size_t online_sweeps = 0;
 };
 
-// A sentence for each stage of a logged config. It leaves out knobs at their least value, and quotes
-// unknown ones. With no outlines, it also leaves out whatever depends on the operator.
+// A sentence for each stage of a logged config. It leaves out knobs at their least value, and
+// quotes unknown ones. With no outlines, it also leaves out whatever depends on the operator.
 std::string explain_schedule(std::string_view config, bool on_cpu,
                              std::span<const StageOutline> outlines);
 

@@ -65,12 +65,12 @@ double instructions(const Geometry& g) {
 
 NamedFigures HardwareFeatures::named() const {
   return {{"occupancy", occupancy},
-           {"waves", waves},
-           {"sector_efficiency", sector_efficiency},
-           {"bytes_in_flight", bytes_in_flight},
-           {"registers", registers},
-           {"traffic", traffic},
-           {"instructions", instructions}};
+          {"waves", waves},
+          {"sector_efficiency", sector_efficiency},
+          {"bytes_in_flight", bytes_in_flight},
+          {"registers", registers},
+          {"traffic", traffic},
+          {"instructions", instructions}};
 }
 
 HardwareFeatures find_features(const Geometry& g) {

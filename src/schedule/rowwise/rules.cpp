@@ -173,7 +173,8 @@ void add_family(RuleList& list, const Target& target) {
 
   list.wasteful("order", "only gathered rows gain from another order",
                 WHEN(s.order == Order::swapped && !d.stage.gathers()));
-  list.wasteful("vector_axis", "memory runs along the other axis", WHEN(crosses_memory_order(s, d)));
+  list.wasteful("vector_axis", "memory runs along the other axis",
+                WHEN(crosses_memory_order(s, d)));
   list.wasteful("vector", "the vector is wider than its axis", WHEN(wider_than_its_axis(s, d)));
   list.wasteful("splits", "most blocks of a row would have no work",
                 WHEN(s.splits > 1 && too_many_splits(s, g, d)));

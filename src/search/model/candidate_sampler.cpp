@@ -12,7 +12,8 @@ constexpr std::size_t kCentres = 4;
 
 }  // namespace
 
-CandidateSampler::CandidateSampler(const ConfigTable& table, const Features& features, std::uint64_t seed)
+CandidateSampler::CandidateSampler(const ConfigTable& table, const Features& features,
+                                   std::uint64_t seed)
     : random_(seed), shuffled_(shuffled_configs(table, seed)) {
   for (std::size_t k = 0; k < table.knobs.size(); ++k) {
     std::vector<Position>& column = columns_.emplace_back(table.size());
@@ -51,7 +52,7 @@ std::vector<std::vector<ConfigId>> CandidateSampler::rings_around(
 }
 
 std::vector<ConfigId> CandidateSampler::draw(std::span<const ConfigId> fastest,
-                                      const std::function<bool(ConfigId)>& is_untried) {
+                                             const std::function<bool(ConfigId)>& is_untried) {
   std::vector<ConfigId> candidates;
   std::vector<bool> chosen(shuffled_.size());
   const auto fill = [&](const std::vector<ConfigId>& from, std::size_t start, std::size_t size) {

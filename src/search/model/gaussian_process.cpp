@@ -55,7 +55,8 @@ Points::Points(const Features& features, const std::vector<ConfigId>& configs)
       guesses(rows_of(features.guesses, configs)),
       expected(features.expected(configs)) {}
 
-HyperparameterFit::HyperparameterFit(const Features& features, const std::vector<ConfigId>& configs, VectorXd outcomes)
+HyperparameterFit::HyperparameterFit(const Features& features, const std::vector<ConfigId>& configs,
+                                     VectorXd outcomes)
     : points(features, configs),
       values(std::move(outcomes)),
       strides(ArrayXd::Constant(features.weights.size() + 2, kFirstStep)),

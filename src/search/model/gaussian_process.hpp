@@ -24,7 +24,8 @@ struct Points {
 struct HyperparameterFit {
   static constexpr int kSteps = 8;
 
-  HyperparameterFit(const Features& features, const std::vector<ConfigId>& configs, Eigen::VectorXd outcomes);
+  HyperparameterFit(const Features& features, const std::vector<ConfigId>& configs,
+                    Eigen::VectorXd outcomes);
   bool is_over() const { return steps == kSteps; }
 
   Points points;

@@ -13,12 +13,10 @@ constexpr std::ptrdiff_t kMostKnown = 128;  // Half of them are the fastest.
 constexpr int kRoundsOfLearning = 3;
 
 Eigen::MatrixXf from_costs(const ConfigTable& table) {
-  const Eigen::Map<const Eigen::ArrayXd> costs(table.costs.data(),
-                                                   std::ssize(table.costs));
+  const Eigen::Map<const Eigen::ArrayXd> costs(table.costs.data(), std::ssize(table.costs));
   if (!(costs > 0).any()) return Eigen::MatrixXf(table.size(), 0);
   // A prescribed default has a penalty of 0.
-  const double least =
-      (costs > 0).select(costs, std::numeric_limits<double>::max()).minCoeff();
+  const double least = (costs > 0).select(costs, std::numeric_limits<double>::max()).minCoeff();
   return (least / costs.max(least)).cast<float>();
 }
 

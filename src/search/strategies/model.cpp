@@ -7,9 +7,9 @@
 #include <numbers>
 #include <optional>
 
+#include "search/model/candidate_sampler.hpp"
 #include "search/model/guesses.hpp"
 #include "search/model/refit.hpp"
-#include "search/model/candidate_sampler.hpp"
 #include "search/strategy.hpp"
 
 namespace warpfold {

@@ -11,7 +11,7 @@ constexpr double kLeastGain = 0.002;
 }  // namespace
 
 std::vector<std::size_t> choose_kernels(const std::vector<std::vector<double>>& losses,
-                                   std::size_t most) {
+                                        std::size_t most) {
   // The sizes between the points need one.
   const auto is_general = [&](std::size_t k) {
     return std::ranges::count(losses[k], kCannotServe) == 0;

@@ -9,8 +9,8 @@
 #include "base/error.hpp"
 #include "problem/distance.hpp"
 #include "space/configs.hpp"
-#include "tuning/ranges/choose_kernels.hpp"
 #include "tuning/canaries.hpp"
+#include "tuning/ranges/choose_kernels.hpp"
 
 namespace warpfold {
 namespace {
@@ -52,7 +52,8 @@ void CrossEvaluation::gather_kernels(DeviceGroup& group) {
   with_threads(group.jobs(), [&] {
     tbb::parallel_for_each(kernels, [&](Kernel& kernel) {
       const TuningTask& home = job_.points[kernel.home];
-      Compiled compiled = group.compilers().compile(home.space, parse_logged(home.space, kernel.config));
+      Compiled compiled =
+          group.compilers().compile(home.space, parse_logged(home.space, kernel.config));
       kernel.candidate = std::move(compiled.candidate);
       kernel.code = compiled.code;
       kernel.times.assign(points, kCannotServe);
@@ -141,7 +142,7 @@ std::vector<std::vector<double>> CrossEvaluation::losses(const std::vector<doubl
 }
 
 RangeResult CrossEvaluation::finish(const TuneSettings& settings,
-                      const std::function<void(std::string_view)>& note) {
+                                    const std::function<void(std::string_view)>& note) {
   Log log = Log::open_for_writing(settings.log, job_.points[0].processes.worker.stop);
   std::string last_fault;
   std::erase_if(kernels_, [&](const Kernel& kernel) {
@@ -161,7 +162,8 @@ RangeResult CrossEvaluation::finish(const TuneSettings& settings,
     std::ranges::transform(best, kernel.times, best.begin(), std::ranges::min);
 
   const std::vector<std::vector<double>> loss = losses(best);
-  const std::vector<std::size_t> kept = choose_kernels(loss, settings.kernels.value_or(kDefaultKernels));
+  const std::vector<std::size_t> kept =
+      choose_kernels(loss, settings.kernels.value_or(kDefaultKernels));
   if (kept.empty()) {
     fail<NoResult>("no kernel was right over all of {}{}{}", *job_.range,
                    last_fault.empty() ? "" : "; ", last_fault);
@@ -184,7 +186,7 @@ RangeResult CrossEvaluation::finish(const TuneSettings& settings,
 }
 
 std::optional<KernelSet> find_kernel_set(const Log& log, const std::string& meaning,
-                                const std::string& range, const std::set<TaskId>& points) {
+                                         const std::string& range, const std::set<TaskId>& points) {
   for (KernelSet& kernel_set : log.kernel_sets(meaning)) {
     std::set<TaskId> own;
     for (const KernelSet::Timing& timing : kernel_set.timings) own.insert(timing.point);
@@ -195,16 +197,19 @@ std::optional<KernelSet> find_kernel_set(const Log& log, const std::string& mean
 
 std::size_t count_kernels(const KernelSet& kernel_set) {
   std::set<std::pair<TaskId, std::string>> kernels;
-  for (const KernelSet::Timing& timing : kernel_set.timings) kernels.emplace(timing.home, timing.config);
+  for (const KernelSet::Timing& timing : kernel_set.timings)
+    kernels.emplace(timing.home, timing.config);
   return kernels.size();
 }
 
-RangeResult read_kernel_set(const KernelSet& kernel_set, const std::vector<TaskSummary>& summaries) {
+RangeResult read_kernel_set(const KernelSet& kernel_set,
+                            const std::vector<TaskSummary>& summaries) {
   const auto position = [&](TaskId task) {
     return std::ranges::find(summaries, task, &TaskSummary::id) - summaries.begin();
   };
   std::map<std::pair<std::size_t, std::string>, std::size_t> numbers;  // By home and config.
-  for (const KernelSet::Timing& timing : kernel_set.timings) numbers[{position(timing.home), timing.config}];
+  for (const KernelSet::Timing& timing : kernel_set.timings)
+    numbers[{position(timing.home), timing.config}];
   RangeResult range_result{.noisy = kernel_set.noisy};
   for (auto& [kernel, number] : numbers) {
     number = range_result.kernels.size();

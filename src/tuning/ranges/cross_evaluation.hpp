@@ -23,7 +23,8 @@ class CrossEvaluation {
   void run(std::size_t point, const TuningTask& at, DeviceGroup& group);
 
   // After all points. It logs the kept kernels, and throws NoResult if none serves them all.
-  RangeResult finish(const TuneSettings& settings, const std::function<void(std::string_view)>& note);
+  RangeResult finish(const TuneSettings& settings,
+                     const std::function<void(std::string_view)>& note);
 
  private:
   struct Kernel {
@@ -49,7 +50,7 @@ class CrossEvaluation {
 
 // The log's cover of the range, if it is at these very points.
 std::optional<KernelSet> find_kernel_set(const Log& log, const std::string& meaning,
-                                const std::string& range, const std::set<TaskId>& points);
+                                         const std::string& range, const std::set<TaskId>& points);
 
 std::size_t count_kernels(const KernelSet& kernel_set);
 

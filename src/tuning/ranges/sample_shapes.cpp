@@ -112,7 +112,7 @@ Problem bind_shape(const ShapeRange& shapes, const Extents& sizes) {
 }
 
 std::vector<Problem> choose_sample_shapes(const ShapeRange& shapes, std::size_t most,
-                                   std::int64_t most_bytes) {
+                                          std::int64_t most_bytes) {
   const Signature& signature = shapes.op->signature();
   const std::vector<bool> reduced = which_are_reduced(shapes);
   std::vector<Problem> points;

@@ -31,7 +31,8 @@ Problem bind_shape(const ShapeRange& shapes, const Extents& sizes);
 
 // The problems at which to tune, the smallest first: about `most` of them, or fewer. Rows are left
 // out of one that would move more than `most_bytes`, since more of them change nothing.
-std::vector<Problem> choose_sample_shapes(const ShapeRange& shapes, std::size_t most, std::int64_t most_bytes);
+std::vector<Problem> choose_sample_shapes(const ShapeRange& shapes, std::size_t most,
+                                          std::int64_t most_bytes);
 
 // Each answer that choose_sample_shapes has up to `most`, the largest first.
 std::vector<std::vector<Problem>> list_choices(const ShapeRange& shapes, std::size_t most,

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "tuning/ranges/cross_evaluation.hpp"
 #include "kernels/task.hpp"
+#include "tuning/ranges/cross_evaluation.hpp"
 
 namespace warpfold {
 namespace {
@@ -21,8 +21,8 @@ constexpr Seconds kLeastPointTime{6};
 
 // Other points would leave the log's trials unused. A run that was cut short has only some of its
 // points there, which may by chance be all of a coarser choice.
-Points prefer_logged(const ShapeRange& shapes, Points wanted, std::int64_t most_bytes, const Log& log,
-                     TaskKey key) {
+Points prefer_logged(const ShapeRange& shapes, Points wanted, std::int64_t most_bytes,
+                     const Log& log, TaskKey key) {
   const auto logged = [&](const Points& points) {
     std::set<TaskId> tasks;
     for (const Problem& point : points) {
@@ -43,13 +43,14 @@ Points prefer_logged(const ShapeRange& shapes, Points wanted, std::int64_t most_
 }  // namespace
 
 std::vector<Points> plan_sample_shapes(std::span<const ShapeRange> ranges, std::size_t exact,
-                                const Machine& machine, const TuneSettings& settings,
-                                const std::function<void(std::string_view)>& note) {
+                                       const Machine& machine, const TuneSettings& settings,
+                                       const std::function<void(std::string_view)>& note) {
   const std::int64_t most_bytes = machine.device->is_cpu ? kMostCpuBytes : kMostGpuBytes;
   std::vector<Points> plans;
   std::vector<std::tuple<std::size_t, double, std::size_t>> by_size;
   for (const ShapeRange& shapes : ranges) {
-    const Points& points = plans.emplace_back(choose_sample_shapes(shapes, kMostPoints, most_bytes));
+    const Points& points =
+        plans.emplace_back(choose_sample_shapes(shapes, kMostPoints, most_bytes));
     by_size.emplace_back(points.size(), shapes.count * static_cast<double>(points.back().bytes()),
                          by_size.size());
   }

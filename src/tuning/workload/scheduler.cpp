@@ -58,9 +58,11 @@ class Planner {
       for (const SearchState* search : item.searches) most = std::max(most, promise(search));
       for (std::size_t p = 0; p < item.searches.size(); ++p) {
         const SearchState* search = item.searches[p];
-        if (search->busy || (search->phase != Phase::open && !item.unevaluated.contains(p))) continue;
+        if (search->busy || (search->phase != Phase::open && !item.unevaluated.contains(p)))
+          continue;
         if (const std::pair rank(most, promise(search)); !chosen || rank < least) {
-          chosen = Step{item.cross_evaluation ? Step::Kind::cross_evaluation : Step::Kind::close, i, p};
+          chosen =
+              Step{item.cross_evaluation ? Step::Kind::cross_evaluation : Step::Kind::close, i, p};
           least = rank;
         }
       }

@@ -27,9 +27,10 @@ struct SearchState {
 // A job, as far as it has come.
 struct JobState {
   const Job& job;
-  std::vector<SearchState*> searches;    // By point.
+  std::vector<SearchState*> searches;   // By point.
   std::optional<KernelSet> kernel_set;  // From the log, if it may serve again.
-  std::unique_ptr<CrossEvaluation> cross_evaluation;  // Once the searches have closed, if one is needed.
+  std::unique_ptr<CrossEvaluation>
+      cross_evaluation;  // Once the searches have closed, if one is needed.
   std::set<std::size_t> unevaluated;
   bool done = false;
   TuneResult result;
@@ -63,6 +64,7 @@ std::optional<Step> next_by_gain(const std::deque<JobState>& items, const Budget
 
 // What one run of the model spends on the job, by one of its searches' figures. A range counts as
 // the mean of its points.
-std::optional<double> model_time(const JobState& item, std::optional<double> Tuner::SearchStatus::* figure);
+std::optional<double> model_time(const JobState& item,
+                                 std::optional<double> Tuner::SearchStatus::* figure);
 
 }  // namespace warpfold

@@ -7,13 +7,13 @@
 #include <iostream>
 #include <random>
 
-#include "toolkits/ptxas.hpp"
+#include "backends/source/runners.hpp"
+#include "devices/dispatch.hpp"
 #include "devices/fake_gpu/control.hpp"
 #include "lowering/lower.hpp"
 #include "measure/checker.hpp"
-#include "devices/dispatch.hpp"
-#include "backends/source/runners.hpp"
 #include "space/space.hpp"
+#include "toolkits/ptxas.hpp"
 
 namespace warpfold::testing {
 namespace {
@@ -32,8 +32,8 @@ struct Case {
   }
 
   ir::Program lowered(const Target& target, std::string_view config) const {
-    const Space space(op, problem, target);
-    return lower(space.stage(), space.complete(config), target);
+    const ScheduleSpace space(op, problem, target);
+    return lower(space, space.complete(config));
   }
 
   Operator op;
@@ -72,8 +72,8 @@ TEST_P(Operators, DrawnSchedulesMatchTheReference) {
     const Case given(load_operator(pick(names)),
                      {pick(std::array{3, 8, 37}), pick(std::array{1, 31, 64, 129, 520})},
                      pick(std::array{DType::f32, DType::f16, DType::bf16, DType::f64}), request);
-    const Space space(given.op, given.problem, target);
-    check(given, lower(space.stage(), pick(space.configs()), target));
+    const ScheduleSpace space(given.op, given.problem, target);
+    check(given, lower(space, {pick(space.stages()[0].configs())}));
   }
 }
 
@@ -88,8 +88,8 @@ TEST_P(Operators, EachWayToShareARowMatchesTheReference) {
 TEST_P(Operators, TheDefaultForHalvesNeedsNoExtension) {
   if (target.backend == Backend::opencl) target = find_target("opencl:adreno");
   const Case given(load_operator("mean"), {96, 49}, DType::f16);
-  const Space space(given.op, given.problem, target);
-  check(given, lower(space.stage(), space.configs().at(space.default_config()), target));
+  const ScheduleSpace space(given.op, given.problem, target);
+  check(given, lower(space, space.default_config()));
   EXPECT_THAT(source, AllOf(Not(HasSubstr("double")), Not(HasSubstr("cl_khr"))));
 }
 
@@ -164,7 +164,8 @@ TEST_F(Nvrtc, TellsBadCodeFromABadInstallation) {
   EXPECT_THAT([&] { nvrtc_cubin("__global__ void f() { misspelt(); }", target.arch); },
               ThrowsMessage<CompileError>(HasSubstr("misspelt")));
   target.arch = "sm_999";
-  EXPECT_THAT([&] { nvrtc_cubin("", target.arch); }, ThrowsMessage<InputError>(HasSubstr("CUDA_HOME")));
+  EXPECT_THAT([&] { nvrtc_cubin("", target.arch); },
+              ThrowsMessage<InputError>(HasSubstr("CUDA_HOME")));
 }
 
 // The double holds each launch against the parameters, bounds and cluster that the cubin declares.

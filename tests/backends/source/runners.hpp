@@ -6,12 +6,12 @@
 #include <optional>
 #include <variant>
 
+#include "backends/source/emulate.hpp"
 #include "backends/source/source.hpp"
-#include "toolkits/nvrtc.hpp"
 #include "base/error.hpp"
 #include "devices/installed.hpp"
 #include "emulator/emulator.hpp"
-#include "backends/source/emulate.hpp"
+#include "toolkits/nvrtc.hpp"
 
 namespace warpfold::testing {
 

@@ -1,0 +1,2 @@
+warpfold_test(warpfold_api nlohmann_json::nlohmann_json)
+target_compile_definitions(kernels_test PRIVATE WARPFOLD_CC="${CMAKE_C_COMPILER}")

@@ -1,0 +1,1 @@
+warpfold_test(warpfold_target)
