@@ -11,7 +11,7 @@
 namespace warpfold {
 namespace {
 
-bool is_banner(std::string_view comment) {
+bool is_konect_banner(std::string_view comment) {
   const Fields formats = {"sym", "asym", "bip"};
   const Fields weights = {"unweighted",    "positive", "posweighted",
                           "signed",        "weighted", "multisigned",
@@ -42,7 +42,7 @@ std::optional<Counts> parse_counts(std::string_view comment) {
 
 std::optional<Graph> read_konect(LineReader& lines, const Fields& comments,
                                  const GraphOptions& options) {
-  const auto banner = std::ranges::find_if(comments, is_banner);
+  const auto banner = std::ranges::find_if(comments, is_konect_banner);
   if (banner == comments.end()) return std::nullopt;
   const std::vector<std::string> words = words_of(*banner);
   const std::string& file = lines.name();

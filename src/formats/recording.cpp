@@ -23,7 +23,6 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
-constexpr double kUsPerMs = 1000;
 constexpr std::uintmax_t kMostBytes = std::uintmax_t{256} << 20;
 
 // The names of the column of times, as plain_name spells them, and the microseconds in their units.

@@ -11,6 +11,9 @@
 
 namespace warpfold {
 
+// Other tuners give times in milliseconds.
+inline constexpr double kUsPerMs = 1000;
+
 // Configs with what became of each. As a file, it is CSV: a column for each knob, `time_ms` and
 // `status`.
 struct Recording {

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/numbers.hpp"
+#include "formats/recording.hpp"
 #include "problem/text.hpp"
 
 namespace warpfold {
@@ -14,7 +15,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr double kUsPerMs = 1000;
 
 std::string dump(const Json& json) {
   // Drivers' messages need not be UTF-8.

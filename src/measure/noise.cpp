@@ -13,7 +13,7 @@
 namespace warpfold {
 namespace {
 
-constexpr int kLeastSamples = 5;
+constexpr int kLeastJudgedSamples = 5;
 constexpr double kWideSpread = 0.1;
 
 // The system counts in hundredths of a second, so shorter spans would be mostly rounding.
@@ -44,7 +44,7 @@ std::optional<Noise::Usage> Noise::read_usage() {
 }
 
 void Noise::add(const Outcome& outcome) {
-  if (!outcome.time_us || outcome.samples < kLeastSamples) return;
+  if (!outcome.time_us || outcome.samples < kLeastJudgedSamples) return;
   ++outcomes_;
   if (outcome.spread_us > kWideSpread * *outcome.time_us) ++scattered_;
 }

@@ -7,37 +7,37 @@
 namespace warpfold {
 namespace {
 
-using Kind = IndexUses::Operation;
+using UseOperation = IndexUses::Operation;
 
-std::optional<Kind> kind_of(const Node& node) {
+std::optional<UseOperation> kind_of(const Node& node) {
   switch (node.operation) {
-    case Operation::number: return Kind::number;
-    case Operation::scalar: return Kind::scalar;
-    case Operation::index: return Kind::index;
-    case Operation::size: return Kind::size;
-    case Operation::load: return Kind::load;
-    case Operation::negate: return Kind::negate;
-    case Operation::abs: return Kind::abs;
-    case Operation::logical_not: return Kind::logical_not;
-    case Operation::add: return Kind::add;
-    case Operation::subtract: return Kind::subtract;
-    case Operation::multiply: return Kind::multiply;
-    case Operation::divide: return Kind::divide;
-    case Operation::min: return Kind::min;
-    case Operation::max: return Kind::max;
-    case Operation::less: return Kind::less;
-    case Operation::less_equal: return Kind::less_equal;
-    case Operation::equal: return Kind::equal;
-    case Operation::not_equal: return Kind::not_equal;
-    case Operation::logical_and: return Kind::logical_and;
-    case Operation::logical_or: return Kind::logical_or;
-    case Operation::select: return Kind::select;
+    case Operation::number: return UseOperation::number;
+    case Operation::scalar: return UseOperation::scalar;
+    case Operation::index: return UseOperation::index;
+    case Operation::size: return UseOperation::size;
+    case Operation::load: return UseOperation::load;
+    case Operation::negate: return UseOperation::negate;
+    case Operation::abs: return UseOperation::abs;
+    case Operation::logical_not: return UseOperation::logical_not;
+    case Operation::add: return UseOperation::add;
+    case Operation::subtract: return UseOperation::subtract;
+    case Operation::multiply: return UseOperation::multiply;
+    case Operation::divide: return UseOperation::divide;
+    case Operation::min: return UseOperation::min;
+    case Operation::max: return UseOperation::max;
+    case Operation::less: return UseOperation::less;
+    case Operation::less_equal: return UseOperation::less_equal;
+    case Operation::equal: return UseOperation::equal;
+    case Operation::not_equal: return UseOperation::not_equal;
+    case Operation::logical_and: return UseOperation::logical_and;
+    case Operation::logical_or: return UseOperation::logical_or;
+    case Operation::select: return UseOperation::select;
     case Operation::cast:
-      return is_integer(node.dtype) ? std::optional(Kind::truncate) : std::nullopt;
+      return is_integer(node.dtype) ? std::optional(UseOperation::truncate) : std::nullopt;
     case Operation::reduce:
-      if (node.reducer == Reducer::sum) return Kind::reduce_sum;
-      if (node.reducer == Reducer::min) return Kind::reduce_min;
-      if (node.reducer == Reducer::max) return Kind::reduce_max;
+      if (node.reducer == Reducer::sum) return UseOperation::reduce_sum;
+      if (node.reducer == Reducer::min) return UseOperation::reduce_min;
+      if (node.reducer == Reducer::max) return UseOperation::reduce_max;
       return std::nullopt;
     default: return std::nullopt;
   }
@@ -68,7 +68,7 @@ class UseFinder {
       if (const std::optional<int> load = copy(id)) {
         found_.uses.push_back({*load, followed(id)});
       } else {  // Which elements it picks is unknown, so all count.
-        const int all = add({Kind::load, {}, node.item, 0, tensor.index_set()});
+        const int all = add({UseOperation::load, {}, node.item, 0, tensor.index_set()});
         found_.uses.push_back({all, kTrue});
       }
     }
@@ -110,8 +110,8 @@ class UseFinder {
   int outside(NodeId position, int index) {
     const std::optional<int> value = copy(position);
     if (!value) return kTrue;
-    const int size = add({.operation = Kind::size, .item = index});
-    return either(add({Kind::less, {*value, kFalse}}), add({Kind::less_equal, {size, *value}}));
+    const int size = add({.operation = UseOperation::size, .item = index});
+    return either(add({UseOperation::less, {*value, kFalse}}), add({UseOperation::less_equal, {size, *value}}));
   }
 
   // The points of an operand that its user reads at some point where `condition` holds.
@@ -120,7 +120,7 @@ class UseFinder {
     const Node& node = op_.nodes[user.id];
     if (node.operation == Operation::select && user.operand > 0) {
       if (const std::optional<int> test = copy(node.operands[0])) {
-        condition = both(condition, user.operand == 1 ? *test : add({Kind::logical_not, {*test}}));
+        condition = both(condition, user.operand == 1 ? *test : add({UseOperation::logical_not, {*test}}));
       }
     }
     const IndexSet kept = op_.nodes[node.operands[user.operand]].free;
@@ -130,14 +130,14 @@ class UseFinder {
       seen |= only(segments_->row) | only(segments_->member);
     }
     if ((seen & ~kept) == 0) return condition;
-    return add({Kind::reduce_any, {condition}, 0, 0, seen & kept, seen & ~kept});
+    return add({UseOperation::reduce_any, {condition}, 0, 0, seen & kept, seen & ~kept});
   }
 
   // None if IndexUses cannot express the node.
   std::optional<int> copy(NodeId id) {
     if (copies_.contains(id)) return copies_.at(id);
     const Node& node = op_.nodes[id];
-    const std::optional<Kind> kind = kind_of(node);
+    const std::optional<UseOperation> kind = kind_of(node);
     if (!kind || (node.segment && op_.empty)) return std::nullopt;
     std::vector<int> operands;
     for (const NodeId operand : node.operands) {
@@ -152,13 +152,13 @@ class UseFinder {
   int both(int a, int b) {
     if (a == kFalse || b == kTrue) return a;
     if (b == kFalse || a == kTrue) return b;
-    return add({Kind::logical_and, {a, b}});
+    return add({UseOperation::logical_and, {a, b}});
   }
 
   int either(int a, int b) {
     if (a == kTrue || b == kFalse) return a;
     if (b == kTrue || a == kFalse) return b;
-    return add({Kind::logical_or, {a, b}});
+    return add({UseOperation::logical_or, {a, b}});
   }
 
   int add(IndexUses::Node node) {

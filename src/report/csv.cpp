@@ -9,9 +9,9 @@ namespace warpfold::reports {
 namespace {
 
 // The header is a row that gives its columns' names, so that the two cannot disagree.
-class Row {
+class CsvRow {
  public:
-  explicit Row(bool is_header = false) : is_header_(is_header) {}
+  explicit CsvRow(bool is_header = false) : is_header_(is_header) {}
 
   void cell(std::string_view column, const auto& value) {
     if (!text_.empty()) text_ += ',';
@@ -48,7 +48,7 @@ class Row {
   std::string text_;
 };
 
-void identify(Row& row, const Task& task) {
+void identify(CsvRow& row, const Task& task) {
   row.cell("op", task.op);
   row.cell("label", task.label);
   row.cell("backend", task.key.backend);
@@ -67,7 +67,7 @@ std::optional<double> spread_of(const std::optional<Trial>& trial) {
   return time_of(trial) ? std::optional(trial->outcome.spread_us) : std::nullopt;
 }
 
-std::string task_line(Row row, const TaskSummary& summary, const SearchHistory& history,
+std::string task_line(CsvRow row, const TaskSummary& summary, const SearchHistory& history,
                       std::string_view words, std::string_view cause) {
   identify(row, summary.task);
   row.cell("generator", summary.task.key.generator);
@@ -91,7 +91,7 @@ std::string task_line(Row row, const TaskSummary& summary, const SearchHistory& 
   return row.line();
 }
 
-void add_side(Row& row, const std::string& prefix, const TaskSummary* side) {
+void add_side(CsvRow& row, const std::string& prefix, const TaskSummary* side) {
   static const TaskSummary kNone;
   const TaskSummary& summary = side != nullptr ? *side : kNone;
   row.cell(prefix + "generator",
@@ -104,7 +104,7 @@ void add_side(Row& row, const std::string& prefix, const TaskSummary* side) {
   row.cell(prefix + "noisy", side != nullptr ? std::optional(side->noisy) : std::nullopt);
 }
 
-std::string change_line(Row row, const Change& change) {
+std::string change_line(CsvRow row, const Change& change) {
   identify(row, change.task());
   row.cell("verdict", name(change.verdict));
   row.cell("ratio", change.ratio);
@@ -117,12 +117,12 @@ std::string change_line(Row row, const Change& change) {
 }  // namespace
 
 std::string render_csv(const Findings& findings) {
-  std::string text = task_line(Row(true), {}, {}, {}, {});
+  std::string text = task_line(CsvRow(true), {}, {}, {}, {});
   append_each(text, findings.tasks.size(), [&](std::size_t t) {
     const TaskSummary& summary = findings.tasks[t];
     const SearchHistory& history = findings.histories[t];
     return task_line(
-        Row(), summary, history, findings.words(t, config_of(summary.best)),
+        CsvRow(), summary, history, findings.words(t, config_of(summary.best)),
         history.failures.empty() ? "" : findings.causes[history.failures[0].first].pattern);
   });
   return text;
@@ -130,9 +130,9 @@ std::string render_csv(const Findings& findings) {
 
 std::string render_csv(const Changes& changes) {
   const TaskSummary blank;
-  std::string text = change_line(Row(true), {.after = &blank});
+  std::string text = change_line(CsvRow(true), {.after = &blank});
   append_each(text, changes.all.size(),
-              [&](std::size_t c) { return change_line(Row(), changes.all[c]); });
+              [&](std::size_t c) { return change_line(CsvRow(), changes.all[c]); });
   return text;
 }
 

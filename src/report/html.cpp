@@ -94,7 +94,7 @@ Json points_json(const std::vector<SearchHistory::Point>& points) {
   return array;
 }
 
-Json task_json(const Findings& findings, std::size_t t) {
+Json page_task(const Findings& findings, std::size_t t) {
   const TaskSummary& summary = findings.tasks[t];
   const SearchHistory& history = findings.histories[t];
   Json knobs = Json::array(), causes = Json::array();
@@ -127,7 +127,7 @@ Json task_json(const Findings& findings, std::size_t t) {
        {"causes", std::move(causes)}});
 }
 
-Json change_json(const Change& change) {
+Json page_change(const Change& change) {
   const auto time = [](const TaskSummary* side) {
     return side != nullptr ? time_of(side->best) : std::nullopt;
   };
@@ -196,7 +196,7 @@ void append_overview(std::string& text, const Findings& findings, const Page& pa
   };
   if (const Changes* changes = page.changes) {
     append_list(text, "changes", changes->all.size(), kListRoom,
-                [&](std::size_t i) { return change_json(changes->all[i]); });
+                [&](std::size_t i) { return page_change(changes->all[i]); });
   }
   append_list(text, "operators", findings.operators.size(), kListRoom, [&](std::size_t i) {
     return on(findings.operators[i].tasks.front(), operator_json(findings, findings.operators[i]));
@@ -224,7 +224,7 @@ std::string render_html(const Findings& findings, const Page& page) {
 
   std::vector<std::size_t> order = by_importance(findings);
   append_list(text, "tasks", order.size(), kPageRoom - kCodeRoom - frame.size() - text.size(),
-              [&](std::size_t i) { return task_json(findings, order[i]); });
+              [&](std::size_t i) { return page_task(findings, order[i]); });
   std::erase_if(order, [&](std::size_t t) { return !findings.tasks[t].best; });
   append_list(
       text, "code", order.size(), kPageRoom - frame.size() - text.size(),

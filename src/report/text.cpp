@@ -13,8 +13,8 @@ namespace warpfold {
 namespace reports {
 namespace {
 
-constexpr std::size_t kMostKnobs = 4;
-constexpr std::size_t kMostCauses = 20;
+constexpr std::size_t kShownKnobs = 4;
+constexpr std::size_t kShownCauses = 20;
 constexpr std::string_view kNoisyLine =
     "noisy    these timings were disturbed; tune again on a quiet machine\n";
 
@@ -109,7 +109,7 @@ std::string task_block(const Findings& findings, std::size_t t) {
   }
   std::vector<std::string> knobs;
   for (const KnobEffect& effect : history.knobs) {
-    if (knobs.size() < kMostKnobs) knobs.push_back(effect.knob + ' ' + percent(effect.share));
+    if (knobs.size() < kShownKnobs) knobs.push_back(effect.knob + ' ' + percent(effect.share));
   }
   if (!knobs.empty()) text += line("knobs    {} of the variance", fmt::join(knobs, ", "));
   return text;
@@ -150,7 +150,7 @@ std::string map_block(const Findings& findings, const WinnerMap& map) {
 std::string causes_block(const Findings& findings) {
   std::vector<Row> rows = {{"trials", "problems", "status", "cause"}};
   for (const Cause* cause : findings.commonest_causes()) {
-    if (rows.size() > kMostCauses) break;
+    if (rows.size() > kShownCauses) break;
     rows.push_back({std::to_string(cause->trials), std::to_string(cause->problems),
                     std::string(name(cause->status)),
                     cause->trials == 1 ? cause->example : cause->pattern});

@@ -12,7 +12,7 @@ namespace warpfold {
 namespace {
 
 constexpr std::size_t kMostPriors = 4;
-constexpr std::size_t kLeastTrials = 5;  // The best of fewer says little.
+constexpr std::size_t kLeastPriorTrials = 5;  // The best of fewer says little.
 
 // As task_distance counts: in doublings of a kept size.
 constexpr double kOtherDeviceDistance = 4;
@@ -70,7 +70,7 @@ std::vector<Prior> priors_from_log(const Log& log, const Task& wanted, const Ker
   for (const TaskId task : related_tasks(log, wanted, space.signature().reduced)) {
     if (priors.size() == kMostPriors) break;
     const std::vector<Trial> trials = trials_of_stage(log.trials(task), space, stage);
-    if (trials.size() < kLeastTrials) continue;
+    if (trials.size() < kLeastPriorTrials) continue;
     if (auto prior = make_prior(table, record_trials(trials))) priors.push_back(std::move(*prior));
   }
   return priors;

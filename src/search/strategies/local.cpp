@@ -20,7 +20,7 @@ using Position = ConfigTable::Position;
 constexpr std::int64_t kLeastOpening = 4;
 constexpr std::int64_t kMostOpening = 32;
 constexpr std::int64_t kScoutEvery = 6;  // After the opening, so that one basin cannot hold it.
-constexpr std::size_t kCentres = 4;
+constexpr std::size_t kLocalCentres = 4;
 
 // In units of log time.
 constexpr double kStepCost = 0.02;
@@ -132,7 +132,7 @@ class LocalSearch final : public Strategy {
   std::optional<ConfigId> best_neighbour() {
     std::optional<std::tuple<double, ConfigId, Move, double>> best;
     std::size_t seen = 0;
-    for (auto centre = centres_.begin(); centre != centres_.end() && seen < kCentres;) {
+    for (auto centre = centres_.begin(); centre != centres_.end() && seen < kLocalCentres;) {
       const auto [cost, config] = *centre;
       std::vector<Neighbour>& near = neighbours(config);
       std::erase_if(near, [&](const Neighbour& each) { return taken_[each.config]; });
