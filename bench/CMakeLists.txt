@@ -13,7 +13,7 @@ target_link_libraries(runtime_bench PRIVATE warpfold_backends warpfold_lowering 
 add_executable(compile_rate compile_rate.cpp)
 target_link_libraries(compile_rate PRIVATE warpfold_tuning_core)
 
-add_executable(cover cover.cpp)
-target_link_libraries(cover PRIVATE warpfold_api warpfold_runtime_core)
-target_compile_definitions(cover PRIVATE WARPFOLD_COMMAND="$<TARGET_FILE:warpfold>")
-add_dependencies(cover warpfold)
+add_executable(ranges_bench ranges.cpp)
+target_link_libraries(ranges_bench PRIVATE warpfold_api warpfold_runtime_core)
+target_compile_definitions(ranges_bench PRIVATE WARPFOLD_COMMAND="$<TARGET_FILE:warpfold>")
+add_dependencies(ranges_bench warpfold)

@@ -7,11 +7,11 @@
 start_python() {
   start "$(time_left)" env TRITON_CACHE_DIR="$work/triton" TORCHINDUCTOR_CACHE_DIR="$work/inductor" \
     TORCHINDUCTOR_COMPILE_THREADS=1 LD_LIBRARY_PATH="$users_libraries" \
-    PYTHONPATH="$kit/python:$kit/bench/peers${PYTHONPATH:+:$PYTHONPATH}" python3 "$@"
+    PYTHONPATH="$kit/python:$kit/bench/gpu${PYTHONPATH:+:$PYTHONPATH}" python3 "$@"
 }
 
 start_peers() {
-  start_python "$kit/bench/peers/peers.py" --device "$api" --cache-bytes "$cache_bytes" \
+  start_python "$kit/bench/gpu/peers.py" --device "$api" --cache-bytes "$cache_bytes" \
     --skip "$results/peers.jsonl" ${graphs:+"--graphs=$graphs"} "$@"
 }
 

@@ -17,6 +17,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 TESTS = "tests/lowering/lowering_test"
+SOURCES = {p.stem: p for top in ("ir", "lowering") for p in (ROOT / "src" / top).rglob("*.cpp")}
 # Snapshots would notice any change at all, and so prove nothing.
 FILTER = "--gtest_filter=*nvptx*:*cpu:Huge.*:Traffic.*:Guard.*"
 
@@ -29,36 +30,36 @@ class Mutation(NamedTuple):
 
 
 MUTATIONS = [
-    Mutation("no barrier between warps", "team", "0)); c_.b.barrier();", "0));"),
-    Mutation("no barrier in the tree", "team", "}); b.barrier();", "});"),
-    Mutation("no barrier between rounds", "team", "else if (used_board_)", "else if (false)"),
-    Mutation("no wait for the cluster to start", "team", "await_cluster(); b.when", "b.when"),
+    Mutation("no barrier between warps", "cross_thread_reduction", "0)); c_.b.barrier();", "0));"),
+    Mutation("no barrier in the tree", "cross_thread_reduction", "}); b.barrier();", "});"),
+    Mutation("no barrier between rounds", "cross_thread_reduction", "else if (used_board_)", "else if (false)"),
+    Mutation("no wait for the cluster to start", "cross_thread_reduction", "await_cluster(); b.when", "b.when"),
     Mutation(
         "no wait at the mbarrier",
-        "team",
+        "cross_thread_reduction",
         "b.mbarrier(Mbarrier::Kind::wait, mbarrier, parity_);",
         "",
     ),
-    Mutation("too few bytes expected", "team", "like(board.bytes())", "like(board.bytes() - 4)"),
-    Mutation("one parity in every round", "team", "cast(number & 1,", "cast(number & 0,"),
+    Mutation("too few bytes expected", "cross_thread_reduction", "like(board.bytes())", "like(board.bytes() - 4)"),
+    Mutation("one parity in every round", "cross_thread_reduction", "cast(number & 1,", "cast(number & 0,"),
     Mutation(
         "a constant row's mean rounded",
         "accumulator",
         "is_constant, value, mean",
         "is_constant, mean, mean",
     ),
-    Mutation("a shuffle too narrow", "team", "distance = members / 2", "distance = members / 4"),
-    Mutation("a shuffle too wide", "team", "(partials), in_warp)", "(partials), c_.target.warp)"),
-    Mutation("no guard on the tail", "course", "if (guarded) valid", "if (false) valid"),
-    Mutation("an edge taken by every split", "course", "equal(split, 0)", "c_.b.truth(true)"),
-    Mutation("a head that does not align", "course", "-(offset + begin_)", "(offset + begin_)"),
-    Mutation("no guard on the last rows", "nest", "exists = tile < tiles_", "exists = b_.truth(true)"),
+    Mutation("a shuffle too narrow", "cross_thread_reduction", "distance = members / 2", "distance = members / 4"),
+    Mutation("a shuffle too wide", "cross_thread_reduction", "(partials), in_warp)", "(partials), c_.target.warp)"),
+    Mutation("no guard on the tail", "row_partition", "if (guarded) valid", "if (false) valid"),
+    Mutation("an edge taken by every split", "row_partition", "equal(split, 0)", "c_.b.truth(true)"),
+    Mutation("a head that does not align", "row_partition", "-(offset + begin_)", "(offset + begin_)"),
+    Mutation("no guard on the last rows", "loop_nest", "exists = tile < tiles_", "exists = b_.truth(true)"),
     Mutation("a wrong identity", "accumulator", "kInfinity : -kInfinity", "kInfinity : 0.0"),
     Mutation("the last position wins a tie", "accumulator", "y[1] < x[1]", "x[1] < y[1]"),
     Mutation("no online rescaling", "accumulator", "x[1] * weight(x[0], peak)", "x[1]"),
     Mutation("offsets always 32-bit", "interface", "(problem) <= kNarrowLimit", "(problem) >= 0"),
     Mutation(
-        "no bound on a gather", "sites", "& (value < c.b.cast(extent(c, only(index)), wide))", ""
+        "no bound on a gather", "addressing", "& (value < c.b.cast(extent(c, only(index)), wide))", ""
     ),
     Mutation("bf16 truncated", "expand_casts", "+ 0x7fff})", "+ 0})"),
 ]
@@ -73,12 +74,18 @@ def mutated_source(mutation: Mutation, source: Path) -> str:
 
 
 def failing_test(mutation: Mutation, folder: Path) -> str | None:
-    source = ROOT / "src" / "lowering" / f"{mutation.file}.cpp"
+    source = SOURCES[mutation.file]
     broken, program = folder / "broken.cpp", folder / "test"
     broken.write_text(mutated_source(mutation, source))
 
+    # In a unity build, the unit that includes the source must be replaced as a whole.
     commands = json.loads((BUILD / "compile_commands.json").read_text())
-    compiler = next(c["command"] for c in commands if Path(c["file"]) == source).split(" -o ")[0]
+    units = {Path(c["file"]): c["command"].split(" -o ")[0] for c in commands}
+    unit = next(u for u in units if u == source or f'"{source}"' in u.read_text())
+    if unit != source:
+        text = unit.read_text().replace(f'"{source}"', f'"{broken}"')
+        (broken := folder / "unit.cpp").write_text(text)
+    compiler = units[unit]
     compile_it = [*shlex.split(compiler), "-w", "-O0", "-c", str(broken), "-o", f"{broken}.o"]
     subprocess.run(compile_it, cwd=BUILD, check=True)
     steps = subprocess.check_output(["ninja", "-t", "commands", "-s", TESTS], cwd=BUILD, text=True)

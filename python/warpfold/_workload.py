@@ -13,7 +13,7 @@ from pathlib import Path
 from warpfold._errors import Error, InputError
 from warpfold._graph import FLOATS, Call, Node, Shape, Size, ends, hull, product
 from warpfold._output import write_output
-from warpfold._spelled import find_calls
+from warpfold._patterns import find_calls
 
 DTYPES = {*FLOATS, "i32", "i64", "bool"}
 MOST_ELEMENTS = 1 << 40

@@ -49,6 +49,20 @@ inline std::int64_t failure_count(const TaskSummary& summary) {
   return trial_count(summary) - summary.counts[static_cast<std::size_t>(Status::correct)];
 }
 
+inline constexpr std::string_view kBarelySearched = "barely searched";
+
+// Why a task shows no gain, if it shows none. A short search says little about what a longer one
+// would find.
+inline std::optional<std::string_view> why_no_gain(const TaskSummary& summary) {
+  constexpr double kLeastGain = 1.02;  // Less is within the noise of two timings.
+  constexpr std::int64_t kFewTrials = 20;
+  if (gain(summary).value_or(kLeastGain) >= kLeastGain) return std::nullopt;
+  return trial_count(summary) < kFewTrials ? kBarelySearched : "no gain";
+}
+
+inline constexpr std::string_view kFasterThanCopy =
+    "A kernel can beat the copy if it mostly reads, keeps data in the cache, or streams its stores.";
+
 // Calls `visit(name, count)` for each kind of failure that the task has seen.
 void for_each_failure(const TaskSummary& summary, const auto& visit) {
   for (std::size_t i = 0; i < kStatusNames.size(); ++i) {

@@ -56,6 +56,7 @@ void add_gains(const std::vector<TaskSummary>& tasks, OperatorGain& group) {
     const TaskSummary& summary = tasks[t];
     group.outdated += is_current(summary.task) ? 0 : 1;
     group.noisy += summary.noisy ? 1 : 0;
+    group.barely_searched += why_no_gain(summary) == kBarelySearched ? 1 : 0;
     shares.add(best_share(summary));
     if (const std::optional<double> own = gain(summary)) {
       gains.add(own);

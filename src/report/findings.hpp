@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -18,6 +19,7 @@ struct OperatorGain {
   std::vector<std::size_t> tasks;
   std::int64_t outdated = 0;
   std::int64_t noisy = 0;
+  std::int64_t barely_searched = 0;
   std::optional<double> gain;  // A geometric mean, as is the share.
   std::optional<double> most_gain;
   std::optional<double> share_of_copy;
@@ -39,6 +41,11 @@ struct WinnerMap {
   std::string knob;
   std::string variant;      // "f32", "f16, strided rows"
   std::vector<Cell> cells;  // By m and then n. Never empty.
+
+  // A map of one colour shows nothing, so only the JSON has it.
+  bool has_several_winners() const {
+    return std::ranges::any_of(cells, [&](const Cell& cell) { return cell.value != cells[0].value; });
+  }
 };
 
 // The kernels kept for a range of sizes.

@@ -116,6 +116,7 @@ Json page_task(const Findings& findings, std::size_t t) {
        {"time", time_of(summary.best)},
        {"untuned", time_of(summary.default_trial)},
        {"gain", gain(summary)},
+{"why_no_gain", why_no_gain(summary)},
        {"gbps", best_gbps(summary)},
        {"share", best_share(summary)},
        {"trials", trial_count(summary)},
@@ -183,7 +184,7 @@ Json summary_json(const Findings& findings, const Page& page) {
                  {"noisy", noisy},
                  {"gain", gains.mean()},
                  {"share", shares.mean()},
-                 {"near", kNear},
+                 {"near", kNear}, {"faster_than_copy", kFasterThanCopy},
                  {"against", changes == nullptr ? Json()
                                                 : object({{"log", page.old_log},
                                                           {"tolerance", changes->tolerance},
@@ -201,8 +202,12 @@ void append_overview(std::string& text, const Findings& findings, const Page& pa
   append_list(text, "operators", findings.operators.size(), kListRoom, [&](std::size_t i) {
     return on(findings.operators[i].tasks.front(), operator_json(findings, findings.operators[i]));
   });
-  append_list(text, "maps", findings.maps.size(), kListRoom, [&](std::size_t i) {
-    return on(findings.maps[i].cells.front().task, map_json(findings, findings.maps[i]));
+  std::vector<const WinnerMap*> maps;
+  for (const WinnerMap& map : findings.maps) {
+    if (map.has_several_winners()) maps.push_back(&map);
+  }
+  append_list(text, "maps", maps.size(), kListRoom, [&](std::size_t i) {
+    return on(maps[i]->cells.front().task, map_json(findings, *maps[i]));
   });
   append_list(text, "ranges", findings.ranges.size(), kListRoom, [&](std::size_t i) {
     return on(findings.ranges[i].kernels.front().home, range_json(findings, findings.ranges[i]));

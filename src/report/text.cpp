@@ -4,6 +4,8 @@
 #include <set>
 
 #include "kernels/task.hpp"
+#include "base/counted.hpp"
+#include "problem/text.hpp"
 #include "report/append.hpp"
 #include "report/figures.hpp"
 #include "report/formats.hpp"
@@ -28,9 +30,26 @@ std::string printable(std::string text) {
   return shown;
 }
 
+std::string_view trim_end(std::string_view text) {
+  return text.substr(0, text.find_last_not_of(' ') + 1);
+}
+
+// A long line is broken at a space, or else after a comma of a config, and goes on indented.
 template <typename... Args>
 std::string line(fmt::format_string<Args...> format, Args&&... args) {
-  return printable(fmt::format(format, std::forward<Args>(args)...)) + '\n';
+  constexpr std::size_t kColumns = 120;
+  constexpr std::string_view kIndent = "         ";
+  const std::string whole = printable(fmt::format(format, std::forward<Args>(args)...));
+  std::string_view rest = whole;
+  std::string text;
+  for (std::size_t room = kColumns; rest.size() > room; room = kColumns - kIndent.size()) {
+    std::size_t end = rest.rfind(' ', room);
+    if (end == rest.npos || end < kIndent.size()) end = rest.rfind(',', room - 1) + 1;
+    if (end == 0) break;
+    text += fmt::format("{}\n{}", trim_end(rest.substr(0, end)), kIndent);
+    rest = trim(rest.substr(end));
+  }
+  return fmt::format("{}{}\n", text, rest);
 }
 
 using Row = std::vector<std::string>;
@@ -51,7 +70,7 @@ std::string table(const std::vector<Row>& rows, std::string_view sides) {
       const std::string gap(widths[c] - std::min(widths[c], row[c].size()), ' ');
       cells += "  " + (sides[c] == '<' ? row[c] + gap : gap + row[c]);
     }
-    text += line("{}", cells.substr(0, cells.find_last_not_of(' ') + 1));
+    text += printable(std::string(trim_end(cells))) + '\n';
   }
   return text;
 }
@@ -170,6 +189,8 @@ std::string operators_blocks(const Findings& findings) {
     }
     std::vector<std::string> marks;
     if (group.outdated > 0) marks.push_back(fmt::format("{} outdated", group.outdated));
+    if (group.barely_searched > 0)
+      marks.push_back(fmt::format("{} barely searched", group.barely_searched));
     if (group.noisy > 0) marks.push_back(fmt::format("{} noisy", group.noisy));
     rows.push_back({task.op, std::to_string(group.tasks.size()), times(group.gain),
                     times(group.most_gain), percent(group.share_of_copy),
@@ -218,7 +239,7 @@ std::string render_text(const Findings& findings) {
               [&](std::size_t t) { return (t > 0 ? "\n" : "") + task_block(findings, t); });
   for (const Range& range : findings.ranges) text += '\n' + range_block(findings, range);
   for (const WinnerMap& map : findings.maps) {
-    if (map.cells.size() > 1) text += '\n' + map_block(findings, map);
+    if (map.has_several_winners()) text += '\n' + map_block(findings, map);
   }
   if (!findings.causes.empty()) text += '\n' + causes_block(findings);
   text += operators_blocks(findings);
@@ -259,8 +280,13 @@ std::string render_comparison(const TaskSummary& task) {
   if (task.default_trial) text += reports::schedule_line("default", task, *task.default_trial);
   text += task.best ? reports::schedule_line("best", task, *task.best)
                     : "best     none: no schedule was correct and timed\n";
-  if (const auto times = gain(task)) text += fmt::format("gain     {:.2f}x\n", *times);
+  if (const auto times = gain(task)) {
+    const std::optional<std::string_view> why = why_no_gain(task);
+    text += fmt::format("gain     {:.2f}x{}\n", *times,
+                        why ? fmt::format(": {}, with {}", *why, counted(trial_count(task), "trial")) : "");
+  }
   if (task.copy_gbps) text += fmt::format("copy     {:.1f} GB/s, measured\n", *task.copy_gbps);
+  if (best_share(task) > 1) text += fmt::format("         {}\n", kFasterThanCopy);
   return text;
 }
 

@@ -129,6 +129,6 @@ def test_pytorch_notices_a_wrong_kernel(kit: Path, tmp_path: Path, torch_path: s
     wrong = export(kit, tmp_path / "wrong.bundle", f"--op={op}", "--target=cpu")
     output = subprocess.check_output(
         ["python3", kit / "run_bundle.py", "cpu", wrong, "sum-4096x1024-f32"],
-        env={"PATH": torch_path, "PYTHONPATH": f"{kit}/python:{kit}/bench/peers"},
+        env={"PATH": torch_path, "PYTHONPATH": f"{kit}/python:{kit}/bench/gpu"},
     )
     assert json.loads(output)["said"] == "direct: a wrong result"

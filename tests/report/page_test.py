@@ -90,6 +90,7 @@ def test_every_chart_is_drawn_and_leads_to_its_problem(
             "format('reduce=grid,vector=%d,unroll=%d', 1 + i % 2, i), 0, 'correct', '', "
             "time_us / (2 + i % 2), 0, 1, '', 0 FROM k, trials WHERE id = 1"
         )
+    tune(tmp_path / "log.db", "softmax", "16x200", 1)
     tune(tmp_path / "log.db", "sum", "8x16..32", 1)
     page.open(tmp_path / "log.db")
     names = [
@@ -105,9 +106,9 @@ def test_every_chart_is_drawn_and_leads_to_its_problem(
     page.find("#problems tbody tr:last-child").click()
     assert page.texts("#detail h2")[0].startswith("sum ")
     page.find("#map option:first-child").click()
-    # The cell's middle is a little right of the canvas's.
+    # The first of the two cells fills the left half of the canvas, but for its axis.
     click = webdriver.ActionChains(page.driver).move_to_element_with_offset
-    click(page.find("#map canvas"), 10, -10).click().perform()
+    click(page.find("#map canvas"), -100, -10).click().perform()
     wait = WebDriverWait(page.driver, 60)
     wait.until(lambda _: page.texts("#detail h2") == ["softmax 16x100 f32 axis 1"])
 

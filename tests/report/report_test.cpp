@@ -10,6 +10,7 @@
 #include "kernels/generated/generated.hpp"
 #include "kernels/recipe.hpp"
 #include "kernels/task.hpp"
+#include "problem/text.hpp"
 #include "log/fixture.hpp"
 #include "log/survey.hpp"
 #include "problem/distance.hpp"
@@ -139,6 +140,46 @@ Gain by operator on Test GPU (nvptx:sm_90, 132 units, cold cache)
   EXPECT_EQ(task["outdated"], true);
   EXPECT_EQ(task["failures"], (json{{"compile", 2}, {"timeout", 1}}));
   EXPECT_EQ(task["progress"], json::parse("[[1, 40], [2, 16.5], [6, 16]]"));
+}
+
+TEST_F(Report, TellsAShortSearchFromOneThatFoundNoGain) {
+  const RunId run = start();
+  log->add_trial(run, timed("reduce=block", 40, true));
+  EXPECT_THAT(text(), testing::AllOf(HasSubstr("gain     1.00x: barely searched, with 1 trial\n"), HasSubstr("1 barely searched")));
+  for (int rows = 1; rows < 20; ++rows) log->add_trial(run, timed(fmt::format("rows={}", rows), 41));
+  EXPECT_THAT(text(), HasSubstr("gain     1.00x: no gain, with 20 trials\n"));
+  EXPECT_EQ(data()["tasks"][0]["why_no_gain"], "no gain");
+  log->add_trial(run, timed("reduce=warp", 20));
+  EXPECT_TRUE(data()["tasks"][0].at("why_no_gain").is_null());
+}
+
+TEST_F(Report, ExplainsAShareAboveTheCopy) {
+  const RunId run = start();
+  log->add_trial(run, timed("reduce=block", 40, true));
+  EXPECT_THAT(text(), Not(HasSubstr("can beat the copy")));
+  log->add_trial(run, timed("reduce=warp", 10));
+  EXPECT_THAT(text(), HasSubstr("can beat the copy"));
+}
+
+TEST_F(Report, LeavesOutAMapOfOneColour) {
+  add("sum", {8, 64}, "reduce=warp");
+  add("sum", {8, 128}, "reduce=warp");
+  EXPECT_THAT(text(), Not(HasSubstr("The winning")));
+  EXPECT_THAT(render_report(path, ReportFormat::html), Not(HasSubstr(R"("cells":)")));
+  add("sum", {8, 4096}, "reduce=block");
+  EXPECT_THAT(text(), HasSubstr("The winning reduce"));
+  EXPECT_THAT(render_report(path, ReportFormat::html), HasSubstr(R"("cells":)"));
+}
+
+TEST_F(Report, WrapsLongConfigsAt120Columns) {
+  const std::string config = format_schedule(parse_schedule("reduce=block,group=64,stream=both"));
+  add("softmax", {8, 64}, config);
+  std::string joined;
+  const std::string report = text();
+  for (const std::string_view line : split(report, "\n")) joined += line;
+  EXPECT_THAT(joined, HasSubstr(config));
+  std::istringstream lines(report);
+  for (std::string line; std::getline(lines, line);) EXPECT_LE(line.size(), 120) << line;
 }
 
 TEST_F(Report, NoShareIsGivenWithoutAMeasuredCopy) {

@@ -6,7 +6,9 @@ const places = distinct([...data.operators.items, ...data.tasks.items].map(({ on
 
 // A problem has a flag for each mark, and an operator a count.
 const marks = (row) => ["outdated", "noisy"].filter((mark) => row[mark] > 0)
-  .map((mark) => badge(row[mark] === true ? mark : `${row[mark]} ${mark}`, "warn"));
+  .map((mark) => badge(row[mark] === true ? mark : `${row[mark]} ${mark}`, "warn"))
+  .concat(row.why_no_gain ? badge(row.why_no_gain, "") : [], row.barely_searched ? badge(`${row.barely_searched} barely searched`, "") : []);
+const shareNote = (share) => share > 1 && note(data.summary.faster_than_copy);
 const opColumn = {
   title: "Operator",
   of: (row) => row.op,
@@ -27,6 +29,7 @@ function overview() {
   return [
     box("tiles", tile(count(data.tasks.total), `${data.tasks.total === 1 ? "problem" : "problems"} on ${counted(devices, "device")}`), tile(count(trials), "trials"),
       tile(count(failed), "failed trials"), tile(times(gain), "mean gain over default"), tile(percent(share), "of copy bandwidth")),
+    shareNote(share),
     outdated > 0 && element("p", { className: "banner" },
       `Outdated: ${counted(outdated, "problem")} timed with another version of the code generator. Tune again for current times.`),
     noisy > 0 && element("p", { className: "banner" },
@@ -103,6 +106,7 @@ function describeTask(task) {
     task.time === null ? element("p", { className: "bad" }, "No schedule was correct and timed.") : [
       box("tiles", tile(duration(task.time), "best"), tile(duration(task.untuned), "default"), tile(times(task.gain), "gain"),
         tile(orDash(digits)(task.gbps), "GB/s"), tile(percent(task.share), "of copy bandwidth")),
+      shareNote(task.share),
       element("p", { className: "words" }, task.words), note(element("code", {}, task.config.split(/(?<=,)/).flatMap((part) => [part, element("wbr")])))],
     task.records.length > 0 && searchColumns(task),
     failures.length > 0 && [heading("Failed trials"), causesTable(failures)],

@@ -47,7 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--match", default="", metavar="RE", help="the workloads, by name")
     add("--peers", default=",".join(tables.TITLES), help="for kernels (default: %(default)s)")
     add("--graphs", type=Path, metavar="FOLDER", help="holds pubmed.edges, for sddmm and spmm")
-    add("--out", type=Path, default=ROOT / "build" / "versus", metavar="DIR")
+    add("--out", type=Path, default=ROOT / "build" / "bench-results", metavar="DIR")
     add("--trials", type=at_least(1), default=200, help="ours (default: 200)")
     add("--tvm-trials", type=at_least(1), default=256, help="(default: 256)")
     add("--rounds", type=at_least(2), help="(default: 11, and 3 for compiling)")

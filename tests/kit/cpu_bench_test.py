@@ -49,7 +49,7 @@ def enter(peer: Worker, op: str) -> Record:
 def peer(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Worker]:
     (tmp_path / "logs").mkdir()
     (tmp_path / "fake_peer.py").write_text(FAKE_PEER)
-    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{Path(__file__).parents[2] / 'bench/peers'}")
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{Path(__file__).parents[2] / 'bench/gpu'}")
     started = Worker("fake", 2, tmp_path)
     yield started
     started.close()
