@@ -9,6 +9,7 @@
 
 #include "backends/backend.hpp"
 #include "devices/code.hpp"
+#include "kernels/task.hpp"
 #include "lowering/lower.hpp"
 #include "runtime/contents.hpp"
 

@@ -13,17 +13,17 @@
 namespace warpfold {
 namespace {
 
-using Strings = std::set<std::string>;
+using Names = std::set<std::string>;
 
 const std::string kWarp = "reduce=warp,keep=reload";
 const std::string kBlock = "reduce=block,keep=reload";
 
-ProblemRequest rows(const Extents& shape, const Strings& dynamic = {}) {
+ProblemRequest matrix(const Extents& shape, const Names& dynamic = {}) {
   return {.layouts = {{"x", contiguous(DType::f32, shape)}}, .dynamic = dynamic};
 }
 
 ProblemRequest invariant(const Extents& shape) {
-  ProblemRequest request = rows(shape);
+  ProblemRequest request = matrix(shape);
   request.batch_invariant = true;
   return request;
 }
@@ -74,7 +74,7 @@ class Lookup : public ::testing::Test {
   }
 
   std::string ask_for(const std::string& target, const std::string& model) {
-    return ask(rows({64, 64}), find_machine(log, op, target, model));
+    return ask(matrix({64, 64}), find_machine(log, op, target, model));
   }
 
   const std::filesystem::path log = ::testing::TempDir() + "lookup-" + std::to_string(getpid());
@@ -85,22 +85,22 @@ class Lookup : public ::testing::Test {
 };
 
 TEST_F(Lookup, GoesDimensionByDimension) {
-  EXPECT_EQ(ask(rows({64, 64}), h100), "default");
+  EXPECT_EQ(ask(matrix({64, 64}), h100), "default");
   EXPECT_FALSE(exists(log));
-  add(rows({4096, 128}), kWarp, h100);
-  add(rows({128, 4096}), kBlock, h100);
-  EXPECT_EQ(ask(rows({128, 4096}), h100), "exact 128x4096 2us");
-  EXPECT_EQ(ask(rows({100, 5000}), h100), "nearest 128x4096");
-  EXPECT_EQ(ask(rows({5000, 100}), h100), "nearest 4096x128");
-  EXPECT_EQ(ask(rows({128, 4096}), h100, Cache::warm), "nearest 128x4096");
-  ProblemRequest columns = rows({4096, 128});
+  add(matrix({4096, 128}), kWarp, h100);
+  add(matrix({128, 4096}), kBlock, h100);
+  EXPECT_EQ(ask(matrix({128, 4096}), h100), "exact 128x4096 2us");
+  EXPECT_EQ(ask(matrix({100, 5000}), h100), "nearest 128x4096");
+  EXPECT_EQ(ask(matrix({5000, 100}), h100), "nearest 4096x128");
+  EXPECT_EQ(ask(matrix({128, 4096}), h100, Cache::warm), "nearest 128x4096");
+  ProblemRequest columns = matrix({4096, 128});
   columns.axes = Extents{0};
   EXPECT_EQ(ask(columns, h100), "default");
 }
 
 TEST_F(Lookup, OtherStridesAlignmentsAndTypesAreNotExact) {
-  add(rows({64, 1024}), "reduce=warp,vector=4,keep=reload", h100);
-  ProblemRequest request = rows({64, 1024});
+  add(matrix({64, 1024}), "reduce=warp,vector=4,keep=reload", h100);
+  ProblemRequest request = matrix({64, 1024});
   request.layouts["x"].alignment = 4;
   EXPECT_EQ(ask(request, h100), "nearest 64x1024");
   request.layouts["x"] = {DType::f32, {64, 1024}, {1025, 1}};
@@ -110,42 +110,42 @@ TEST_F(Lookup, OtherStridesAlignmentsAndTypesAreNotExact) {
 }
 
 TEST_F(Lookup, PassesOverSchedulesThatCannotRun) {
-  add(rows({64, 1024}), "reduce=warp,keep=registers", h100);
-  EXPECT_EQ(ask(rows({64, 1 << 20}), h100), "default");
-  add(rows({64, 32}), kWarp, h100);
-  EXPECT_EQ(ask(rows({64, 1 << 20}), h100), "nearest 64x32");
+  add(matrix({64, 1024}), "reduce=warp,keep=registers", h100);
+  EXPECT_EQ(ask(matrix({64, 1 << 20}), h100), "default");
+  add(matrix({64, 32}), kWarp, h100);
+  EXPECT_EQ(ask(matrix({64, 1 << 20}), h100), "nearest 64x32");
 }
 
 TEST_F(Lookup, AnotherGeneratorsWinnerHasNoTimeAndComesLast) {
-  add(rows({64, 1024}), "gone=3", h100, -1);
-  EXPECT_EQ(ask(rows({64, 1024}), h100), "default");
-  add(rows({64, 1024}), kWarp, h100, 1);
-  EXPECT_EQ(ask(rows({64, 1024}), h100), "nearest 64x1024");
-  add(rows({8, 32}), kWarp, h100);
-  EXPECT_EQ(ask(rows({64, 1024}), h100), "nearest 8x32");
+  add(matrix({64, 1024}), "gone=3", h100, -1);
+  EXPECT_EQ(ask(matrix({64, 1024}), h100), "default");
+  add(matrix({64, 1024}), kWarp, h100, 1);
+  EXPECT_EQ(ask(matrix({64, 1024}), h100), "nearest 64x1024");
+  add(matrix({8, 32}), kWarp, h100);
+  EXPECT_EQ(ask(matrix({64, 1024}), h100), "nearest 8x32");
 }
 
 TEST_F(Lookup, ASampleShapeGetsItsRangesKernelsByRank) {
-  const Logged small = add(rows({64, 64}, {"m", "n"}), "reduce=warp,keep=registers", h100);
-  const Logged middle = add(rows({64, 1024}, {"m", "n"}), kWarp, h100);
-  const Logged large = add(rows({64, 1 << 24}, {"m", "n"}), kBlock, h100);
+  const Logged small = add(matrix({64, 64}, {"m", "n"}), "reduce=warp,keep=registers", h100);
+  const Logged middle = add(matrix({64, 1024}, {"m", "n"}), kWarp, h100);
+  const Logged large = add(matrix({64, 1 << 24}, {"m", "n"}), kBlock, h100);
   Log::open_for_writing(log).add_kernel_set({"range",
                                              {{small.task, small.task, small.config, 10, 0},
                                               {middle.task, small.task, small.config, 20, 0},
                                               {middle.task, large.task, large.config, 30, 1},
                                               {large.task, large.task, large.config, 40, 0}}});
-  EXPECT_EQ(ask(rows({64, 1024}, {"m", "n"}), h100), "exact 64x1024 20us");
+  EXPECT_EQ(ask(matrix({64, 1024}, {"m", "n"}), h100), "exact 64x1024 20us");
   EXPECT_EQ(answered, small.config);
-  EXPECT_EQ(ask(rows({64, 1024}), h100), "nearest 64x1024");
-  EXPECT_EQ(ask(rows({64, 1 << 16}), h100), "nearest 64x1024");
+  EXPECT_EQ(ask(matrix({64, 1024}), h100), "nearest 64x1024");
+  EXPECT_EQ(ask(matrix({64, 1 << 16}), h100), "nearest 64x1024");
   EXPECT_EQ(answered, large.config) << "the first cannot hold so long a row";
-  add(rows({64, 1024}), kWarp, h100);
-  EXPECT_EQ(ask(rows({64, 1024}), h100), "exact 64x1024 4us");
+  add(matrix({64, 1024}), kWarp, h100);
+  EXPECT_EQ(ask(matrix({64, 1024}), h100), "exact 64x1024 4us");
 }
 
 TEST_F(Lookup, ABatchInvariantAnswerIsTheSameForEveryBatch) {
   const auto configs = [&](const Machine& on, std::int64_t length, std::int64_t axis = 1) {
-    Strings seen;
+    Names seen;
     for (const std::int64_t m : {1, 2, 8, 300, 4096, 100000}) {
       ProblemRequest request = invariant(axis == 1 ? Extents{m, length} : Extents{length, m});
       request.axes = Extents{axis};
@@ -154,7 +154,7 @@ TEST_F(Lookup, ABatchInvariantAnswerIsTheSameForEveryBatch) {
     }
     return seen;
   };
-  add(rows({8, 8192}), kWarp, h100);
+  add(matrix({8, 8192}), kWarp, h100);
   EXPECT_EQ(ask(invariant({8, 8192}), h100), "default");
   for (const Machine& on : {h100, live("CPU", "cpu:avx2", 8)}) {
     EXPECT_THAT(configs(on, 100000), testing::SizeIs(1));
@@ -164,27 +164,27 @@ TEST_F(Lookup, ABatchInvariantAnswerIsTheSameForEveryBatch) {
   // Points of a cover that was never finished.
   const Logged few = add(invariant({8, 8192}), kBlock, h100);
   const Logged many = add(invariant({4096, 8192}), kWarp, h100);
-  EXPECT_EQ(configs(h100, 8192), Strings{few.config});
+  EXPECT_EQ(configs(h100, 8192), Names{few.config});
   EXPECT_EQ(ask(invariant({4096, 8192}), h100), "nearest 8x8192");
 
   Log::open_for_writing(log).add_kernel_set(
       {"range", {{few.task, many.task, many.config, 10}, {many.task, many.task, many.config, 20}}});
-  EXPECT_EQ(configs(h100, 8000), Strings{many.config});
+  EXPECT_EQ(configs(h100, 8000), Names{many.config});
   EXPECT_EQ(ask(invariant({4096, 8192}), h100), "exact 4096x8192 20us");
 }
 
 TEST_F(Lookup, TellsDevicesApart) {
-  add(rows({64, 64}), kWarp, h100);
-  EXPECT_EQ(ask(rows({64, 64}), live(h100.name, "nvptx:sm_90", 16)), "default");
-  EXPECT_EQ(ask(rows({64, 64}), live("NVIDIA H200")), "default");
+  add(matrix({64, 64}), kWarp, h100);
+  EXPECT_EQ(ask(matrix({64, 64}), live(h100.name, "nvptx:sm_90", 16)), "default");
+  EXPECT_EQ(ask(matrix({64, 64}), live("NVIDIA H200")), "default");
   EXPECT_EQ(ask_for("", "h100"), "exact 64x64 1us");
   EXPECT_EQ(ask_for("", "H200"), "default");
   EXPECT_EQ(ask_for("", "NVIDIA H100 PCIe"), "nearest 64x64");
   EXPECT_EQ(ask_for("nvptx:sm_80", ""), "default");
   EXPECT_EQ(ask_for("cuda:sm_90", ""), "default");
 
-  add(rows({64, 64}), kWarp, live("NVIDIA H200"));
-  add(rows({64, 64}), kWarp, live("NVIDIA H100 PCIe", "nvptx:sm_90", 114));
+  add(matrix({64, 64}), kWarp, live("NVIDIA H200"));
+  add(matrix({64, 64}), kWarp, live("NVIDIA H100 PCIe", "nvptx:sm_90", 114));
   EXPECT_EQ(ask_for("", "H200"), "exact 64x64 2us");
   EXPECT_EQ(ask_for("", "H100 PCIe"), "exact 64x64 3us");
   EXPECT_EQ(ask_for("nvptx:sm_90", "H100"), "exact 64x64 1us");
@@ -200,15 +200,15 @@ TEST_F(Lookup, ARenamedDeviceFindsItsResultsWithoutTheirTimes) {
         {"Intel(R) Xeon(R) Gold 6338 CPU @ 2.00GHz", "Intel Xeon Gold 6338", "cpu:avx2"}}) {
     SCOPED_TRACE(before);
     const std::string config = std::string_view(target).starts_with("cpu") ? "keep=reload" : kWarp;
-    add(rows({64, 64}), config, live(before, target));
-    EXPECT_EQ(ask(rows({64, 64}), live(after, target)), "nearest 64x64");
-    EXPECT_EQ(ask(rows({64, 64}), live(after, target, 64)), "default");
-    EXPECT_EQ(ask(rows({64, 64}), live("Another 9", target)),
+    add(matrix({64, 64}), config, live(before, target));
+    EXPECT_EQ(ask(matrix({64, 64}), live(after, target)), "nearest 64x64");
+    EXPECT_EQ(ask(matrix({64, 64}), live(after, target, 64)), "default");
+    EXPECT_EQ(ask(matrix({64, 64}), live("Another 9", target)),
               std::string_view(before).ends_with("Graphics") ? "nearest 64x64" : "default");
-    add(rows({8, 8192}), config, live(after, target));
-    EXPECT_EQ(ask(rows({64, 64}), live(after, target)), "nearest 64x64");
-    add(rows({64, 64}), config, live(after, target));
-    EXPECT_EQ(ask(rows({64, 64}), live(after, target)), fmt::format("exact 64x64 {}us", last_time));
+    add(matrix({8, 8192}), config, live(after, target));
+    EXPECT_EQ(ask(matrix({64, 64}), live(after, target)), "nearest 64x64");
+    add(matrix({64, 64}), config, live(after, target));
+    EXPECT_EQ(ask(matrix({64, 64}), live(after, target)), fmt::format("exact 64x64 {}us", last_time));
   }
   EXPECT_EQ(ask_for("nvptx:sm_86", "NVIDIA GeForce RTX 3080 LHR"), "nearest 64x64");
   EXPECT_EQ(ask_for("nvptx:sm_86", "NVIDIA GeForce RTX 3090"), "default");
@@ -217,31 +217,31 @@ TEST_F(Lookup, ARenamedDeviceFindsItsResultsWithoutTheirTimes) {
 TEST_F(Lookup, OneNameOnTwoArchitecturesIsTwoDevices) {
   const Machine older = live("AMD Radeon Graphics", "rocm:gfx1100", 32);
   const Machine newer = live("AMD Radeon Graphics", "rocm:gfx1201", 32);
-  add(rows({64, 64}), kWarp, older);
-  EXPECT_EQ(ask(rows({64, 64}), newer), "default");
-  add(rows({64, 64}), kWarp, newer);
-  EXPECT_EQ(ask(rows({64, 64}), older), "exact 64x64 1us");
-  EXPECT_EQ(ask(rows({64, 64}), newer), "exact 64x64 2us");
+  add(matrix({64, 64}), kWarp, older);
+  EXPECT_EQ(ask(matrix({64, 64}), newer), "default");
+  add(matrix({64, 64}), kWarp, newer);
+  EXPECT_EQ(ask(matrix({64, 64}), older), "exact 64x64 1us");
+  EXPECT_EQ(ask(matrix({64, 64}), newer), "exact 64x64 2us");
   EXPECT_EQ(ask_for("rocm:gfx1201", newer.name), "exact 64x64 2us");
 }
 
 TEST_F(Lookup, AVariantsTimeIsNotThatOfTheModel) {
-  add(rows({64, 64}), kWarp, live("NVIDIA H100 PCIe", "nvptx:sm_90", 114));
+  add(matrix({64, 64}), kWarp, live("NVIDIA H100 PCIe", "nvptx:sm_90", 114));
   EXPECT_EQ(ask_for("", "H100"), "nearest 64x64");
-  add(rows({64, 64}), kWarp, live("NVIDIA H100 NVL"));
+  add(matrix({64, 64}), kWarp, live("NVIDIA H100 NVL"));
   EXPECT_EQ(ask_for("", "H100"), "nearest 64x64");
   EXPECT_EQ(ask_for("", "h100 pcie"), "exact 64x64 1us");
-  add(rows({64, 64}), kWarp, h100);
+  add(matrix({64, 64}), kWarp, h100);
   EXPECT_EQ(ask_for("", "H100"), "exact 64x64 3us");
-  add(rows({64, 64}), kWarp, live("NVIDIA GeForce RTX 4070 Ti", "nvptx:sm_89", 60));
+  add(matrix({64, 64}), kWarp, live("NVIDIA GeForce RTX 4070 Ti", "nvptx:sm_89", 60));
   EXPECT_EQ(ask_for("", "RTX 4070"), "nearest 64x64");
-  add(rows({64, 64}), "keep=reload", live("AMD EPYC 7000 48-Core Processor", "cpu:avx2", 8));
+  add(matrix({64, 64}), "keep=reload", live("AMD EPYC 7000 48-Core Processor", "cpu:avx2", 8));
   EXPECT_EQ(ask_for("", "EPYC 7000"), "exact 64x64 5us");
 }
 
 TEST_F(Lookup, ASliceAnswersOnlyToItsOwnName) {
-  add(rows({64, 64}), kWarp, live(h100.name + " MIG 1g.10gb", "nvptx:sm_90", 16));
-  add(rows({64, 64}), kWarp, live("AMD Instinct MI300X", "rocm:gfx942", 38));
+  add(matrix({64, 64}), kWarp, live(h100.name + " MIG 1g.10gb", "nvptx:sm_90", 16));
+  add(matrix({64, 64}), kWarp, live("AMD Instinct MI300X", "rocm:gfx942", 38));
   EXPECT_EQ(ask_for("", "H100"), "default");
   EXPECT_EQ(ask_for("", "MI300X"), "default");
   EXPECT_EQ(ask_for("", h100.name + " MIG 1g.10gb"), "exact 64x64 1us");
@@ -249,9 +249,9 @@ TEST_F(Lookup, ASliceAnswersOnlyToItsOwnName) {
 }
 
 TEST_F(Lookup, TheLogDescribesAModelThatIsNotHere) {
-  add(rows({64, 64}), kWarp, live(h100.name, "cuda:sm_90"));
-  add(rows({64, 64}), kWarp, live("NVIDIA GeForce RTX 4070 Ti", "nvptx:sm_89", 60));
-  add(rows({64, 64}), kWarp, live("NVIDIA GeForce RTX 4070", "nvptx:sm_89", 46));
+  add(matrix({64, 64}), kWarp, live(h100.name, "cuda:sm_90"));
+  add(matrix({64, 64}), kWarp, live("NVIDIA GeForce RTX 4070 Ti", "nvptx:sm_89", 60));
+  add(matrix({64, 64}), kWarp, live("NVIDIA GeForce RTX 4070", "nvptx:sm_89", 46));
   EXPECT_EQ(ask_for("", "H100"), "exact 64x64 1us");
   EXPECT_EQ(ask_for("nvptx:sm_90", "H100"), "default");
   EXPECT_EQ(ask_for("", "rtx 4070 ti"), "exact 64x64 2us");

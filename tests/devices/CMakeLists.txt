@@ -34,6 +34,9 @@ add_custom_command(OUTPUT scale.hsaco DEPENDS kernels/amdgpu.cl
 add_custom_target(amdgpu_kernels DEPENDS scale.hsaco)
 
 warpfold_test(warpfold_devices ${CMAKE_DL_LIBS})
+# Each includes the vendors' headers with its own settings.
+set_source_files_properties(declarations_test.cpp identity_test.cpp PROPERTIES
+                            SKIP_UNITY_BUILD_INCLUSION ON)
 add_dependencies(devices_test fake_cuda fake_hip5 fake_hip6 fake_hip7 fake_hip_unversioned
                  fake_opencl cpu_kernels2 cpu_kernels3 amdgpu_kernels)
 target_compile_definitions(devices_test PRIVATE WARPFOLD_BUILT="${CMAKE_CURRENT_BINARY_DIR}")

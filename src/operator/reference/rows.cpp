@@ -11,7 +11,7 @@
 namespace warpfold::reference {
 namespace {
 
-constexpr std::int64_t kGrain = 16384;  // The points that a thread takes at once.
+constexpr std::int64_t kPointsPerTask = 16384;  // The points that a thread takes at once.
 
 // Neighbouring rows are walked in turns, since the rows of a column sum share their cache lines.
 constexpr std::int64_t kRowsInTurn = 16;
@@ -37,7 +37,7 @@ class RowReducer {
     if (node_.segment || length_ >= kStrip || length_ == 0) {
       tbb::parallel_for(std::int64_t{0}, rows_, kRowsInTurn, [&](auto row) { reduce_long(row); });
     } else {
-      tbb::parallel_for(std::int64_t{0}, rows_, kGrain / length_,
+      tbb::parallel_for(std::int64_t{0}, rows_, kPointsPerTask / length_,
                         [&](auto row) { reduce_short(row); });
     }
   }
@@ -78,7 +78,7 @@ class RowReducer {
   void reduce_short(std::int64_t row) {
     Walk<Real>& walk = walks_.local();
     const auto length = static_cast<int>(length_);
-    for (const std::int64_t end = std::min(rows_, row + kGrain / length); row < end;) {
+    for (const std::int64_t end = std::min(rows_, row + kPointsPerTask / length); row < end;) {
       const int count =
           static_cast<int>(std::min<std::int64_t>(kStrip / length, end - row)) * length;
       walk.evaluate(row * length, count);
@@ -103,7 +103,7 @@ class RowReducer {
   // The part of each row from `begin` to `end`.
   Reductions fold(const std::vector<Span>& rows, std::int64_t begin, std::int64_t end) {
     Reductions parts(rows.size(), {node_.reducer, type(), is_centre_});
-    if (end - begin > kGrain) {
+    if (end - begin > kPointsPerTask) {
       const std::int64_t middle = begin + round_up((end - begin) / 2, kStrip);
       Reductions later;
       tbb::parallel_invoke([&] { parts = fold(rows, begin, middle); },
@@ -160,7 +160,7 @@ class RowReducer {
     for (auto& column : columns) column.resize(starts.back());
     const auto list_piece = [&](std::int64_t at) {
       Walk<Real>& walk = walks_.local();
-      for (const std::int64_t end = std::min(starts.back(), at + kGrain); at < end;) {
+      for (const std::int64_t end = std::min(starts.back(), at + kPointsPerTask); at < end;) {
         const std::int64_t k = std::ranges::upper_bound(starts, at) - starts.begin() - 1;
         // Only segments are not neighbours in the walk.
         const std::int64_t stop = node_.segment ? std::min(end, starts[k + 1]) : end;
@@ -174,7 +174,7 @@ class RowReducer {
         at += count;
       }
     };
-    tbb::parallel_for(std::int64_t{0}, starts.back(), kGrain, list_piece);
+    tbb::parallel_for(std::int64_t{0}, starts.back(), kPointsPerTask, list_piece);
     return columns;
   }
 
