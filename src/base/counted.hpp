@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+// Formats a count with its noun, for messages.
 namespace warpfold {
 
 // "1 trial", "2 trials".

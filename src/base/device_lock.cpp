@@ -23,7 +23,7 @@ constexpr int kPollsToLongWait = 5000;
 
 DeviceLock::DeviceLock(const Launcher& launcher) {
   if (launcher.device.empty()) return;
-  // A holder that comes straight back finds this taken, and so cannot starve the one that waits.
+  // A waiter first takes this second lock, so a holder that locks again at once cannot starve it.
   const Name next(launcher.device + "/next", launcher);
   device_.emplace(launcher.device, launcher);
 }

@@ -3,6 +3,7 @@
 #include <span>
 #include <string_view>
 
+// The built-in operator and target files, which are compiled into the program.
 namespace warpfold {
 
 struct EmbeddedFile {

@@ -5,21 +5,23 @@
 #include <stdexcept>
 #include <utility>
 
+// The exceptions that warpfold throws, and `fail`, which throws one with a formatted message.
 namespace warpfold {
 
-// The user can mend it: a bad file, flag or config, or a missing driver. The command exits 2.
+// An error that the user can fix: a bad file, flag or config, or a missing driver. The command
+// exits 2.
 class InputError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-// The input is sound but has no answer, such as a space with no valid config. The command exits 1.
+// The input is valid but has no answer, such as a space with no legal config. The command exits 1.
 class NoResult : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-// A toolchain turned down one program. A toolchain that is missing is an InputError instead.
+// A toolchain rejected one program. A missing toolchain is an InputError instead.
 class CompileError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

@@ -6,9 +6,10 @@
 #include <string>
 #include <string_view>
 
+// Reads and writes whole files. Files that users ask for are written with base/output.hpp instead.
 namespace warpfold {
 
-// Both throw InputError with the path and the cause. Outputs go through base/output.hpp instead.
+// Both throw InputError with the path and the cause.
 std::string read_file(const std::filesystem::path& path,
                       std::uintmax_t limit = std::numeric_limits<std::uintmax_t>::max());
 void write_file(const std::filesystem::path& path, std::string_view bytes);

@@ -25,24 +25,24 @@ namespace warpfold {
 using Json = nlohmann::json;
 }
 
-// The binding stops compiling when the struct gains a member, so none can be forgotten.
+// The structured binding fails to compile if the struct gains a member, so none can be forgotten.
 #define WARPFOLD_JSON_NAMES_ALL(Type, ...)                                   \
   [[maybe_unused]] inline void names_all_members(const Type& whole_struct) { \
     [[maybe_unused]] const auto& [__VA_ARGS__] = whole_struct;               \
   }
 
-// An object that must have every member.
+// Serialises a struct as an object. Reading requires every member.
 #define WARPFOLD_JSON(Type, ...)             \
   WARPFOLD_JSON_NAMES_ALL(Type, __VA_ARGS__) \
   NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Type, __VA_ARGS__)
 
-// An object that may be older than some members, which then keep their defaults.
+// The same, but a missing member keeps its default, so that older data can be read.
 #define WARPFOLD_JSON_WITH_DEFAULTS(Type, ...) \
   WARPFOLD_JSON_NAMES_ALL(Type, __VA_ARGS__)   \
   NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Type, __VA_ARGS__)
 
-// An enum as a word, from pairs such as {cpu, "cpu"}. The library's own macro would read an unknown
-// word as the first value; here it is an InputError.
+// Serialises an enum as a word, from pairs such as {cpu, "cpu"}. An unknown word is an InputError;
+// the library's own macro would read it as the first value.
 #define WARPFOLD_JSON_ENUM(Enum, ...)                                            \
   inline const auto& json_words(Enum) {                                          \
     using enum Enum;                                                             \

@@ -41,7 +41,7 @@ std::optional<std::vector<std::string>> words_beside(std::string_view text,
   return std::nullopt;
 }
 
-// A word that tells no model from another. The architecture is known apart from the name.
+// Whether the word is no help in telling models apart. Architectures are compared separately.
 bool is_generic(std::string_view word) {
   constexpr auto kWords = std::to_array<std::string_view>(
       {"", "amd", "core", "cpu", "geforce", "gpu", "graphics", "instinct", "intel", "nvidia",

@@ -2,10 +2,11 @@
 
 #include <string_view>
 
-// Device names, as drivers spell them and as users type them.
+// Matches the names of device models, as drivers report them and as users type them.
 namespace warpfold {
 
-// Whole words must spell the model: "NVIDIA A100-SXM4" and "rtx4090" do, "RTX A1000" does not.
+// Whether consecutive whole words of `text` spell the model, ignoring case and punctuation. "NVIDIA
+// A100-SXM4" mentions "A100", and "RTX A1000" does not.
 bool mentions_model(std::string_view text, std::string_view model);
 
 // Whether `text` is that very model and no variant of it. Beside the model, it may name only the
@@ -13,8 +14,8 @@ bool mentions_model(std::string_view text, std::string_view model);
 // not.
 bool is_exactly_model(std::string_view text, std::string_view model);
 
-// Whether two drivers could give these names to one device: makers' and brands' words aside, one
-// name only adds to the other. The caller compares the architectures.
+// Whether two drivers could give these names to the same device: apart from makers and brands, one
+// name's words include the other's. The caller must compare the architectures.
 bool may_be_renamed(std::string_view a, std::string_view b);
 
 }  // namespace warpfold

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+// Integer rounding, seeded random numbers, and a stable hash.
 namespace warpfold {
 
 constexpr std::int64_t ceil_div(std::int64_t value, std::int64_t step) {
@@ -14,7 +15,8 @@ constexpr std::int64_t round_up(std::int64_t value, std::int64_t step) {
   return ceil_div(value, step) * step;
 }
 
-// The SplitMix64 finaliser: seeded draws that do not depend on the standard library's version.
+// The SplitMix64 finaliser. Unlike the standard library's distributions, it gives the same numbers
+// everywhere.
 constexpr std::uint64_t mix(std::uint64_t x) {
   x += 0x9e3779b97f4a7c15;
   x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+// The result of compiling, checking and timing one candidate.
 namespace warpfold {
 
 // The statuses of the T4 results format.
@@ -18,7 +19,7 @@ constexpr std::string_view name(Status status) {
   return kStatusNames[static_cast<std::size_t>(status)];
 }
 
-// What became of one candidate. A failure is a value, never an exception.
+// A failed candidate is reported as a value, never as an exception.
 struct Outcome {
   Status status = Status::correct;
   std::string message;            // The cause, unless correct.
@@ -27,8 +28,8 @@ struct Outcome {
   int samples = 0;
 };
 
-// What a binary needs of the hardware, as the largest over its kernels. Absent where the
-// toolchain does not say.
+// The hardware resources that a binary uses, as the maximum over its kernels. A field is absent if
+// the toolchain does not report it.
 struct Resources {
   std::optional<int> registers;
   std::optional<int> shared_bytes;

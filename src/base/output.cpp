@@ -48,7 +48,7 @@ class Descriptor {
     std::ignore = fchmod(number_, from.st_mode & ACCESSPERMS);
   }
 
-  // A network file system may report a full disk no sooner.
+  // A network file system may not report a full disk until now.
   void sync() const { check(fsync(number_)); }
 
  private:

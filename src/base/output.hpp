@@ -4,10 +4,11 @@
 #include <string_view>
 #include <vector>
 
-// Writes the files that users ask for, each whole or not at all. All throw InputError.
+// Writes the files that users ask for atomically: each is written whole or not at all. Every
+// function here throws InputError on failure.
 namespace warpfold {
 
-// The path that a write would reach, past every symbolic link. It need not exist.
+// The path that a write would reach after following every symbolic link. It need not exist.
 std::filesystem::path resolve_output(const std::filesystem::path& path);
 
 // Files that replace their earlier versions only once all of them are on the disk. A pipe, a device

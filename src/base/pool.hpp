@@ -6,9 +6,11 @@
 #include <mutex>
 #include <vector>
 
+// A thread-safe pool of reusable objects, such as compiler processes.
 namespace warpfold {
 
-// Lends each of at most `size` objects to one thread at a time, and makes them as they are needed.
+// Lends each object to one thread at a time. It makes them on demand, up to `size`; after that, a
+// caller waits for one to be returned.
 template <typename T>
 class Pool {
  public:

@@ -26,18 +26,19 @@
 namespace warpfold {
 namespace {
 
-// Not the standard streams, since drivers and compilers print there.
+// The socket's descriptor in the child. Not a standard stream, since drivers and compilers print
+// there.
 constexpr int kChildSocket = 3;
 
-// A longer reply is a broken child's. A request may hold the user's tensors, so it has no limit.
+// A longer reply means a broken child. A request may hold the user's tensors, so it has no limit.
 constexpr std::uint64_t kMaxReplyBytes = std::uint64_t{1} << 30;
 constexpr int kPollMilliseconds = 20;
 
-// The request that asks a child to exit, and how long it has to.
+// The empty request asks a child to exit. It is killed if it takes longer than this.
 constexpr std::string_view kLeave;
 constexpr int kLeaveMilliseconds = 3000;
 
-// Messages over a socket, each after its length. `wait` is called whenever the socket is not ready.
+// Length-prefixed messages over a socket. `wait` is called whenever the socket is not ready.
 struct Channel {
   int socket;
   std::function<void(short events)> wait;
@@ -91,7 +92,7 @@ bool is_ready(int socket, short events, int milliseconds) {
   return poll(&watched, 1, milliseconds) > 0;
 }
 
-// Gives 0 or an errno.
+// Returns 0 or an errno.
 int spawn(const std::vector<std::string>& command, int socket, pid_t& pid) {
   // The program's path may be /proc/self/exe, which says nothing in a list of processes.
   std::vector<char*> arguments = {program_invocation_name};
@@ -190,7 +191,8 @@ void answer_requests(const std::function<std::string(std::string_view)>& answer)
   // A child such as ptxas would hold the socket open, and so hide a crash.
   fcntl(kChildSocket, F_SETFD, FD_CLOEXEC);
   prctl(PR_SET_NAME, program_invocation_short_name);
-  // A crash is an outcome here, and a core with the problem's buffers takes long to write.
+  // A crash is an expected outcome here, and a core dump with the problem's buffers is slow to
+  // write.
   const rlimit no_core{0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
   // PR_SET_PDEATHSIG would fire when the parent's spawning thread ends, so the socket is watched.

@@ -18,17 +18,18 @@ namespace warpfold {
 
 using Seconds = std::chrono::duration<double>;
 
-// Unlike its path, this stays the same program if the file is rebuilt during a long run.
+// Unlike the program's own path, this names the same binary even if it is rebuilt during a long
+// run.
 inline constexpr const char* kOwnProgram = "/proc/self/exe";
 
 // How to start a process.
 struct Launcher {
   std::vector<std::string> command;         // A program's path, then its arguments.
   const std::atomic<bool>* stop = nullptr;  // Once it is set, every wait throws Interrupted.
-  // The lock of this name, if there is one, is held during each request to the child.
+  // If not empty, the DeviceLock of this name is held during each request to the child.
   std::string device;
-  std::string label;  // The device, for people: "GPU 2".
-  std::function<void()> on_long_wait;
+  std::string label;                   // The device, for people: "GPU 2".
+  std::function<void()> on_long_wait;  // Called if that lock takes several seconds to get.
 };
 
 // The process died or hung. The message continues a sentence about it: "was killed by SIGSEGV".
@@ -42,7 +43,8 @@ class ProcessFailure : public std::runtime_error {
   bool timed_out_;
 };
 
-// The process, and any that it starts, ends when this object does, or when its parent dies.
+// A child process. It ends, with any that it starts, when this object is destroyed or the parent
+// dies.
 class Process {
  public:
   explicit Process(const Launcher& launcher);
@@ -50,7 +52,8 @@ class Process {
   Process& operator=(const Process&) = delete;
   ~Process();
 
-  // The request is not empty. After it throws, the process is of no more use.
+  // Sends a request, which must not be empty, and returns the reply. After it throws, the process
+  // cannot be used again.
   std::string call(std::string_view request, Seconds timeout);
 
  private:
@@ -62,7 +65,7 @@ class Process {
   bool idle_ = true;
 };
 
-// The child's side. It answers requests until the parent goes.
+// The child's main loop. It answers requests until the parent closes the socket or asks it to exit.
 [[noreturn]] void answer_requests(const std::function<std::string(std::string_view)>& answer);
 
 }  // namespace warpfold

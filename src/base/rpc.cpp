@@ -39,7 +39,8 @@ Json RpcClient::call(const Json& request, Seconds timeout) {
 }
 
 Json RpcClient::exchange(const Json& request, Seconds timeout) {
-  // Here, so that waiting is no hang, and a hung process is gone before the next has its turn.
+  // Locked here, so that the wait does not count towards the timeout, and a hung process is killed
+  // before the next one gets the device.
   const DeviceLock lock(launcher_);
   Json reply;
   try {

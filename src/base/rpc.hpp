@@ -7,6 +7,8 @@
 #include "base/json.hpp"
 #include "base/process.hpp"
 
+// Remote procedure calls to a child process, with JSON values as requests and replies. The
+// compilers and the worker run this way, so that their crashes and hangs do not end a tuning run.
 namespace warpfold {
 
 // The process ended without an answer. Its request may be to blame, or a signal from outside.
@@ -15,7 +17,8 @@ class ServerDied : public ProcessFailure {
   explicit ServerDied(const std::string& message) : ProcessFailure(message, false) {}
 };
 
-// A death counts only if it repeats, in the new process that the second call starts.
+// Calls again if the child died, since a signal from outside may have killed it. The second call
+// starts a new process, and a second death is passed on.
 auto retry_if_died(const auto& call) {
   try {
     return call();
@@ -31,16 +34,17 @@ class RpcClient {
   // `role` names it in messages: "the compiler".
   RpcClient(std::string role, Launcher launcher, Json setup);
 
-  // Gives the answer to the setup. A child that cannot start is no request's fault, so this never
-  // throws ProcessFailure: an InputError there is one here too, and all else is NoResult.
+  // Starts the child if it is not running, and returns its reply to the setup. A failure to start
+  // is no request's fault, so it is never a ProcessFailure: the child's InputError is rethrown, and
+  // any other failure is NoResult.
   const Json& start(Seconds timeout = std::chrono::hours(1));
   void stop() { process_.reset(); }
 
-  // Tells the running process from earlier ones. It is 0 if none is running.
+  // A number that changes with each restart of the child. It is 0 if none is running.
   int generation() const { return process_ ? starts_ : 0; }
 
-  // Throws ProcessFailure, as a whole sentence, if this request crashed or hung the child or
-  // threw there. An InputError passes through.
+  // Throws ProcessFailure, whose message is a whole sentence, if the child crashed, hung or threw.
+  // The child's InputError is rethrown as it is.
   Json call(const Json& request, Seconds timeout);
 
  private:
@@ -54,7 +58,7 @@ class RpcClient {
   std::optional<Process> process_;
 };
 
-// The child's side. The first request is the setup.
+// The child's main loop. `set_up` handles the first request, and `answer` the rest.
 using Handler = std::function<Json(const Json&)>;
 [[noreturn]] void serve(const Handler& set_up, const Handler& answer);
 

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+// Suggests the right spelling for a mistyped name.
 namespace warpfold {
 
 // "; did you mean 'softmax'?" if one of the names is a few typing slips from `typed`, else "".

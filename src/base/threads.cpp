@@ -11,10 +11,11 @@
 namespace warpfold {
 namespace {
 
-// TBB reads its limits with no lock as it sets up an arena.
+// TBB reads its limits without a lock while it sets up an arena.
 std::mutex limits_mutex;
 
-// TBB obeys the least of the limits that are set, so all callers share one.
+// Raises TBB's thread limit while it lives. TBB obeys the lowest of the limits that are set, so all
+// callers share one, which is the sum of their requests.
 class Allowance {
  public:
   explicit Allowance(int threads) : threads_(threads) { change(threads_); }

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 
+// Parses TOML, and reports errors as InputError with the file, line and column.
 namespace warpfold {
 
 [[noreturn]] inline void fail_at(const toml::source_region& region, std::string_view message) {
@@ -14,7 +15,7 @@ namespace warpfold {
        message);
 }
 
-// toml++ bounds the nesting of values, but a key of enough parts overflows its stack.
+// toml++ limits the nesting of values, but a dotted key with enough parts overflows its stack.
 inline void limit_dotted_keys(std::string_view source, const std::string& file) {
   constexpr int kMostDots = 4096;
   int line = 1;

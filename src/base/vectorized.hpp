@@ -1,5 +1,6 @@
 #pragma once
 
+// Compiles the host's own hot loops for AVX2 too, and chooses the version at run time.
 namespace warpfold {
 
 template <typename Loop>
@@ -14,9 +15,8 @@ template <typename Loop>
 }
 #endif
 
-// Runs a hot loop with the widest vectors that are common, if the host has them. The program
-// itself is built for the architecture's baseline. Results are the same either way. Only what is
-// inlined into `loop` gains.
+// Runs `loop` with AVX2 if the host has it, although the program is built for the architecture's
+// baseline. The results are the same either way. Only code that is inlined into `loop` gains.
 template <typename Loop>
 void vectorized(const Loop& loop) {
 #if defined(__x86_64__)
