@@ -69,7 +69,8 @@ std::vector<Dim> axes_by_position(const Signature& signature, const ProblemReque
   return axes;
 }
 
-// Sizes each axis that is the last unknown part of one of the tensor's. True if there was any.
+// Infers the size of each of `axes` that is the only unknown part of one of the tensor's axes.
+// Returns whether it inferred any.
 bool learn_sizes(const Signature& signature, const TensorDeclaration& tensor, const Extents& shape,
                  std::vector<Dim>& axes) {
   const std::vector<std::vector<int>> parts = parts_of(signature, tensor, axes);
@@ -100,7 +101,8 @@ bool learn_sizes(const Signature& signature, const TensorDeclaration& tensor, co
   return learnt;
 }
 
-// --dims sizes only what the first input leaves open. For the rest it is a claim, checked later.
+// --dims sets only the sizes that the first input leaves unknown. `bind` checks the others against
+// it.
 void take_dims(const Signature& signature, const ProblemRequest& request, std::vector<Dim>& axes) {
   for (const auto& [name, size] : request.dims) {
     if (size < 0) fail("--dims: {} has a negative size", name);
@@ -111,7 +113,8 @@ void take_dims(const Signature& signature, const ProblemRequest& request, std::v
   }
 }
 
-// A tensor with too few axes leaves an index unsized, which no --dims would mend.
+// A tensor with too few axes also leaves a size unknown, and then advice to pass --dims would
+// mislead.
 [[noreturn]] void fail_unsized(const Signature& signature, const ProblemRequest& request,
                                const std::vector<Dim>& axes, int index) {
   for (const TensorDeclaration& tensor : signature.tensors) {
@@ -171,7 +174,7 @@ void check_scalar(const Signature& signature, int scalar, double value) {
   if (integer && value != std::trunc(value)) {
     fail("{} is an integer in {}, so it cannot be {}", name, signature.name, value);
   }
-  // From there on, `value` may have been rounded as it was read.
+  // From 2^53 on, `value` may have been rounded when it was parsed.
   if (integer && std::abs(value) >= 0x1p53) {
     fail("{} is an integer in {}, so its magnitude must be below 2^53", name, signature.name);
   }

@@ -32,8 +32,8 @@ void check_layout(const std::string& name, const Layout& layout) {
   }
 }
 
-// Threads would race for an element that two positions share. Each stride must clear all smaller
-// ones, which every slice, transpose and reversal of an array does.
+// Threads would race for an element that two positions share. Each stride must exceed the span of
+// all smaller ones, which holds for every slice, transpose and reversal of an array.
 void check_no_overlap(const std::string& name, const Layout& layout) {
   std::vector<std::pair<std::int64_t, std::int64_t>> steps;
   for (std::size_t i = 0; i < layout.shape.size() && layout.elements() > 0; ++i) {

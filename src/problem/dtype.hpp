@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+// The element types of tensors, and conversions of single elements on the host.
 namespace warpfold {
 
 enum class DType { f16, bf16, f32, f64, i32, i64, boolean };
@@ -32,11 +33,11 @@ constexpr bool is_float(DType type) { return !is_integer(type) && type != DType:
 // The type that arithmetic on `type` is done in.
 constexpr DType arithmetic_type(DType type) { return is_half(type) ? DType::f32 : type; }
 
-// Halves on the host, with rounding to nearest even.
+// Convert between float and the bits of an f16 or bf16, rounding to nearest even.
 float from_half(DType type, std::uint16_t bits);
 std::uint16_t to_half(DType type, float value);
 
-// One element in memory. `Real` is double, or long double to hold every i64 exactly.
+// Read and write one element in memory. `Real` is double, or long double to hold every i64 exactly.
 template <typename Real>
 Real read_element(DType type, const std::byte* at);
 template <typename Real>

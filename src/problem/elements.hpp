@@ -8,7 +8,8 @@
 
 #include "problem/dtype.hpp"
 
-// Reading and writing elements of a type that is known at compile time, for loops over many.
+// Reads and writes elements whose type is a template argument, so that a loop over many of them has
+// no switch inside. dtype.hpp has the versions that take the type at run time.
 namespace warpfold {
 
 template <DType kType>
@@ -68,8 +69,8 @@ std::uint16_t round_to_half(float value) {
   return sign | shift_to_nearest_even((bits & 0x7fffffff) - (112U << 23), 13);
 }
 
-// Of the two floats around a value, the one whose last bit is set. Rounding that to a half gives
-// what rounding the value itself would.
+// Rounds to a float, choosing the neighbour whose last bit is set if the value is inexact. Rounding
+// that to a half gives the same result as rounding the value directly.
 template <typename Real>
 float round_to_odd(Real value) {
   const auto nearest = static_cast<float>(value);

@@ -4,10 +4,12 @@
 
 #include "problem/signature.hpp"
 
+// Tells the runtime when an out-of-range value in an index input is an error. It is one only if an
+// output depends on the gather that uses it: an ignored label, for example, is not.
 namespace warpfold {
 
-// When a value of an index input that is out of range is a fault, as plain data, so that the
-// runtime can tell without the operator's formulas. An ignored label, for one, is no fault.
+// A small expression graph for that condition. It is plain data, since the runtime does not have
+// the operator's formulas. find_index_uses builds it.
 struct IndexUses {
   enum class Operation {
     number,
@@ -44,16 +46,18 @@ struct IndexUses {
     double number = 0;
     IndexSet free = 0;          // What the value varies with.
     IndexSet over = 0;          // What a reduction runs over.
-    std::vector<int> gathered;  // For a load, the tensor's index that each operand stands in for.
+    std::vector<int> gathered;  // For a load, which of the tensor's indices each operand supplies.
   };
-  // Both are nodes. `followed` varies with no index that `load` does not.
+  // One load of an index input. Both members are nodes, and `followed` varies only with indices
+  // that `load` varies with.
   struct Use {
     int load = 0;
-    int followed = 0;  // True where the value leads a gather that an output needs out of range.
+    // True where the value sends a gather out of range, and an output needs that gather.
+    int followed = 0;
   };
 
-  // Where a loop has both the index of the segments and that of their members, free or reduced, it
-  // visits only the members of each segment.
+  // A loop over both the segments' index and their elements' index, free or reduced, visits only
+  // the elements of each segment.
   std::vector<Node> nodes;
   std::vector<Use> uses;
 };

@@ -11,7 +11,7 @@ WARPFOLD_JSON_ENUM(DType, {f16, "f16"}, {bf16, "bf16"}, {f32, "f32"}, {f64, "f64
 WARPFOLD_JSON_WITH_DEFAULTS(Layout, dtype, shape, strides, alignment)
 WARPFOLD_JSON_WITH_DEFAULTS(Dim, index, size, dynamic)
 
-// Its layout's members stand beside its own.
+// The layout's members are written flat, in the same object as the tensor's own.
 inline void to_json(Json& json, const BoundTensor& tensor) {
   const auto& [layout, strides, present, output, gathers] = tensor;
   json = layout;

@@ -8,9 +8,12 @@
 #include "problem/problem.hpp"
 #include "problem/sharing.hpp"
 
+// The launch plan: everything needed to run a schedule's compiled kernels, and the guard that says
+// which problems they are right for. The tuner and the runtime both launch from it.
 namespace warpfold {
 
-// ceil(the product of ceil(size / step) over `factors`, divided by `per_block`) * `multiplier`.
+// A count that depends on the problem's sizes, such as a grid size. It is the product of ceil(size
+// / step) over `factors`, divided by `per_block` and rounded up, times `multiplier`.
 struct CountFormula {
   struct Factor {
     int dim = 0;
@@ -45,7 +48,8 @@ struct Launch {
   int shared_bytes = 0;  // Dynamic shared memory.
 };
 
-// What a problem must be like for a plan's kernels to be right for it.
+// The sizes, types, strides and alignments that a problem must have for a plan's kernels to be
+// right.
 struct Guard {
   struct Size {
     int index = 0;
@@ -64,10 +68,11 @@ struct Guard {
   };
   std::vector<Size> sizes;
   std::vector<Operand> tensors;
-  std::int64_t most_elements = 0;  // In the whole problem, and in the reach of any tensor.
+  // The limit on largest_offset, which the kernels' offset type sets.
+  std::int64_t most_elements = 0;
 };
 
-// The output may be this very input: at the same address, with the same strides.
+// Allows running in place: the output may have the same address and strides as the input.
 struct Alias {
   int output = 0;
   int input = 0;
@@ -86,15 +91,15 @@ struct Plan {
   // Why the plan cannot run this problem, if it cannot.
   std::optional<std::string> refusal(const Problem& problem) const;
 
-  // The scratch buffers lie one after another in one allocation. The offset of the buffer after
-  // the last is the allocation's size.
+  // The scratch buffers lie one after another in one allocation. With `buffer` equal to their
+  // number, this returns the allocation's size.
   std::int64_t scratch_offset(const Problem& problem, std::size_t buffer) const;
   std::int64_t scratch_bytes(const Problem& problem) const {
     return scratch_offset(problem, scratch.size());
   }
 };
 
-// The larger of the problem's element count and its tensors' reaches, in elements.
+// The most elements that any loop nest visits, or that any tensor spans in memory.
 std::int64_t largest_offset(const Problem& problem);
 
 }  // namespace warpfold

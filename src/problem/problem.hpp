@@ -9,11 +9,15 @@
 #include "problem/signature.hpp"
 #include "problem/tensor.hpp"
 
+// A problem is an operator with concrete sizes, strides, types and alignment, which TVM calls a
+// workload. `bind` makes one from what the user gives, in a canonical form, so that equal work has
+// one key in the log.
 namespace warpfold {
 
-// One loop of the work: an axis, or neighbouring axes that every tensor lets us merge.
+// One loop of the iteration space: an axis, or several neighbouring axes that are contiguous with
+// each other in every tensor.
 struct Dim {
-  int index = 0;
+  int index = 0;  // The operator's index that it belongs to.
   std::int64_t size = 0;
   bool dynamic = false;  // The size is an argument of the kernel.
 };
@@ -29,7 +33,7 @@ struct BoundTensor {
 // An operator's signature with everything fixed that a kernel depends on.
 struct Problem {
   DType dtype = DType::f32;
-  std::vector<Dim> dims;  // By index, and in C order within one. Axes of size 1 have none.
+  std::vector<Dim> dims;  // Sorted by index, and in C order within one. Axes of size 1 are dropped.
   std::vector<BoundTensor> tensors;
   std::vector<double> scalars;
   std::string label;            // For people: "4096x1024 f32 axis 1".
@@ -37,29 +41,31 @@ struct Problem {
   // A row's result must not depend on how many rows there are, on its place among them, or on its
   // address.
   bool batch_invariant = false;
-  // The kernels take every stride as an argument and any count of elements. For fallbacks.
+  // The kernels take every stride as an argument, and any number of elements. Fallbacks use this.
   bool any_layout = false;
 
   std::vector<int> dims_of(IndexSet indices) const;
   std::int64_t extent(IndexSet indices) const;
 
-  // The sizes of the dims of each nest. A gathered index is in none, since nothing loops over it.
+  // The sizes of the dims of each loop nest. A gathered index is in none, since nothing loops over
+  // it.
   std::vector<Extents> nest_shapes() const;
 
-  // The least that a kernel must read and write.
+  // The minimum number of bytes that a kernel must read and write.
   std::int64_t bytes() const;
 
-  // Equal for equal work. It leaves out the scalars, which are arguments of the kernel.
+  // Identifies the problem in the log. It leaves out the scalars, which are arguments of the
+  // kernel.
   std::string key() const;
 };
 
-// What a user says of a problem.
+// A problem as the user describes it.
 struct ProblemRequest {
   std::map<std::string, Layout> layouts;  // The first input's at least. The rest are contiguous.
   std::set<std::string> omitted;          // Optional inputs that are left out.
   DType dtype = DType::f32;
-  std::map<std::string, DType> dtypes;  // Of single tensors that have no layout.
-  std::optional<Extents> axes;          // Absent: the last. Empty: all.
+  std::map<std::string, DType> dtypes;  // Types of individual tensors that are not in `layouts`.
+  std::optional<Extents> axes;          // The value of --axis. Absent: the last axis. Empty: all.
   std::map<std::string, std::int64_t> dims;
   std::map<std::string, double> scalars;
   std::set<std::string> dynamic;

@@ -7,6 +7,8 @@
 
 #include "problem/dtype.hpp"
 
+// An operator's interface: its indices, tensors and scalars, without its formulas. This is enough
+// to bind a problem, so the runtime needs no parser.
 namespace warpfold {
 
 // A bit for each of an operator's indices.
@@ -22,20 +24,22 @@ struct TensorDeclaration {
   std::optional<DType> dtype;      // Absent: the problem's type.
   std::optional<double> fallback;  // Every element's value when an optional input is left out.
 
-  // Positions along `target`: "col[e]: index(j)" picks them, and "offsets[i + 1]: offsets(e)" cuts
-  // it into a segment for each i. Offsets are contiguous, and their target has exactly one Dim.
+  // An index or offsets input holds positions along the index `target`. "col[e]: index(j)" picks
+  // positions along j, and "offsets[i + 1]: offsets(e)" cuts e into a segment for each i, as in
+  // CSR. Offsets are contiguous, and their target has exactly one Dim.
   enum class Role { data, index, offsets };
   Role role = Role::data;
   int target = 0;
 
   IndexSet joined = 0;  // Indices that share an axis with the one before, as c does in (g c).
-  // What each load varies with, if all of them are gathers, which may leave elements unread.
+  // If the tensor is only ever gathered, the indices that each gather varies with. They bound how
+  // many elements are read.
   std::vector<IndexSet> gathers;
-  // For an output with no `dtype`, where the problem's type would be too narrow if it is an integer
-  // or bool: the type that it has then.
+  // For an output with no `dtype`: its type when the problem's is an integer or bool, if that would
+  // be too narrow.
   std::optional<DType> for_integers;
 
-  // Unless the user asks for another.
+  // The tensor's type, unless the user asks for another.
   DType default_dtype(DType problem) const {
     return dtype.value_or(is_float(problem) ? problem : for_integers.value_or(problem));
   }
@@ -53,7 +57,7 @@ struct ScalarDeclaration {
   bool integer = false;
 };
 
-// All that binding needs to know of an operator.
+// All that `bind` needs to know of an operator.
 struct Signature {
   std::string name;
   std::vector<std::string> indices;
@@ -65,7 +69,7 @@ struct Signature {
   IndexSet searched = 0;    // Indices that an argmin or argmax runs over, which cannot be empty.
   std::optional<int> rest;  // The index written s..., which takes the first input's spare axes.
   IndexSet dynamic = 0;     // Indices whose size is symbolic without being asked.
-  IndexSet gathered = 0;    // Indices that some gather stands in for.
+  IndexSet gathered = 0;    // Indices that some gather supplies.
   std::vector<IndexSet> nests;  // The indices that each reduction and output loops over together.
 };
 

@@ -7,6 +7,7 @@
 
 #include "problem/dtype.hpp"
 
+// Tensor layouts, and tensors in host memory.
 namespace warpfold {
 
 using Extents = std::vector<std::int64_t>;
@@ -14,7 +15,7 @@ using Extents = std::vector<std::int64_t>;
 inline constexpr std::size_t kMaxRank = 32;
 inline constexpr std::int64_t kMaxElements = std::int64_t{1} << 40;
 
-// No kernel gains from knowing more than a cache line, so alignments are capped here.
+// A cache line. No kernel gains from a larger alignment, so alignments are capped here.
 inline constexpr int kFullAlignment = 64;
 
 // Where a tensor's elements lie, relative to its origin: the element whose coordinates are all 0.

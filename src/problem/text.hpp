@@ -8,7 +8,8 @@
 
 #include "problem/tensor.hpp"
 
-// The small forms that users type in flags. `what` names the flag in the InputError.
+// Parses the numbers, shapes and name=value lists that users type in flags. `what` is the flag's
+// name, for the InputError.
 namespace warpfold {
 
 std::string_view trim(std::string_view text);
