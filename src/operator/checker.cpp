@@ -167,7 +167,7 @@ NodeId FormulaChecker::check_position(const Syntax& syntax, int index, IndexSet 
   return id;
 }
 
-// Another index in a subscript's place is far more often a slip than a gather, so it is refused.
+// A different index in a subscript is far more often a typo than a gather, so it is refused.
 void FormulaChecker::require_as_declared(const Syntax& syntax, const std::vector<int>& declared,
                                          bool gathers, IndexSet scope) const {
   const std::vector<Syntax> subscripts = flatten(syntax.children);

@@ -9,6 +9,8 @@
 
 #include "operator/operator.hpp"
 
+// The semantic analysis of an operator file. It resolves names, checks how indices are used, and
+// builds the Operator's expression graph.
 namespace warpfold {
 
 // A [reducers.NAME] table.
@@ -19,8 +21,8 @@ struct ReducerDeclaration {
   std::vector<Snippet> combine;   // "count = a.count + b.count"
 };
 
-// Turns declarations and formulas, given in the order of these functions, into the checked form.
-// Its parts are declarations.cpp, checker.cpp (expressions) and reductions.cpp.
+// Call the public functions in the order they are declared. They are defined in declarations.cpp,
+// checker.cpp (expressions) and reductions.cpp.
 class FormulaChecker {
  public:
   explicit FormulaChecker(Operator& op) : op_(op) {}
@@ -35,14 +37,14 @@ class FormulaChecker {
   void finish();
 
  private:
-  // What a value is in every problem.
+  // The kind of a value, as far as it is known before the problem gives the types.
   enum class Sort { number, whole, condition };
 
-  // The left of a formula, or the head of a reduction.
+  // The indices on the left of a formula, or before the colon of a reduction.
   struct Loops {
     std::vector<int> indices;
     std::optional<int> segment;
-    IndexSet scope = 0;  // With the segment's own index.
+    IndexSet scope = 0;  // Those indices, and the index that numbers the segments.
 
     bool operator==(const Loops&) const = default;
   };
@@ -91,16 +93,16 @@ class FormulaChecker {
   std::vector<Snippet> tensor_snippets_;
   std::map<std::string, Definition> definitions_;
   std::map<std::string, ReducerDeclaration> reducers_;
-  std::optional<std::map<std::string, NodeId>> locals_;  // While a reducer's formulas are read.
+  std::optional<std::map<std::string, NodeId>> locals_;  // Set while a reducer is being checked.
   std::map<std::string, NodeId> known_nodes_;
   std::vector<Sort> sorts_;
 };
 
-// The subscripts with one for each index: (g c) gives g and c, s... gives s, e in offsets[i] gives
-// e.
+// Returns one subscript for each index: `(g c)` gives g and c, `s...` gives s, and `e in
+// offsets[i]` gives e.
 std::vector<Syntax> flatten(std::span<const Syntax> subscripts);
 
-// Negative if there is none of that name.
+// The position of the declaration with that name, or -1.
 template <typename Declarations>
 int position_of(const Declarations& declarations, const std::string& name) {
   const auto found =

@@ -26,7 +26,7 @@ bool is_plus_one(const Syntax& syntax) {
 
 void FormulaChecker::declare_inputs(std::span<const Snippet> snippets) {
   for (const Snippet& snippet : snippets) declare_tensor(snippet, false);
-  // A role may name an index that only a later input brings.
+  // A role may name an index that only a later input declares.
   for (std::size_t t = 0; t < snippets.size(); ++t) {
     TensorDeclaration& tensor = op_.signature.tensors[t];
     const std::optional<Syntax> role = parse_statement(snippets[t]).type;
@@ -212,7 +212,7 @@ void FormulaChecker::finish() {
   }
 }
 
-// Tells the signature what binding must know of the formulas.
+// Records in the signature what `bind` must know of the formulas.
 void FormulaChecker::describe_loops() {
   Signature& signature = op_.signature;
   const auto nest = [&](IndexSet indices) {

@@ -43,9 +43,10 @@ std::optional<UseOperation> kind_of(const Node& node) {
   }
 }
 
-// Works back from the outputs. Each of the operator's nodes gets two conditions, which vary with no
-// index that the node does not: where an output needs it, and where it leads a needed gather out of
-// range. They are made on demand, so only what bears on an index input is kept.
+// Works back from the outputs, and builds two conditions for each node. `needed` holds where an
+// output depends on the node, and `followed` where it sends a needed gather out of range. Both vary
+// only with the node's own indices. They are built on demand, so only what affects an index input
+// is kept.
 class UseFinder {
  public:
   explicit UseFinder(const Operator& op)
@@ -111,16 +112,19 @@ class UseFinder {
     const std::optional<int> value = copy(position);
     if (!value) return kTrue;
     const int size = add({.operation = UseOperation::size, .item = index});
-    return either(add({UseOperation::less, {*value, kFalse}}), add({UseOperation::less_equal, {size, *value}}));
+    return either(add({UseOperation::less, {*value, kFalse}}),
+                  add({UseOperation::less_equal, {size, *value}}));
   }
 
-  // The points of an operand that its user reads at some point where `condition` holds.
+  // Turns a condition on a node's points into one on its operand's: true where the node reads the
+  // operand at some point at which `condition` holds.
   int at_operand(const User& user, int condition) {
     if (condition == kFalse) return kFalse;
     const Node& node = op_.nodes[user.id];
     if (node.operation == Operation::select && user.operand > 0) {
       if (const std::optional<int> test = copy(node.operands[0])) {
-        condition = both(condition, user.operand == 1 ? *test : add({UseOperation::logical_not, {*test}}));
+        condition =
+            both(condition, user.operand == 1 ? *test : add({UseOperation::logical_not, {*test}}));
       }
     }
     const IndexSet kept = op_.nodes[node.operands[user.operand]].free;

@@ -40,8 +40,8 @@ std::optional<Tensor> mark_strays(const Tensor& indices, int tensor, std::int64_
   return marks;
 }
 
-// Extends an operator with nodes that carry marks along the paths that values really take, so that
-// the reference can say which strays matter.
+// Extends an operator with nodes that carry marks along the same paths as the values, so that
+// evaluating it shows which out-of-range indices affect an output.
 class Tracer {
  public:
   using Trace = std::optional<NodeId>;  // None: never marked.

@@ -8,7 +8,7 @@
 namespace warpfold {
 namespace {
 
-// The indices of which a node is the product of the sizes, or none.
+// If the node is a product of the sizes of distinct indices, those indices. Otherwise none.
 IndexSet sized_indices(const Operator& op, NodeId id) {
   const Node& node = op.nodes[id];
   if (node.operation == Operation::size) return only(node.item);

@@ -2,11 +2,12 @@
 
 #include "operator/operator.hpp"
 
+// Recognises a mean that is written as a sum divided by a size.
 namespace warpfold {
 
-// Turns each `sum(n: a) / size(n)` of floats that is subtracted from `a` into `mean(n: a)`, so that
-// a constant row deviates from it by exactly 0. It changes the operator's hash, so it is for
-// lowering alone.
+// Rewrites each floating-point `sum(n: a) / size(n)` that is subtracted from `a` as `mean(n: a)`,
+// so that a constant row deviates from it by exactly 0. This changes the operator's hash, so use
+// the result only for lowering.
 Operator recognise_means(Operator op, const Problem& problem);
 
 }  // namespace warpfold

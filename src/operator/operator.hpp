@@ -9,6 +9,9 @@
 #include "operator/syntax.hpp"
 #include "problem/problem.hpp"
 
+// An operator, as parsed and checked from its TOML file: a signature, and a graph of the
+// expressions that compute its outputs. This graph is the "checked form". It corresponds to a
+// compute definition in TVM, and says nothing of sizes or schedules.
 namespace warpfold {
 
 inline constexpr std::size_t kMaxOperatorBytes = 1 << 20;
@@ -47,7 +50,7 @@ enum class Operation {
   logical_or,
   select,
   reduce,
-  argument,  // Of a combination.
+  argument,  // An input of a user's reducer; see Combination.
 };
 enum class Reducer { sum, prod, min, max, mean, argmin, argmax, custom };
 
@@ -57,25 +60,27 @@ constexpr bool finds_position(Reducer reducer) {
 
 using NodeId = int;
 
-// One value of the checked form. Named intermediates are inlined and equal nodes are shared, so
+// One node of the expression graph. Named intermediates are inlined and equal nodes are shared, so
 // equal expressions have equal ids.
 struct Node {
   Operation operation = Operation::number;
   std::vector<NodeId> operands;
   int item = 0;  // Which scalar, index or tensor.
   double number = 0;
-  bool integer = false;      // The number was written as one.
+  bool integer = false;      // The number was written as an integer.
   DType dtype = DType::f32;  // Of a cast.
   Reducer reducer = Reducer::sum;
-  IndexSet over = 0;  // What a reduction runs over.
-  IndexSet free = 0;  // What the value varies with.
+  IndexSet over = 0;  // The indices that a reduction runs over.
+  IndexSet free = 0;  // The indices that the value varies with.
 
-  // For a load, the tensor's index that each operand stands in for. Out of range, it reads 0.
+  // For a load, which of the tensor's indices each operand supplies. Out of range, it reads 0 or,
+  // if follows_index_input, NaN.
   std::vector<int> gathered;
-  // For a reduction, the offsets that it runs between. Their own index is then among the free.
+  // For a reduction over segments, the tensor of offsets. The segments' index is then in `free`.
   std::optional<int> segment;
-  // For a custom reduction, whose `item` is its combination: which value of the tuple this is.
-  // An argument has the same `item`, and its place among the left and then the right arguments.
+  // For a custom reduction or an argument, `item` is the number of its Combination. For the first,
+  // `part` says which value of the tuple it is. For the second, it is the position among the left
+  // and then the right arguments.
   int part = 0;
   bool typed = false;  // An argument has the type `dtype`, and not the problem's.
 };
@@ -86,11 +91,12 @@ struct Output {
   std::optional<int> segment;  // The offsets, if it is written as y[e in offsets[i]].
 };
 
-// One use of a user's reducer. Each list has a node for each value of the tuple, as have the
-// operands of its reductions. None of these nodes varies with an index or holds a reduction.
+// One use of a user-defined reducer, like TVM's CommReducer. Each list has a node for each value of
+// the tuple, and so do the operands of its reductions. None of these nodes varies with an index or
+// contains a reduction.
 struct Combination {
   std::vector<NodeId> identity;
-  std::vector<NodeId> left;  // Arguments. Their types are the tuple's, to which the rest convert.
+  std::vector<NodeId> left;  // Argument nodes. The other lists are converted to their types.
   std::vector<NodeId> right;
   std::vector<NodeId> combined;
   std::string name;  // The reducer's, for messages.
@@ -120,7 +126,7 @@ struct Operator {
   std::vector<Node> nodes;  // Operands come before their users, and the outputs need every one.
   std::vector<Output> outputs;
   std::vector<Combination> combinations;  // Their nodes come before the reductions that use them.
-  std::optional<double> empty;  // What each reduction of an empty segment gives, if not its usual.
+  std::optional<double> empty;  // If set, the result of every reduction over an empty segment.
   SpaceDeclaration space;
   std::string file;
   std::string source;
@@ -138,7 +144,7 @@ struct OperatorFile {
 // A built-in operator's file, or the one at a path. Throws InputError.
 OperatorFile read_operator_file(const std::string& name_or_path);
 
-// These throw InputError, by line and column where the file is at fault.
+// These throw InputError, with the line and column if the file is at fault.
 Operator parse_operator(std::string_view source, const std::string& file);
 Operator load_operator(const std::string& name_or_path);
 

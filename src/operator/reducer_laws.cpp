@@ -21,8 +21,8 @@ constexpr int kLoopPoints = 256;  // In the largest loop nest of a sample, at mo
 constexpr int kTriples = 48;      // For each sample of the inputs.
 constexpr int kPartials = 8;      // Likewise.
 
-// Whole numbers tie, and make a counter-example that is easy to read. A reducer may clamp at any
-// size.
+// The magnitudes of the random inputs. Whole numbers produce ties, and counter-examples that are
+// easy to read. The range is wide, since a reducer may clamp at any magnitude.
 struct Scale {
   double size;
   bool whole;
@@ -51,7 +51,7 @@ Problem shrink(const Signature& signature, const Problem& problem) {
   return small;
 }
 
-// The first segment has all the members.
+// Random inputs. If there are segments, the first one has all the elements.
 std::vector<Tensor> draw_inputs(const Signature& signature, const Problem& problem, Scale scale,
                                 Random& random) {
   std::vector<Tensor> tensors;
@@ -83,7 +83,7 @@ bool is_finite(const Tuple& tuple) {
   return std::ranges::all_of(tuple, [](auto x) { return std::isfinite(x.value); });
 }
 
-// By more than rounding can explain.
+// Whether they differ by more than rounding can explain.
 bool differ(const Tuple& a, const Tuple& b) {
   return !std::ranges::equal(a, b, [](auto x, auto y) {
     const Real slack = 2 * (x.error + y.error);

@@ -29,7 +29,7 @@ void FormulaChecker::declare_reducer(const ReducerDeclaration& reducer) {
   if (syntax.kind != Kind::name) name.fail_at(0, "a reducer's name must be a plain word");
   if (is_reducer(syntax.text))
     name.fail_at(0, fmt::format("there is already a reducer '{}'", syntax.text));
-  combine(reducer);  // Its faults show even if no formula uses it.
+  combine(reducer);  // Checked now, so that its errors are reported even if no formula uses it.
   reducers_.emplace(syntax.text, reducer);
 }
 

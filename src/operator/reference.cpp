@@ -51,7 +51,7 @@ class OutputWriter {
 
   void write_strip(Walk<Real>& walk, int count, std::int64_t origin, Expected& piece) const {
     const Strip<Real>& results = walk.values(root_, type_);
-    // A condition that is in any doubt may be either.
+    // A bool with any error at all may be either true or false.
     const Real open = tensor_.layout.dtype == DType::boolean ? 0.5 : Arithmetic<Real>::kInfinity;
     std::array<Real, kStrip> low;
     std::array<Real, kStrip> high;

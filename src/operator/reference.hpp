@@ -6,29 +6,33 @@
 
 #include "operator/operator.hpp"
 
+// The reference evaluator, against which every kernel is checked. It computes an operator's outputs
+// on the host in higher precision, with a bound for each element on how far a correct kernel may be
+// from it. reference/ has the implementation.
 namespace warpfold {
 
-// A right kernel's result for one output element lies in [low, high], both already rounded to the
-// output's type; `value` is the true result, rounded likewise. Where NaN is right, all three are
-// NaN. Where any result is right, `low` is above `high`.
+// A correct kernel's result for each element lies in [low, high]. `value` is the true result. All
+// three are rounded to the output's type. Where the result must be NaN, all three are NaN. Where
+// any result is acceptable, `low` is above `high`.
 struct Expected {
   Tensor value;
   Tensor low;
   Tensor high;
 };
 
-// Walks the expression in double, or in long double for f64 and for integers past 2^53. It shares
-// nothing with lowering but the checked form and its types. `tensors` has an entry for each of the
-// problem's, of which only the inputs are read. The result has one for each output.
+// Returns an entry for each output. `tensors` has one for each of the problem's tensors, but only
+// the inputs are read. It computes in double, or in long double for f64 and for integers past 2^53.
+// It shares only the expression graph and its types with lowering, so the two do not share
+// mistakes.
 std::vector<Expected> evaluate_reference(const Operator& op, const Problem& problem,
                                          std::span<const Tensor> tensors);
 
-// Takes a piece of the bounds on one tensor, which starts so many bytes into its storage. The
-// piece has no `value`, and may be changed.
+// Receives a piece of one tensor's bounds, which starts `first_byte` into its storage. The piece
+// has no `value`, and the sink may modify it.
 using BoundsSink = std::function<void(int tensor, std::int64_t first_byte, Expected& piece)>;
 
-// The same bounds, without holding them all: a contiguous output comes in pieces of a few MiB, and
-// any other whole. A piece may come twice.
+// Computes the same bounds without holding them all in memory. A contiguous output arrives in
+// pieces of a few MiB, and any other in one piece. A piece may arrive twice.
 void stream_reference(const Operator& op, const Problem& problem, std::span<const Tensor> tensors,
                       const BoundsSink& sink);
 

@@ -5,23 +5,25 @@
 #include <string>
 #include <vector>
 
+// The parser of the expressions in an operator file: tensor declarations, formulas and constraints.
 namespace warpfold {
 
 inline constexpr int kMaxExpressionDepth = 200;
 
-// A string from a file, and where its first character stands there.
+// A string from a file, with the position of its first character, for error messages.
 struct Snippet {
   std::string text;
   std::string file;
   int line = 1;
   int column = 1;
-  std::string escaped;  // The file's characters from there on, if they are not those of `text`.
+  // The string as it is written in the file, if escapes make that differ from `text`.
+  std::string escaped;
 
   // Throws InputError("file:line:column: message") for the character at `offset`.
   [[noreturn]] void fail_at(std::size_t offset, const std::string& message) const;
 };
 
-// An expression as written. Formulas and the space's constraints share this grammar.
+// A node of the syntax tree. Formulas and the space's constraints share this grammar.
 struct Syntax {
   enum class Kind {
     number,

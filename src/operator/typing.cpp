@@ -21,7 +21,7 @@ int rank(DType type) {
   }
 }
 
-// A written number takes the type of what it meets, if that can hold it.
+// Whether the node is a literal that takes the other operand's type, because that type can hold it.
 bool adapts(const Node& node, DType other) {
   if (node.operation != Operation::number) return false;
   return is_float(other) || (node.integer && is_integer(other) && std::abs(node.number) < 0x1p31);
@@ -40,7 +40,7 @@ DType common_type(const Operator& op, const std::vector<NodeType>& types,
 struct Width {
   bool integers = false;   // As i64.
   bool reals = false;      // As f64.
-  bool fractional = true;  // Every user turns it into a fraction, so it need not be exact.
+  bool fractional = true;  // Every user converts it to floating point, so it need not be exact.
 };
 
 bool accumulates(const Node& node) {
@@ -60,8 +60,8 @@ bool flows_into(const Node& node, std::size_t k) {
           operation != Operation::cast);
 }
 
-// From the outputs back. Without this, integers would wrap on their way into a sum, a root or a
-// wider output that could have held them.
+// Propagates widths back from the outputs. Without this, integers would wrap on their way into a
+// sum, a root or a wider output that could have held them.
 std::vector<Width> find_widths(const Operator& op, const Problem& problem,
                                const std::vector<NodeType>& narrow) {
   std::vector<Width> widths(op.nodes.size());

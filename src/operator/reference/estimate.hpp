@@ -10,22 +10,24 @@
 #include "operator/operator.hpp"
 #include "problem/elements.hpp"
 
-// Arithmetic on true values, each with a bound on how far a right kernel may be from it.
+// Running error analysis: arithmetic on true values, each with a bound on how far a correct
+// kernel's result may be from it.
 namespace warpfold::reference {
 
 template <typename Real>
 struct Estimate {
   Real value = 0;
-  Real error = 0;  // Infinite where any result is right, as when the order of a sum decides it.
+  // Infinite if any result is acceptable, as when it depends on the order of a sum.
+  Real error = 0;
 };
 
-// A step that stayed a call would keep the loop around it from becoming vector code.
+// A call that is not inlined would stop the loop around it from being vectorised.
 #pragma clang attribute push(__attribute__((always_inline)), apply_to = function)
 
 inline long double exponential(long double x) { return std::exp(x); }
 
-// The C library's cannot be vectorised. This one serves for f32, so it is good to 1e-11, and leaves
-// out a double's denormals.
+// The C library's exp cannot be vectorised. This one is the reference for f32 only, so it is
+// accurate to 1e-11, and ignores a double's denormals.
 inline double exponential(double x) {
   constexpr double kShifter =
       0x1.8p52 + 1023;  // Adding it leaves a biased exponent in the low bits.
@@ -41,7 +43,7 @@ inline double exponential(double x) {
   return x < -700 ? 0 : x > 700 ? std::numeric_limits<double>::infinity() : y;
 }
 
-// The arithmetic of one element type.
+// Evaluates operations as a kernel would in one element type, and propagates the error bounds.
 template <typename Real>
 class Arithmetic {
  public:
@@ -54,7 +56,8 @@ class Arithmetic {
         tiniest(pick(0x1p-24, 0x1p-133, 0x1p-149, 0x1p-1074)),
         largest(pick(65504, 0x1.fep127, 0x1.fffffep127, std::numeric_limits<double>::max())) {}
 
-  // The result of a step that may be off by `roundings` half ulps, beside the `error` passed on.
+  // Adds an operation's own rounding, of up to `roundings` half ulps, to the `error` from its
+  // operands.
   Value rounded(Real value, Real error, Real roundings = 1) const {
     if (!is_float(type)) return {value, error};
     if (!(error < kInfinity)) return {value, kInfinity};
@@ -176,11 +179,12 @@ class Arithmetic {
   bool is_exact_i64() const { return std::is_same_v<Real, double> && type == DType::i64; }
 
   DType type;
-  Real unit;  // Half an ulp of 1.
-  Real tiniest;
+  Real unit;     // Half an ulp of 1.
+  Real tiniest;  // The smallest denormal.
   Real largest;
-  bool any_order = false;  // The steps are one order of several that a kernel may take.
-  bool to_half = false;    // The results are rounded to a half, so exp may be a GPU's quick one.
+  bool any_order = false;  // A kernel may do these operations in another order.
+  // The result is rounded to a half, so a kernel may use the approximate exp.
+  bool to_half = false;
 
  private:
   constexpr Real pick(double f16, double bf16, double f32, double f64) const {
@@ -196,7 +200,7 @@ class Arithmetic {
     return round_to_half<kHalf>(round_to_odd(value));
   }
 
-  // The quick exp rounds x log2(e), and flushes denormal results.
+  // The approximate exp rounds x log2(e), and flushes denormal results.
   Value rounded_exp(Value a, Real y, Real error) const {
     const bool is_quick = to_half && type == DType::f32 && a.value < 0 && y > 0;
     const Real quick = -2 * a.value * unit * y + (y < 0x1p-125 ? y : 0);

@@ -3,9 +3,11 @@
 #include "base/vectorized.hpp"
 #include "operator/reference/strip.hpp"
 
+// The reference for the built-in reducers, with its error bounds.
 namespace warpfold::reference {
 
-// One reduction, fed its values in order. The bound holds for any order that a kernel may take.
+// Reduces one row, whose values are added in order. The bound holds for any order that a kernel may
+// use.
 template <typename Real>
 class Reduction {
  public:
@@ -21,7 +23,7 @@ class Reduction {
     if (reducer == Reducer::max) total_.value = -top;
   }
 
-  // The strip's values from `first` to `end`.
+  // Adds the strip's values from `first` up to `end`.
   void add(const Strip<Real>& strip, int first, int end) {
     vectorized([&] {
       Reduction own = *this;  // A local stays in registers.
@@ -91,9 +93,10 @@ class Reduction {
     }
     const bool is_constant = least_ == most_ && !std::isnan(total_.value);
     if (is_constant && is_centre_ && total_.error == 0) return {most_, 0};
-    // Roundings are independent, so their sum grows as the root of their count. The worst case
-    // grows as the count, and would hide a dropped element in a long row. Equal terms do round
-    // alike, though, along a chain of up to 64 and along the chain of those.
+    // Rounding errors are independent, so their sum grows as the square root of their count. The
+    // worst case grows as the count, and would hide a dropped element in a long row. But equal
+    // terms all round the same way, both within a kernel's chunks of 64 and in the sum of those
+    // chunks.
     const Real growth = std::max(4 + std::sqrt(count_),
                                  is_constant ? std::min<Real>(count_, 128) / 2 + count_ / 128 : 0);
     const bool exact = whole_ && total_.error == 0 && mass_ * arithmetic_.unit <= 1;
@@ -147,16 +150,16 @@ class Reduction {
   Arithmetic<Real> arithmetic_;
   bool is_centre_;
   Value total_;
-  Real least_ = kInfinity;  // Of a sum's terms, as is the next.
+  Real least_ = kInfinity;  // The least and the largest of a sum's terms.
   Real most_ = -kInfinity;
   Real count_ = 0;
-  Real mass_ = 0;
-  bool whole_ = true;
-  Real growth_ = 1;
-  Real decay_ = 1;
+  Real mass_ = 0;      // The sum of the terms' magnitudes.
+  bool whole_ = true;  // Whether all terms are integers, so that the sum may be exact.
+  Real growth_ = 1;    // The product of the magnitudes above 1, to detect overflow in some order.
+  Real decay_ = 1;     // The same for those below 1, and underflow.
   Real position_ = 0;
   Real runner_up_ = -kInfinity;
-  Real inexact_ = 0;
+  Real inexact_ = 0;  // The largest error of any term of an argmin or argmax.
 };
 
 }  // namespace warpfold::reference

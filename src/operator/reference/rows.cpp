@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::int64_t kGrain = 16384;  // The points that a thread takes at once.
 
-// Neighbouring rows are walked in turns, since the rows of a column sum share their cache lines.
+// This many neighbouring rows are interleaved, since the rows of a column sum share cache lines.
 constexpr std::int64_t kRowsInTurn = 16;
 
 // Short rows of a user's reducer are folded together, in batches that fit a core's cache.
@@ -49,7 +49,7 @@ class RowReducer {
   };
   using Reductions = std::vector<Reduction<Real>>;
 
-  // The index of the segments is left out, as it follows from their members.
+  // The segments' own index is left out, since the position of an element determines it.
   std::vector<int> walked_dims() const {
     std::vector<int> dims = c_.problem.dims_of(c_.loops(node_.free | node_.over) & ~node_.over);
     for (const int d : c_.problem.dims_of(node_.over)) dims.push_back(d);
@@ -153,7 +153,7 @@ class RowReducer {
     });
   }
 
-  // Of the rows from `first` on, end to end.
+  // The terms of the rows from `first` on, end to end.
   TupleReduction<Real>::Columns list_terms(std::int64_t first, const Extents& starts) {
     const std::vector<NodeId>& arguments = c_.op.combinations[node_.item].left;
     typename TupleReduction<Real>::Columns columns(arguments.size());
@@ -162,7 +162,7 @@ class RowReducer {
       Walk<Real>& walk = walks_.local();
       for (const std::int64_t end = std::min(starts.back(), at + kGrain); at < end;) {
         const std::int64_t k = std::ranges::upper_bound(starts, at) - starts.begin() - 1;
-        // Only segments are not neighbours in the walk.
+        // Consecutive rows are contiguous in the walk, unless they are segments.
         const std::int64_t stop = node_.segment ? std::min(end, starts[k + 1]) : end;
         const auto count = static_cast<int>(std::min<std::int64_t>(kStrip, stop - at));
         walk.evaluate(points_of(first + k).begin + at - starts[k], count);
@@ -184,7 +184,7 @@ class RowReducer {
   const bool is_centre_;
   const std::int64_t rows_;
   const std::int64_t length_;
-  // A thread holds its own only while it starts no parallel work.
+  // A thread must not start parallel work while it uses its walk, as a stolen task would reuse it.
   tbb::enumerable_thread_specific<Walk<Real>> walks_;
 };
 

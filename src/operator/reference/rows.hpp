@@ -2,11 +2,12 @@
 
 #include "operator/reference/walk.hpp"
 
+// Runs the reference's reductions over all their rows, in parallel.
 namespace warpfold::reference {
 
-// Evaluates a reduction for all of its rows, into Context::reduced. For a user's reducer, that
-// fills the other values of its tuple too. It uses all cores, however few the rows, and its results
-// do not depend on how many there are.
+// Stores the results in Context::reduced. For a user's reducer, it fills in every value of the
+// tuple. It uses all cores, however few the rows, and the results do not depend on the number of
+// cores.
 template <typename Real>
 void reduce_rows(Context<Real>& context, NodeId reduction);
 

@@ -13,8 +13,8 @@ template <typename Real, typename Step>
     out.set(i, step(i));
 }
 
-// A loop becomes vector code only if its type and operation are known at compile time. These give
-// false for the rare ones, which have none.
+// A loop is vectorised only if its type and operation are known at compile time. These functions
+// return false for the rare cases that have no such loop.
 template <DType kType, Operation... kOperations>
 bool vector_binary(Operation operation, bool any_order, const Strip<double>& a,
                    const Strip<double>& b, Strip<double>& out, int count) {

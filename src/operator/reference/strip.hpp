@@ -7,10 +7,11 @@
 #include "operator/reference/estimate.hpp"
 #include "operator/typing.hpp"
 
+// Evaluates the reference's formulas on a strip of consecutive points at a time. That spreads the
+// cost of interpreting each node, and lets the loops be vectorised.
 namespace warpfold::reference {
 
-// Points are evaluated so many at a time, so that choosing the operation is not paid for each, and
-// the loops are vector code.
+// The number of points in a strip.
 inline constexpr int kStrip = 256;
 
 inline constexpr double kExactInDouble = 0x1p53;
@@ -34,8 +35,8 @@ struct Strip {
   alignas(64) std::array<Real, kStrip> error;
 };
 
-// A strip for each node that some roots need, and the arithmetic between them. Loads, indices,
-// reductions and a reducer's arguments are leaves, which the caller fills.
+// Holds a strip for each node that `roots` depend on, and computes them. Loads, indices, reductions
+// and a reducer's arguments are leaves, which the caller fills in.
 template <typename Real>
 class StripFormulas {
  public:
@@ -47,15 +48,16 @@ class StripFormulas {
   bool has(NodeId id) const { return slots_[id] >= 0; }
   Strip<Real>& operator[](NodeId id) { return strips_[slots_[id]]; }
 
-  // The first `count` values of a node that is no leaf.
+  // Computes the first `count` values of a node that is not a leaf.
   void compute(NodeId id, int count);
 
-  // The node's values in another type. They hold until the next call with that `slot`, 0 or 1.
+  // The node's values converted to `type`. They are valid until the next call with that `slot`, 0
+  // or 1.
   const Strip<Real>& as(NodeId id, DType type, int count, int slot = 0);
 
   void require_exact(NodeId id, int count);  // Throws NeedsLongDouble.
 
-  bool any_order = false;  // As in Arithmetic, and so is the next.
+  bool any_order = false;  // This and `to_half` are as in Arithmetic.
   bool to_half = false;
 
  private:

@@ -16,7 +16,7 @@ enum class Push { none, up, random };
 constexpr std::int64_t kShortRow = 64;
 constexpr std::int64_t kPairsToAThread = 16 * kStrip;
 
-// The shares of their bounds by which a strip's values are pushed.
+// For each value of a strip, the fraction of its error bound by which it is perturbed.
 const double* shares_for(Push push, std::uint64_t seed) {
   constexpr std::size_t kStarts = 4096;
   static const std::vector<double> none(kStrip, 0);
@@ -109,7 +109,7 @@ class TupleReduction<Real>::Batch {
         partials_(columns_.size()) {
     for (std::int64_t gap = 1; add_level(gap); gap *= 2) {
     }
-    // Last, each row meets the identity, which lies after all the rows.
+    // Last, each row is combined with the identity, which is stored after all the rows.
     std::vector<Pair>& last = levels_.emplace_back();
     for (std::size_t row = 0; row < rows(); ++row) {
       if (length(row) > 0) last.push_back({starts_[row], starts_.back()});
@@ -122,7 +122,7 @@ class TupleReduction<Real>::Batch {
     for (std::size_t row = 0; row < rows(); ++row) {
       if (length(row) > 1) shortest = std::min(shortest, length(row));
     }
-    // Few random pushes may happen to cancel.
+    // In a short row the few random perturbations may happen to cancel, so it gets more tries.
     const int tries = shortest < kShortRow ? 5 : 2;
     for (std::size_t key = 0; key <= columns_.size(); ++key) {
       if (key > 0 && !sort_by(key - 1)) continue;
@@ -166,7 +166,7 @@ class TupleReduction<Real>::Batch {
     }
   }
 
-  // False if that changes nothing.
+  // Sorts each row by one value of the tuple. Returns false if all were sorted already.
   bool sort_by(std::size_t part) {
     std::vector<std::pair<Real, std::int64_t>> order;
     order.reserve(starts_.back());
@@ -192,7 +192,7 @@ class TupleReduction<Real>::Batch {
     return changed;
   }
 
-  // The errors that are left are those of the last step.
+  // Reduces each row as a tree. The results carry only the errors of the last step.
   Columns fold(Push push) {
     for (std::size_t part = 0; part < columns_.size(); ++part) {
       partials_[part].reserve(columns_[part].size() + 1);

@@ -7,6 +7,7 @@
 
 #include "operator/reference/strip.hpp"
 
+// The reference for user-defined reducers, with its error bounds.
 namespace warpfold::reference {
 
 // Applies a user's reducer to a strip of pairs of tuples.
@@ -23,7 +24,7 @@ class Combiner {
   const Strip<Real>& result(std::size_t part, int count);
   std::vector<Estimate<Real>> identity();
 
-  // Whether, for this pair, a step turned an infinity into NaN.
+  // Whether an operation turned an infinity into NaN for this pair, as inf - inf does.
   bool clashed(int pair);
 
  private:
@@ -33,12 +34,13 @@ class Combiner {
   StripFormulas<Real> formulas_;
 };
 
-// The reference for a user's reducer. Its formulas are arbitrary, so no closed bound covers every
-// order, and bounds carried from step to step forget that errors cancel: they would allow anything
-// in a long row. So the row is folded again with each step's result pushed by its own bound, in the
-// given order and sorted by each value of the tuple, which finds the largest partial results. The
-// furthest that the answer moves then grows by the root of the count, as a sum's bound does, to
-// cover chains as well as these trees.
+// A user's formulas are arbitrary, so no closed-form bound covers every order. Bounds propagated
+// from step to step ignore that errors cancel, and would allow anything in a long row.
+//
+// So the bound is found by experiment. The row is reduced again as a tree, with each step's result
+// perturbed by its own rounding bound. That is done in the given order, and sorted by each value of
+// the tuple, which produces the largest partial results. The largest change in the answer is then
+// scaled by the square root of the count, as for a sum, to cover sequential orders too.
 template <typename Real>
 class TupleReduction {
  public:

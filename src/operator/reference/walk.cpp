@@ -139,7 +139,7 @@ void Walk<Real>::load(NodeId id) {
     const Arithmetic<Real> arithmetic(c_.types[id].result);
     return out.fill(0, count_, arithmetic.constant(*c_.op.signature.tensors[item].fallback));
   }
-  // The errors stay 0, as they were made.
+  // Loads are exact, so the errors keep their initial 0.
   const std::byte* origin = c_.tensors[item].origin();
   with_dtype(tensor.layout.dtype, [&](auto type) {
     vectorized([&] {

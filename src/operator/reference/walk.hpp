@@ -7,6 +7,8 @@
 #include "operator/nodes.hpp"
 #include "operator/reference/strip.hpp"
 
+// Takes the reference through an iteration space, a strip at a time. It turns positions into
+// coordinates, and supplies the formulas with their loads, gathers and finished reductions.
 namespace warpfold::reference {
 
 // One evaluation's inputs, and the reductions that it has finished.
@@ -22,22 +24,22 @@ struct Context {
   std::vector<NodeType> types;
   std::optional<Segments> segments;
   Extents offsets;                                   // Of the segments.
-  Extents owners;                                    // The segment of each member.
+  Extents owners;                                    // The segment that each element is in.
   std::vector<std::vector<Estimate<Real>>> reduced;  // By node: a reduction's results, in C order.
 };
 
-// Evaluates some nodes over the points of some dims, which are numbered in C order.
+// Evaluates the nodes `roots` at the points of `dims`, which are numbered in C order.
 template <typename Real>
 class Walk {
  public:
   Walk(const Context<Real>& context, const std::vector<NodeId>& roots, std::vector<int> dims);
 
-  // At `count` points from `first` on, kStrip at most.
+  // Evaluates `count` points, at most kStrip, from `first` on.
   void evaluate(std::int64_t first, int count);
   const Strip<Real>& values(NodeId root, DType type) { return formulas.as(root, type, count_); }
 
-  // Those points lie in runs along the last dim. For each run, calls use(place in the strip, count,
-  // offset, step), where the last two say where its elements are in an array with these strides.
+  // The evaluated points form runs along the last dim. For each run, calls use(position in the
+  // strip, count, offset, step). The last two locate its elements in an array with these strides.
   template <typename Use>
   [[gnu::always_inline]] void for_each_run(const Extents& strides, const Use& use) const {
     const std::int64_t step = dims_.empty() ? 0 : strides[dims_.back()];
@@ -60,9 +62,9 @@ class Walk {
 
   const Context<Real>& c_;
   std::vector<int> dims_;
-  // Those, and then the dim of the segments if it follows from their members' dim.
+  // dims_, and then the segments' dim if it is derived from the dim that they cut.
   std::vector<int> located_;
-  std::size_t member_ = 0;        // The place of that dim among dims_.
+  std::size_t member_ = 0;        // The position in dims_ of the dim that segments cut.
   IndexSet varying_ = 0;          // The indices that may change within a run.
   std::vector<Extents> strides_;  // By node, for an index or a reduction.
 
