@@ -9,6 +9,8 @@
 
 #include "space/space.hpp"
 
+// The search space of a whole kernel, which is one Space for each of its stages, and the text form
+// of its configs.
 namespace warpfold {
 
 // The knobs' values for each stage of a kernel.
@@ -21,10 +23,10 @@ class ConfigSpace {
 
   const std::vector<Space>& stages() const { return stages_; }  // In the order they run.
 
-  // What stands before a stage's knobs in a config: "dweight.", or nothing for the main stage.
+  // The prefix of a stage's knobs in a config's text: "dweight.", or nothing for the main stage.
   std::string prefix(std::size_t stage) const;
 
-  // These three are as for one stage's Space.
+  // These three apply the Space method of the same name to every stage.
   Config default_config() const;
   Config complete(std::string_view settings) const;
   std::optional<std::string> refusal(const Config& config) const;
@@ -39,8 +41,8 @@ class ConfigSpace {
   std::vector<Space> stages_;
 };
 
-// Splits "dweight.reduce" into the position of the stage "dweight", and "reduce". A name with no
-// prefix is of the stage at `main`. Throws InputError.
+// Splits "dweight.reduce" into the position of the stage "dweight", and "reduce". A knob with no
+// prefix belongs to the stage at `main`. Throws InputError for an unknown stage.
 std::pair<std::size_t, std::string> find_stage(std::span<const std::string> stages,
                                                std::size_t main, const std::string& knob);
 

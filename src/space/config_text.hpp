@@ -6,10 +6,11 @@
 #include <optional>
 #include <string_view>
 
-// A config as the log has it. It may come from another version, so any knob and value will do.
+// Reads a config's text without its space. A logged config may come from another version, so any
+// knob and any value is accepted.
 namespace warpfold {
 
-// Calls `visit(knob, value)` for each of "reduce=warp,dweight.vector=4".
+// Calls `visit(knob, value)` for each setting in text such as "reduce=warp,dweight.vector=4".
 void for_each_setting(std::string_view config, const auto& visit) {
   while (!config.empty()) {
     const std::string_view setting = config.substr(0, config.find(','));

@@ -14,7 +14,7 @@ namespace {
 
 using Choice = std::vector<ConfigId> (*)(const ConfigTable&, std::uint64_t);
 
-// A stage with fewer choices than another starts over.
+// Picks configs of each stage with `choose`, and zips them. A stage with fewer repeats its own.
 std::vector<Config> side_by_side(const ConfigSpace& space, Choice choose, std::uint64_t seed,
                                  std::size_t most) {
   std::vector<std::vector<ConfigId>> chosen;

@@ -14,7 +14,8 @@ namespace {
 
 constexpr std::size_t kMostValues = 4096;  // Of one knob.
 constexpr double kMostCombinations = 1e18;
-constexpr std::size_t kMostConstraintBytes = 4096;  // In all, since a space tests them so often.
+// In total, since enumeration tests them very often.
+constexpr std::size_t kMostConstraintBytes = 4096;
 
 using Formula = std::function<double(const KnobValues&)>;
 

@@ -7,9 +7,11 @@
 #include "operator/operator.hpp"
 #include "space/definition.hpp"
 
+// Applies the [space] table of an operator file, in which users choose the knobs' values and add
+// constraints.
 namespace warpfold {
 
-// Gives an error from `parse` the place of the text that it read.
+// Runs `parse`, and adds the snippet's file, line and column to any InputError that it throws.
 auto at_place(const Snippet& snippet, std::size_t offset, const auto& parse) {
   try {
     return parse();
@@ -18,9 +20,8 @@ auto at_place(const Snippet& snippet, std::size_t offset, const auto& parse) {
   }
 }
 
-// Applies a file's [space] table. Its lists replace the domains, and each list and constraint adds
-// a rule ahead of the others. A constraint may name knobs and `constants`. Throws InputError, by
-// line and column.
+// The table's lists replace the domains, and each list and constraint adds a rule ahead of the
+// others. A constraint may name knobs and `constants`. Throws InputError with the line and column.
 void apply_declared_space(const SpaceDeclaration& declared,
                           const std::map<std::string, double>& constants,
                           SpaceDefinition& definition);

@@ -10,6 +10,8 @@
 
 #include "space/knob.hpp"
 
+// How a kernel provider declares a search space: its knobs, their values, the rules that reject
+// combinations, and optionally a cost estimate. Space enumerates the configs from this.
 namespace warpfold {
 
 // One reason to reject configs.
@@ -20,15 +22,16 @@ struct Rule {
     wasteful,   // Legal, but not worth a trial while there are others.
   };
   Kind kind = Kind::illegal;
-  std::size_t knob = 0;  // The last of the knobs that it reads.
+  // The last knob that it reads. The rule is tested as soon as that one is set.
+  std::size_t knob = 0;
   std::string reason;
   std::function<bool(const KnobValues&)> applies;
 };
 
 using NamedFigures = std::vector<std::pair<std::string_view, double>>;
 
-// All that a kernel provider says about the knobs of one stage. A stage is a part of a kernel whose
-// time adds to the others', so that it can be tuned while they stay as they are.
+// The search space of one stage. A stage is a part of a kernel whose time adds to the others', so
+// it can be tuned while they stay fixed.
 struct SpaceDefinition {
   std::string subject;  // For messages: "softmax 4096x1024 f32 on cpu".
   std::vector<Knob> knobs;
@@ -39,15 +42,15 @@ struct SpaceDefinition {
   std::string stage;    // Its name, if the kernel has several.
   bool is_main = true;  // The knobs of the other stages have their stage's name as a prefix.
 
-  // Configs made of these values join the sample of a space that is too large to list.
+  // If the space is too large to list, its sample also gets the configs made of these values.
   Domains usual;
 
-  // An estimate of a config's time in any unit, and the figures behind it. The default is the
-  // cheapest config, or with no estimate the first.
+  // `cost` estimates a config's time in any unit, and `features` gives the figures behind that. The
+  // default is the cheapest config or, with no `cost`, the first.
   std::function<double(const KnobValues&)> cost;
   std::function<NamedFigures(const KnobValues&)> features;
 
-  // Such a config is the default only if all others are too.
+  // A config for which this holds is the default only if it holds for all of them.
   std::function<bool(const KnobValues&)> is_poor_default;
 
   // If it is legal, it is the default whatever the estimate says.

@@ -16,7 +16,7 @@ namespace {
 constexpr std::array kAllowances = {0, 1, 2, 3, std::numeric_limits<int>::max()};
 
 constexpr std::size_t kDrawn = 4096;
-constexpr std::size_t kMostDraws = 4 * kDrawn;  // With those that meet a dead end.
+constexpr std::size_t kMostDraws = 4 * kDrawn;  // Including draws that reach a dead end.
 constexpr unsigned kNearest = 8;
 
 // Sets one knob at a time, and applies each rule as soon as the knobs that it reads are set.
@@ -40,7 +40,7 @@ class Enumerator {
       below_[k - 1] = below_[k] * std::ssize(domains[k]);
   }
 
-  // Absent if there are too many.
+  // Returns nothing if there are too many configs.
   std::optional<Enumeration> list() {
     for (const int allowance : kAllowances) {
       restart(allowance);
@@ -51,7 +51,8 @@ class Enumerator {
     return finish();
   }
 
-  // A draw stands for as many configs as the product of the choices on its way (Knuth, 1975).
+  // Knuth's estimate of a tree's size (1975): each random path stands for as many configs as the
+  // product of the numbers of choices along it.
   Enumeration sample() {
     Random random(0);
     double size = 0;
@@ -77,7 +78,8 @@ class Enumerator {
     return finish();
   }
 
-  // Gives each knob that has no effect its first value.
+  // Resets each knob that has no effect to its first value. Returns false if a rule rejects the
+  // config.
   bool settle(KnobValues& config, int allowance) {
     for (std::size_t k = 0; k < domains_.size(); ++k) {
       int left = allowance;
@@ -101,7 +103,7 @@ class Enumerator {
     forks_.clear();
   }
 
-  // Gives the rule that rejects the value, if one does.
+  // Sets knob `k`, and returns the rule that rejects the value, if one does.
   std::optional<std::size_t> set(std::size_t k, int value, int& allowance) {
     ++steps_;
     values_[k] = value;
@@ -114,7 +116,7 @@ class Enumerator {
     return std::nullopt;
   }
 
-  // Gives whether it came to the end.
+  // Lists all configs from knob `k` on. Returns false if it stopped at a limit.
   bool descend(std::size_t k, int allowance) {
     if (k == domains_.size()) {
       found_.configs.push_back(values_);
@@ -131,13 +133,13 @@ class Enumerator {
     return true;
   }
 
-  // What the rules make of a knob's values, given the earlier knobs.
+  // Which of a knob's values the rules allow, given the earlier knobs.
   struct Fork {
     std::vector<int> allowed;
-    std::map<std::size_t, int> rejected;  // By the rule.
+    std::map<std::size_t, int> rejected;  // A count for each rule.
   };
 
-  // Draws share their first steps, and a long list of values takes long to try.
+  // Cached, since draws share their first choices, and a long list of values takes long to test.
   const Fork& fork_after(const std::vector<int>& path, int allowance) {
     const auto [place, is_new] = forks_.try_emplace(path);
     Fork& fork = place->second;
@@ -153,7 +155,7 @@ class Enumerator {
     return fork;
   }
 
-  // Gives the draw's weight, which is 0 at a dead end.
+  // Returns how many configs the draw stands for, which is 0 at a dead end.
   double draw(Random& random, int allowance, std::vector<double>& rejected) {
     double weight = 1;
     std::vector<int> path;
@@ -185,7 +187,7 @@ class Enumerator {
   const std::vector<Rule>& rules_;
   std::map<std::vector<int>, Fork> forks_;
   std::vector<std::vector<std::size_t>> by_knob_;
-  std::vector<std::int64_t> below_;  // The combinations of all later knobs.
+  std::vector<std::int64_t> below_;  // By knob: the number of combinations of all later knobs.
   KnobValues values_;
   std::vector<std::int64_t> counts_;
   std::int64_t steps_ = 0;

@@ -7,13 +7,14 @@
 #include <string_view>
 #include <vector>
 
+// Knobs, which are a kernel's tunable parameters, and the text form of their values.
 namespace warpfold {
 
-// A tunable parameter. Its values are integers; if it has `words`, they are positions among those.
+// Values are integers. For a knob with `words`, such as reduce=warp, a value is an index into them.
 struct Knob {
   std::string name;
   std::vector<std::string> words;
-  int least = 0;  // The smallest value, which a logged config that lacks the knob is taken to have.
+  int least = 0;  // The smallest value. A logged config that lacks the knob gets this one.
 
   std::string spell(int value) const;
   int parse(std::string_view text) const;  // Throws InputError.
@@ -25,7 +26,7 @@ using KnobValues = std::vector<int>;
 // The values that each of a list of knobs may take, in rising order.
 using Domains = std::vector<std::vector<int>>;
 
-// Throws InputError.
+// Returns the knob's position. Throws InputError for an unknown name.
 std::size_t find_knob(std::span<const Knob> knobs, std::string_view name);
 
 // Reads text such as "reduce=warp,vector=4", which may leave knobs out. Throws InputError.

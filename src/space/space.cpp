@@ -113,7 +113,7 @@ KnobValues Space::complete(std::string_view settings) const {
 }
 
 std::optional<std::string> Space::refusal(const KnobValues& config) const {
-  // In the knobs' order, since a rule may assume that those of earlier knobs hold.
+  // In the knobs' order, since a rule may assume that the rules of earlier knobs have passed.
   for (std::size_t k = 0; k < config.size(); ++k) {
     for (const Rule& rule : definition().rules) {
       if (rule.knob == k && rule.kind == Rule::Kind::illegal && rule.applies(config))

@@ -10,6 +10,7 @@
 
 #include "space/definition.hpp"
 
+// The search space of one stage of a kernel: its configs, their ranking, and the default.
 namespace warpfold {
 
 struct Enumeration;
@@ -17,8 +18,7 @@ struct Enumeration;
 // A position in Space::configs().
 using ConfigId = std::uint32_t;
 
-// The configs of one stage of a kernel. They are listed only when first needed. Copies share the
-// list, and any thread may use them.
+// The configs are enumerated on first use. Copies share that list, and any thread may use them.
 class Space {
  public:
   explicit Space(SpaceDefinition definition);
@@ -34,14 +34,14 @@ class Space {
   bool is_listed() const;
   std::int64_t size() const;
 
-  // These two reach past a sample.
+  // Unlike `find`, these two also know the configs that a sample leaves out.
   bool holds(const KnobValues& config) const;
   std::vector<KnobValues> neighbours(const KnobValues& config) const;
 
   // How many combinations of the domains' values each reason rejected.
   const std::map<std::string, std::int64_t>& rejections() const;
 
-  // An estimate to rank configs by, and to start a search from. Lower is better. It is not a time.
+  // The cost estimate, which ranks configs and guides a search's first trials. Lower is better.
   double cost(const KnobValues& config) const;
 
   // Throws NoResult, counting the rejections by reason, if there are no configs.

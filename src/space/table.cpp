@@ -76,7 +76,8 @@ ConfigTable make_table(const Space& space, std::span<const KnobValues> configs) 
 std::vector<ConfigId> cover_pairs(const ConfigTable& table, std::uint64_t seed) {
   const std::vector<ConfigId> order = shuffled_configs(table, seed);
   Pairs pairs(table);
-  // Greedy. A config's gain only falls, so a stale one is a bound, and most are never counted anew.
+  // Lazy greedy set cover. A config's gain only falls, so a stale one is an upper bound, and most
+  // never need recounting.
   std::priority_queue<std::pair<int, std::size_t>> gains;
   for (std::size_t i = 0; i < order.size(); ++i) gains.emplace(pairs.count_new(order[i]), i);
   std::vector<ConfigId> chosen;

@@ -8,22 +8,24 @@
 
 #include "space/space.hpp"
 
+// A search space as a table, with a column for each knob and a row for each config. This is all
+// that a search strategy sees, so strategies work for kernels from any source.
 namespace warpfold {
 
 struct TableKnob {
-  std::string name;                 // Only for matching it with another table's.
-  std::vector<std::string> values;  // As they are spelled.
-  std::vector<double> numbers;      // The same, in rising order. Empty if they are words.
+  std::string name;                 // Used only to match the knob with another table's.
+  std::vector<std::string> values;  // As text.
+  std::vector<double> numbers;      // The values as numbers, in rising order. Empty for words.
 };
 
-// All that a strategy sees of a space, so that it serves kernels from any source.
+// The valid configs of one stage.
 struct ConfigTable {
-  using Position = std::uint16_t;  // Of a value among its knob's.
+  using Position = std::uint16_t;  // An index into a knob's `values`.
 
   std::vector<TableKnob> knobs;
-  std::vector<Position> positions;  // A row for each valid config.
+  std::vector<Position> positions;  // Row-major, with a row for each config.
   std::vector<ConfigId> ranking;    // Every config, the most promising first.
-  std::vector<double> costs;        // A guess at each config's time, in any unit. May be empty.
+  std::vector<double> costs;        // Each config's cost estimate, in any unit. May be empty.
 
   std::size_t size() const { return ranking.size(); }
   std::span<const Position> row(ConfigId config) const {
@@ -31,7 +33,7 @@ struct ConfigTable {
   }
 };
 
-// A row for each of some configs that the space holds.
+// Makes a row for each of `configs`, which must belong to the space.
 ConfigTable make_table(const Space& space, std::span<const KnobValues> configs);
 
 // In how many knobs two rows differ.
@@ -42,7 +44,7 @@ inline int knobs_apart(std::span<const ConfigTable::Position> a,
   return count;
 }
 
-// A few configs that between them have every pair of knob values that any config has.
+// A pairwise test set: a few configs that together have every pair of knob values in the table.
 std::vector<ConfigId> cover_pairs(const ConfigTable& table, std::uint64_t seed);
 
 // Every config, in a random order.
