@@ -1,4 +1,5 @@
-// Cuts an operator into stages, and gives what passes between them a tensor.
+// Cuts an operator into stages, and makes a temporary tensor for each value that passes between
+// them.
 
 #include <fmt/format.h>
 
@@ -34,7 +35,8 @@ class Splitter {
         own.insert(reductions_[operand].begin(), reductions_[operand].end());
     }
 
-    // The outputs with least choice go first, so that the others can join their stages.
+    // The outputs with the least choice of stage are placed first, so that the others can join
+    // them.
     for (const int freedom : {0, 1, 2}) {
       for (const Output& output : op.outputs) {
         const std::optional<Rows> rows = choose_rows(output);
@@ -53,7 +55,7 @@ class Splitter {
   struct Part {
     Rows rows;
     std::vector<Output> outputs;
-    std::set<NodeId> cuts;  // Read from temporaries.
+    std::set<NodeId> cuts;  // The nodes that it reads from temporaries.
   };
   struct Temporary {
     int tensor = 0;
@@ -82,8 +84,9 @@ class Splitter {
     return std::nullopt;
   }
 
-  // What the output needs of reductions with other rows. The cut is made as late as costs no more
-  // memory, so that a row's rsqrt, say, is not done again at each element.
+  // The nodes that an earlier stage must compute, since they come from reductions with other rows.
+  // Each cut is made as late as possible without a larger temporary, so that a row's rsqrt, say, is
+  // not computed again at each element.
   std::set<NodeId> find_cuts(const Output& output, const std::optional<Rows>& rows) const {
     std::set<NodeId> cuts;
     std::vector<bool> needed(output.value + 1);
@@ -102,6 +105,7 @@ class Splitter {
     return cuts;
   }
 
+  // Adds the output to the earliest stage that can compute it, and returns that stage's number.
   std::size_t place(const Output& output) {
     const std::optional<Rows> rows = choose_rows(output);
     const std::set<NodeId> cuts = find_cuts(output, rows);
@@ -169,12 +173,12 @@ class Splitter {
   }
 
   Stage whole_;
-  std::vector<std::set<NodeId>> reductions_;  // By node: those that it uses, but not theirs.
+  std::vector<std::set<NodeId>> reductions_;  // By node: the nearest reductions that it depends on.
   std::vector<Part> parts_;
   std::map<NodeId, Temporary> temporaries_;
 };
 
-// The constraints are the main stage's.
+// Gives each stage its own knobs from the [space] table. The constraints go to the main stage.
 void share_out(const SpaceDeclaration& space, std::vector<Stage>& stages) {
   for (Stage& stage : stages)
     stage.op.space = {{}, stage.main ? space.constraints : std::vector<Snippet>{}};

@@ -6,6 +6,7 @@
 #include "schedule/rowwise/geometry.hpp"
 #include "space/config_space.hpp"
 
+// The entry point of this folder: the search space of an operator's generated kernels.
 namespace warpfold {
 
 // An operator cut into stages, and the schedules of each on one target.

@@ -7,10 +7,10 @@
 namespace warpfold {
 namespace {
 
-// Between the elements of a gather, which may lie anywhere.
+// The stride that stands for a gather, whose elements may lie anywhere.
 constexpr std::int64_t kScattered = kMaxElements;
 
-// The indices that have loops, but for a segment's owner, which only says where a row starts.
+// The indices that are looped over. That of the segments is not: it only says where a row starts.
 IndexSet looped_indices(const Stage& stage) {
   IndexSet looped = 0;
   for (const Dim& dim : stage.problem.dims) looped |= only(dim.index);
@@ -30,7 +30,7 @@ Extents grain_of(const Stage& stage, const Node& access) {
   return grain;
 }
 
-// Finds the lead and the streamed tensors.
+// Finds the dominant tensor and the streamed ones.
 void study_accesses(Stage& stage) {
   const Problem& problem = stage.problem;
   std::vector<Node> accesses;
@@ -62,7 +62,8 @@ void study_accesses(Stage& stage) {
   }
 }
 
-// The conditions that all of a node's uses are under, and that vary no more than it does.
+// For each node, the select conditions that guard all of its uses. A condition is left out if it
+// varies with an index that the node does not.
 std::vector<std::vector<Condition>> find_conditions(const Operator& op) {
   std::vector<std::optional<std::vector<Condition>>> common(op.nodes.size());
   const auto use = [&](NodeId id, const std::vector<Condition>& under) {
@@ -134,8 +135,8 @@ void list_nodes(const Stage& stage, Sweep& sweep) {
   std::ranges::reverse(sweep.nodes);
 }
 
-// Each reduction goes in the first sweep that has all it needs. Outputs wait for the last sweep,
-// so that no input is read after an output is written.
+// Each reduction goes in the first sweep that has its operands ready. Outputs wait for the last
+// sweep, so that no input is read after an output is written.
 std::vector<Sweep> plan_sweeps(const Stage& stage, const std::vector<OnlinePair>& pairs) {
   const std::vector<Node>& nodes = stage.op.nodes;
   std::vector<Sweep> sweeps;

@@ -9,37 +9,44 @@
 #include "operator/operator.hpp"
 #include "operator/typing.hpp"
 
+// Stages and sweeps: the structure of an operator's work, before any schedule is chosen.
+//
+// An operator is cut into stages, each of which reduces over one set of indices. A stage passes
+// over each of its rows in one or more sweeps. Softmax is one stage with three sweeps: for the
+// maximum, the sum and the output.
 namespace warpfold {
 
-// Two reductions that one sweep can do, although the second needs the first's result.
+// Two reductions that can share a sweep although the second needs the first's result, as in online
+// softmax.
 struct OnlinePair {
   enum class Form {
-    exponentials,  // max(a), and the sum or mean of exp(a - that)
-    deviations,    // mean(a), and the sum or mean of (a - that) * (a - that)
+    exponentials,  // max(a), and the sum or mean of exp(a - max(a))
+    deviations,    // mean(a), and the sum or mean of the square of a - mean(a)
   };
   Form form = Form::exponentials;
   NodeId first = 0;
   NodeId second = 0;
 };
 
-// One walk along a row.
+// One pass over a row.
 struct Sweep {
   std::vector<NodeId> reductions;
   std::vector<OnlinePair> pairs;
-  std::vector<Output> outputs;  // Those with an element for each of the row's.
-  std::vector<NodeId> nodes;    // All that it evaluates at each element, in rising order.
+  std::vector<Output> outputs;  // The outputs that it stores at each element of the row.
+  std::vector<NodeId> nodes;    // The nodes that it evaluates at each element, in rising order.
 };
 
-// Each point of the kept indices is a row, which runs along the indices that it is reduced over.
+// How a stage's indices form rows: there is a row for each value of the `kept` (spatial) indices,
+// and it runs along the `over` (reduced) indices.
 struct Rows {
   IndexSet kept = 0;
   IndexSet over = 0;
-  std::optional<int> segment;  // If set, a row is only what lies between two of these offsets.
+  std::optional<int> segment;  // If set, the tensor of offsets that cuts `over` into rows.
 
   bool operator==(const Rows&) const = default;
 };
 
-// What must be so of a select's condition for a node to be needed.
+// A node's value is used only where the condition `node` of a select equals `holds`.
 struct Condition {
   NodeId node = 0;
   bool holds = true;
@@ -49,30 +56,31 @@ struct Condition {
 
 // The part of an operator whose reductions all have the same rows.
 struct Stage {
-  // Its own outputs, nodes and [space]. Values that pass between stages are tensors here, numbered
-  // after the operator's. Nodes keep their ids; those that the stage does not need are zeros.
+  // The operator, reduced to this stage's outputs, nodes and [space]. Values that pass between
+  // stages become temporary tensors. Nodes keep their ids, and unused ones become the constant 0.
   Operator op;
   Problem problem;
   std::vector<NodeType> types;
   Rows rows;
-  int first_temporary = 0;
-  std::vector<NodeId> centres;  // The whole operator's means for which is_centre holds.
-  std::string name;             // Of its first output.
-  bool main = true;             // It has the operator's first output.
+  int first_temporary = 0;  // Tensors from this number on are temporaries, in scratch memory.
+  // The means that are subtracted from their own terms; see is_centre.
+  std::vector<NodeId> centres;
+  std::string name;  // Of its first output.
+  bool main = true;  // Whether it computes the operator's first output.
 
-  // The rest is derived by analyse.
+  // `analyse` fills in the rest.
   std::vector<int> kept;     // Dims, outermost first.
-  std::vector<int> reduced;  // Likewise; in C order where positions in the row matter.
-  int lead = 0;              // The tensor that moves most bytes, whose layout the threads follow.
+  std::vector<int> reduced;  // Likewise, but in C order under an argmin or argmax.
+  // The dominant tensor: the one with the most elements to access. Threads follow its layout.
+  int lead = 0;
   bool lead_is_gathered = false;
-  Extents
-      grain;  // How far apart the lead's elements are along each dim; 0 where they are the same.
-  std::vector<bool> streamed;  // By tensor: each row has its own part, which it touches once.
-  std::vector<std::vector<Condition>> conditions;  // By node.
+  Extents grain;               // Its absolute stride along each dim. 0 if it does not vary there.
+  std::vector<bool> streamed;  // By tensor: whether each element belongs to one place in one row.
+  std::vector<std::vector<Condition>> conditions;  // By node: where its value is needed.
   std::vector<OnlinePair> pairs;
-  std::vector<Output> row_outputs;
-  std::vector<Sweep> separate;
-  std::vector<Sweep> online;  // Shorter than `separate` where the pairs save a sweep.
+  std::vector<Output> row_outputs;  // The outputs with one value per row.
+  std::vector<Sweep> separate;      // The sweeps with passes=separate.
+  std::vector<Sweep> online;        // The same with passes=online. Fewer, if a pair saves one.
 
   std::int64_t size(const std::vector<int>& dims) const;
   bool is_dynamic(const std::vector<int>& dims) const;
@@ -80,16 +88,17 @@ struct Stage {
   bool writes(int tensor) const;
   bool gathers() const;
 
-  // The index that has a segment for each of its values, if there are segments.
+  // The index that numbers the segments, or the empty set if there are none.
   IndexSet segment_owner() const;
 
-  // Whether it is a load that differs at every element of every row.
+  // Whether the node is a load that differs at every element of every row, unlike a broadcast
+  // weight.
   bool is_bulk(NodeId node) const;
 
-  // Whether it is the sum or mean of exp(a - max(a)).
+  // Whether the node is the sum or mean of exp(a - max(a)).
   bool sums_exponentials(NodeId node) const;
 
-  // A vector's rows must be equally long.
+  // Whether a vector may run across rows. It may not across segments, whose lengths differ.
   bool has_row_vectors() const {
     return !kept.empty() && !contains(segment_owner(), problem.dims[kept.back()].index);
   }
@@ -97,7 +106,8 @@ struct Stage {
 
 void analyse(Stage& stage);
 
-// In the order they must run. Throws InputError if the [space] table names a stage that is not one.
+// Returns the stages in the order they must run. Throws InputError if the [space] table names an
+// unknown stage.
 std::vector<Stage> make_stages(const Operator& op, const Problem& problem);
 
 }  // namespace warpfold

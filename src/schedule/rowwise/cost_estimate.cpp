@@ -12,7 +12,7 @@ namespace {
 
 double octaves(double value, double ideal) { return std::abs(std::log2(value / ideal)); }
 
-// For one element.
+// Per element.
 double bytes_moved(const StageProfile& d) {
   return std::max(d.streamed_inputs + d.streamed_outputs, d.element_bytes);
 }
@@ -20,14 +20,14 @@ double bytes_moved(const StageProfile& d) {
 // Round figures for one multiprocessor of a recent GPU.
 constexpr double kBytesPerUs = 23e3;  // Its share of the memory bandwidth.
 constexpr double kCyclesPerUs = 1700;
-constexpr double kSchedulers = 4;  // The warps that it issues from at once.
+constexpr double kSchedulers = 4;  // Warp schedulers.
 
 // How long the threads of a row have nothing in flight, between loading it and storing it.
 double stall_us(const Geometry& g, const HardwareFeatures& f) {
   constexpr double kShuffleUs = 0.02;
   constexpr double kBarrierUs = 0.03;  // And as much again for each doubling of the warps.
   constexpr double kClusterJoinUs = 0.3;
-  // A cluster starts only once there is room for all of its blocks, and goes at its slowest's pace.
+  // A cluster starts only once all of its blocks fit, and runs at the pace of the slowest.
   constexpr double kClusterUs = 1.5;
   constexpr double kClusterDoublingUs = 0.3;
   const Schedule& s = g.schedule;
@@ -54,8 +54,8 @@ double stall_us(const Geometry& g, const HardwareFeatures& f) {
                      (has_barrier ? std::max(1.0, warps / kSchedulers) : 1);
 }
 
-// A multiprocessor's other blocks fill a stall, and other multiprocessors take up some of the
-// bandwidth that it leaves. So it counts beside the time that all its resident rows take to move.
+// The stall, relative to the time that a multiprocessor's resident rows take to move. Only a part
+// of it is exposed: other blocks run meanwhile, and other multiprocessors use the spare bandwidth.
 double stall_cost(const Geometry& g, const HardwareFeatures& f) {
   constexpr double kExposed = 0.4;
   const StageProfile& d = g.profile;
@@ -68,14 +68,14 @@ double stall_cost(const Geometry& g, const HardwareFeatures& f) {
 
 double gpu_cost(const Geometry& g, const HardwareFeatures& f) {
   constexpr double kLatencyBytes =
-      12 << 10;  // What a multiprocessor must have in flight to get its share.
-  constexpr double kInstructionsPerByte = 9;  // What its threads can run meanwhile.
+      12 << 10;  // In flight, for a multiprocessor to reach its share of the bandwidth.
+  constexpr double kInstructionsPerByte = 9;  // What it can run while memory moves a byte.
   constexpr double kLaunchUs = 1.5;
   const Schedule& s = g.schedule;
   const StageProfile& d = g.profile;
 
   const double idle_units = 0.1 * d.target.units / std::max<double>(g.blocks(), 1);
-  // Time follows the bandwidth once enough is in flight, and the waits when too little is.
+  // The time is bound by bandwidth if enough bytes are in flight, and otherwise by latency.
   const double waits = kLatencyBytes / f.bytes_in_flight + stall_cost(g, f);
   double cost = f.traffic * (std::hypot(1, waits) + idle_units);
   cost += 0.5 * (1 / f.sector_efficiency - 1);
@@ -87,8 +87,8 @@ double gpu_cost(const Geometry& g, const HardwareFeatures& f) {
             4.0 * s.splits / std::max<double>(d.length, 1);
   }
   if (g.keep() == Keep::shared) cost += 0.05;
-  // Among equals: whole cache lines, few registers, middling blocks, and the plainest schedule.
-  // Clusters also leave unused the multiprocessors that are too few in their group to take one.
+  // Tie-breakers favour whole cache lines, few registers, mid-sized blocks and the plainest
+  // schedule. Splits also cost because clusters leave some multiprocessors unused.
   const int neighbours = s.vector_axis == VectorAxis::kept ? s.rows : s.group;
   return cost + 12.0 / (neighbours * s.vector * d.element_bytes) + 0.00005 * f.registers +
          0.005 * octaves(g.threads(), 4.0 * d.target.warp) + 0.015 * std::log2(s.splits) +
@@ -123,18 +123,18 @@ double cpu_cost(const Geometry& g, const HardwareFeatures& f) {
     const std::int64_t width =
         d.stage.has_row_vectors() ? d.stage.problem.dims[d.stage.kept.back()].size : 1;
     const int taken = s.rows_per_thread * s.vector;
-    // A thread that takes only part of each page leaves it before the prefetcher has caught on.
+    // A thread that reads only part of each page leaves it before the hardware prefetcher starts.
     if (taken < width)
       memory +=
           0.15 * std::max(0.0, std::log2(std::min<double>(kPageBytes, width * d.element_bytes) /
                                          (taken * d.element_bytes)));
-    // Segments of different lengths cannot be walked in step.
+    // Segments of different lengths cannot be swept in lockstep.
     if (d.stage.rows.segment && taken > round_up(width, s.vector)) memory += 0.5;
   }
   const bool combines = find_write_combining(g).parts != WriteCombining::Parts::none;
   const bool gains = gains_from_streaming(g, combines);
   if ((s.stream == Stream::stores) != gains) memory += 0.2;
-  // The same rows, unspooled, are not charged above, as they could not stream.
+  // Without write combining these rows cannot stream, so that schedule paid nothing above either.
   if (combines && gains) memory -= 0.2;
   // A row that spills is stored and loaded again, which is worse than reloading it.
   if (g.keep() == Keep::registers && f.registers > d.target.max_registers) memory += 0.3;
@@ -148,7 +148,7 @@ double cpu_cost(const Geometry& g, const HardwareFeatures& f) {
   const double waking = g.blocks() > 1 ? launches * kWakeBytes * d.target.units /
                                              std::max<double>(d.stage.problem.bytes(), 1)
                                        : 0;
-  // Among equals: one register to a vector, and the plainest schedule.
+  // Tie-breakers favour vectors of one register, and the plainest schedule.
   return (memory + compute) / busy + waking +
          0.02 * octaves(s.vector * d.compute_bytes, d.target.vector_bytes) +
          0.01 * (std::log2(s.splits) + std::log2(s.unroll) + std::log2(s.rows_per_thread)) +

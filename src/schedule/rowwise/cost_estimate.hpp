@@ -2,9 +2,11 @@
 
 #include "schedule/rowwise/geometry.hpp"
 
+// The analytical cost model of the row-wise schedules. It ranks configs before any is timed, and so
+// picks the default schedule.
 namespace warpfold {
 
-// A guess at how many times longer than a plain copy the schedule takes.
+// An estimate of the schedule's time, as a multiple of a plain copy's.
 double estimate_cost(const Geometry& geometry);
 
 }  // namespace warpfold

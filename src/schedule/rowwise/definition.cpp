@@ -10,7 +10,8 @@
 namespace warpfold {
 namespace {
 
-// One thread to an output, in the largest work-groups that divide the work.
+// The fixed default of some targets: one thread per output, in the largest work-groups that divide
+// the work.
 Schedule serial_schedule(const StageProfile& profile) {
   constexpr int kLanes = 4;
   constexpr int kLargestGroup = 128;
@@ -53,7 +54,8 @@ SpaceDefinition define_rowwise_space(const std::shared_ptr<const StageProfile>& 
       .is_main = stage.main,
       .cost = of_geometry(estimate_cost),
       .features = of_geometry([](const Geometry& g) { return find_features(g).named(); }),
-      // A kernel that keeps its row serves only rows up to that length.
+      // A kernel that holds its row handles only rows up to that length, which defeats a symbolic
+      // size.
       .is_poor_default = of_geometry(
           [](const Geometry& g) { return g.profile.dynamic_length && g.keep() != Keep::reload; })};
   if (profile->target.serial_default)

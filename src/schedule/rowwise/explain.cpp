@@ -96,7 +96,7 @@ class Sentence {
     }
   }
 
-  // These two use the setting up, so that what is left at the end is unknown.
+  // `is` and `number` remove the setting that they match, so those left at the end are unknown.
   bool is(std::string_view knob, std::string_view value) {
     return std::erase(left_, std::pair(knob, value)) > 0;
   }
@@ -137,7 +137,8 @@ std::string explain_schedule(std::string_view config, bool on_cpu,
   const bool outlined = outlines.size() == stages.size();
   std::vector<std::string> sentences;
   for (std::size_t s = 0; s < stages.size(); ++s) {
-    // The main stage has no name, so after another it would seem part of that one.
+    // The main stage's sentence goes first. It names no stage, so it would seem to continue
+    // another.
     sentences.insert(stages[s].stage().empty() ? sentences.begin() : sentences.end(),
                      stages[s].say(outlined ? outlines[s] : StageOutline()));
   }

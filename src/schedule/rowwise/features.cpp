@@ -10,7 +10,8 @@ constexpr double kSectorBytes = 32;
 constexpr double kTranscendentalInstructions = 10;
 constexpr double kQuickExpInstructions = 3;
 
-// A reloaded row costs less if it comes from the cache, as it does if all that are open fit there.
+// A reloaded row costs less if it comes from the cache, which it does if all the rows in progress
+// fit there.
 double traffic(const Geometry& g, double open_blocks) {
   const StageProfile& d = g.profile;
   if (g.keep() != Keep::reload || g.sweeps().size() < 2) return 1;
@@ -33,13 +34,13 @@ double instructions(const Geometry& g) {
   const double steps = std::max<double>(g.steps_per_thread(), 1);
   const bool online = s.passes == Passes::online;
 
-  // A GPU keeps loads in shared memory, and the CPU what it computed from them.
+  // With keep=shared a GPU saves its loads, and so computes again. The CPU saves the results.
   const bool computed_once =
       !online &&
       (g.keep() == Keep::registers || (!gpu && (g.keep() == Keep::shared || g.carried().empty())));
   const double costly = d.transcendentals * (computed_once ? 1.0 : 2.0) +
                         (online ? 1.0 / std::min<double>(s.unroll, steps) : 0);
-  // A GPU mostly has its quick exp where the results are halves, or are not stored at all.
+  // A GPU can usually use its approximate exp if the results are halves, or are not stored at all.
   const bool quick = d.target.has_exp2 && d.streamed_outputs < 4;
   const double each_lane = (2 + (g.keep() == Keep::registers ? 0 : 0.5)) * sweeps +
                            (quick ? kQuickExpInstructions : kTranscendentalInstructions) * costly;

@@ -30,7 +30,7 @@ std::vector<NodeId> find_carried(const Stage& stage, const std::vector<Sweep>& s
   return carried;
 }
 
-// A gather is left out, as its index may depend on the last reduction.
+// Gathers are left out, as their indices may depend on the last reduction.
 std::vector<NodeId> find_late_loads(const Stage& stage, const std::vector<Sweep>& sweeps) {
   std::vector<NodeId> loads;
   if (sweeps.size() < 2) return loads;
@@ -94,9 +94,9 @@ StageProfile::StageProfile(const Stage& of, const Target& on)
       accumulator_parts += static_cast<int>(node.operands.size());
       continue;
     }
-    // A position rides with an extreme, and a count or a copy of the first with an online pair.
+    // An online pair has up to three values of state, and an argmin or argmax has two.
     const bool paired = std::ranges::count(stage.pairs, id, &OnlinePair::second) > 0;
-    // A centre carries its row's least and largest values.
+    // A centre also tracks its row's least and largest values.
     const bool centre = std::ranges::count(stage.centres, id) > 0;
     const int parts = paired || centre ? 3 : finds_position(node.reducer) ? 2 : 1;
     const int bytes = size_of(stage.types[id].operands);
@@ -223,7 +223,7 @@ std::int64_t Geometry::shared_bytes() const {
     slots += threads() / members_in_warp();
   }
   if (slots == 0) return bytes;
-  // A kernel of a grid reduction combines the partials of earlier sweeps, and its own.
+  // A kernel of reduce=grid combines both the partial results of earlier sweeps and its own.
   return bytes + slots * rows_held * profile.accumulator_bytes +
          2 * profile.accumulator_parts * schedule.rows_per_thread * kFullAlignment;
 }
@@ -237,7 +237,7 @@ std::int64_t Geometry::registers() const {
   const std::int64_t held =
       steps_held * step_lanes() * words * (keep() == Keep::registers ? 1 : inputs);
   const std::int64_t sums = std::min<std::int64_t>(profile.accumulator_bytes / 4, 3 * words);
-  // Preloaded values wait as they are in memory, and a thread's rows share their weights.
+  // Preloaded values are held in their type in memory, and a thread's rows share their weights.
   std::int64_t preloaded_bytes = 0;
   for (const NodeId id : preloads() ? std::span(late_loads()) : std::span<const NodeId>()) {
     const int rows = profile.stage.is_bulk(id) ? row_lanes() * schedule.rows_per_thread : 1;

@@ -7,78 +7,86 @@
 #include "schedule/stage.hpp"
 #include "target/target.hpp"
 
+// The quantities that follow from a stage, a target and a schedule: how many threads and blocks
+// there are, how much of a row each thread takes, and how much memory that needs. The rules, the
+// cost estimate and lowering all read them from here, so they agree.
 namespace warpfold {
 
-// A segment is split only into stretches of at least so many steps to a thread. Most segments are
-// then left whole, and the splits serve the few huge ones.
+// A segment is split only into pieces of at least this many iterations per thread. Most segments
+// then stay whole, and only the few huge ones are split.
 inline constexpr int kLeastSegmentTurns = 32;
 
-// What a stage needs on a target, whatever the schedule.
+// The sizes and properties of a stage on a target that no schedule changes.
 struct StageProfile {
   StageProfile(const Stage& of, const Target& on);
 
   const Stage& stage;
   const Target& target;
   std::int64_t rows;
-  std::int64_t length;  // Of segments, the mean.
+  std::int64_t length;  // Of a row, in elements. For segments, the mean.
   bool dynamic_rows;
   bool dynamic_length;
-  int element_bytes;        // Of the lead tensor.
-  int compute_bytes = 4;    // Of the widest floating-point type that is computed in.
-  int streamed_inputs = 0;  // Their bytes for one element of a row, as is the next.
-  int streamed_outputs = 0;
-  int accumulator_bytes = 0;  // Of all the reductions of one row, at most.
-  int accumulator_parts = 0;
-  int transcendentals = 0;
+  int element_bytes;          // Of the dominant tensor (see Stage).
+  int compute_bytes = 4;      // Of the widest type that arithmetic is done in.
+  int streamed_inputs = 0;    // Bytes read for each element of a row.
+  int streamed_outputs = 0;   // Bytes written for each element of a row.
+  int accumulator_bytes = 0;  // An upper bound on the state of all of one row's reductions.
+  int accumulator_parts = 0;  // The number of values in that state.
+  int transcendentals = 0;    // Calls of exp, log, sqrt, rsqrt and tanh per element.
   bool uses_f64 = false;
 
-  // The lead tensor's innermost strides, as magnitudes; 0 where there is no such dim.
+  // The dominant tensor's absolute strides along the innermost kept and reduced dims, or 0 if there
+  // is no such dim.
   std::int64_t kept_stride;
   std::int64_t reduced_stride;
 
-  // What keep=shared sets aside for later sweeps, by Passes: on a GPU the streamed inputs, and on
-  // the CPU, whose caches hold those anyway, the costly values computed from them.
+  // The values that keep=shared saves for later sweeps, indexed by Passes. A GPU saves the loaded
+  // inputs. The CPU's caches hold those anyway, so it saves the costly values computed from them.
   std::vector<NodeId> carried[2];
 
-  // The loads that only the last of several sweeps needs, such as weights and biases, by Passes.
+  // The loads that only the last of several sweeps needs, such as weights, indexed by Passes.
   std::vector<NodeId> late_loads[2];
 };
 
-// The type in which a carried node waits.
+// The type in which a carried value is held between sweeps. A load keeps its type in memory.
 DType carried_type(const Stage& stage, NodeId node);
 
-// How a schedule lays a stage over threads. A tile is one row, or a vector's worth of neighbouring
-// rows; a step is one element of a row, or a vector's worth.
+// How a schedule maps a stage onto threads.
+//
+// A tile is the unit across rows: one row or, with vector_axis=kept, a vector of neighbouring rows.
+// A step is the unit along a row: one element or, with vector_axis=reduced, a vector of them.
 struct Geometry {
   const StageProfile& profile;
   const Schedule& schedule;
 
-  int row_lanes() const;
-  int step_lanes() const;
-  int threads() const;
+  int row_lanes() const;   // Rows in a tile.
+  int step_lanes() const;  // Elements of a row in a step.
+  int threads() const;     // In a block.
 
   // Neighbouring threads take neighbouring tiles, rather than neighbouring steps of one row.
   bool rows_fastest() const;
 
-  // Rows are so short that their own outputs, stored as vectors, are much of the traffic.
+  // Whether rows are so short that the per-row outputs, stored as vectors, are much of the traffic.
   bool has_bulky_row_outputs() const;
 
-  // Each CPU thread sums a slab of whole lines of memory, and so reads straight on.
+  // Whether each CPU thread reads one contiguous part of the input, with an accumulator for every
+  // row, as in a column sum with reduce=grid.
   bool reads_slabs() const;
 
   // How many of a row's threads share a warp.
   int members_in_warp() const;
 
-  // How many partials of one row each block of a cluster sends to the others. Where a warp has a
-  // lane for each block, each warp sends its own, which saves the block's barrier.
+  // How many partial results per row each block of a cluster sends to the others. If a row has
+  // enough threads in a warp to send to every block, each warp sends its own, which saves a
+  // barrier.
   int cluster_parts() const;
 
   std::vector<int> tile_dims() const;  // Outermost first.
   std::int64_t tiles() const;
-  std::int64_t steps() const;  // In a row; for segments, in a fairly long one.
+  std::int64_t steps() const;  // Per row. For segments, in one of twice the mean length.
   std::int64_t steps_per_thread() const;
   std::int64_t blocks() const;     // Before `waves` caps them.
-  std::int64_t block_cap() const;  // The most that one launch has.
+  std::int64_t block_cap() const;  // The most blocks that one launch may have.
 
   const std::vector<Sweep>& sweeps() const;
   const std::vector<NodeId>& carried() const;
@@ -87,12 +95,12 @@ struct Geometry {
   bool can_preload() const;
   bool preloads() const { return schedule.preload == Preload::weights && can_preload(); }
 
-  // What `keep` comes to: with one sweep there is nothing to keep.
+  // The effective value of `keep`: reload, if there is nothing to keep between sweeps.
   Keep keep() const;
 
-  std::int64_t shared_bytes() const;     // At most.
-  std::int64_t registers() const;        // A guess, in 32-bit words.
-  std::int64_t resident_blocks() const;  // On one multiprocessor; a guess.
+  std::int64_t shared_bytes() const;     // An upper bound, per block.
+  std::int64_t registers() const;        // An estimate, per thread, in 32-bit words.
+  std::int64_t resident_blocks() const;  // An estimate, per multiprocessor.
 };
 
 }  // namespace warpfold

@@ -59,7 +59,7 @@ class RuleList {
   std::shared_ptr<const StageProfile> profile_;
 };
 
-// A test of the schedule `s`, its geometry `g` and the stage's demands `d`.
+// A rule's condition, which may use the schedule `s`, its geometry `g` and the stage's profile `p`.
 #define WHEN(condition)                                                      \
   []([[maybe_unused]] const Schedule& s, [[maybe_unused]] const Geometry& g, \
      [[maybe_unused]] const StageProfile& d) -> bool { return condition; }
@@ -74,7 +74,7 @@ std::optional<std::int64_t> vector_axis_size(VectorAxis axis, const StageProfile
   return stage.rows.segment ? 2 * d.length : stage.problem.dims[stage.reduced.back()].size;
 }
 
-// Whether the lead tensor's memory clearly runs along the other axis.
+// Whether the dominant tensor's elements are much closer together along the other axis.
 bool crosses_memory_order(const Schedule& s, const StageProfile& d) {
   const bool kept = s.vector_axis == VectorAxis::kept;
   const std::int64_t own = kept ? d.kept_stride : d.reduced_stride;

@@ -6,12 +6,13 @@
 #include "schedule/rowwise/geometry.hpp"
 #include "space/definition.hpp"
 
+// The values that each row-wise knob may take, and the rules that reject combinations of them.
 namespace warpfold {
 
-// The target's whole range for each knob.
+// The values that the target offers for each knob, before an operator's [space] replaces any.
 Domains full_domains(const StageProfile& profile);
 
-// What the row-wise family and the target rule out. The rules keep the profile alive.
+// The rules that all row-wise schedules obey, and those of the target. They keep the profile alive.
 std::vector<Rule> family_rules(const std::shared_ptr<const StageProfile>& profile);
 
 }  // namespace warpfold

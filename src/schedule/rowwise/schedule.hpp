@@ -5,6 +5,7 @@
 
 #include "space/knob.hpp"
 
+// The knobs of the row-wise schedule family, in which a group of threads sweeps each row.
 namespace warpfold {
 
 enum class Reduce { thread, subwarp, warp, block, cluster, grid };

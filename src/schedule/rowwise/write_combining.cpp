@@ -8,12 +8,14 @@
 namespace warpfold {
 namespace {
 
-// A part must stay in the first-level cache until it is sent.
+// A part must stay in the first-level cache until it is flushed.
 constexpr std::int64_t kLargestPartBytes = 4 << 10;
-// A run's first and last lines are not streamed, and its end is sent with no work to hide behind.
+// A run should be this long, since its first and last lines are not streamed, and no other work
+// overlaps its last flush.
 constexpr std::int64_t kGoodRunBytes = 16 << 10;
 
-// The streamed outputs, if they are all dense in this order of dims, and ragged in the last.
+// Returns the streamed outputs if all are dense in this order of dims and, in one at least, the
+// last dim is not a whole number of cache lines. Otherwise returns none.
 std::vector<int> ragged_outputs(const Stage& stage, const std::vector<int>& order) {
   const Problem& problem = stage.problem;
   if (order.size() < 2 || problem.any_layout || stage.rows.segment || stage.size(order) == 0)
@@ -42,7 +44,8 @@ std::vector<int> ragged_outputs(const Stage& stage, const std::vector<int>& orde
   return std::ranges::any_of(tensors, is_ragged) ? tensors : std::vector<int>{};
 }
 
-// Outermost first. With `across`, the last kept dim lies inside the reduced ones.
+// The order of the dims in memory, outermost first. With `across`, vectors run across rows, so the
+// last kept dim is innermost.
 std::vector<int> dims_in_order(const Stage& stage, bool across) {
   std::vector<int> order = stage.kept;
   order.insert(order.end() - (across ? 1 : 0), stage.reduced.begin(), stage.reduced.end());
@@ -73,7 +76,7 @@ WriteCombining find_write_combining(const Geometry& g) {
     if (s.rows == 1) return {};
     return {WriteCombining::Parts::tiles, width * d.length, std::move(tensors)};
   }
-  // The last batch of a row may take in one more step.
+  // The last batch of a row may have one step more than `unroll`.
   const std::int64_t batch = g.keep() == Keep::registers ? d.length : s.unroll + 1;
   if (!across || width * batch > most) return {};
   return {WriteCombining::Parts::steps, width * batch, std::move(tensors)};
