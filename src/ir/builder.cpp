@@ -157,7 +157,7 @@ Expr Builder::iota(DType type, int lanes) {
   return lanes == 1 ? integer(type, 0) : compute({.op = Op::iota}, {type, lanes});
 }
 
-// Drops guards that always hold. False if the access never happens.
+// Drops guards that always hold. Returns false if the access can never happen.
 bool Builder::settle_guards(Access& access, int lanes) {
   if (access.count != kNone && (lanes == 1 || at(access.count).bounds().least >= lanes))
     access.count = kNone;

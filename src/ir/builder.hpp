@@ -11,11 +11,12 @@
 #include "ir/integer_bounds.hpp"
 #include "ir/ir.hpp"
 
+// Builds kernel IR from C++ expressions, and simplifies it on the way.
 namespace warpfold::ir {
 
 class Builder;
 
-// A value with its builder, so that arithmetic reads as arithmetic. A default one is absent.
+// A value together with its builder, so that C++ operators can emit IR. A default one is absent.
 struct Expr {
   Builder* builder = nullptr;
   Value id = kNone;
@@ -25,14 +26,16 @@ struct Expr {
   int lanes() const { return type().lanes; }
   IntegerBounds bounds() const;
   std::optional<std::int64_t> constant() const;  // Of an integer or a bool.
+  // Gives the value a name in printed code, unless it already has one.
   Expr named(std::string hint) const;
 
   // A constant of this one's element type.
   Expr like(double number) const;
 };
 
-// Appends to a kernel. It folds constants, decides comparisons from what it knows of integers, and
-// reuses an equal value that is in scope. Scalar operands are broadcast to meet vectors.
+// Appends statements to a kernel. It folds constants, decides comparisons from the bounds of
+// integers, and reuses an equal value that is in scope. Scalar operands are broadcast to match
+// vectors.
 class Builder {
  public:
   explicit Builder(Kernel& kernel) : kernel_(kernel), block_(&kernel.body) {}
@@ -44,6 +47,7 @@ class Builder {
   Expr integer(DType type, std::int64_t value);
   Expr number(DType type, double value);
   Expr truth(bool value) { return integer(DType::boolean, value ? 1 : 0); }
+  // An op with no operands, such as thread_id, or the parameter numbered `which`.
   Expr special(Op op, DType type, std::int64_t which = 0);
   Expr apply(Op op, const std::vector<Expr>& operands, bool no_wrap = false);
   Expr cast(Expr value, DType type);
@@ -53,7 +57,7 @@ class Builder {
   Expr extract(Expr vector, int first, int lanes = 1);
   Expr iota(DType type, int lanes);
 
-  // With `unchanging`, no kernel writes the array, so an equal load in scope serves.
+  // `unchanging` promises that no kernel writes the array, so an equal load in scope can be reused.
   Expr load(Type type, Access access, bool unchanging = false);
   void store(Expr value, Access access);
   void prefetch(const Access& access, bool for_writing);
@@ -70,7 +74,7 @@ class Builder {
   void when(Expr condition, const std::function<void()>& then,
             const std::function<void()>& otherwise = {});
 
-  // Adds to what is known of a scalar integer, wherever something depends on it.
+  // Narrows the known bounds of a scalar integer. They need hold only where a result depends on it.
   Expr assume(Expr value, IntegerBounds bounds);
 
  private:
@@ -100,7 +104,8 @@ class Builder {
 template <typename T>
 concept Operand = std::same_as<T, Expr> || std::is_arithmetic_v<T>;
 
-// On integers these are for sizes and offsets, which do not wrap.
+// Integer arithmetic through these operators is marked no_wrap, as it is meant for sizes and
+// offsets.
 template <Operand B>
 Expr binary(Op op, Expr a, B b) {
   if constexpr (std::same_as<B, Expr>) {

@@ -1,4 +1,4 @@
-// The builder's simplifications. Each gives an absent Expr if it has none to offer.
+// The builder's simplifications. Each returns an absent Expr if none applies.
 
 #include <algorithm>
 #include <cmath>
@@ -74,8 +74,8 @@ Expr Builder::fold_integers(const Compute& compute, Type type) {
   }
 }
 
-// Only what is exact for every input: rounding a double's sum, product or quotient of two floats
-// gives what float arithmetic does.
+// Folds only what is exact for every input. Floats can be folded in double, since rounding that
+// sum, product or quotient gives the same result as float arithmetic.
 Expr Builder::fold_reals(const Compute& compute, Type type) {
   const Compute* a = defined_by(compute.operands[0], Op::constant);
   const Compute* b = defined_by(compute.operands[1], Op::constant);

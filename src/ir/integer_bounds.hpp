@@ -5,10 +5,11 @@
 
 #include "ir/ir.hpp"
 
+// Interval and divisibility analysis of scalar integers. The builder uses it to drop guards that
+// always hold, and lowering to prove that accesses are aligned.
 namespace warpfold::ir {
 
-// What is known of a scalar integer while a kernel is built. From these alone guards are dropped
-// and accesses are known to be aligned.
+// What is known of a scalar integer: its inclusive range, and a divisor.
 struct IntegerBounds {
   static constexpr std::int64_t kUnbounded = std::int64_t{1} << 62;
 
@@ -19,8 +20,9 @@ struct IntegerBounds {
   static IntegerBounds exactly(std::int64_t value);
 };
 
-// Of `a op b`, where that does not wrap.
+// The bounds of `a op b`, assuming that it does not wrap.
 IntegerBounds combine_bounds(Op op, IntegerBounds a, IntegerBounds b);
+// The bounds of a value that is one of the two.
 IntegerBounds either(IntegerBounds a, IntegerBounds b);
 
 // The comparison's result, if it is the same for all the values that the operands may have.

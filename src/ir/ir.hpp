@@ -8,12 +8,16 @@
 
 #include "problem/plan.hpp"
 
-// The kernel IR: typed and structured, with each value defined once and in scope until its block
-// ends. "Lowered" below marks what back ends may rely on once the passes have run.
+// The kernel IR, which lowering produces and every back end consumes. It is typed SSA with
+// structured control flow: each value is defined once, and is in scope until its block ends. A
+// kernel describes the work of one thread.
+//
+// "Once lowered" below marks what back ends may rely on after the passes have run.
 namespace warpfold::ir {
 
-// Lowered for a GPU, vectors are only loaded, stored, packed, extracted from, and held in
-// variables; they have a power of two of lanes, and 16 bytes at most. Halves are never computed on.
+// A scalar or a vector. Nothing computes on halves: they are cast first. Once lowered for a GPU,
+// vectors are only loaded, stored, packed, extracted from and held in variables, and have a power
+// of two of lanes and at most 16 bytes.
 struct Type {
   DType element = DType::f32;
   int lanes = 1;
@@ -25,8 +29,8 @@ struct Type {
 using Value = int;
 inline constexpr Value kNone = -1;
 
-// Operands and result have one type, unless said otherwise. Integers are signed, and wrap.
-// Floating point is IEEE, with denormals, and nothing is contracted but `fma`.
+// Operands and result have the same type, unless said otherwise. Integers are signed, and wrap.
+// Floating point is IEEE, with denormals, and only `fma` is fused.
 enum class Op {
   constant,   // `real` for floats, else `integer`, in every lane. Never a half.
   parameter,  // The value of the plan's parameter number `integer`, which is not a pointer.
@@ -38,12 +42,13 @@ enum class Op {
 
   broadcast,  // A scalar to every lane.
   pack,       // A vector from one scalar for each lane.
-  extract,    // The result's count of lanes, from lane `integer` on. One lane is a scalar.
+  extract,    // As many lanes as the result has, from lane `integer` on.
   iota,       // 0, 1, 2, ... in an integer vector.
 
-  // Between any two of f32, f64, i32, i64 and bool (nonzero is true), or f32 and a half. Floats
-  // round to nearest even, and towards zero into an integer, which is any value if out of range.
-  // Lowered, bf16 is cast only from f32, and only if the target rounds_bf16.
+  // Between any two of f32, f64, i32, i64 and bool (nonzero is true), or between f32 and a half. A
+  // float rounds to nearest even, but towards zero into an integer, where a value out of range
+  // gives any result. Once lowered, bf16 is cast only from f32, and only if the target has
+  // rounds_bf16.
   cast,
   // The same bits: f32 and i32, f64 and i64, or bf16 and the low half of an i32 (the rest zero).
   reinterpret,
@@ -52,25 +57,25 @@ enum class Op {
   abs,
   sqrt,
   exp2,             // Only f32, where the target has_exp2. Denormal results may be zero.
-  exp,              // This and the next four are gone once lowered.
-  exp_nonpositive,  // Of a number that is at most 0, or NaN.
-  exp_approximate,  // Likewise. It may be off by a further |x| ulps, and flush denormal results.
+  exp,              // This and the next four are expanded by a pass.
+  exp_nonpositive,  // exp of a number that is at most 0, or NaN.
+  exp_approximate,  // Likewise, but it may be off by |x| more ulps, and flush denormals.
   log,
   tanh,
 
   add,
   subtract,
   multiply,
-  divide,     // Integers must not be negative, here and in the next.
+  divide,     // Integers must not be negative, here and in `remainder`.
   remainder,  // Integers only.
-  min,        // NaN spreads, here and in the next. The sign of a zero is free.
+  min,        // min and max propagate NaN. A zero result may have either sign.
   max,
-  fast_min,  // Floats only. Either operand if one is NaN, here and in the next.
+  fast_min,  // Floats only. If one operand is NaN, fast_min and fast_max may return either.
   fast_max,
   fma,
-  // These two take whole vector registers of f32, where the target has_lookup.
-  lookup,  // Of a table that fills two registers, the lanes that the second operand's low bits
-           // name.
+  // `lookup` and `scale` take whole vector registers of f32, and need a target with has_lookup. The
+  // first operand of `lookup` is a table that fills two registers.
+  lookup,  // The table's lanes at the indices in the second operand's low bits.
   scale,   // The first operand times 2 to the floor of the second.
 
   bit_and,  // Of integers or bools, as are the next two.
@@ -94,23 +99,26 @@ struct Compute {
   std::vector<Value> operands;
   std::int64_t integer = 0;
   double real = 0;
-  bool no_wrap = false;  // Where this integer result overflows, nothing depends on it.
+  bool no_wrap = false;  // Promises that nothing depends on this integer result if it overflows.
 
   bool operator==(const Compute&) const = default;
 };
 
-// Neighbouring elements of an array. A bool is a byte in memory.
+// The address and mask of a load or store of consecutive elements. A bool is a byte in memory.
 struct Access {
   bool shared = false;
-  int array = 0;         // One of the kernel's shared arrays, or else the plan's pointer parameter.
-  Value offset = kNone;  // In elements: i32 or i64, and it may be negative.
+  int array = 0;  // The number of a shared array if `shared`, and otherwise of a pointer parameter.
+  Value offset = kNone;     // In elements: i32 or i64, and it may be negative.
   Value predicate = kNone;  // One bool. If it is false, nothing is touched.
-  Value count = kNone;  // i32, 1 to the lanes: only those first lanes. Lowered, only on the CPU.
-  // An i32 makes it an asynchronous store into the shared array of that block of the cluster, of
-  // elements with 4 or 8 bytes. That block's `mbarrier` counts the bytes as they land.
+  // An i32 from 1 to the number of lanes: only that many lanes, the first ones, are accessed. Once
+  // lowered, only CPU kernels have it.
+  Value count = kNone;
+  // An i32. If present, this is an asynchronous store into the shared array of that block of the
+  // cluster, and that block's `mbarrier` counts the bytes as they arrive. Elements have 4 or 8
+  // bytes.
   Value rank = kNone;
   int mbarrier = 0;
-  int alignment = 1;       // In bytes. Lowered for a GPU, it covers the whole access.
+  int alignment = 1;       // In bytes. Once lowered for a GPU, at least the size of the access.
   bool streaming = false;  // A hint that the data is not used again soon.
 
   bool operator==(const Access&) const = default;
@@ -133,10 +141,10 @@ struct Prefetch {
   bool for_writing = false;
 };
 
-// Reads `value`, of any type, from another thread of the same run of `width` lanes of the warp.
-// All of the warp's threads take part. `lane` is an i32 below `width`: the source's place in the
-// run, its distance below or above (a thread with no such source gets its own value), or the bits
-// in which the places differ.
+// A warp shuffle: reads `value`, of any type, from another thread in the same group of `width`
+// lanes. All of the warp's threads must take part. `lane` is an i32 below `width`. By the mode, it
+// is the source's index in the group, its distance below or above, or a mask to XOR with the
+// thread's own index. A thread with no such source gets its own value.
 struct Shuffle {
   enum class Mode { index, up, down, butterfly };
   Value result = kNone;
@@ -146,28 +154,28 @@ struct Shuffle {
   int width = 1;
 };
 
-// Each orders the shared memory accesses around it, but for `cluster_start`, which is an arrival
-// that only says that the block is running and its mbarriers are initialised. A `cluster_wait`
-// follows each arrival.
+// Every kind but `cluster_start` orders the shared memory accesses around it. `cluster_start` is an
+// arrival that only signals that the block is running and has initialised its mbarriers. Each
+// arrival must be followed by a `cluster_wait`.
 struct Barrier {
   enum class Kind { block, cluster_start, cluster_arrive, cluster_wait };
   Kind kind = Kind::block;
 };
 
-// An mbarrier lives in a shared array of one i64. Its phase ends once it has had all its arrivals,
-// and all the bytes that they expect have landed.
+// An operation on a PTX mbarrier, which lives in a shared array of one i64. Its phase ends once all
+// its arrivals have happened, and all the bytes that they expect have been stored.
 struct Mbarrier {
   enum class Kind {
     init,    // The operand is the count of arrivals in each phase.
-    expect,  // An arrival, which expects so many bytes.
-    wait,    // For the end of the phase of this parity. Its stores may then be read.
+    expect,  // Arrives, and expects the operand's number of bytes.
+    wait,    // Waits for the phase with the operand's parity. Its stores may then be read.
   };
   Kind kind = Kind::init;
   int array = 0;
   Value operand = kNone;  // i32
 };
 
-// A variable is a Value that only Assign and Op::read may name.
+// Declares a mutable variable. Only Assign and Op::read may refer to it.
 struct Declare {
   Value variable = kNone;
   Value initial = kNone;
@@ -202,7 +210,8 @@ struct Statement {
       node;
 };
 
-// On the CPU it is on the stack. All of a kernel's lie in one buffer, aligned to kFullAlignment.
+// An array in shared memory or, on the CPU, on the stack. All of a kernel's arrays lie in one
+// buffer, each aligned to kFullAlignment.
 struct SharedArray {
   DType element = DType::f32;
   std::int64_t elements = 0;
@@ -216,14 +225,14 @@ struct Kernel {
   int cluster = 1;
   std::vector<SharedArray> shared;
   std::int64_t shared_bytes = 0;
-  bool dynamic_shared = false;     // The launch gives the buffer, as it is too large to declare.
+  bool dynamic_shared = false;     // The buffer is too large to declare, so the launch provides it.
   std::vector<Type> types;         // Of each Value.
   std::vector<std::string> hints;  // Of each Value: a name for readers, or empty. Not unique.
   Block body;
 };
 
 struct ParameterInfo {
-  std::string name;        // From the operator file, so it may be a keyword, or clash.
+  std::string name;        // From the operator file, so it may be a keyword or a duplicate.
   bool read_only = true;   // No kernel of the program stores to what it points at.
   bool may_alias = false;  // Another pointer may be equal to it.
 };
@@ -233,7 +242,8 @@ struct Program {
   Plan plan;
   std::vector<ParameterInfo> parameters;
   std::vector<Kernel> kernels;
-  std::string title;  // The operator, problem and config, on one line. Users' text.
+  // The operator, problem and config, on one line. It has users' text: escape it.
+  std::string title;
 };
 
 // It leaves out the title, so that equal code prints alike.

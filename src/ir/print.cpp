@@ -25,7 +25,7 @@ std::string spell(const CountFormula& formula) {
   return formula.cap > 0 ? fmt::format("min({}, {})", text, formula.cap) : text;
 }
 
-// Numbers values as it meets them, and writes constants in place.
+// Numbers values in the order it meets them, and writes constants inline.
 class Printer {
  public:
   Printer(const Program& program, const Kernel& kernel, std::string& text)

@@ -4,10 +4,11 @@
 
 #include "ir/builder.hpp"
 
+// The base class of passes that transform a kernel.
 namespace warpfold::ir {
 
-// Rebuilds a kernel statement by statement. A pass overrides what it changes, and is handed
-// statements whose operands are already those of the new kernel.
+// Rebuilds a kernel statement by statement. A pass overrides the methods for what it changes. The
+// operands that they receive already belong to the new kernel.
 class Rewriter {
  public:
   Rewriter() = default;
@@ -15,7 +16,7 @@ class Rewriter {
   Rewriter& operator=(const Rewriter&) = delete;
   virtual ~Rewriter() = default;
 
-  Kernel run(Kernel kernel);  // Once.
+  Kernel run(Kernel kernel);  // Call it only once.
 
  protected:
   virtual Expr compute(const Compute& compute, Type type) { return b.compute(compute, type); }

@@ -2,10 +2,11 @@
 
 #include "ir/builder.hpp"
 
+// Avoids double rounding when an f64 or an integer is converted to a half by way of f32.
 namespace warpfold::ir {
 
-// The value as an f32 that rounds to the same half as the value itself would. The nearest f32 may
-// not: it can land exactly between two halves.
+// Returns an f32 that rounds to the same half as the value itself would. The nearest f32 may not,
+// since it can land exactly between two halves.
 Expr round_to_odd(Expr value);
 
 }  // namespace warpfold::ir

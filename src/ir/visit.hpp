@@ -4,6 +4,7 @@
 
 #include "ir/ir.hpp"
 
+// Helpers to dispatch on a statement's kind, and to visit its operands.
 namespace warpfold::ir {
 
 template <typename... Cases>

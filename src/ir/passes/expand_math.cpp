@@ -15,8 +15,8 @@ struct Format {
   int fraction;  // Its width in bits.
   int bias;
   double ln2_high;  // Short enough that its product with any exponent is exact.
-  double ln2_low;
-  int exp_terms;  // Of the Taylor series, as is the next, for an error well under an ulp.
+  double ln2_low;   // The rest of ln 2.
+  int exp_terms;    // Terms of the Taylor series, here and below, for an error well under an ulp.
   int log_terms;
 };
 
@@ -47,8 +47,8 @@ std::vector<double> exp_series(int first, int end) {
 Expr at_least(Expr x, double least) { return select(x < least, x.like(least), x); }
 Expr at_most(Expr x, double most) { return select(x.like(most) < x, x.like(most), x); }
 
-// Adding this to a float rounds it to an integer, which then stands in the low bits, biased as an
-// exponent and raised by `lift`.
+// Adding this constant to a float rounds it to an integer, and leaves that integer in the low bits,
+// plus the exponent's bias and `lift`.
 double shifter(const Format& format, int lift = 0) {
   return std::ldexp(1.5, format.fraction) + format.bias + lift;
 }
@@ -74,8 +74,9 @@ Reduced reduce_range(Expr x, double shift) {
   return {shifted, j, fma(j, x.like(-format.ln2_low), fma(j, x.like(-format.ln2_high), x))};
 }
 
-// The hardware's 2^f is good only for a small f, and the product x log2(e) has too few bits to be
-// f itself. So the whole part goes to the exponent, and what a clamp leaves of it stays in f.
+// The hardware's 2^f is accurate only for a small f, and the rounded product x log2(e) has too few
+// bits to serve as f. So the product's integer part goes into the exponent, and f is the rest,
+// including whatever clamping took off that integer.
 Expr exp_by_hardware(Expr x, bool nonpositive) {
   Builder& b = *x.builder;
   const double zero = shifter(format_of(x));
@@ -87,8 +88,8 @@ Expr exp_by_hardware(Expr x, bool nonpositive) {
   return unary(Op::exp2, f) * power_of_two(shifted);
 }
 
-// x = j ln 2 + rest, with j in steps of 1/32. The table has 2 to the fraction of j, and so little
-// is left that a parabola serves. It and the two roundings make less than 2 ulps.
+// x = j ln 2 + rest, with j in steps of 1/32. The table holds 2 to the fraction of j, and the rest
+// is small enough for a quadratic. The total error is under 2 ulps.
 Expr exp_by_table(Expr x, bool nonpositive) {
   constexpr int kSteps = 32;
   constexpr double kReach = std::numbers::ln2 / kSteps / 2;
@@ -102,7 +103,7 @@ Expr exp_by_table(Expr x, bool nonpositive) {
   const Reduced reduced = reduce_range(x, std::ldexp(1.5, format.fraction) / kSteps);
   const Expr power =
       b.compute({.op = Op::lookup, .operands = {b.pack(powers).id, reduced.shifted.id}}, x.type());
-  // Chebyshev's economy: the linear term takes up most of the cubic one.
+  // Chebyshev economisation: the linear term absorbs most of the cubic one.
   const Expr slope = fma(reduced.rest, x.like(0.5), x.like(1 + kReach * kReach / 8));
   return b.apply(Op::scale, {fma(power * reduced.rest, slope, power), reduced.j});
 }
@@ -116,7 +117,7 @@ Expr exp_by_polynomial(Expr x, bool nonpositive) {
       format.bits == DType::i32 ? fitted : exp_series(0, format.exp_terms);
   x = at_least(x, -(format.bias + format.fraction + 2) * std::numbers::ln2);
   if (nonpositive) {
-    // 2^j is lifted clear of the denormals, and the polynomial is lowered to match.
+    // 2^j is scaled up to keep it out of the denormals, and the polynomial is scaled down to match.
     constexpr int kLift = 64;
     const Reduced reduced = reduce_range(x, shifter(format, kLift));
     return polynomial(reduced.rest, series, std::ldexp(1.0, -kLift)) *

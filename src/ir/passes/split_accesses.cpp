@@ -16,7 +16,7 @@ class SplitAccesses : public Rewriter {
                       type.lanes);
   }
 
-  // Whether the access reaches as far as this lane.
+  // Whether the access's `count` includes this lane.
   Expr reaches(const Access& access, int lane) {
     return access.count == kNone || lane == 0 ? b.truth(true)
                                               : b.integer(DType::i32, lane) < b.at(access.count);
