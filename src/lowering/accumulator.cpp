@@ -20,14 +20,14 @@ Expr extreme(Builder& b, DType type, bool largest) {
   return b.integer(type, largest ? top : -top - 1);
 }
 
-// Folds a value of each term with `op`. A term that does not exist counts as `neutral`.
+// Reduces one value from each term with `op`. A masked term counts as `neutral`.
 Expr fold_terms(Op op, const std::vector<Term>& terms, Expr neutral, const auto& value_of) {
   std::vector<Expr> values;
   for (const Term& term : terms) values.push_back(select(term.mask, value_of(term), neutral));
   return fold_pairwise(values, [&](Expr a, Expr b) { return a.builder->apply(op, {a, b}); });
 }
 
-// The sum of each term's two factors' product. Short chains of FMAs are added pairwise.
+// Sums the product of each term's two factors, as short chains of FMAs that are added pairwise.
 Expr sum_products(const std::vector<Term>& terms, const auto& factors_of) {
   constexpr std::size_t kChain = 4;
   std::vector<Expr> sums;
@@ -85,7 +85,7 @@ class Reduction : public Accumulator {
   Op largest = may_ignore_nan(c.stage, first) ? Op::fast_max : Op::max;
 };
 
-// A sum, product, least or largest value.
+// sum, mean, prod, min or max.
 class Plain : public Reduction {
  public:
   using Reduction::Reduction;
@@ -118,7 +118,7 @@ class Plain : public Reduction {
   }
 };
 
-// A sum or mean whose terms are products.
+// A sum or mean of products, which can use FMAs.
 class Products : public Plain {
  public:
   static bool suits(const Stage& stage, NodeId id) {
@@ -145,12 +145,13 @@ class Products : public Plain {
   }
 };
 
-// The best value and its position. NaN is best of all, and the first position wins a tie.
+// argmin or argmax: the best value and its position. NaN beats all, and the first position wins a
+// tie.
 class Search : public Reduction {
  public:
   using Reduction::Reduction;
 
-  // It wins only if all values are the worst possible, and then position 0 is right.
+  // The identity survives only if all values are the worst possible, and then position 0 is right.
   Tuple identity() const override {
     return {extreme(b, type, least()), b.integer(c.interface.position_type(), 0)};
   }
@@ -192,7 +193,7 @@ class Pair : public Reduction {
   NodeId second;
 };
 
-// The running maximum, and the sum of exp(value - that).
+// Online softmax: the running maximum, and the sum of exp(value - maximum).
 class Exponentials : public Pair {
  public:
   using Pair::Pair;
@@ -221,8 +222,8 @@ class Exponentials : public Pair {
   }
 
  private:
-  // While all values so far are -inf, they must weigh 0, not exp(-inf + inf). The sum holds exp(0),
-  // beside which the approximation's error on small weights is lost.
+  // While all values so far are -inf, they must weigh 0, not exp(-inf + inf). The approximate exp
+  // is safe, since the sum includes exp(0), which dwarfs the error of small weights.
   Expr weight(Expr value, Expr peak) const {
     const double lowest = type == DType::f32 ? std::numeric_limits<float>::lowest()
                                              : std::numeric_limits<double>::lowest();
@@ -230,8 +231,9 @@ class Exponentials : public Pair {
   }
 };
 
-// The count, the sum, and the sum of squared deviations from their own mean, merged as by Chan,
-// Golub and LeVeque. A sum stands in for their mean, which would turn an infinite mean into NaN.
+// Online variance: the count, the sum, and the sum of squared deviations from the mean, merged as
+// by Chan, Golub and LeVeque. It keeps the sum, since updating a running mean would turn an
+// infinite one into NaN.
 class Deviations : public Pair {
  public:
   using Pair::Pair;
@@ -290,7 +292,7 @@ class Centre : public Reduction {
 
   void finish(const Tuple& total, Values& row) const override {
     sums_->finish(sums_of(total), row);
-    // The extremes may have passed over a NaN, but the sum has not.
+    // fast_min and fast_max may have dropped a NaN, but the sum has not.
     const Expr mean = row.raw(first);
     const Expr value = total.back();
     const Expr is_constant = equal(least_of(total), value) & equal(mean, mean);
@@ -331,7 +333,7 @@ class Custom : public Reduction {
     const Tuple neutral = identity();
     std::vector<Tuple> items;
     for (const Term& term : terms) items.push_back(choose(term.mask, term.values, neutral));
-    // Even one term meets the identity, as it does in every other order of combining.
+    // Even a single term is merged with the identity, as it is in every other order of combining.
     return merge(so_far.value_or(neutral),
                  fold_pairwise(items, [&](const Tuple& x, const Tuple& y) { return merge(x, y); }));
   }

@@ -23,7 +23,7 @@ const Point& vector_point(Position where) {
   return where.step != nullptr && where.step->lanes > 1 ? *where.step : where.row;
 }
 
-// One tensor's elements at a site.
+// The addresses of one tensor's elements at a Position.
 struct Elements {
   Elements(const Context& context, int of, Position where, const Gather& gather)
       : c(context), tensor(of), point(vector_point(where)), predicate(gather.wanted) {
@@ -115,7 +115,8 @@ void add_index(const Context& c, int tensor, int index, Expr value, Gather& gath
 
 Expr load_tensor(const Context& c, int tensor, Position where, const Gather& gather,
                  bool streaming) {
-  // Where the tensor does not vary, a place that does not exist reads as one that does.
+  // Where the tensor does not vary along a point's dims, even an out-of-bounds point is safe to
+  // load.
   const Extents& strides = c.stage.problem.tensors[tensor].strides;
   const auto varies = [&](int d) { return gather.replaced != 0 || strides[d] != 0; };
   Gather guarded = gather;

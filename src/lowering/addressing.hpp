@@ -5,16 +5,18 @@
 
 #include "lowering/interface.hpp"
 
+// Emits the offsets, masks, loads and stores of tensors, given a place in the iteration space. It
+// hides whether an access is contiguous, strided, broadcast or gathered.
 namespace warpfold::lowering {
 
-// A shared array that takes the stores to a tensor. Its first element stands for the offset
-// `origin`.
+// Sends the stores to a tensor into a shared array instead, for write combining. The array's first
+// element stands for the tensor's offset `origin`.
 struct StoreRedirect {
   int array = 0;
   Expr origin;
 };
 
-// What every part of building one kernel needs.
+// The state that all the emitters of one kernel share.
 struct Context {
   const Geometry& geometry;
   Interface& interface;
@@ -27,61 +29,67 @@ struct Context {
   Expr index(std::int64_t value) const { return b.integer(interface.index_type(), value); }
 };
 
-// A place among some dims: one point, or `lanes` neighbours along the last dim.
+// Coordinates along some dims: one element, or `lanes` neighbours along the last dim.
 struct Point {
   std::vector<int> dims;
   std::vector<Expr> coordinates;
   int lanes = 1;
-  Expr valid;
+  Expr valid;  // False if the point is out of bounds.
   Expr count;  // If present, only so many of the lanes exist.
-  Expr shift;  // If present, it adds to the last coordinate. Apart, it can make an offset aligned.
+  // If present, it is added to the last coordinate. It is kept apart so that the builder can
+  // recognise the offset that is known to be aligned.
+  Expr shift;
 };
 
-// How many points with so many lanes cover the dims, and the `number`-th of them.
+// `count_points` is how many points of `lanes` elements cover the dims. `locate` returns the
+// `number`-th of them, in C order.
 Expr count_points(const Context& c, const std::vector<int>& dims, int lanes);
 Point locate(const Context& c, const std::vector<int>& dims, int lanes, Expr number, Expr valid);
 
-// A tile, or a step along its rows.
+// A place in the iteration space: a tile of rows and, inside a sweep, a step along them.
 struct Position {
   const Point& row;
   const Point* step = nullptr;
 };
 
-// In elements, to the first lane.
+// The offset of the first lane, in elements.
 Expr tensor_offset(const Context& c, int tensor, Position where);
 
-// Where a gather's indices lead. Either value is a vector if the lanes go separate ways.
+// What a gather's indices add to an access. `offset` and `wanted` are vectors if they differ
+// between lanes.
 struct Gather {
-  IndexSet replaced = 0;
+  IndexSet replaced = 0;  // The tensor's indices that the gather supplies.
   Expr offset;
-  Expr wanted;  // False also where an index is out of range.
+  Expr wanted;  // The load's predicate. It is false where an index is out of range.
 };
 
-Gather plain_access(const Context& c);
+Gather plain_access(const Context& c);  // An access with no gathered index.
 Expr is_in_range(const Context& c, int index, Expr value);
+// Extends the gather, so that `value` is used as the tensor's `index`.
 void add_index(const Context& c, int tensor, int index, Expr value, Gather& gather);
 
-// In the tensor's own type. It is a scalar if all lanes would be alike.
+// The result has the tensor's own type. It is a scalar if all lanes would be equal.
 Expr load_tensor(const Context& c, int tensor, Position where, const Gather& gather,
                  bool streaming);
 void store_tensor(const Context& c, int tensor, Position where, Expr value, Expr predicate);
 
-// Each cache line of the site's elements, if they are neighbours. The place need not exist.
+// Prefetches each cache line of the elements at `where`, unless they are strided or scattered. They
+// may be out of bounds.
 void prefetch_tensor(const Context& c, int tensor, Position where, const Gather& gather);
 
 // Each lane's position in C order among the dims of `indices`.
 Expr position(const Context& c, IndexSet indices, Position where, DType type);
 Expr extent(const Context& c, IndexSet indices);
 
-// The stretch of the reduced dims that is the row: all of them, unless it is a segment.
+// The range of the reduced dims that a row covers: all of them, unless it is a segment.
 struct Span {
   Expr begin;
   Expr length;
-  Expr is_valid;  // False for a segment whose offsets fall, or do not span the whole.
+  Expr is_valid;  // False if the segment's offsets were bad, and had to be clamped.
 };
 Span row_span(const Context& c, const Point& row);
 
-// Which lanes of the point exist.
+// Which lanes of the point are in bounds.
 Expr lane_mask(const Context& c, const Point& point);
 
 }  // namespace warpfold::lowering

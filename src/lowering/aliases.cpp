@@ -12,7 +12,7 @@ bool has_load(const Stage& stage, int tensor, bool gathered) {
   });
 }
 
-// Whether each of the tensor's elements is one thread's alone.
+// Whether only one thread accesses each of the tensor's elements.
 bool is_private(const Stage& stage, int tensor) {
   const IndexSet looped = (stage.rows.kept | stage.rows.over) & ~stage.segment_owner();
   return stage.op.signature.tensors[tensor].index_set() == looped && stage.streamed[tensor] &&
@@ -21,8 +21,8 @@ bool is_private(const Stage& stage, int tensor) {
 
 }  // namespace
 
-// A thread stores only in its last sweep, and after the loads of the same elements. So it is enough
-// that no other thread and no later stage wants them.
+// A thread stores only in its last sweep, and after it has loaded the same elements. So it is
+// enough that no other thread and no later stage reads them.
 std::vector<Alias> find_aliases(const std::vector<Geometry>& stages) {
   std::vector<Alias> aliases;
   for (auto own = stages.begin(); own != stages.end(); ++own) {

@@ -8,7 +8,7 @@ namespace warpfold::lowering {
 using ir::Barrier;
 using ir::Mbarrier;
 
-// Each join has its own, so that two in a row need no barrier between them.
+// Each reduction has arrays of its own, so that two in a row need no barrier between them.
 class CrossThreadReduction::SharedPartials {
  public:
   SharedPartials(const Context& c, const Partials& shape, int places)
@@ -22,7 +22,7 @@ class CrossThreadReduction::SharedPartials {
 
   int bytes() const { return bytes_; }
 
-  // With a `rank`, it goes to that block of the cluster, as ir::Access describes.
+  // With a `rank`, the store goes to that block of the cluster, as ir::Access describes.
   void write(const Partials& partials, Expr place, Expr predicate, Expr rank = {},
              int mbarrier = 0) const {
     map_values(partials, [&](Expr value, int number) {
@@ -42,7 +42,7 @@ class CrossThreadReduction::SharedPartials {
     });
   }
 
-  // Joins so many places, from `first` on.
+  // Reads and merges `count` entries, `step` apart, from `first` on.
   Partials gather(Expr first, int count, int step) const {
     std::vector<Partials> all;
     for (int k = 0; k < count; ++k) all.push_back(read(first + k * step));
@@ -94,7 +94,7 @@ void CrossThreadReduction::start_cluster() {
   parity_ = thread.like(0);
 }
 
-// From one of a row's threads to the next.
+// The difference in thread index between neighbouring threads of a row.
 int CrossThreadReduction::member_step() const {
   return c_.geometry.rows_fastest() ? c_.schedule.rows : 1;
 }
@@ -110,8 +110,8 @@ Partials CrossThreadReduction::butterfly(Partials partials, int members) {
   return partials;
 }
 
-// Each warp joins a row's `count` places for itself, which saves a second barrier. There may be
-// more of them than it has lanes.
+// Merges a row's `count` entries in shared memory. Each warp does so for itself, which saves a
+// second barrier. There may be more entries than it has lanes.
 Partials CrossThreadReduction::join_places(const SharedPartials& shared, int count) {
   const int rows = c_.schedule.rows;
   const int readers =
@@ -160,15 +160,15 @@ void CrossThreadReduction::await_cluster() {
     c_.b.barrier(Barrier::Kind::cluster_wait);
 }
 
-// Partials are stored into every block of the cluster, where an mbarrier counts their bytes. A
-// cluster barrier would instead cost a GPU-wide fence and the first-level cache's contents. Since
-// each block waits for all that is sent to it, none can end too soon.
+// Partial results are stored into every block of the cluster, where an mbarrier counts their bytes.
+// A cluster barrier would instead cost a GPU-wide fence and the first-level cache's contents. Each
+// block waits for all that is sent to it, so none exits while another still writes to it.
 Partials CrossThreadReduction::join_cluster(Partials partials, Expr rank) {
   Builder& b = c_.b;
   const int splits = c_.schedule.splits;
   const int rows = c_.schedule.rows;
   const int parts = c_.geometry.cluster_parts();
-  const int holders = c_.schedule.group / parts;  // Of each part.
+  const int holders = c_.schedule.group / parts;  // The threads that hold each part.
   partials = parts > 1 ? butterfly(std::move(partials), holders) : join_block(std::move(partials));
 
   const SharedPartials shared(c_, partials, splits * parts * rows);

@@ -2,30 +2,33 @@
 
 #include "lowering/accumulator.hpp"
 
+// Emits the all-reduce among the threads that share a row: by warp shuffles, through shared memory,
+// or across the blocks of a cluster.
 namespace warpfold::lowering {
 
-// One thread's place among those that share its rows, and the ways that they join their partials.
+// A thread's place in its block, and the code that combines its partial results with the others'.
 class CrossThreadReduction {
  public:
   explicit CrossThreadReduction(const Context& c);
 
-  Expr thread;  // These are i32.
-  Expr member;  // Among the `group` threads of a row.
-  Expr slot;    // Among the block's `rows`.
+  Expr thread;  // Its index in the block. This and the next two are i32.
+  Expr member;  // Its index among the `group` threads of its row.
+  Expr slot;    // Its row's index among the block's `rows`.
 
-  // Afterwards, each of a row's threads in the block, or in the cluster, holds the same whole.
-  // `rank` is the block's place in its cluster.
+  // Returns the combined result in every one of the row's threads, in the block or the cluster.
+  // `rank` is the block's index in its cluster.
   Partials join(Partials partials, Expr rank);
 
   // Waits until the cluster's other blocks are running, if that has not been done yet.
   void await_cluster();
 
-  // Around each pass of a loop over rows, which uses the shared arrays again.
+  // A persistent kernel calls these around each iteration of its loop over rows, since the next one
+  // reuses the shared arrays.
   void begin_round(Expr number);
   void end_round(Expr more_follow);
 
  private:
-  // A shared array for each value of some partials.
+  // Partial results in shared memory, with an array for each of their values.
   class SharedPartials;
 
   void start_cluster();
@@ -38,8 +41,9 @@ class CrossThreadReduction {
   Partials join_cluster(Partials partials, Expr rank);
 
   const Context& c_;
-  std::vector<int> mbarriers_;  // One for each join of the cluster that is still to come.
-  Expr parity_;                 // Of their present phase.
+  // One for each reduction across the cluster that is yet to be emitted.
+  std::vector<int> mbarriers_;
+  Expr parity_;  // Of the mbarriers' current phase.
   bool cluster_started_ = false;
   bool used_shared_ = false;
 };

@@ -67,7 +67,7 @@ Values::Values(Values& whole_row, const Point& step, bool last_use)
       values_(whole_row.values_.size()) {}
 
 Expr Values::get(NodeId id, DType type) {
-  // A written number is rounded once, to the type that it meets.
+  // A literal is rounded only once, directly to the type in which it is used.
   const Node& node = c_.stage.op.nodes[id];
   if (node.operation == Operation::number && is_float(type)) return c_.b.number(type, node.number);
   return c_.b.cast(value(id), type);

@@ -4,13 +4,15 @@
 
 #include "lowering/addressing.hpp"
 
+// Emits the operator's formulas as IR.
 namespace warpfold::lowering {
 
-// The values of the operator's nodes at one site, each emitted when it is first asked for.
+// The values of the operator's nodes for one row, or at one step along it. Each is emitted on first
+// use and then cached.
 class Values {
  public:
   Values(const Context& c, Point row);
-  // At a step along the row of `whole_row`.
+  // The values at a step. Those that are constant along the row come from `whole_row`.
   Values(Values& whole_row, const Point& step, bool last_use);
 
   const Point& row() const { return whole_row_ != nullptr ? whole_row_->row_ : row_; }
@@ -19,19 +21,19 @@ class Values {
   Expr get(NodeId id, DType type);
   void set(NodeId id, Expr value) { values_[id] = value; }
 
-  // A load as it is in memory; otherwise the node's own type.
+  // The value with no conversion: a load has its type in memory, and any other node its own type.
   Expr raw(NodeId id);
 
-  // The same, but NaN for a gather whose index input is out of range. That comes apart from the
-  // load, so that no load waits for another.
+  // Like `raw`, but NaN for a gather whose index input is out of range. This check is apart from
+  // the load, so that all the loads can be issued before any is waited for.
   Expr value(NodeId id);
 
-  // Emits what these nodes need that is the same all along the row, ahead of any loop.
+  // Emits, ahead of the loop, whatever these nodes need that is constant along the row.
   void hoist(const std::vector<NodeId>& nodes);
 
   Gather gather_of(NodeId load);
 
-  // Of a whole row: find_approximate_exps, for the sweep that is being emitted.
+  // The result of find_approximate_exps for the current sweep. Set only on a whole row's Values.
   std::vector<bool> approximate_exps;
 
  private:

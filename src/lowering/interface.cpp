@@ -12,7 +12,8 @@
 namespace warpfold::lowering {
 namespace {
 
-// Half of what an i32 holds, which leaves room for the padding of ragged blocks and rows.
+// The most elements for 32-bit offsets. It is half of what an i32 holds, since partly filled blocks
+// and rows compute offsets past the end.
 constexpr std::int64_t kNarrowLimit = std::int64_t{1} << 30;
 
 // Whether the stride spans a dim whose size is an argument.
@@ -33,7 +34,7 @@ bool has_few_partials(const Geometry& g) {
          (!g.profile.dynamic_rows && g.tiles() * g.row_lanes() * g.schedule.splits <= kNarrowLimit);
 }
 
-// How large the dim may grow before a row that is kept no longer fits.
+// How large the dim may grow before the row no longer fits in registers or shared memory.
 std::int64_t capacity(const Geometry& g, int dim) {
   const Stage& stage = g.profile.stage;
   if (std::ranges::count(stage.reduced, dim) == 0 || g.keep() == Keep::reload)
@@ -133,7 +134,7 @@ void Interface::add_strides(int tensor) {
   for (int d = 0; d < std::ssize(strides); ++d) {
     Guard::Stride stride{strides[d]};
     if (is_symbolic(problem, strides, d)) {
-      // Tensors that are laid out alike share a parameter, and so what is known of their offsets.
+      // Tensors with equal strides share a parameter, so that their offsets are the same IR values.
       for (int other = 0; other < tensor && !stride.parameter && !problem.any_layout; ++other) {
         if (operands[other].strides[d].value == stride.value)
           stride.parameter = operands[other].strides[d].parameter;

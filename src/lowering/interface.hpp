@@ -6,12 +6,15 @@
 #include "ir/builder.hpp"
 #include "schedule/rowwise/geometry.hpp"
 
+// The interface between a program's kernels and their caller: the parameters that they take, and
+// the guard that records what they assume about sizes, strides and alignment.
 namespace warpfold::lowering {
 
 using ir::Builder;
 using ir::Expr;
 
-// What a program's kernels are given, and what they assume: the plan's parameters and its guard.
+// Builds the plan's parameters and guard, and emits reads of them. A static size or stride is
+// emitted as a constant.
 class Interface {
  public:
   Interface(const std::vector<Geometry>& stages, ir::Program& program);
@@ -28,10 +31,11 @@ class Interface {
   Expr scalar(Builder& b, int item) const;
   int pointer(int tensor) const { return pointers_[tensor]; }
 
-  // The alignment of `bytes` bytes at this offset, which the guard then demands.
+  // The known alignment of an access of `bytes` bytes at this offset. The guard is tightened to
+  // match.
   int alignment(int tensor, Expr offset, int bytes);
 
-  // A buffer with so many elements for each of the `count`. Gives its parameter.
+  // Adds a scratch buffer of `count` times `each` elements, and returns its parameter's number.
   int add_scratch(DType type, CountFormula count, std::int64_t each, std::string name);
 
  private:

@@ -5,7 +5,7 @@
 namespace warpfold::lowering {
 namespace {
 
-// What a value is in a row that has a NaN, if the maximum is then any number.
+// What becomes of a value in a row that has a NaN, if the maximum ignores that NaN.
 enum class Fate { right, nan, wrong };
 
 bool spreads_nan(Operation operation) {

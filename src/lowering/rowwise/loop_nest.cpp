@@ -11,14 +11,15 @@
 namespace warpfold::lowering {
 namespace {
 
-// Loads of partials that a thread has in flight at once.
+// How many loads of partial results a thread has in flight at once.
 constexpr int kPartialsAtOnce = 8;
 
-// With reduce=grid each sweep is a kernel, which leaves a partial for each split in scratch memory.
-// Later kernels join those again, in a fixed order, so that no result depends on timing.
-using Scratch = std::vector<std::vector<int>>;  // By sweep: a parameter for each value of a row.
+// With reduce=grid each sweep is a kernel, which leaves each split's partial result in scratch
+// memory. Later kernels combine those in a fixed order, so that no result depends on timing.
+using Scratch = std::vector<std::vector<int>>;  // By sweep: a buffer for each value of the state.
 
-// One kernel, which takes the sweeps from `first` to `end`.
+// Emits one kernel, which runs the sweeps from `first` up to `end`. It reads the results of earlier
+// sweeps from scratch memory.
 class Nest {
  public:
   Nest(const Context& c, Scratch& scratch, std::size_t first, std::size_t end)
@@ -69,7 +70,7 @@ class Nest {
     return formula;
   }
 
-  // A GPU's neighbouring threads take neighbouring tiles; a CPU thread takes neighbours itself.
+  // On a GPU, neighbouring threads take neighbouring tiles. A CPU thread takes consecutive tiles.
   void build_block(Expr block) {
     const int rows = c_.schedule.rows;
     const int each = c_.schedule.rows_per_thread;
@@ -81,7 +82,7 @@ class Nest {
     }
     const Expr tile = first + b_.cast(cross_thread_.slot, c_.interface.index_type());
     if (rows == 1) return build_rows(tile, rows, true);
-    // Threads with no row may leave, unless a shuffle or a barrier waits for them.
+    // Threads with no row may skip the work, unless a shuffle or a barrier waits for them.
     const bool whole_warp =
         c_.schedule.reduce == Reduce::warp && c_.schedule.combine == Combine::shuffle;
     if (c_.schedule.group > 1 && !whole_warp) return build_rows(tile, rows, false);
@@ -101,7 +102,7 @@ class Nest {
     combiner.close(elements_before(end));
   }
 
-  // Those of all the earlier tiles' rows.
+  // The number of elements in the rows of all earlier tiles.
   Expr elements_before(Expr tile) const {
     const int lanes = c_.geometry.row_lanes();
     const std::int64_t length = c_.geometry.profile.length;
@@ -120,7 +121,7 @@ class Nest {
       Expr tile = first_tile + k * spacing;
       Expr exists = b_.truth(true);
       if (!all_exist && (!first_exists || k > 0)) {
-        // A CPU thread does its last row again, which is cheaper than a branch at each access.
+        // A CPU thread repeats the last row, which is cheaper than a branch at each access.
         if (!c_.target.is_gpu())
           tile = min(tile, tiles_ - 1);
         else
@@ -158,7 +159,7 @@ class Nest {
     }
   }
 
-  // Neighbouring threads find their partials side by side.
+  // The layout puts the partial results of neighbouring threads side by side.
   ir::Access partial_place(int parameter, DType type, Expr tile, Expr split, Expr predicate) const {
     const int lanes = c_.geometry.row_lanes();
     const Expr place =
@@ -190,7 +191,7 @@ class Nest {
     });
   }
 
-  // This thread's share of what an earlier kernel saved.
+  // Loads and merges this thread's share of the partial results that an earlier kernel saved.
   Partials restore(std::size_t sweep, const Accumulators& accumulators,
                    const std::vector<Values>& rows, const std::vector<Expr>& tiles) {
     const int lanes = c_.geometry.row_lanes();
@@ -247,7 +248,7 @@ class Nest {
   CrossThreadReduction cross_thread_;
   Expr tiles_;
   Expr split_;
-  std::vector<Expr> busy_splits_;  // By row. The others leave no partial.
+  std::vector<Expr> busy_splits_;  // By row. Splits past this count save no partial result.
 };
 
 void add_stage(const Geometry& geometry, Interface& interface, ir::Program& program) {

@@ -3,6 +3,8 @@
 #include "ir/ir.hpp"
 #include "schedule/rowwise/geometry.hpp"
 
+// Emits the outer structure of row-wise kernels: which rows each block and thread takes, the
+// sequence of sweeps, and the separate kernels of reduce=grid.
 namespace warpfold::lowering {
 
 // The plan, and its kernels before any pass has run.

@@ -7,7 +7,7 @@
 namespace warpfold::lowering {
 namespace {
 
-// A gather's place is known early only if its indices are plain loads.
+// A gather's address is known early only if its indices are plain loads.
 bool can_foresee(const Stage& stage, NodeId id) {
   const std::vector<Node>& nodes = stage.op.nodes;
   return stage.is_bulk(id) && stage.along_row(id) &&
@@ -42,7 +42,7 @@ Prefetcher::Prefetcher(const Context& c, std::vector<Values>& rows, const std::v
     const Expr later = min(tile + turns_ * c.schedule.rows_per_thread, count - 1);
     Values& row =
         next_.emplace_back(c, locate(c, g.tile_dims(), g.row_lanes(), later, c.b.truth(true)));
-    // Here, they are in scope in every loop along the row.
+    // Emitted here, these indices are in scope in every loop along the row.
     for (const NodeId id : loads_) {
       for (const NodeId index : c.stage.op.nodes[id].operands) {
         if (!c.stage.along_row(index)) row.get(index, c.stage.types[index].result);
@@ -56,7 +56,7 @@ void Prefetcher::ask(std::size_t sweep, std::size_t row, const Point& step) {
   const std::vector<Sweep>& sweeps = c_.geometry.sweeps();
   const bool stores = !sweeps[sweep].outputs.empty();
   if (next_.empty()) {
-    // It runs on past a segment's end, where the thread's next segment begins.
+    // This may run past the segment's end, which is where the thread's next segment begins.
     Point later{step.dims, step.coordinates, step.lanes, c_.b.truth(true)};
     Expr& place = later.coordinates.back();
     place = place + turns_ * step.lanes;
@@ -73,7 +73,7 @@ void Prefetcher::ask(std::size_t sweep, std::size_t row, const Point& step) {
     ask_at(rows_[row], later, loads);
     if (stores) ask_outputs({rows_[row].row(), &later});
   } else if (sweep == std::min<std::size_t>(1, sweeps.size() - 1)) {
-    // The second sweep finds its row in the cache, and so leaves the memory idle.
+    // The second sweep finds its row in the cache, so memory is free to fetch a later row.
     ask_at(next_[row], step, loads_);
     ask_outputs({(turns_ == 1 && !stores ? rows_ : next_)[row].row(), &step});
   }

@@ -4,16 +4,19 @@
 
 #include "lowering/expression.hpp"
 
+// Emits software prefetches for the CPU. The hardware's prefetcher follows neither a gather nor a
+// large stride, and is idle while a cached row is swept again.
 namespace warpfold::lowering {
 
-// Asks the CPU's cache for what a thread will load `prefetch` KiB from now. The hardware's own
-// prefetcher follows neither a gather nor a large stride, and rests while a cached row is swept.
+// Prefetches what a thread will load `prefetch` KiB from now: further along its row, or in a later
+// row.
 class Prefetcher {
  public:
-  // `tiles` numbers the thread's rows, of `count` in all.
+  // `tiles` has the number of the tile behind each of `rows`. `count` is the number of all tiles.
   Prefetcher(const Context& c, std::vector<Values>& rows, const std::vector<Expr>& tiles,
              Expr count);
 
+  // Emits the prefetches that go with one step of one of the thread's rows, if there are any.
   void ask(std::size_t sweep, std::size_t row, const Point& step);
 
  private:
@@ -23,8 +26,9 @@ class Prefetcher {
   const Context& c_;
   std::vector<Values>& rows_;
   std::vector<NodeId> loads_;
-  std::int64_t turns_ = 0;  // How far ahead it looks: in steps of a row, or in the thread's tiles.
-  std::vector<Values> next_;  // In the second case, the rows there.
+  // The distance: in steps along the row, or in the thread's batches of rows.
+  std::int64_t turns_ = 0;
+  std::vector<Values> next_;  // The rows that far ahead. Empty if it looks along the current row.
 };
 
 }  // namespace warpfold::lowering

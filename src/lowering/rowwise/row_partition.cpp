@@ -5,7 +5,7 @@
 namespace warpfold::lowering {
 namespace {
 
-// Rows of fewer vectors than these gain less from alignment than their edges cost.
+// Rows with fewer vectors than this are not peeled: the edges would cost more than alignment gains.
 constexpr int kLeastPeeledOnGpu = 4;
 constexpr int kLeastPeeledOnCpu = 16;
 
@@ -22,7 +22,8 @@ RowPartition::RowPartition(const Context& c, const CrossThreadReduction& cross_t
   Expr vectors = dims.size() == 1 ? length : count_points(c, dims, lanes);
   if (dims.size() == 1 && lanes > 1) {
     find_head(row, length);
-    // The CPU works on a tail even if it is empty, so one of unknown length takes the last vector.
+    // The CPU runs the tail's code even if it is empty. So if the length is symbolic, the last
+    // vector goes to the tail, which then always has work.
     const ir::IntegerBounds known = length.bounds();
     const int spare =
         !c.target.is_gpu() && head_.constant() == 0 && known.least > 0 && known.least < known.most
@@ -33,7 +34,7 @@ RowPartition::RowPartition(const Context& c, const CrossThreadReduction& cross_t
     add_edges(split, vectors, c.b.assume(rest % lanes, {0, lanes - 1}) + spare);
   }
 
-  // A row that is kept has a fixed number of turns, whatever its length.
+  // A row that is held between sweeps has a fixed number of iterations, whatever its length.
   const bool fixed = !c.geometry.profile.dynamic_length || c.geometry.keep() != Keep::reload;
   const int splits = c.schedule.splits;
   stretch_ =
@@ -56,13 +57,14 @@ void RowPartition::find_head(const Point& row, Expr length) {
   const int unit = std::min(lanes, lead.layout.alignment / size_of(lead.layout.dtype));
   const int least = c_.target.is_gpu() ? kLeastPeeledOnGpu : kLeastPeeledOnCpu;
   const Expr offset = tensor_offset(c_, c_.stage.lead, {row});
-  // A head's length follows the row's address, and so would the order of a sum.
+  // The head's length depends on the row's address, and so would the order of a sum. Batch
+  // invariance forbids that.
   if (c_.stage.problem.batch_invariant || c_.stage.lead_is_gathered ||
       c_.interface.stride(c_.b, c_.stage.lead, c_.stage.reduced[0]).constant() != 1 ||
       (offset + begin_).bounds().multiple >= unit || c_.geometry.profile.length < least * lanes) {
     return;
   }
-  // Where the row ends inside its head there is no body, so nothing depends on the assumption.
+  // If the row ends inside its head there is no body, so nothing depends on this alignment.
   head_ = min(-(offset + begin_) & (unit - 1), length).named("head");
   c_.b.assume(offset + (begin_ + head_), {.multiple = unit});
 }
@@ -85,7 +87,7 @@ void RowPartition::add_edges(Expr split, Expr vectors, Expr tail) {
     }
     return;
   }
-  // The head's elements and then the tail's go to the members in turn, one at a time.
+  // The elements of the head and then the tail go to the row's threads round-robin, as scalars.
   const Expr count = head_ + tail;
   for (std::int64_t first = 0; first < count.bounds().most; first += c_.schedule.group) {
     const Expr number = member_ + first;

@@ -4,21 +4,25 @@
 
 #include "lowering/cross_thread_reduction.hpp"
 
+// Divides a row among the blocks and threads that share it.
+//
+// A row is peeled into a body of whole vectors, which starts where the dominant tensor is aligned,
+// and two edges: the head before it and the tail after it. The body is cut into a contiguous piece
+// for each split. The threads of a split take its vectors round-robin, one each per iteration.
 namespace warpfold::lowering {
 
-// The part of one row that one thread visits. A row is a body of whole vectors, which starts where
-// the lead tensor is aligned, and its edges: what is left before and after. The body is cut into a
-// stretch for each split, and a stretch's threads take its vectors in turn.
+// The part of one row that one thread visits.
 class RowPartition {
  public:
   RowPartition(const Context& c, const CrossThreadReduction& cross_thread, Expr split,
                const Point& row);
 
-  Expr sure_turns;   // Every member has at least so many.
-  Expr turns;        // No member has more.
-  Expr busy_splits;  // The first so many splits have all the work.
-  std::vector<Point> edges;
+  Expr sure_turns;           // Every thread of the split has at least this many.
+  Expr turns;                // No thread of the split has more.
+  Expr busy_splits;          // Only this many splits, the first ones, have any work.
+  std::vector<Point> edges;  // This thread's steps in the head and the tail.
 
+  // The thread's step in the body. Without `guarded`, it is assumed to be in bounds.
   Point step(Expr turn, bool guarded) const;
 
  private:
@@ -27,11 +31,11 @@ class RowPartition {
 
   const Context& c_;
   Expr member_;
-  Expr begin_;
-  Expr head_;
-  Expr stretch_;  // In turns.
-  Expr start_;
-  Expr end_;
+  Expr begin_;    // Where the row starts along the reduced dim.
+  Expr head_;     // The head's length, in elements.
+  Expr stretch_;  // The length of each split's piece.
+  Expr start_;    // The split's first vector in the body.
+  Expr end_;      // The number of vectors in the body.
 };
 
 }  // namespace warpfold::lowering

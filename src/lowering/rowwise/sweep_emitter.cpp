@@ -7,7 +7,7 @@
 namespace warpfold::lowering {
 namespace {
 
-// A longer chain of sums is taken in chunks of this many, or its rounding errors would pile up.
+// A longer chain of additions is summed in chunks of this many, to limit rounding error.
 constexpr std::int64_t kLongestChain = 64;
 
 }  // namespace
@@ -22,7 +22,7 @@ SweepEmitter::SweepEmitter(const Context& c, const CrossThreadReduction& cross_t
   for (const Values& row : rows) partitions_.emplace_back(c, cross_thread, split, row.row());
 }
 
-// A GPU thread adds a vector's lanes up at once. The CPU leaves that until the row ends.
+// A GPU thread reduces a vector's lanes at each step. The CPU keeps a vector of states to the end.
 int SweepEmitter::state_lanes() const {
   return c_.geometry.row_lanes() * (c_.target.is_gpu() ? 1 : c_.geometry.step_lanes());
 }
@@ -56,7 +56,7 @@ Partials SweepEmitter::walk(std::size_t sweep_number, const Accumulators& accumu
     for (std::size_t row = 0; row < rows_.size(); ++row) {
       for (const Point& edge : partitions_[row].edges) {
         edges[row].push_back({edge});
-        // Asked for now, they arrive while the body is read.
+        // The edges' loads are issued now, so that they arrive while the body is read.
         Values early(rows_[row], edge, true);
         for (const NodeId id : sweep().nodes) fetch(id, early, row, {edge});
       }
@@ -94,7 +94,7 @@ void SweepEmitter::preload() {
   }
 }
 
-// Where that turn's elements begin in the spooled outputs.
+// The offset at which that iteration's elements begin in the write-combined outputs.
 Expr SweepEmitter::offset_of(Expr turn) const {
   return tensor_offset(c_, combining_.tensors[0], {rows_[0].row()}) +
          min(turn, partitions_[0].turns) * c_.stage.problem.dims[c_.stage.kept.back()].size;
@@ -110,8 +110,8 @@ void SweepEmitter::walk_body(State& state) {
   if (c_.geometry.keep() == Keep::registers)
     return take_turns(state, c_.index(0), turns.bounds().most, true);
 
-  // Whole batches that every member has need no guards. The rest is straight-line code if little
-  // of it is left for any row, and a second loop otherwise.
+  // Unrolled batches that every thread has in full need no guards. The remainder is straight-line
+  // code if it is short for every row, and otherwise a second loop.
   const int unroll = c_.schedule.unroll;
   const std::int64_t whole = sure.bounds().least / unroll * unroll;
   if (const std::int64_t left = turns.bounds().most - whole; left <= unroll + 1) {
@@ -120,7 +120,7 @@ void SweepEmitter::walk_body(State& state) {
   }
   const Expr done = sure / unroll * unroll;
   walk_loop(state, c_.index(0), done, unroll, false);
-  // The last split may end long before the others; what it lacks is guarded like the rest.
+  // The last split may end long before the others, so this guarded loop may be long too.
   walk_loop(state, done, turns, c_.target.is_gpu() ? unroll : 1, true);
 }
 
@@ -142,7 +142,7 @@ void SweepEmitter::walk_loop(State& state, Expr begin, Expr end, int width, bool
   });
 }
 
-// A loop that takes the state from each round to the next.
+// Emits a loop that carries the accumulators' state from each iteration to the next.
 void SweepEmitter::carry(State& state, Expr begin, Expr end, std::int64_t step,
                          const std::function<void(State&, Expr)>& body) {
   Builder& b = c_.b;
@@ -233,7 +233,7 @@ void SweepEmitter::add_terms(std::vector<Term>& terms, Values& values,
   }
 }
 
-// An edge is outside every loop, so it stays in registers anyway.
+// The head and the tail are outside every loop, so their values stay in registers anyway.
 bool SweepEmitter::is_kept(NodeId id, const Visit& visit) const {
   return visit.turn && c_.geometry.keep() == Keep::shared &&
          std::ranges::binary_search(c_.geometry.carried(), id);

@@ -8,30 +8,34 @@
 #include "lowering/rowwise/row_partition.hpp"
 #include "lowering/rowwise/write_combining.hpp"
 
+// Emits the inner loops of row-wise kernels: a thread's pass over its part of each row, with
+// unrolling, and the saving of values between sweeps.
 namespace warpfold::lowering {
 
-// Takes one thread along its rows, once for each sweep.
+// Emits the sweeps over the rows that one thread handles at once. Call it for each sweep in order.
 class SweepEmitter {
  public:
   SweepEmitter(const Context& c, const CrossThreadReduction& cross_thread, Expr split,
                std::vector<Values>& rows, Prefetcher& prefetcher);
 
-  // Stores the sweep's outputs. Gives the thread's partials: row by row, one for each accumulator,
-  // with a lane for each row of a tile.
+  // Emits the sweep and the stores of its outputs. Returns the thread's partial results row by row,
+  // one for each accumulator, with a lane for each row of a tile.
   Partials walk(std::size_t sweep, const Accumulators& accumulators);
 
-  // Issues the loads that only the last sweep needs, so that they arrive during a join.
+  // Issues the loads that only the last sweep needs, so that they overlap the cross-thread
+  // reduction.
   void preload();
 
   Expr busy_splits(std::size_t row) const { return partitions_[row].busy_splits; }
 
  private:
-  // Absent until something has been absorbed, which spares straight-line code the identities.
+  // The state of each row's accumulators. One is absent until it has a term, so that straight-line
+  // code need not start from the identity.
   using State = std::vector<std::optional<Tuple>>;
 
   struct Visit {
     Point step;
-    Expr turn;  // Absent at an edge.
+    Expr turn;  // Absent in the head and the tail.
   };
 
   const Sweep& sweep() const { return c_.geometry.sweeps()[sweep_]; }
@@ -59,11 +63,12 @@ class SweepEmitter {
   std::size_t sweep_ = 0;
   const Accumulators* accumulators_ = nullptr;
   WriteCombining combining_;
-  std::optional<WriteCombiner> combiner_;  // In the last sweep, which has all the outputs.
+  std::optional<WriteCombiner> combiner_;  // Only in the last sweep, which stores all the outputs.
 
+  // The shared array in which keep=shared saves a node's values.
   struct Kept {
     int array = 0;
-    std::size_t sweep = 0;  // That fills it.
+    std::size_t sweep = 0;  // The sweep that fills it.
   };
   std::map<NodeId, Kept> kept_;
 };

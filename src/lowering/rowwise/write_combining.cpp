@@ -6,9 +6,9 @@
 namespace warpfold::lowering {
 namespace {
 
-// A load that spans two recent stores waits for both to reach the cache, so lines are sent late.
+// A load that spans two recent stores stalls until both reach the cache, so lines are flushed late.
 constexpr int kLinesBehind = 8;
-// Each turn of a ring costs a copy and a mispredicted branch.
+// Each wrap-around of the buffer costs a copy and a mispredicted branch.
 constexpr int kLeastLines = 128;
 
 Expr round_down(Expr place, std::int64_t step) { return place / step * step; }
@@ -20,7 +20,7 @@ WriteCombiner::WriteCombiner(const Context& c, const WriteCombining& combining, 
   for (const int tensor : combining.tensors) {
     const DType type = c.stage.problem.tensors[tensor].layout.dtype;
     const int line = kFullAlignment / size_of(type);
-    // A part, the unsent lines before it, and a broken line at either end.
+    // The buffer must hold a part, the unflushed lines before it, and a partial line at either end.
     const std::int64_t live = combining.largest_part + (kLinesBehind + 2L) * line;
     const auto size = static_cast<std::int64_t>(
         std::bit_ceil<std::uint64_t>(std::max(live, std::int64_t{kLeastLines} * line)));
@@ -65,7 +65,8 @@ Expr WriteCombiner::read(const Ring& ring, Expr place) const {
        .alignment = static_cast<int>(std::min<std::int64_t>(aligned, kFullAlignment))});
 }
 
-// All that end by `end`. The run's first line may be shared with another thread's run.
+// Flushes the whole lines before `end`. The run's first line may be shared with another thread's
+// run, and is then written with an ordinary masked store.
 void WriteCombiner::send_lines(const Ring& ring, Expr end) const {
   Builder& b = c_.b;
   const Expr last = round_down(end, ring.line);

@@ -6,28 +6,32 @@
 #include "lowering/addressing.hpp"
 #include "schedule/rowwise/write_combining.hpp"
 
+// Emits the CPU's write-combining buffers, which turn unaligned stores into non-temporal stores of
+// whole cache lines. schedule/rowwise/write_combining.hpp decides when they are used.
 namespace warpfold::lowering {
 
-// Gathers a thread's stores to one run of each of some outputs in a ring on its stack, and streams
-// whole cache lines from there. Places are offsets in elements, and the same in all the tensors.
+// Collects a thread's stores to one contiguous run of each output in a circular buffer on its
+// stack, and flushes whole lines from there. Offsets are in elements, and the same in all the
+// outputs.
 class WriteCombiner {
  public:
   WriteCombiner(const Context& c, const WriteCombining& combining, Expr begin);
 
-  // `stores` fills all from `begin`, where the last part ended, to `end`.
+  // Redirects the stores that `stores` emits into the buffers. They must write everything from
+  // `begin`, where the last part ended, to `end`.
   void fill(Expr begin, Expr end, const std::function<void()>& stores);
 
-  // Sends what is left of a run that ends here.
+  // Flushes the rest of the run, which ends at `end`.
   void close(Expr end);
 
  private:
   struct Ring {
     int tensor;
     DType type;
-    int line;           // In elements, as is the next.
-    std::int64_t size;  // A part that starts inside may run on past it.
+    int line;           // Elements in a cache line.
+    std::int64_t size;  // In elements. A part may overrun it, and is then copied to the front.
     int array;
-    Expr sent;  // A variable: the start of the first line that has not been sent.
+    Expr sent;  // A variable: the offset of the first line that is not flushed yet.
   };
 
   Expr read(const Ring& ring, Expr place) const;
