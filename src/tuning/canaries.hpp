@@ -7,17 +7,19 @@
 #include "kernels/compiler_pool.hpp"
 #include "log/log.hpp"
 
+// Canaries are schedules that have already passed the check. They are run again after a failure, to
+// tell a bad candidate from a broken device or compiler.
 namespace warpfold {
 
-// A few schedules of one problem that have been right, to tell a bad candidate from a broken
-// machine: the first, the fastest and the latest. Any thread may use it.
+// Keeps up to three canaries of one problem: the first, the latest, and the fastest of the others.
+// Thread-safe.
 class Canaries {
  public:
-  void add(const Config& config, const Trial& trial);  // One that has no time is ignored.
+  void add(const Config& config, const Trial& trial);  // Ignores a trial that has no time.
   void drop(const std::string& code);
   bool empty() const;
 
-  // Throws DeviceLost if there are some, and none compiles any more.
+  // Throws DeviceLost if there are canaries but none of them compiles any more.
   std::vector<Candidate> compile(CompilerPool& compilers, const KernelSpace& space) const;
 
  private:

@@ -11,7 +11,8 @@ CheckResult check_configs(const KernelSpace& space, const GivenInputs& given,
                           const Processes& processes, std::uint64_t seed,
                           const CheckProgress& progress) {
   CompilerPool compilers(processes.compiler, processes.jobs);
-  // A device has one owner, and uses all the cores itself; an emulator runs on one.
+  // A device gets one worker, which uses all the cores itself. An emulator is single-threaded, so
+  // several run at once.
   Pool<Worker> workers(runner == Runner::emulator ? processes.jobs : 1, [&] {
     return std::make_unique<Worker>(
         make_worker_process(processes.worker), space.provider().file(), space.problem(),

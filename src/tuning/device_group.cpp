@@ -7,10 +7,10 @@
 namespace warpfold {
 namespace {
 
-// The share of a device's memory that the problems which are not being measured may hold.
+// Problems that are not being measured may hold 1/kIdleShare of a device's memory.
 constexpr int kIdleShare = 4;
 
-// With the copies that make a cache cold.
+// Includes the extra buffer sets that keep the cache cold.
 std::int64_t resident_bytes(const TuningTask& tuning_task, Cache cache) {
   const Problem& problem = tuning_task.space.problem();
   const std::int64_t sets =

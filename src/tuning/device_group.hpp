@@ -12,20 +12,23 @@
 
 #include "tuning/tune.hpp"
 
+// A device group is the hardware and the processes that one search runs on. A workload uses several
+// groups to tune several problems at once.
 namespace warpfold {
 
-// The last card of a lane was given up. Its work can go to another lane.
+// Thrown once a group has given up all its GPUs. Another group can take over its work.
 struct DeviceGroupLost {};
 
-// Some cards of one model, and some compilers, that work on one problem at a time. Each card has
-// one process, since a GPU may allow no second context. A problem's data stays there until others
-// need the memory.
+// One or more GPUs ("cards") of the same model, with a pool of compilers, that work on one problem
+// at a time. Each card has a single worker process, since a GPU may not allow a second context. A
+// problem's data stays on the card until other problems need the memory.
 class DeviceGroup {
  public:
-  // Asked when a card's worker cannot start. If it declines, the error reaches the caller.
+  // Called when a card's worker cannot start. Returns true to go on without that card, or false to
+  // let the error reach the caller.
   using GiveUp = std::function<bool(std::size_t card, std::string_view why)>;
 
-  // A card is a position in Processes::workers.
+  // `cards` are indices into Processes::workers, and `jobs` is the number of compiler processes.
   DeviceGroup(const std::vector<std::size_t>& cards, const Launcher& compiler, int jobs,
               const TuneSettings& settings, GiveUp give_up);
   ~DeviceGroup();
@@ -34,14 +37,17 @@ class DeviceGroup {
   int jobs() const { return jobs_; }
   CompilerPool& compilers() { return compilers_; }
 
-  // Any thread may call it, and waits for a card. `use` throws only what the worker does, and runs
-  // again on another card if this one is given up.
+  // Waits for a free card, and calls `use` with the task's worker on it. If that card is given up,
+  // `use` runs again on another, so it must throw only what the worker throws. Thread-safe.
   void with_worker(const TuningTask& tuning_task, const std::function<void(Worker&)>& use);
 
+  // Whether the task's data is already on a card, so that using it needs no setup.
   bool has_worker(const TuningTask& tuning_task) const;
+  // Releases the task's workers on all cards.
   void dismiss(const TuningTask& tuning_task);
 
  private:
+  // A task whose data is kept on a card.
   struct Resident {
     const TuningTask* tuning_task;
     std::unique_ptr<Worker> worker;
@@ -49,7 +55,7 @@ class DeviceGroup {
   struct Card {
     std::size_t position;
     std::shared_ptr<WorkerProcess> process;
-    std::list<Resident> residents;  // The latest first.
+    std::list<Resident> residents;  // The most recently used first.
   };
 
   Card& take();
@@ -65,6 +71,7 @@ class DeviceGroup {
   std::mutex mutex_;
   std::condition_variable returned_;
   std::deque<Card*> free_;
+  // The number of cards that have not been given up.
   std::size_t working_;
 };
 

@@ -9,6 +9,7 @@
 namespace warpfold {
 namespace {
 
+// In standard errors of the two timings.
 constexpr double kErrorsToWin = 2;
 
 double time_or_worst(const Trial& trial) {
@@ -44,14 +45,15 @@ std::optional<std::size_t> choose_winner(std::span<const Trial> finalists, bool 
                           has_incumbent ? kErrorsToUnseat : kErrorsToWin);
   };
   auto winner = beats_first(*fastest) ? fastest : finalists.begin();
-  // Which of several equals is the fastest is luck, so their spelling decides.
+  // Among equally fast finalists the fastest is a matter of luck, so the config that sorts first
+  // wins.
   for (auto other = finalists.begin(); other != finalists.end() && beats_first(*fastest); ++other) {
     if (beats_first(*other) && !may_matter(fastest->outcome, other->outcome) &&
         other->config < winner->config) {
       winner = other;
     }
   }
-  // A tuned schedule that is behind the default, by however little, has no claim to stay.
+  // A tuned schedule never wins if it is slower than the default, by however little.
   const auto untuned = std::ranges::find_if(finalists, &Trial::is_default);
   if (untuned != finalists.end() && time_or_worst(*untuned) < time_or_worst(*winner)) {
     winner = untuned;

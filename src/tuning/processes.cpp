@@ -30,7 +30,7 @@ std::vector<std::string> worker_command(const Machine& machine, Runner runner) {
   return own_command(kEmulator, warp, threads, blocks, shared_bytes, cluster);
 }
 
-// Far more than the slowest sound schedule takes.
+// Far more than the slowest correct schedule takes.
 Seconds default_timeout(const Problem& problem, Runner runner) {
   const auto elements = static_cast<double>(count_visits(problem));
   return Seconds(runner == Runner::emulator ? 120 + 1e-4 * elements : 20 + 2e-7 * elements);
@@ -41,7 +41,8 @@ Oracle make_oracle(const OperatorFile& file, const Problem& problem, std::uint64
   return parse_provider(file)->oracle(problem, seed, std::move(given));
 }
 
-// In the worker itself. For NVIDIA it takes the back end that needs only the driver.
+// Compiles the Scanner's kernels, inside the worker. For NVIDIA it uses nvptx, which needs only the
+// driver.
 Candidate compile_default(const DeviceInfo& device, const Operator& op, const Problem& problem) {
   const auto backends = {Backend::cpu, Backend::nvptx, Backend::rocm, Backend::opencl};
   const Backend backend = *std::ranges::find(backends, device.api, api_of);

@@ -13,24 +13,26 @@
 #include "problem/problem.hpp"
 #include "target/machine.hpp"
 
-// The processes behind a search or a check: hidden subcommands of the program itself.
+// How to start the child processes of a search or a check: the compilers and the workers. They are
+// hidden subcommands of the running program.
 namespace warpfold {
 
 struct Processes {
   Launcher compiler;
   Launcher worker;
-  int jobs = 1;         // How many compile, or emulate, at once.
+  int jobs = 1;         // How many compile or emulate at once.
   Seconds timeout{10};  // For one candidate on the device.
-  // For timing: one for each of the machine's cards, which locks it. `assign` sees to one at least.
+  // The workers that time candidates, one for each of the machine's GPUs, which it locks.
+  // make_tuning_task ensures that there is at least one.
   std::vector<Launcher> workers;
 };
 
-// The running program must pass its arguments to serve_if_asked first of all. For Runner::device,
-// the machine must have one.
+// Launchers that start the running program, which must therefore call serve_if_asked before
+// anything else. For Runner::device, the machine must have a device.
 Processes own_processes(const Machine& machine, Runner runner, const Problem& problem,
                         const std::atomic<bool>* stop = nullptr);
 
-// Returns only if the arguments, which follow the program's name, are not a hidden subcommand.
+// If the arguments (without the program's name) are a hidden subcommand, runs it and never returns.
 void serve_if_asked(std::span<const std::string> arguments);
 
 // Throws InputError for a target that the emulator cannot run.

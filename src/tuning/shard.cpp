@@ -30,7 +30,7 @@ std::vector<ConfigId> shard_configs(std::size_t size, ConfigId default_config, S
   std::iota(others.begin(), others.end(), 0);
   if (shard.count == 1) return others;
   std::erase(others, default_config);
-  // Dealt in order, a shard would never see some values of the last knobs.
+  // Without the shuffle, a shard could miss some values of the last knobs altogether.
   Random(0).shuffle(others);
   std::vector<ConfigId> own = {default_config};
   for (std::int64_t i = 0; i < std::ssize(others); ++i) {

@@ -6,7 +6,8 @@
 
 #include "space/table.hpp"
 
-// Parts of one command's work, for processes that do not talk to each other.
+// Divides one command's work into shards, for processes that do not talk to each other. Every shard
+// computes the same division.
 namespace warpfold {
 
 struct Shard {
@@ -14,17 +15,19 @@ struct Shard {
   std::int64_t count = 1;
 };
 
-// Where work is divided, a problem with ranges counts as so many exact ones.
+// When problems are divided, a shape range counts as this many exact problems.
 inline constexpr int kRangeCost = 4;
 
-// The positions of the shard's problems, in rising order. The shards' costs are about equal, and
-// they are numbered by their first problems, so with a shard for each problem the nth has the nth.
+// The indices of the shard's problems, in ascending order. All shards get about the same total
+// cost. They are ordered by their first problems, so with one shard per problem, shard n gets
+// problem n.
 std::vector<std::size_t> shard_problems(const std::vector<int>& costs, Shard shard);
 
-// Of `size` configs, in rising order. Every shard has the default, and no other config is in two.
+// The shard's part of `size` configs, in ascending order. Every shard gets the default, and every
+// other config goes to exactly one.
 std::vector<ConfigId> shard_configs(std::size_t size, ConfigId default_config, Shard shard);
 
-// Of a problem's trials, likewise: the default's, and a part of the others.
+// The shard's trial budget: one for the default, and its part of the rest of `trials`.
 std::int64_t shard_trials(std::int64_t trials, Shard shard);
 
 }  // namespace warpfold

@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kMostPriors = 4;
 constexpr std::size_t kLeastPriorTrials = 5;  // The best of fewer says little.
 
-// As task_distance counts: in doublings of a kept size.
+// Added to task_distance, and in its unit: doublings of a kept size.
 constexpr double kOtherDeviceDistance = 4;
 constexpr double kOtherMeaningDistance = 4;
 constexpr double kOtherSettingDistance = 1;
@@ -42,8 +42,8 @@ std::vector<TaskId> related_tasks(const Log& log, const Task& wanted, IndexSet r
   return tasks;
 }
 
-// A time is of all the stages, so only trials that agree in the others can be compared. This gives
-// the largest such group, with the one stage's knobs.
+// A trial's time covers all stages, so trials can be compared for one stage only if they agree in
+// the others. Returns the largest such group, with each config cut down to this stage's knobs.
 std::vector<Trial> trials_of_stage(std::vector<Trial> trials, const KernelSpace& space,
                                    std::size_t stage) {
   std::map<Config, std::vector<Trial>> groups;

@@ -15,7 +15,8 @@ namespace {
 
 using Phase = SearchState::Phase;
 
-// Gives each lane its turns. All state is behind one mutex, which a lane leaves only to work.
+// Runs a workload, with one thread for each device group, which asks the scheduler for step after
+// step. One mutex guards all state, and a thread releases it only to wait or to do a step's work.
 class WorkloadRun {
  public:
   WorkloadRun(const std::vector<Job>& jobs, const TuneSettings& settings,
@@ -61,7 +62,7 @@ class WorkloadRun {
   }
 
  private:
-  // For the latest item.
+  // Finds or creates the search for a point of the job that was added last.
   SearchState& search_for(const TuningTask& point) {
     std::unique_ptr<SearchState>& search =
         searches_[{point.space.provider().file().source, point.task.key.problem}];
@@ -96,7 +97,7 @@ class WorkloadRun {
     return kernel_set;
   }
 
-  // A lane for each card or, with fewer searches than cards, for each search.
+  // Makes one group for each GPU or, if there are fewer searches than GPUs, one for each search.
   void make_lanes() {
     std::int64_t largest = 1;
     std::size_t searches = 0;
@@ -124,7 +125,7 @@ class WorkloadRun {
     working_groups_ = groups_.size();
   }
 
-  // A card may be another user's alone, or have no memory left.
+  // A GPU may be in another user's exclusive use, or out of memory. The last one is never given up.
   bool give_up_card(std::size_t card, std::string_view why) {
     const std::scoped_lock lock(mutex_);
     if (cards_ == 1) return false;
@@ -174,7 +175,8 @@ class WorkloadRun {
     if (cross_evaluating || search.phase == Phase::fresh)
       listener_.begin(step.item, step.point, cross_evaluating);
     search.status.final_is_due |= step.kind == Step::Kind::slice;
-    // Timing a noisy log's leaders again is of no use on a noisy machine, and is worth no overrun.
+    // Repeating a noisy final is useless if this run is noisy too, and is not worth overrunning the
+    // budget.
     if (has_warned_ || (settings_.seconds && now() > start_ + *settings_.seconds))
       search.tuner.keep_noisy_final();
     search.busy = true;
@@ -219,7 +221,7 @@ class WorkloadRun {
     }
   }
 
-  // Gives a warning, or nothing.
+  // Returns a warning, or an empty string.
   static std::string work(const Step& step, JobState& item, SearchState& search,
                           DeviceGroup& group) {
     using enum Step::Kind;
@@ -235,7 +237,7 @@ class WorkloadRun {
     return warning;
   }
 
-  // Starts the job's race or ends the job, if it is time.
+  // Once all of a job's searches are closed, starts its cross-evaluation or finishes the job.
   void advance(JobState& item) {
     for (const SearchState* search : item.searches) {
       if (!search->failure.empty()) throw NoResult(search->failure);
@@ -252,7 +254,8 @@ class WorkloadRun {
       item.result.range_result = read_kernel_set(*item.kernel_set, summaries_of(item));
     }
     item.done = true;
-    // Only now, so that a point with no final due in the log has its winner in the logged cover.
+    // Finals are logged only after the kernel set. So if the log shows no final due at a point,
+    // that point's winner has been cross-evaluated.
     for (SearchState* search : item.searches) {
       if (--search->owners == 0) search->tuner.record_final();
     }
@@ -297,7 +300,7 @@ class WorkloadRun {
   const Moment start_ = now();
   const TuneSettings& settings_;
   const TuneListener& listener_;
-  const TuningTask& first_;  // For what all have in common.
+  const TuningTask& first_;  // For what all tasks have in common.
   // By the operator's source and the problem's key. Null if the space is empty.
   std::map<std::pair<std::string, std::string>, std::unique_ptr<SearchState>> searches_;
   std::deque<JobState> items_;
@@ -305,7 +308,7 @@ class WorkloadRun {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::size_t cards_ = 0;  // That work.
+  std::size_t cards_ = 0;  // The number of GPUs still in use.
   std::size_t working_groups_ = 0;
   int busy_ = 0;
   bool stopping_ = false;

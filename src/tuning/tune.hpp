@@ -11,6 +11,8 @@
 #include "tuning/processes.hpp"
 #include "tuning/shard.hpp"
 
+// The entry point of tuning. A caller makes a TuningTask for each problem or sample shape, groups
+// them into Jobs, and passes those to tune_jobs. A "point" is one sample shape of a shape range.
 namespace warpfold {
 
 inline constexpr int kDefaultKernels = 12;
@@ -21,57 +23,64 @@ struct TuneSettings {
   Cache cache = Cache::cold;
   std::string strategy;
   std::uint64_t seed = 0;
-  // With neither budget, it is at most kDefaultTrials, or the whole space for `exhaustive`.
-  std::optional<std::int64_t> trials;  // For each problem or point, counting those in the log.
-  std::optional<Seconds> seconds;      // For all together.
-  Shard shard;                 // Of the space and the trials. One of several holds no final.
-  std::optional<int> kernels;  // The most to keep for a range.
+  // With neither budget, a search runs at most kDefaultTrials trials (kDefaultTrialsPerPoint at a
+  // point), except that `exhaustive` runs the whole space of an exact problem.
+  std::optional<std::int64_t> trials;  // Per problem or point, logged trials included.
+  std::optional<Seconds> seconds;      // For all jobs together.
+  // This process's part of the space and of the trials. With several shards, no final is run.
+  Shard shard;
+  std::optional<int> kernels;  // The largest size of a range's kernel set.
 };
 
-// One problem to search, with all that it takes.
+// One problem to search, with everything needed to compile and measure its candidates.
 struct TuningTask {
   KernelSpace space;
   Task task;
   DeviceInfo device;
   Processes processes;
-  // Called as each worker starts, so that a workload's data need not all be in memory.
+  // Loads the user's input data. It is called as each worker starts, so that a workload's data need
+  // not all be in memory at once.
   std::function<GivenInputs()> given;
 };
 
-// Throws InputError if the problem has nothing to time.
+// Both throw InputError if the problem has no output elements, and so nothing to time.
 TuningTask assign(KernelSpace space, GivenInputs given, const Machine& machine, Processes processes,
                   Cache cache);
 void require_outputs(const Problem& problem);
 
-// One problem of a workload.
+// One entry of a workload: an exact problem or a shape range.
 struct Job {
-  std::vector<TuningTask> points;    // The problem itself, or the points of its ranges,
-  std::optional<std::string> range;  // which then have this label.
+  std::vector<TuningTask> points;    // The exact problem, or the range's sample shapes.
+  std::optional<std::string> range;  // The range's label. Absent for an exact problem.
   double count = 1;                  // How often the model runs it.
 };
 
+// Reported after each trial.
 struct TuneProgress {
   const Trial& trial;  // Already in the log.
   const Config& config;
-  std::int64_t done;                  // With those that were there before.
+  std::int64_t done;                  // Trials so far, logged ones included.
   std::optional<std::int64_t> total;  // Absent if only time limits the run.
   std::optional<double> best_us;
   bool improved;
-  std::string_view noise;  // A warning, or nothing.
+  std::string_view noise;  // A warning about noisy timings, or empty.
   std::optional<Seconds> left;
-  double model_default_us = 0;  // Over the jobs that are timed by now, weighted by their counts.
+  // The model's time with default and with best schedules: the sum over the jobs that have been
+  // timed so far, weighted by their counts.
+  double model_default_us = 0;
   double model_best_us = 0;
 };
 
-// Each is called by one thread at a time.
+// Callbacks, of which only one runs at a time.
 struct TuneListener {
-  // Before the search at a point, and again, with `racing`, before a range's kernels race there.
+  // Called before the search at a point, and again, with `cross_evaluating` set, before a range's
+  // kernels are cross-evaluated there.
   std::function<void(std::size_t job, std::size_t point, bool cross_evaluating)> begin;
   std::function<void(std::size_t job, const KernelSpace&, const TuneProgress&)> trial;
   std::function<void(std::string_view)> note;
 };
 
-// The few size-generic kernels that serve a range.
+// The kernel set of a shape range, and how it does at each sample shape.
 struct RangeResult {
   struct Kernel {
     std::string config;
@@ -79,8 +88,10 @@ struct RangeResult {
   };
   struct Point {
     TaskSummary summary;
-    std::size_t kernel = 0;  // The one that serves it.
-    double time_us = 0;      // Of that kernel, and of the fastest one that raced.
+    std::size_t kernel = 0;  // The index of the kernel that serves this shape.
+    double time_us = 0;      // That kernel's time.
+    // The fastest time here among the cross-evaluated kernels. If the set was read from the log,
+    // only its own kernels count.
     double best_us = 0;
     std::optional<double> default_us;
   };
@@ -99,11 +110,12 @@ struct TuneResult {
   std::string failure;
 };
 
-// For a task whose trials all failed: how many did, by status.
+// An error message for a task whose trials all failed: their counts by status, each with its
+// commonest cause.
 std::string why_no_best(const TaskSummary& summary, const std::filesystem::path& log);
 
-// Tunes the jobs, which are all for one machine, on all of its cards, resuming from the log. No
-// trial or task enters the log before a worker has taken its problem.
+// Tunes the jobs on all the GPUs of their machine, resuming from the log. All jobs must be for the
+// same machine. Nothing is logged for a task until a worker has set up its problem.
 std::vector<TuneResult> tune_jobs(const std::vector<Job>& jobs, const TuneSettings& settings,
                                   const TuneListener& listener);
 

@@ -81,7 +81,7 @@ void Tuner::resume() {
   adopt(trials);
   if (!default_is_due_) adopt(std::exchange(in_doubt_, {}));
 
-  // The fastest trial of a run that never reached its final has won nothing.
+  // A logged best is the incumbent only if it has been through a final.
   const std::int64_t unjudged = log.trials_since_final(*task_id_);
   if (summary.best && unjudged < std::ssize(trials)) incumbent_ = summary.best->config;
   status_.final_is_due = unjudged > 0 && choose_finalists(trials, incumbent_).size() > 1;
@@ -121,7 +121,8 @@ bool Tuner::is_own(const Config& config) const {
   return true;
 }
 
-// Each trial goes to the stage that has had the fewest, among those with schedules left.
+// Divides the trial budget among the stages. Each trial goes to the stage that has had the fewest,
+// among those with untried configs.
 void Tuner::share_budget() {
   const std::int64_t budget = trial_budget(space_, settings_);
   total_ = reused_;
@@ -144,8 +145,9 @@ void Tuner::share_budget() {
   }
 }
 
-// A problem too large shows here, before the log is written. The log is open only during a step,
-// since a workload may have more searches than a process has files.
+// Starts the worker, and then opens the log, so that a problem that is too large fails before
+// anything is written. The log stays open only during a step, since a workload may have more
+// searches than a process may have open files.
 Log Tuner::begin(DeviceGroup& group) {
   std::optional<double> copy_gbps;
   if (!run_ || !group.has_worker(tuning_task_)) {
@@ -165,12 +167,12 @@ Log Tuner::begin(DeviceGroup& group) {
 
 void Tuner::run_default(DeviceGroup& group) {
   if (!default_is_due_) return;
-  // First, so that a missing toolchain leaves no log.
+  // Compile first, so that a missing toolchain leaves no log behind.
   const Entry entry{default_, group.compilers().compile(space_, default_)};
   Log log = begin(group);
   const Moment start = now();
   const Trial trial = measure(group, entry);
-  // On several cards, that may have started another worker.
+  // With several GPUs, the time may include starting another worker.
   if (group.cards() == 1) status_.per_trial = now() - start + Seconds(1e-3 * trial.compile_ms);
   if (!in_doubt_.empty() && trial.outcome.status != Status::correct) {
     adopt(std::exchange(in_doubt_, {}));
@@ -181,7 +183,7 @@ void Tuner::run_default(DeviceGroup& group) {
   record(log, default_, trial);
 }
 
-// The smallest stage first, so that the seconds which it leaves go to the others.
+// The stage with the smallest quota goes first, so that the time it leaves over goes to the others.
 void Tuner::search(DeviceGroup& group, std::optional<Limit> limit) {
   std::vector<std::size_t> order(stages_.size());
   std::iota(order.begin(), order.end(), 0);
@@ -204,10 +206,10 @@ void Tuner::search(DeviceGroup& group, std::optional<Limit> limit) {
   status_.per_trial = (now() - start) / std::max<double>(measured_ - before, 1);
 }
 
-// Stage times add up, so the others stay at their best so far.
+// Searches one stage. Stage times add up, so the other stages stay at their best configs so far.
 //
-// Compiling would disturb timing on the host's own cores, so there one batch is in flight, and is
-// all compiled before any of it is timed. For GPUs, single candidates stream through.
+// On a CPU, compiling would disturb the timing, so one batch is in flight at a time, and all of it
+// is compiled before any is timed. On a GPU, candidates stream through the pipeline one by one.
 void Tuner::search_round(DeviceGroup& group, Log& log, std::size_t stage, Moment last_proposal,
                          Moment deadline) {
   using Batch = std::vector<Entry>;
@@ -286,7 +288,7 @@ void Tuner::with_worker(DeviceGroup& group,
   const std::scoped_lock lock(mutex_);
   if (!unproved.empty()) status_.unproved = std::move(unproved);
   if (noise.empty() || !status_.noise.empty()) return;
-  // The whole run, since noise is found only after it has lasted a while.
+  // The whole run is marked, since noise is detected only after it has lasted a while.
   write_log().mark_noisy(*run_);
   status_.noise = noise;
 }
@@ -310,7 +312,8 @@ Trial Tuner::measure(DeviceGroup& group, const Entry& entry) {
       });
     }
   }
-  // A wrong result is never forgiven.
+  // Without canaries, a failure may be the machine's fault. A wrong result always counts against
+  // the candidate.
   const Status status = measurement.outcome.status;
   in_doubt &= status != Status::correct && status != Status::correctness;
   return {.config = space_.format(entry.config),
@@ -333,10 +336,10 @@ void Tuner::record(Log& log, const Config& config, const Trial& trial) {
              status_.best_us, improved, status_.noise});
 }
 
-// Gives whether the trial is the fastest so far.
+// Returns whether the trial is the fastest so far.
 bool Tuner::learn(const Config& config, const Trial& trial) {
   const std::optional<double> time_us = trial.outcome.time_us;
-  // An edit of the operator's [space] may have left a logged schedule out.
+  // A logged config may no longer be in the space, if the operator's [space] was edited.
   for (std::size_t s = 0; s < stages_.size(); ++s) stages_[s].learn(config[s], trial.outcome);
   if (config == default_) {
     default_is_due_ = false;
@@ -355,11 +358,12 @@ bool Tuner::learn(const Config& config, const Trial& trial) {
 
 std::string Tuner::hold_final(DeviceGroup& group) {
   if (!status().final_is_due) return {};
-  // Cards differ a little, so among trials from several, more have a claim. So it is after noise.
+  // Times from several GPUs or from a noisy run are less comparable, so twice as many challengers
+  // enter.
   const std::size_t challengers = tuning_task_.processes.workers.size() > 1 || was_noisy_ ? 2 : 1;
   std::vector<std::string> warnings;
   bool is_settled = true;
-  // A finalist that fails leaves its place to the next fastest.
+  // If a finalist fails, the final is repeated with the next fastest trial in its place.
   for (bool again = true; std::exchange(again, false);) {
     std::vector<Trial> finalists =
         choose_finalists(read_log().trials(*task_id_), incumbent_, challengers * kChallengers);
@@ -381,7 +385,7 @@ std::string Tuner::hold_final(DeviceGroup& group) {
       break;
     }
     if (final_is_redone_ && !status_.noise.empty() && warnings.empty()) {
-      is_settled = true;  // These times are no better than the log's.
+      is_settled = true;  // These times are as noisy as the logged ones.
       break;
     }
     const std::size_t winner =
@@ -395,7 +399,8 @@ std::string Tuner::hold_final(DeviceGroup& group) {
   return fmt::to_string(fmt::join(warnings, "\n"));
 }
 
-// A final that replaces a noisy one goes on until noise would have shown, were it still there.
+// A final that replaces a noisy one is repeated for long enough to detect noise, in case the
+// machine is still busy.
 std::vector<Outcome> Tuner::time_in_turns(DeviceGroup& group,
                                           const std::vector<Candidate>& candidates) {
   std::vector<Outcome> outcomes;
@@ -412,7 +417,7 @@ std::vector<Outcome> Tuner::time_in_turns(DeviceGroup& group,
   return outcomes;
 }
 
-// Gives each finalist its new outcome. Gives why some have none, or nothing.
+// Stores each finalist's new outcome. Returns why some could not be timed, or an empty string.
 std::string Tuner::time_again(DeviceGroup& group, std::vector<Trial>& finalists) {
   std::vector<Compiled> compiled(finalists.size());
   CompilerPool& compilers = group.compilers();
@@ -459,7 +464,7 @@ Tuner::SearchStatus Tuner::status() const {
   status.recent_gain = recent_gain(history_);
   status.can_search =
       std::ranges::any_of(stages_, [](const StageRecord& stage) { return stage.quota > 0; });
-  // The final is for the merged log, which has all shards' trials.
+  // A shard runs no final. That is left for the merged log, which has all shards' trials.
   status.final_is_due = status.final_is_due && settings_.shard.count == 1;
   return status;
 }

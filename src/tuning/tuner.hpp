@@ -9,14 +9,15 @@
 #include "tuning/device_group.hpp"
 #include "tuning/stage_record.hpp"
 
+// The search of one problem: measure the default schedule, search, and run the final.
 namespace warpfold {
 
 using Moment = std::chrono::time_point<std::chrono::steady_clock, Seconds>;
 
 inline Moment now() { return std::chrono::steady_clock::now(); }
 
-// The search of one problem, in steps that may each run on another lane. A step that throws can be
-// run again.
+// The caller drives the steps, so that a workload can interleave many searches. Each step may run
+// on a different device group, and one that throws can be run again.
 class Tuner {
  public:
   using Progress = std::function<void(TuneProgress)>;
@@ -25,15 +26,17 @@ class Tuner {
     std::int64_t trials = 0;
     std::optional<double> default_us;
     std::optional<double> best_us;
-    std::optional<double> floor_us;  // The device's copy of the same bytes.
+    std::optional<double> floor_us;  // The time that the device takes to copy the same bytes.
+    // See recent_gain in workload/budget.hpp.
     double recent_gain = 0;
     bool can_search = false;
     bool final_is_due = false;
     bool has_new_winner = false;
-    std::string noise;                  // A warning, or nothing.
-    std::vector<std::string> unproved;  // As Checker's.
-    bool is_noisy = false;              // This run is, or the winner is still that of a noisy one.
-    // What starting a worker, and a trial, have taken. Until then, these guesses.
+    std::string noise;                  // A warning about noisy timings, or empty.
+    std::vector<std::string> unproved;  // See Checker::unproved.
+    bool is_noisy = false;  // This run is noisy, or the winner still comes from a noisy run.
+    // How long it takes to start a worker, and to run a trial. The initial values stand in until
+    // these are measured.
     Seconds setup{0.5};
     Seconds per_trial{0.1};
   };
@@ -44,18 +47,20 @@ class Tuner {
     Moment deadline;
   };
 
-  // Reads what the log has. Throws NoResult if the space is empty.
+  // Resumes from the log's trials. Throws NoResult if the space is empty.
   Tuner(const TuningTask& tuning_task, TuneSettings settings, Progress progress);
 
-  // For another job with the same operator and task, whose scalars may differ.
+  // Lets a second job with the same operator and task use this search. Its scalars may differ, and
+  // are logged if no earlier job changed any.
   void share_with(const KernelSpace& space);
 
   void run_default(DeviceGroup& group);
   void search(DeviceGroup& group, std::optional<Limit> limit);
-  // Gives a warning, or nothing. The log knows of the final only after `record_final`.
+  // Re-times the finalists and picks the winner. Returns a warning, or an empty string. The final
+  // is not logged until `record_final`.
   std::string hold_final(DeviceGroup& group);
   void record_final();
-  // Gives up a final that is due only because the log's was noisy.
+  // Cancels the final if it is due only because the logged one was noisy.
   void keep_noisy_final();
 
   SearchStatus status() const;
@@ -95,25 +100,28 @@ class Tuner {
   Use use_;
   std::optional<TaskId> task_id_;
   std::optional<RunId> run_;
+  // The winning config of an earlier run.
   std::optional<std::string> incumbent_;
-  // The log's trials that are in doubt, while none is correct. The default decides on them.
+  // Logged failures that may have been the machine's fault, held back while the task has no correct
+  // trial. If the default now works they are forgotten, and otherwise they count.
   std::vector<Trial> in_doubt_;
-  bool was_noisy_ = false;        // The log's winner was chosen in a noisy run,
-  bool final_is_redone_ = false;  // and for no other reason is a final due.
+  bool was_noisy_ = false;        // The logged winner was chosen in a noisy run.
+  bool final_is_redone_ = false;  // That is the only reason why a final is due.
   bool default_is_due_ = true;
-  std::int64_t total_ = 0;  // The trials that there will be, with those in the log.
+  std::int64_t total_ = 0;  // The planned number of trials, logged ones included.
   std::int64_t measured_ = 0;
   std::int64_t reused_ = 0;
 
-  std::mutex mutex_;  // Within a search, for the strategy and all that a trial changes.
+  std::mutex mutex_;  // During a search, guards the strategy and all that a trial changes.
   std::vector<StageRecord> stages_;
   std::map<std::string, Trial> by_code_;
   Config best_ = default_;
   Canaries canaries_;
-  TaskSummary known_{.task = tuning_task_.task};  // For when the log cannot be read.
+  // Stands in for the log's summary if that cannot be read.
+  TaskSummary known_{.task = tuning_task_.task};
   std::vector<double> history_;  // The best time after each trial, once there is one.
   SearchStatus status_;
-  std::vector<Trial> finalists_;  // Of a final that is not yet recorded, the winner first.
+  std::vector<Trial> finalists_;  // Of a final that is not yet logged, the winner first.
 };
 
 }  // namespace warpfold

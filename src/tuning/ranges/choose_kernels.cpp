@@ -5,14 +5,14 @@
 namespace warpfold {
 namespace {
 
-// A kernel that gains less than this over the mean of all points has likely been lucky.
+// A kernel that lowers the mean loss by less than this has likely been lucky.
 constexpr double kLeastGain = 0.002;
 
 }  // namespace
 
 std::vector<std::size_t> choose_kernels(const std::vector<std::vector<double>>& losses,
                                         std::size_t most) {
-  // The sizes between the points need one.
+  // The set needs one kernel that runs everywhere, for the sizes between the sample shapes.
   const auto is_general = [&](std::size_t k) {
     return std::ranges::count(losses[k], kCannotServe) == 0;
   };
@@ -28,7 +28,8 @@ std::vector<std::size_t> choose_kernels(const std::vector<std::vector<double>>& 
     return total / static_cast<double>(points);
   };
 
-  // Each step adds, swaps or drops the one kernel that helps most. Each kernel has a price.
+  // Each step adds, swaps or drops the one kernel that helps most. A fixed cost per kernel keeps
+  // out those that gain too little.
   const auto cost_of = [&](const std::vector<std::size_t>& kernels) {
     return loss_of(kernels) + kLeastGain * static_cast<double>(kernels.size());
   };

@@ -15,7 +15,7 @@
 namespace warpfold {
 namespace {
 
-// Those near the fastest by their first times take turns.
+// Kernels whose first time is within this ratio of the fastest are timed again, interleaved.
 constexpr double kContenderRatio = 1.4;
 constexpr std::size_t kMostContenders = 10;
 
@@ -39,8 +39,8 @@ void CrossEvaluation::run(std::size_t point, const TuningTask& at, DeviceGroup& 
   });
 }
 
-// Each point's winner, and its default where that is the largest point's: a default keeps no row,
-// so it serves any length.
+// Compiles each point's winner, and also the largest point's default. A default does not keep its
+// row between sweeps, so it can run rows of any length.
 void CrossEvaluation::gather_kernels(DeviceGroup& group) {
   const std::size_t points = summaries_.size();
   std::vector<Kernel> kernels;
@@ -98,7 +98,8 @@ void CrossEvaluation::time_kernels(std::size_t point, Worker& worker, const GetC
   for (std::size_t i = 0; i < outcomes.size(); ++i) timed[i]->outcomes[point] = outcomes[i];
   if (std::ranges::any_of(outcomes, [](const Outcome& outcome) { return !outcome.time_us; }))
     return;
-  // The machine may have slowed meanwhile, which must not put the others ahead.
+  // If the machine has slowed since the first timing, the kernels that were not re-timed are scaled
+  // to match, so that they do not move ahead.
   double drift = 0;
   for (std::size_t i = 0; i < outcomes.size(); ++i) {
     double& time = time_of(timed[i]);
@@ -109,7 +110,8 @@ void CrossEvaluation::time_kernels(std::size_t point, Worker& worker, const GetC
     time_of(timed[i]) *= std::exp(std::max(drift, 0.0));
 }
 
-// Points that must have the same kernel: with batch invariance, those whose rows are alike.
+// Groups the points that must use the same kernel. With batch invariance, those are the points that
+// differ only in their batch. Otherwise only equal sizes are grouped.
 std::vector<std::vector<std::size_t>> CrossEvaluation::tied_points() const {
   std::map<Extents, std::vector<std::size_t>> by_row;
   for (std::size_t p = 0; p < summaries_.size(); ++p) {
@@ -224,7 +226,7 @@ RangeResult read_kernel_set(const KernelSet& kernel_set,
     if (timing.rank > 0) continue;
     point.kernel = numbers.at({position(timing.home), timing.config});
     point.time_us = timing.time_us;
-    // Two timings of one schedule would show their noise as a gain.
+    // If the default itself serves the point, use one time for both, or noise would show as a gain.
     if (const std::optional<Trial>& plain = point.summary.default_trial) {
       point.default_us = plain->config == timing.config ? timing.time_us : plain->outcome.time_us;
     }

@@ -10,30 +10,34 @@
 
 #include "tuning/device_group.hpp"
 
-// Tuning over ranges of sizes: a few size-generic kernels stand for all the problems in them.
+// The last step of tuning a shape range. Each sample shape ("point") has been searched on its own;
+// this finds a few kernels with symbolic sizes that together serve the whole range.
 namespace warpfold {
 
 // Checks and times each point's winner at the other points, and keeps the few that lose least.
 class CrossEvaluation {
  public:
-  // The summaries are by point, and each has a best.
+  // There is one summary for each point, and each must have a best trial.
   CrossEvaluation(const Job& job, std::vector<TaskSummary> summaries);
 
-  // Several lanes may each run a point. `at` is its assignment, or one of the same task.
+  // Measures all kernels at one point. Device groups may run different points at once. `at` is the
+  // point's TuningTask, or another job's for the same task.
   void run(std::size_t point, const TuningTask& at, DeviceGroup& group);
 
-  // After all points. It logs the kept kernels, and throws NoResult if none serves them all.
+  // Call it after all points have run. Chooses the kernel set and logs it. Throws NoResult if no
+  // kernel is correct at every point.
   RangeResult finish(const TuneSettings& settings,
                      const std::function<void(std::string_view)>& note);
 
  private:
   struct Kernel {
+    // The point that it was tuned and compiled for.
     std::size_t home = 0;
     std::string config;
     std::optional<Candidate> candidate;
     std::string code;
-    std::vector<double> times;      // By point,
-    std::vector<Outcome> outcomes;  // as are these.
+    std::vector<double> times;      // By point; kCannotServe where it has no time.
+    std::vector<Outcome> outcomes;  // By point.
   };
 
   void gather_kernels(DeviceGroup& group);
@@ -43,18 +47,18 @@ class CrossEvaluation {
 
   const Job& job_;
   const std::vector<TaskSummary> summaries_;
-  std::atomic<bool> noisy_;  // The points' searches were, or the race is.
+  std::atomic<bool> noisy_;  // A point's search was noisy, or the cross-evaluation is.
   std::mutex gathering_;
   std::vector<Kernel> kernels_;
 };
 
-// The log's cover of the range, if it is at these very points.
+// The range's logged kernel set, if it was made at exactly these points.
 std::optional<KernelSet> find_kernel_set(const Log& log, const std::string& meaning,
                                          const std::string& range, const std::set<TaskId>& points);
 
 std::size_t count_kernels(const KernelSet& kernel_set);
 
-// The summaries are those of the cover's points.
+// `summaries` must be those of the kernel set's points.
 RangeResult read_kernel_set(const KernelSet& kernel_set, const std::vector<TaskSummary>& summaries);
 
 }  // namespace warpfold

@@ -11,7 +11,8 @@
 namespace warpfold {
 namespace {
 
-// In doublings. A row's length decides more of a schedule than the count of rows.
+// The grid's spacing, in doublings. A row's length matters more to a schedule than the number of
+// rows does.
 constexpr int kReducedSpacing = 1;
 constexpr int kKeptSpacing = 3;
 
@@ -37,13 +38,14 @@ std::vector<bool> which_are_reduced(const ShapeRange& shapes) {
   return reduced;
 }
 
-// A kernel that keeps its row serves rows up to the length that it was made for, so the lengths are
-// the tops of their cells. They are one short of round, since most lengths have a ragged end.
+// A kernel that keeps its row between sweeps can run only rows up to the length that it was
+// compiled for, so each interval is sampled at its upper end. The lengths are one less than a round
+// number, since most real lengths leave a partial vector at the end.
 Extents row_lengths(SizeRange range, int spacing) {
   Extents sizes = {range.most};
   std::int64_t top = std::int64_t{1} << static_cast<int>(std::ceil(std::log2(range.most)));
   for (top >>= spacing; top >= std::max<std::int64_t>(range.least, 4); top >>= spacing) {
-    // In a short row, each idle vector counts.
+    // Short rows get an extra sample, since each idle vector is a large share of their work.
     const std::int64_t between = top * 3 / 2 - 1;
     if (spacing == 1 && (top == 32 || top == 64) && between < range.most) sizes.push_back(between);
     sizes.push_back(std::max(top - 1, range.least));
@@ -51,7 +53,8 @@ Extents row_lengths(SizeRange range, int spacing) {
   return sizes;
 }
 
-// The centres of their cells. None is 1, an axis of which binding may drop.
+// Each interval is sampled at its geometric centre. A count of 1 is avoided, since binding may drop
+// an axis of size 1.
 Extents row_counts(SizeRange range, int spacing) {
   const double span = std::log2(static_cast<double>(range.most) / static_cast<double>(range.least));
   const int cells = std::max(1, static_cast<int>(std::ceil(span / spacing)));
@@ -75,7 +78,7 @@ std::vector<Extents> product(const std::vector<Extents>& choices) {
   return all;
 }
 
-// Thins the ranges out in turn, until the grid is small enough.
+// Widens the spacing of the range with the most samples, until the grid has at most `most` shapes.
 std::vector<Extents> make_grid(const ShapeRange& shapes, const std::vector<bool>& reduced,
                                std::size_t most) {
   std::vector<int> spacing;
@@ -92,7 +95,8 @@ std::vector<Extents> make_grid(const ShapeRange& shapes, const std::vector<bool>
   }
 }
 
-// Equal for problems whose indices have about the same sizes. Two ranges may make one index.
+// Equal for problems whose indices have about the same sizes. Different grid shapes can give such
+// problems, since two ranges may multiply into one index.
 Extents cell_of(Extents sizes) {
   for (std::int64_t& size : sizes) size = std::llround(2 * std::log2(std::max<double>(size, 1)));
   return sizes;

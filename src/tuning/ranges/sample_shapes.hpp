@@ -9,6 +9,8 @@
 #include "kernels/provider.hpp"
 #include "problem/problem.hpp"
 
+// Chooses the sample shapes at which a shape range is tuned: a grid that is evenly spaced in the
+// logarithm of each size.
 namespace warpfold {
 
 struct SizeRange {
@@ -19,22 +21,24 @@ struct SizeRange {
 // Problems that differ only in some sizes.
 struct ShapeRange {
   Provider op;
-  std::vector<SizeRange> ranges;  // With none, it is one problem, for --batch-invariant.
-  // The request with a size for each range. Which indices must be dynamic follows from it.
+  // Empty for a single problem that is tuned with --batch-invariant.
+  std::vector<SizeRange> ranges;
+  // Makes the request for one shape, given a size for each range. Comparing its results shows which
+  // indices must be dynamic.
   std::function<ProblemRequest(const Extents& sizes)> request;
   std::string label;  // "1..4096x16..16384 f32"
   double count = 1;   // How often the model runs it.
 };
 
-// The family's problem of these sizes, with each index that a range reaches made dynamic.
+// The problem with these sizes, in which every index that depends on a range is dynamic.
 Problem bind_shape(const ShapeRange& shapes, const Extents& sizes);
 
-// The problems at which to tune, the smallest first: about `most` of them, or fewer. Rows are left
-// out of one that would move more than `most_bytes`, since more of them change nothing.
+// At most `most` sample shapes (but at least one), the smallest first. One that would move more
+// than `most_bytes` gets fewer rows, since more rows no longer change which schedule is best.
 std::vector<Problem> choose_sample_shapes(const ShapeRange& shapes, std::size_t most,
                                           std::int64_t most_bytes);
 
-// Each answer that choose_sample_shapes has up to `most`, the largest first.
+// Every result that choose_sample_shapes can give for a limit up to `most`, the largest first.
 std::vector<std::vector<Problem>> list_choices(const ShapeRange& shapes, std::size_t most,
                                                std::int64_t most_bytes);
 

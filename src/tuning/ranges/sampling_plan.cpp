@@ -16,11 +16,12 @@ constexpr std::size_t kMostPoints = 56;
 constexpr std::int64_t kMostCpuBytes = std::int64_t{64} << 20;
 constexpr std::int64_t kMostGpuBytes = std::int64_t{512} << 20;
 
-// What a point needs of one card to be worth having.
+// The least time on one device that makes a sample shape worth tuning.
 constexpr Seconds kLeastPointTime{6};
 
-// Other points would leave the log's trials unused. A run that was cut short has only some of its
-// points there, which may by chance be all of a coarser choice.
+// Prefers sample shapes that are in the log, so that their trials are reused. An interrupted run
+// has logged only some of its shapes, which may by chance form a whole coarser grid. So a logged
+// grid with no kernel set is taken only if it has more logged shapes than `wanted`.
 Points prefer_logged(const ShapeRange& shapes, Points wanted, std::int64_t most_bytes,
                      const Log& log, TaskKey key) {
   const auto logged = [&](const Points& points) {
@@ -56,8 +57,8 @@ std::vector<Points> plan_sample_shapes(std::span<const ShapeRange> ranges, std::
   }
   std::ranges::sort(by_size);
 
-  // What a family with few points leaves goes to the others, and among equals to the one that moves
-  // most bytes.
+  // Ranges with few shapes go first, so that what they leave of the budget goes to the others.
+  // Among equals, the one that moves the most bytes goes last and gets the remainder.
   const auto cards = static_cast<double>(machine.cards.size());
   const auto weight = static_cast<double>(kRangeCost * ranges.size());
   double left = settings.seconds ? *settings.seconds / kLeastPointTime * cards * weight /

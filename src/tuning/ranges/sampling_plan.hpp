@@ -5,10 +5,11 @@
 #include "tuning/ranges/sample_shapes.hpp"
 #include "tuning/tune.hpp"
 
+// Decides how many sample shapes each shape range of a workload gets.
 namespace warpfold {
 
-// The points of each of a workload's families: those that the log has from an earlier run, or else
-// as many as the seconds pay for. `exact` counts the workload's other problems.
+// Returns the sample shapes of each range: those that an earlier run logged, or else as many as the
+// time budget allows. `exact` is the number of exact problems that share the budget.
 std::vector<std::vector<Problem>> plan_sample_shapes(
     std::span<const ShapeRange> ranges, std::size_t exact, const Machine& machine,
     const TuneSettings& settings, const std::function<void(std::string_view)>& note);

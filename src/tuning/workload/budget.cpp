@@ -11,10 +11,12 @@ constexpr double kLeastHeadroom = 0.1;
 constexpr std::size_t kRecentTrials = 16;
 constexpr double kRecentWeight = 2;
 
-// Half of all that there is to gain is expected from so many trials.
+// Half of the possible gain is expected from this many trials.
 constexpr double kHalfway = 4;
 
-// A slice is long enough to be worth starting, and short enough for its outcome to steer the next.
+// A slice must be long enough to be worth starting, and short enough for its outcome to steer the
+// next. It is the longest of: kLeastTrials trials, kGrowth times the trials so far, and kOverheads
+// times its overhead.
 constexpr double kLeastTrials = 8;
 constexpr double kGrowth = 0.5;
 constexpr double kOverheads = 2;
@@ -30,7 +32,7 @@ double recent_gain(std::span<const double> best_us) {
   return 1 - best_us.back() / best_us.last(std::min(best_us.size(), kRecentTrials + 1)).front();
 }
 
-// What is left to gain after n trials falls as 1/n, as it does for the least of n random draws.
+// What is left to gain after n trials falls as 1/n, as it does for the minimum of n random draws.
 double gain_rate(const SearchOutlook& outlook, Seconds length) {
   const auto left_after = [&](double more) {
     return kHalfway / (kHalfway + static_cast<double>(outlook.trials) + more);

@@ -9,15 +9,16 @@ namespace {
 
 using Phase = SearchState::Phase;
 
-// About what it takes to time finalists in turns. It counts for no more than a share of a budget,
-// which is otherwise too short for any search.
+// About what it takes to re-time a set of finalists. The estimate is capped at a share of the
+// budget, or a short budget would leave no time to search.
 constexpr Seconds kTurnsTime{1.4};
 constexpr double kMostTurnsShare = 0.2;
 
-// A race compiles nothing at its points, and drops most kernels after two samples.
+// What cross-evaluating one kernel at one point costs, in trials. It is cheap, since nothing is
+// compiled there and most kernels are dropped after two samples.
 constexpr double kTrialsPerEntrant = 0.3;
 
-// The first turn of some kind that `accept(item, point)` gives.
+// The first step at an idle search for which `accept(state, point)` returns a kind.
 std::optional<Step> first_idle(const std::deque<JobState>& items, const auto& accept) {
   for (std::size_t i = 0; i < items.size(); ++i) {
     for (std::size_t p = 0; p < items[i].searches.size() && !items[i].done; ++p) {
@@ -28,7 +29,7 @@ std::optional<Step> first_idle(const std::deque<JobState>& items, const auto& ac
   return std::nullopt;
 }
 
-// The choice of one turn, for one lane.
+// Chooses one step for one device group, under a time budget.
 class Planner {
  public:
   Planner(const std::deque<JobState>& items, const Budget& budget, const DeviceGroup& group)
@@ -48,6 +49,7 @@ class Planner {
     return step;
   }
 
+  // The next final or cross-evaluation, from the job that has least to gain from more search.
   std::optional<Step> close() const {
     std::optional<Step> chosen;
     std::pair<double, double> least;
@@ -71,8 +73,8 @@ class Planner {
   }
 
  private:
-  // The points of a range have equal stakes, since its kernels are chosen by their geometric mean.
-  // A job with no correct schedule yet has as much at stake as any.
+  // The points of a range have equal weights, since its kernels are chosen by their geometric mean.
+  // A job with no correct schedule yet gets the highest weight of any job.
   void gather_prospects() {
     double highest = 1;
     for (const JobState& item : items_) {
@@ -101,6 +103,7 @@ class Planner {
     }
   }
 
+  // The gain rate of one more trial, without overhead. It is 0 for a search that cannot go on.
   double promise(const SearchState* search) const {
     const auto found = positions_.find(search);
     if (found == positions_.end()) return 0;
@@ -118,7 +121,8 @@ class Planner {
     return setup(search) + entrants * kTrialsPerEntrant * search.status.per_trial + turns_time_;
   }
 
-  // What a slice makes due.
+  // The time of the final and cross-evaluation that a slice would make necessary, if they are not
+  // due already.
   Seconds closing_added(const JobState& item, const SearchState& search) const {
     Seconds time = search.status.final_is_due ? Seconds(0) : turns_time_;
     if (item.job.range && !needs_cross_evaluation(item)) {
@@ -127,7 +131,8 @@ class Planner {
     return time;
   }
 
-  // For all that is due. Lanes share it, but a range's finals come before its race.
+  // The time to keep back for all the finals and cross-evaluations that are due. The groups share
+  // this work, but a range's finals must end before its cross-evaluation starts.
   Seconds reserve() const {
     Seconds all{};
     Seconds longest{};
@@ -155,7 +160,7 @@ class Planner {
   const Seconds turns_time_;
   const DeviceGroup& lane_;
   std::vector<SearchOutlook> prospects_;
-  std::vector<Step> turns_;  // By prospect.
+  std::vector<Step> turns_;  // One for each outlook.
   std::map<const SearchState*, std::size_t> positions_;
 };
 

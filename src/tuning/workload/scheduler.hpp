@@ -5,11 +5,13 @@
 #include "tuning/ranges/cross_evaluation.hpp"
 #include "tuning/tuner.hpp"
 
-// What is left to do of a workload, and what comes next. One thread uses it at a time.
+// The task scheduler: it tracks what is left to do of a workload, and picks the next step for a
+// device group. Not thread-safe.
 namespace warpfold {
 
-// One search. Jobs that have a task in common share it.
+// The state of one search. Jobs that have a task in common share it.
 struct SearchState {
+  // `fresh` has not started, `open` has measured its default, and `closed` has had its final.
   enum class Phase { fresh, open, closed };
 
   SearchState(const TuningTask& of, const TuneSettings& settings, Tuner::Progress progress)
@@ -20,24 +22,27 @@ struct SearchState {
   Tuner::SearchStatus status;  // A copy, which may be read while the tuner is busy.
   Phase phase = Phase::fresh;
   bool busy = false;
-  int owners = 0;  // Jobs that have not succeeded yet.
+  int owners = 0;  // The number of jobs that use it and have not yet succeeded.
   std::string failure;
 };
 
-// A job, as far as it has come.
+// The progress of one job.
 struct JobState {
   const Job& job;
   std::vector<SearchState*> searches;   // By point.
-  std::optional<KernelSet> kernel_set;  // From the log, if it may serve again.
-  std::unique_ptr<CrossEvaluation>
-      cross_evaluation;  // Once the searches have closed, if one is needed.
+  std::optional<KernelSet> kernel_set;  // From the log, if it can be reused.
+  // Set once the searches have closed, if one is needed.
+  std::unique_ptr<CrossEvaluation> cross_evaluation;
+  // The points at which the cross-evaluation has yet to run.
   std::set<std::size_t> unevaluated;
   bool done = false;
   TuneResult result;
 };
 
+// A unit of work for one device group, at one point of one job.
 struct Step {
-  // `whole` is `open`, a search with no limit, and `close`.
+  // `open` measures the default, `slice` searches within `limit`, and `close` runs the final.
+  // `whole` does all three, with no time limit.
   enum class Kind { whole, open, slice, close, cross_evaluation };
   Kind kind;
   std::size_t item;
@@ -45,10 +50,10 @@ struct Step {
   std::optional<Tuner::Limit> limit;
 };
 
-// Whether the range's cover must be made anew, as far as can be told by now.
+// Whether the range needs a new kernel set, judging by its searches so far.
 bool needs_cross_evaluation(const JobState& item);
 
-// Without a budget in seconds: one job after another. Absent if nothing can start now.
+// The next step without a time budget: one job after another. Absent if nothing can start now.
 std::optional<Step> next_in_order(const std::deque<JobState>& items);
 
 struct Budget {
@@ -57,13 +62,14 @@ struct Budget {
   std::size_t groups;
 };
 
-// With one: every default, then slices while there is time beside what the finals and races will
-// take, then those. The most promising job closes last, and so takes up what the others leave.
+// The next step with a time budget. Every default is measured first. Then it searches in slices,
+// keeping back enough time for the finals and cross-evaluations, which come last. The most
+// promising job closes last, so that it can use any time that the others leave.
 std::optional<Step> next_by_gain(const std::deque<JobState>& items, const Budget& budget,
                                  const DeviceGroup& group);
 
-// What one run of the model spends on the job, by one of its searches' figures. A range counts as
-// the mean of its points.
+// The time that one run of the model spends in the job, where `figure` selects the default's or the
+// best time. A range counts as the mean of its points. Absent until all of them have that time.
 std::optional<double> model_time(const JobState& item,
                                  std::optional<double> Tuner::SearchStatus::* figure);
 
