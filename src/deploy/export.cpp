@@ -27,8 +27,8 @@ namespace {
 using Entry = BundleContents::Entry;
 using Tuned = Selection::Tuned;
 
-// Each logged kernel is followed in rank by those derived from it: one for any batch, and each of
-// the two for any address.
+// Each logged kernel takes four consecutive ranks: itself, its variant for any alignment, its
+// variant for any batch, and the variant for both.
 constexpr int kRanksPerKernel = 4;
 constexpr int kAnyBatchRank = 2;
 
@@ -39,10 +39,12 @@ struct ExportJob {
   Target target;
   Problem problem;
   std::string config;  // Empty for the default.
-  std::string what;  // For the list of omissions. Empty for a derived kernel, which may be absent.
+  // Names it in the list of omissions. Empty for a variant, which may fail silently.
+  std::string what;
+  // The fingerprint of the code that was timed. Empty if this generator did not time it.
   std::string timed_code;
   std::vector<Entry> entries;
-  std::vector<Guard::Size> limits;  // As for a Fallback.
+  std::vector<Guard::Size> limits;  // See Fallback::limits.
   Compiled compiled;
   std::string compiled_config;  // In full, and in the operator's present names.
 };
@@ -60,7 +62,7 @@ void narrow(Guard& guard, const std::vector<Guard::Size>& limits) {
   }
 }
 
-// A driver that refuses a kernel's cubin compiles its PTX, so the PTX decides.
+// A driver that cannot load a kernel's cubin compiles its PTX instead, so the PTX version decides.
 std::string oldest_driver(const BundleContents& contents, std::size_t device) {
   std::optional<cuda::Version> oldest;
   for (const BundleContents::Kernel& kernel : contents.kernels) {
@@ -112,15 +114,15 @@ class Exporter {
  private:
   const Signature& signature(std::size_t op) const { return selection_.ops[op].op->signature(); }
 
-  // The fallbacks of a type that does not suit all fail alike, and once is enough to say so.
+  // Reports each omission once, since all the fallbacks of an unsuitable type fail alike.
   void leave_out(const std::string& what, const std::string& why) {
     if (std::ranges::count(selection_.left_out, what, &ExportResult::Omission::what) == 0) {
       selection_.left_out.push_back({what, why});
     }
   }
 
-  // A program says neither how warm its cache is nor what its graph is like, so a problem gets the
-  // offers of one task.
+  // Keeps the kernels of only one task per problem. Tasks may also differ in cache mode or index
+  // pattern, but the runtime is told neither, and so could not choose between them.
   std::vector<LoggedKernel> one_task_each(const std::vector<LoggedKernel>& logged_kernels) {
     const auto order = [&](const LoggedKernel* logged) {
       const Task& task = logged->point.task;
@@ -179,7 +181,8 @@ class Exporter {
       if (const std::optional<Problem> generic = with_any_batch(signature(op), job.problem)) {
         add_derived(job, *generic, kAnyBatchRank);
       } else if (job.problem.batch_invariant) {
-        // One row of a view fits the kernel itself, so several must not get a fallback's order.
+        // A single row of a strided view passes the kernel's own guard. Several rows need the same
+        // schedule, since a fallback would reduce them in another order and give other bits.
         Problem strided = with_any_address(job.problem);
         strided.any_layout = true;
         add_derived(job, strided, kAnyBatchRank);
@@ -203,7 +206,8 @@ class Exporter {
     jobs_.push_back(std::move(derived));
   }
 
-  // NumPy aligns an array to 16 bytes, and a view of one to less.
+  // Adds a CPU kernel's variant for any alignment. NumPy aligns an array to only 16 bytes, and a
+  // view to less.
   void add_unaligned(const ExportJob& job) {
     if (selection_.devices[job.device].target.is_gpu()) return;
     if (job.compiled.candidate && needs_more_than_elements(job.compiled.candidate->plan))
@@ -250,7 +254,8 @@ class Exporter {
     }
   }
 
-  // Absent if the job's operator cannot run its problem or its config, which the job then says.
+  // Absent if the operator cannot run the job's problem or config. The reason is then in
+  // `job.compiled.failure`.
   std::optional<std::pair<KernelSpace, Config>> prepare(ExportJob& job) const {
     std::string& failure = job.compiled.failure.message;
     try {
@@ -309,9 +314,9 @@ class Exporter {
       auto& [plan, binary] = *job.compiled.candidate;
       std::vector<Binary> binaries = std::move(job.compiled.alternatives);
       binaries.insert(binaries.begin(), std::move(binary));
-      // Kernels derived from winners that differ only in their batch are often one kernel.
-      // Fallbacks of one code may differ in their limits, and NVIDIA's two back ends in their
-      // binaries.
+      // Identical kernels are stored once: winners that differ only in their batch often have the
+      // same variant. The fingerprint alone is not enough, since fallbacks may differ in their
+      // limits, and NVIDIA's two back ends in their binaries.
       const std::string identity =
           fmt::format("{} {} {} {}", config, code, fingerprint(binaries.front().bytes),
                       job.limits.empty() ? "" : job.entries.front().label);

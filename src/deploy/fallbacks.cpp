@@ -19,10 +19,11 @@ using Role = TensorDeclaration::Role;
 
 // With more optional inputs than this, not every subset of them gets kernels.
 constexpr std::size_t kMostFreelyOptional = 3;
-// Likewise for the reduced indices that may have size 0.
+// The same limit, for the reduced indices that may have size 0.
 constexpr int kMostFreelyEmpty = 3;
 
-// The sizes that a default schedule is chosen for: all the kept indices', and all the reduced.
+// The size that a fallback's schedule is chosen for: the products of the kept and of the reduced
+// indices.
 struct Scale {
   std::int64_t rows = 0;
   std::int64_t length = 0;
@@ -30,8 +31,9 @@ struct Scale {
 constexpr Scale kUsual{4096, 512};
 constexpr std::int64_t kUsualSegment = 16;
 
-// A GPU gives a row anything from part of a warp to many blocks, and no one choice suits all. The
-// first band that holds a problem serves it, and the rest is left to the usual scale.
+// A class of row lengths and counts with its own GPU fallback. A row may need anything from part of
+// a warp to many blocks, so no one schedule suits all. A problem uses the first band that contains
+// it, or else the fallback for kUsual.
 struct Band {
   std::string_view name;
   Scale scale;
@@ -44,7 +46,7 @@ constexpr std::array<Band, 3> kGpuBands = {
      {"few long rows", {4, 1 << 20}, 1 << 16, kMaxElements, 32},
      {"long rows", {1024, 16384}, 3072}}};
 
-// How many axes that do not merge an index may have in the last fallback.
+// How many unmergeable axes one index may span in the "any layout" fallback.
 constexpr int kMostKeptAxes = 4;
 constexpr int kMostReducedAxes = 3;
 
@@ -134,7 +136,7 @@ ProblemRequest request_for(const Signature& signature, const Variant& variant, c
   return request;
 }
 
-// Gaps between the elements along each axis keep binding from merging any.
+// Leaves gaps between the elements along each axis, so that binding cannot merge any axes.
 void leave_gaps(Layout& layout) {
   std::int64_t stride = 2;
   for (std::size_t a = layout.shape.size(); a-- > 0;) {
@@ -143,8 +145,8 @@ void leave_gaps(Layout& layout) {
   }
 }
 
-// The sets of indices that can all have size 0 while some output has elements. Those that are only
-// gathered from, such as a graph's nodes, can be empty only with a loop that would read them.
+// The sets of indices that can all have size 0 while some output has elements. An index that is
+// only gathered from, such as a graph's nodes, can be empty only if a loop is empty too.
 std::set<IndexSet> empty_sets(const Signature& signature) {
   IndexSet looped = 0;
   for (const IndexSet nest : signature.nests) looped |= nest;
@@ -224,7 +226,7 @@ std::optional<Problem> with_any_batch(const Signature& signature, const Problem&
   Problem generic = problem;
   for (Dim& dim : generic.dims) dim.dynamic = dim.dynamic || contains(freed, dim.index);
 
-  // A batch of 1 was bound with no dim at all. It would lie outermost.
+  // Binding drops a batch of size 1, so it is put back here, as the outermost dim in memory.
   const std::vector<int>& indices = signature.tensors.front().indices;
   if (!indices.empty() && contains(freed, indices.front()) &&
       problem.dims_of(only(indices.front())).empty()) {

@@ -5,22 +5,24 @@
 
 #include "problem/plan.hpp"
 
-// Problems that stand for many: kernels compiled for them serve what nobody tuned.
+// Makes the general problems that a bundle's variants and fallbacks are compiled for. Their kernels
+// accept tensors that nobody tuned for.
 namespace warpfold {
 
-// The same rows, dense, and as many of them whatever the problem had. Only for choosing a schedule.
+// The problem with the same rows, densely packed, and a fixed typical number of them. It is only
+// for choosing a default schedule that does not depend on the batch.
 Problem with_usual_batch(const Signature& signature, Problem problem);
 
-// With a dynamic size for each index but those of a row. Absent if it has that already.
+// The problem with a dynamic size for every index outside the row. Absent if that changes nothing.
 std::optional<Problem> with_any_batch(const Signature& signature, const Problem& problem);
 
-// With each tensor aligned only as its elements are.
+// The problem with each tensor aligned only to its element size.
 Problem with_any_address(Problem problem);
 
-// The element types of an operator's tensors, and which inputs are there.
+// The element types of an operator's tensors, and which optional inputs are present.
 struct Variant {
   DType dtype = DType::f32;
-  std::vector<DType> dtypes;  // By tensor, as is the next.
+  std::vector<DType> dtypes;  // By tensor, as is `present`.
   std::vector<bool> present;
 
   auto operator<=>(const Variant&) const = default;
@@ -29,19 +31,20 @@ struct Variant {
 Variant variant_of(const Problem& problem);
 Variant plain_variant(const Signature& signature, DType dtype);
 
-// The variant, with its integer inputs in either width, and with its optional inputs there or not.
+// `types` and its relatives: integer inputs as i32 or i64, and optional inputs present or absent.
 std::vector<Variant> related_variants(const Signature& signature, const Variant& variant);
 
 struct Fallback {
-  Problem problem;  // Every size is dynamic.
-  int rank = 0;     // The lower, the fewer problems it takes, and the faster it is for those.
+  Problem problem;                  // Every size is dynamic.
+  int rank = 0;                     // A lower rank accepts fewer problems, and is faster on those.
   std::vector<Guard::Size> limits;  // By dim, if its schedule suits only some sizes.
 };
 
-// Together they take any shape and layout. Throws InputError if the operator cannot have the types.
+// Fallbacks that together accept any shape and layout. Throws InputError if the operator does not
+// allow these types.
 std::vector<Fallback> list_fallbacks(const Signature& signature, const Variant& variant, bool gpu);
 
-// Those for a reduction over no elements, in which an index has size 0 and yet an output has not.
+// Fallbacks for reductions over no elements, where an index has size 0 but an output is not empty.
 std::vector<Fallback> list_empty_fallbacks(const Signature& signature, const Variant& variant);
 
 }  // namespace warpfold

@@ -61,7 +61,8 @@ const TaskSummary* choose_device(const std::vector<TaskSummary>& tasks, std::str
       fitting.push_back(&summary);
     }
   }
-  // A newer driver's name for a model that has no target file. It takes the architecture to tell.
+  // A newer driver may have renamed a model that has no target file. Such a match is trusted only
+  // if the target gives the architecture too.
   if (fitting.empty() && target.find(':') != std::string_view::npos) {
     for (const TaskSummary& summary : tasks) {
       const Task& task = summary.task;

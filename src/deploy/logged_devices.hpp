@@ -7,25 +7,28 @@
 #include "log/log.hpp"
 #include "target/machine.hpp"
 
-// The devices of a log, which need not be in this machine. Throughout, `target` and `model` are as
-// --target and --device take them, and either may be empty.
+// Matches the device that a user names to the devices in a log, which need not be in this machine.
+// `target` and `model` are as --target and --device take them, and either may be empty. A "slice"
+// is a part of a GPU: an NVIDIA MIG instance or an AMD partition.
 namespace warpfold {
 
 // Whether the task ran on such a device, or on a slice of one.
 bool ran_on(const Task& task, std::string_view target, std::string_view model);
 
-// Whether the keys' devices are one, perhaps under the names that two drivers give it.
+// Whether both keys may name the same device, allowing for drivers that spell its name differently.
 bool may_be_same_device(const TaskKey& a, const TaskKey& b);
 
-// A task of the one device that is meant, or null. A slice counts only if it is named. `usual` is
-// the model to prefer where none is.
+// Picks the logged device that best fits `target` and `model`, and returns one of its tasks, or
+// null. A slice is picked only if `model` names it. `usual` is the model to prefer if `model` does
+// not decide.
 const TaskSummary* choose_device(const std::vector<TaskSummary>& tasks, std::string_view target,
                                  std::string_view model, std::string_view usual = {});
 
-// From its recipe. Throws InputError if that is missing or damaged.
+// The target in the task's recipe. Throws InputError if the recipe is missing or damaged.
 Target logged_target(const Log& log, const TaskSummary& summary);
 
-// Absent where find_machine would throw, as only the log may know the name.
+// Like find_machine, but returns nothing instead of throwing, since the log may still know the
+// name.
 std::optional<Machine> try_find_machine(std::string_view target, std::string_view model);
 
 }  // namespace warpfold

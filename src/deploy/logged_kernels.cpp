@@ -14,8 +14,8 @@ std::vector<LoggedKernel> list_logged_kernels(const Log& log,
   std::map<TaskId, const TaskSummary*> by_id;
   for (const TaskSummary& summary : tasks) by_id[summary.id] = &summary;
 
-  // No two covers share a rank, nor do batch-invariant winners: which of them is preferred must not
-  // depend on the batch.
+  // No two kernel sets share a rank, nor do batch-invariant winners, so that the choice between
+  // them cannot depend on the batch.
   std::vector<LoggedKernel> logged_kernels;
   std::set<TaskId> points;
   int next_rank = 0;

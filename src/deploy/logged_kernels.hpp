@@ -8,21 +8,23 @@
 
 #include "log/log.hpp"
 
-// What a log has to give, for `lookup` and `export` alike.
+// Lists the tuned kernels in a log, from which `lookup` and `export` choose.
 namespace warpfold {
 
-// A kernel, for the problem that it was timed on.
+// A config, with a problem that it was timed on.
 struct LoggedKernel {
+  // The task that it was timed on.
   const TaskSummary& point;
-  const TaskSummary& home;  // What it was compiled for. It differs only in a cover.
+  // The task that it was compiled for. It differs from `point` only in a kernel set.
+  const TaskSummary& home;
   std::string config;
   double time_us = 0;
-  int rank = 0;  // Among offers for problems that are equally near, the lowest is preferred.
+  int rank = 0;  // Among kernels whose problems are equally near, the lowest is preferred.
   bool noisy = false;
 };
 
-// The tasks are of one operator, and must outlive the offers. A point of a cover offers that
-// cover's kernels, and any other task its winner.
+// For a sample shape of a kernel set, lists that set's kernels, and for any other task, its winner.
+// The tasks must be of one operator, and outlive the result.
 std::vector<LoggedKernel> list_logged_kernels(const Log& log,
                                               const std::vector<TaskSummary>& tasks);
 

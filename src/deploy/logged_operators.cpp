@@ -19,7 +19,7 @@ Definition define(const Use& use, const std::string& meaning) try {
   return {use.op, meaning, nullptr, error.what()};
 }
 
-// Operators of one meaning have their scalars in one order, whatever they call them.
+// Scalars are matched by position, since operators with the same meaning may name them differently.
 TunedScalars read_scalars(const Use& use, const Signature& then, const Signature& now) {
   TunedScalars scalars;
   for (const auto& [name, text] : parse_assignments(use.scalars, "the log")) {

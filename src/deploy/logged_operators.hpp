@@ -10,17 +10,18 @@
 #include "log/log.hpp"
 #include "runtime/contents.hpp"
 
+// Recovers operators from the files that a log stores, so that they can be exported by name.
 namespace warpfold {
 
-// The operators that a log's tasks were tuned for. Tasks go by meaning, so several operators may
-// share one, and a name may have had several formulas and defaults.
+// The operators that a log's tasks were tuned for. Tasks are keyed by meaning, so several operators
+// may share one task, and one name may have had several formulas and scalar defaults.
 class LoggedOperators {
  public:
   struct Definition {
     std::string name;
     std::string meaning;
-    Provider op;          // Null if its file no longer parses,
-    std::string failure;  // for this reason.
+    Provider op;          // Null if its file no longer parses.
+    std::string failure;  // The parse error, in that case.
   };
   // An operator's latest use of one problem.
   struct ProblemUse {
@@ -29,25 +30,27 @@ class LoggedOperators {
   };
   struct Uses {
     std::map<std::string, ProblemUse> by_problem;
-    TunedScalars scalars;  // Of any of them.
+    TunedScalars scalars;  // Merged over all those problems.
   };
 
   LoggedOperators() = default;
-  // `tasks` are all of the log's.
+  // `tasks` must be all the tasks of the log.
   LoggedOperators(const Log& log, const std::vector<TaskSummary>& tasks);
 
-  // For each name, the formula that was last tuned among these tasks, with the defaults that it was
-  // last given anywhere. The latest comes first.
+  // One definition for each name, the most recently tuned first. It has the formula that was last
+  // tuned among `tasks`, and the scalar defaults that this formula last had anywhere in the log.
   std::vector<const Definition*> latest(const std::set<TaskId>& tasks) const;
-  // These give null if there is none.
+  // The latest matching definition, or null.
   const Definition* find(const std::string& name) const;
   const Definition* find(const std::string& name, const std::string& meaning) const;
 
   std::set<std::string> names_of(TaskId task) const;
-  // Names whose file the log lacks, each with the name in the file that it has in its place.
+  // Operators whose own file is not in the log, each mapped to the name of the operator whose file
+  // is stored instead.
   std::map<std::string, std::string> without_file(const std::set<TaskId>& tasks) const;
 
-  // Scalars count only where they were set, and differ from the defaults of `signature`.
+  // The problems that an operator was tuned for. Only scalars that were set to something other than
+  // their defaults in `signature` are listed.
   Uses uses_of(const Signature& signature, const std::string& meaning) const;
 
  private:

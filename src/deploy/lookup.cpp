@@ -20,8 +20,8 @@ std::vector<TaskSummary> summaries_of(const std::optional<Log>& log,
   return log ? log->summaries(provider.meaning()) : std::vector<TaskSummary>();
 }
 
-// How unlike the offer's problem is to the wanted one. Nothing in it varies with the batch, if that
-// is asked for.
+// The distance from the logged kernel's problem to the wanted one. For a batch-invariant problem,
+// it does not depend on the batch.
 std::optional<double> kernel_distance(const LoggedKernel& logged, const Task& wanted,
                                       const KernelSpace& space) {
   const Signature& signature = space.signature();
@@ -77,7 +77,7 @@ Answer lookup(const std::filesystem::path& log, const KernelSpace& space, const 
   const std::optional<Log> file = open_if_there(log);
   std::vector<TaskSummary> tuned = summaries_of(file, space.provider());
 
-  bool is_itself = true;  // Or only a device of its kind, whose times are not its own.
+  bool is_itself = true;  // False if the log has only a similar device, whose times are not exact.
   if (!machine.device) {
     const Target& target = machine.target;
     const TaskSummary* found = choose_device(tuned, target.spelling(), machine.name, target.model);
@@ -118,7 +118,8 @@ Answer lookup(const std::filesystem::path& log, const KernelSpace& space, const 
   }
   if (!answer) return {default_config(space)};
 
-  // A batch-invariant choice took no heed of this very batch, at which it may have been timed too.
+  // A batch-invariant choice ignores the batch, but the match is still exact if the chosen kernel
+  // was timed at this one.
   for (const LoggedKernel& logged : logged_kernels) {
     if (is_exact(logged) && logged.config == chosen->config && logged.rank == chosen->rank) {
       return {answer->config, Match::exact, logged.time_us, logged.point.task, logged.noisy};

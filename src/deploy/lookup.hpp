@@ -6,6 +6,7 @@
 
 #include "kernels/task.hpp"
 
+// Finds the best known config for a problem in a log, without compiling or running anything.
 namespace warpfold {
 
 enum class Match { exact, nearest, by_default };
@@ -17,17 +18,18 @@ struct Answer {
   Match match = Match::by_default;
   std::optional<double> time_us;  // Only for an exact match.
   std::optional<Task> source;     // The tuned problem that the config is from.
-  bool noisy = false;             // The config was chosen by disturbed timings.
+  bool noisy = false;             // The config was chosen in a noisy run.
 };
 
-// As find_machine, but the log may describe a named model that is not here: it may have no target
-// file, or have been tuned with another back end than its usual one.
+// Like the plain find_machine, but a named device that is not in this machine takes its target from
+// the log if it was tuned there. It may have no target file, or have been tuned with an unusual
+// back end.
 Machine find_machine(const std::filesystem::path& log, const KernelProvider& provider,
                      std::string_view target, std::string_view model);
 
-// The log's best for this problem, else for the nearest one whose best can run it, else the default
-// schedule. A file that is not there is an empty log, and is not made. A batch-invariant problem
-// gets the same config for every batch.
+// Returns the logged winner for this problem, or else that of the nearest problem whose config is
+// valid here, or else the default schedule. A missing file counts as an empty log, and is not
+// created. A batch-invariant problem gets the same config for every batch size.
 Answer lookup(const std::filesystem::path& log, const KernelSpace& space, const GivenInputs& given,
               const Machine& machine, Cache cache);
 

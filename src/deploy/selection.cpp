@@ -92,7 +92,7 @@ class Selector {
     }
   }
 
-  // A built-in operator comes first, then a file, and then the log's operator of that name.
+  // A name means a built-in operator if there is one, or else a file, or else a logged operator.
   void add_named(const std::string& name, const std::vector<const Definition*>& latest) {
     const bool is_builtin = std::ranges::count(builtin_operators(), name) > 0;
     const auto on_device = std::ranges::find(latest, name, &Definition::name);
@@ -164,7 +164,8 @@ class Selector {
     owner.tasks.push_back(std::move(tuned));
   }
 
-  // Both of NVIDIA's back ends serve one device. Its fallbacks come from the one with no toolkit.
+  // Finds or adds the device. NVIDIA's two back ends share one entry, whose fallbacks use nvptx if
+  // possible, since that needs no toolkit.
   std::size_t device_of(const TaskKey& key, const Target& target) {
     std::vector<Selection::Device>& devices = selection_.devices;
     const auto found = std::ranges::find_if(devices, [&](const Selection::Device& device) {

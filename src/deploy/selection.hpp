@@ -11,16 +11,17 @@
 #include "runtime/contents.hpp"
 #include "target/target.hpp"
 
-// Which operators, devices and tasks an export is of.
+// Decides which operators, devices and logged tasks go into a bundle.
 namespace warpfold {
 
 struct Selection {
   struct Device {
     std::string model;
-    int units = 0;  // 0 if the log lacks it.
-    Target target;  // For its fallbacks.
+    int units = 0;  // 0 if the device is not in the log.
+    Target target;  // What its fallbacks are compiled for.
   };
-  // A task that can be compiled again, with its operator's own names.
+  // A logged task that can be compiled again. It uses the names of the operator being exported,
+  // which may differ from those it was logged under.
   struct Tuned {
     TaskSummary summary;
     Problem problem;
@@ -30,8 +31,8 @@ struct Selection {
   };
   struct Op {
     Provider op;
-    std::string meaning;   // That of its tasks.
-    TunedScalars scalars;  // Of any of its problems.
+    std::string meaning;   // The meaning that its tasks were logged under.
+    TunedScalars scalars;  // Merged over all its problems.
     std::vector<Tuned> tasks;
   };
   std::vector<Device> devices;
@@ -39,7 +40,7 @@ struct Selection {
   std::vector<ExportResult::Omission> left_out;
 };
 
-// Throws InputError if that leaves no operator.
+// Throws InputError if there is no operator to export.
 Selection select_for_export(const std::optional<Log>& log, const ExportSettings& settings);
 
 // "softmax 4096x1024 f32 axis 1 on NVIDIA H100"
