@@ -4,6 +4,7 @@
 #include "base/process.hpp"
 #include "kernels/provider.hpp"
 
+// Compiles candidates in parallel, in child processes. TVM calls this the builder.
 namespace warpfold {
 
 class RpcClient;
@@ -11,14 +12,14 @@ class RpcClient;
 // The hidden subcommand that makes the program a compiler process.
 inline constexpr const char* kCompilerCommand = "__compiler";
 
-// Long-lived processes that compile any kernel from its recipe. LLVM can abort or hang, and a
-// process that does so costs only that one config.
+// Long-lived processes that compile any kernel from its recipe. LLVM can abort or hang, and in a
+// child process that fails only one config.
 class CompilerPool {
  public:
   CompilerPool(const Launcher& launcher, int jobs, Seconds timeout = Seconds(120));
   ~CompilerPool();
 
-  // Any thread may call it; it waits for a free process. A missing toolchain is an InputError.
+  // Waits for a free process. Thread-safe. Throws InputError if a toolchain is missing.
   Compiled compile(const KernelSpace& space, const Config& config, Runner runner = Runner::device);
 
  private:
@@ -26,7 +27,7 @@ class CompilerPool {
   Seconds timeout_;
 };
 
-// The compiler process's side.
+// The main loop of a compiler process.
 [[noreturn]] void serve_compiler();
 
 }  // namespace warpfold

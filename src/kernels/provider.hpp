@@ -22,15 +22,17 @@ class KernelSpace;
 
 // What a config is compiled to run on.
 enum class Runner {
-  device,  // The one in this machine.
+  device,  // The device in this machine.
   emulator,
   bundle,  // Any device of the target's architecture, with any driver.
 };
 
+// The result of compiling one config.
 struct Compiled {
   std::optional<Candidate> candidate;
-  std::vector<Binary> alternatives;  // For a bundle: what to load where the candidate's will not.
-  Outcome failure;                   // Why there is no candidate.
+  // For a bundle: binaries to try if the candidate's does not load.
+  std::vector<Binary> alternatives;
+  Outcome failure;   // Why there is no candidate.
   std::string code;  // A fingerprint. Configs that have the same one are measured only once.
   double milliseconds = 0;
 };
@@ -42,15 +44,17 @@ struct Listing {
   std::string code;  // As in Compiled.
 };
 
-// Puts a logged config into words.
+// Describes a logged config in plain words, for reports.
 using Explain = std::function<std::string(std::string_view config, bool on_cpu)>;
 
-// One operator, for any problem and target. Any thread may use it.
+// Defines the configs of one operator and compiles them, for any problem and target. It must be
+// thread-safe.
 class KernelProvider {
  public:
   virtual ~KernelProvider() = default;
 
-  // The log stores the source, and child processes make the provider again from it.
+  // The operator's file. The log stores its source, from which child processes recreate the
+  // provider.
   virtual OperatorFile file() const = 0;
   virtual const Signature& signature() const = 0;
 
@@ -60,10 +64,12 @@ class KernelProvider {
   // Throws InputError if the file does not fit the problem.
   virtual ConfigSpace space(const Problem& problem, const Target& target) const = 0;
 
-  // Throws InputError if a toolchain is missing. If one refuses the config, the result says so.
+  // Compiles a config. Throws InputError if a toolchain is missing; a config that the toolchain
+  // rejects is a failure in the result.
   virtual Compiled build(const KernelSpace& space, const Config& config, Runner runner) const = 0;
 
-  // With no form, it chooses the most readable that needs no vendor's toolchain.
+  // A config's code as text. Without a `form`, it picks the most readable one that needs no vendor
+  // toolchain.
   virtual Listing emit(const KernelSpace& space, const Config& config,
                        std::optional<Form> form) const = 0;
 
@@ -74,14 +80,15 @@ class KernelProvider {
   // Throws InputError if no config could give the right result for this problem.
   virtual void validate(const Problem& /*problem*/) const {}
 
-  // Describes an index among the inputs that is out of range, and gives a bundle the same test.
+  // Describes an out-of-range value in an index input, if there is one.
   virtual std::optional<std::string> find_bad_index(const Problem& /*problem*/,
                                                     std::span<const Tensor> /*inputs*/) const {
     return std::nullopt;
   }
+  // What the runtime needs to make the same test from a bundle.
   virtual IndexUses index_uses() const { return {}; }
 
-  // For reports: the knob whose winning value they map over shapes, and configs in words.
+  // The knob whose winning value reports plot across shapes.
   virtual std::string main_knob() const { return {}; }
   virtual Explain explainer(const Problem& /*problem*/) const {
     return [](std::string_view config, bool) { return std::string(config); };
@@ -113,13 +120,13 @@ class KernelSpace : public ConfigSpace {
 // Compiles in this process. Throws CompileError.
 Candidate build_candidate(const KernelSpace& space, const Config& config, Runner runner);
 
-// A kind of provider. It gives null for a file that is not of its kind.
+// A factory for one kind of provider. It returns null for a file of another kind.
 using ProviderKind = std::function<Provider(const OperatorFile&)>;
 
-// A program calls it before it starts any thread or serves as a child process.
+// Registers a kind. Call it before starting any thread or serving as a child process.
 void add_provider_kind(ProviderKind kind);
 
-// A file that no added kind takes holds formulas. Both throw InputError.
+// A file that no registered kind accepts is read as an operator's formulas. Both throw InputError.
 Provider parse_provider(const OperatorFile& file);
 Provider load_provider(const std::string& name_or_path);
 

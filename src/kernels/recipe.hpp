@@ -3,14 +3,15 @@
 #include "kernels/provider.hpp"
 #include "log/log.hpp"
 
-// A recipe is all that it takes to compile a task's configs again. Logs outlive releases, so the
-// JSON in it only ever gains fields, and one that is missing has its default.
+// Writes and reads recipes. A recipe is what the log stores so that a task's configs can be
+// compiled again: the operator's file, the problem and the target. Logs outlive releases, so its
+// JSON may only gain fields, and a missing field takes its default.
 namespace warpfold {
 
 Recipe make_recipe(const KernelSpace& space);
 
-// These throw InputError for a damaged recipe. The problem's scalars are the signature's own, since
-// no kernel depends on them.
+// These throw InputError for a damaged recipe. The problem gets the signature's default scalars,
+// since no kernel's code depends on them.
 KernelSpace load_recipe(const Recipe& recipe);
 Provider read_provider(const Recipe& recipe);
 Problem read_problem(const Recipe& recipe, const Signature& signature);

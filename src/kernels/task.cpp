@@ -11,7 +11,7 @@
 namespace warpfold {
 namespace {
 
-// In a task's problem, it stands before the pattern of each given index or offsets input.
+// In a task's problem key, this precedes the pattern of each given index or offsets input.
 constexpr std::string_view kPatternMark = "|";
 
 // In doublings of a kept size.
@@ -39,7 +39,7 @@ Traits traits_of(std::string_view key) {
   return {words.front(), words[word].substr(0, words[word].find('='))};
 }
 
-// Both keys end in the like of "|t0 skew=5 jump=0|t1 skew=5 jump=9", or in nothing.
+// Each key ends in its patterns, if it has any: "|t0 skew=5 jump=0|t1 skew=5 jump=9".
 double pattern_distance(std::string_view a, std::string_view b) {
   const auto figures_of = [](std::string_view key) {
     std::vector<std::int64_t> figures;

@@ -5,25 +5,29 @@
 #include "measure/timer.hpp"
 #include "target/machine.hpp"
 
-// A task is one problem of one operator on one device, as the log knows it.
+// Makes and compares tasks. A task is one problem of one operator on one device, and is the key
+// under which the log stores trials.
 namespace warpfold {
 
-// Logged times hold only for the code that was timed, so any change in generated code raises this.
+// Logged times hold only for the code that was timed, so raise this whenever generated code
+// changes.
 inline constexpr int kGeneratorVersion = 3;
 
-// Of the given data, only the patterns of index and offsets inputs enter the key.
+// The user's data affects the key only through the IndexPattern of each index or offsets input.
 Task make_task(const KernelSpace& space, const GivenInputs& given, const Machine& machine,
                Cache cache);
 
-Use make_use(const KernelSpace& space);  // The caller fills in its task.
+// The operator's name, file and changed scalars, for the log. The caller sets `task`.
+Use make_use(const KernelSpace& space);
 bool is_default(const ScalarDeclaration& scalar, double value);
 
-// How unlike two problems of one operator are, in doublings of a kept size. Absent if they have
-// little to do with each other, as with a reduction along rows and one along columns.
+// The distance between two problems of one operator, where 1 is a doubling of a kept size. Only the
+// sizes of the `judged` indices count. Absent if the problems are not comparable, such as a row
+// reduction and a column reduction.
 std::optional<double> task_distance(const Task& task, const Task& wanted, IndexSet reduced,
                                     IndexSet judged = ~IndexSet{0});
 
-std::string without_patterns(const Task& task);  // Its Problem::key.
+std::string without_patterns(const Task& task);  // The task's Problem::key, without index patterns.
 bool is_batch_invariant(const Task& task);
 bool is_current(const Task& task);  // It was timed with this code generator.
 

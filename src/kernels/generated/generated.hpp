@@ -3,12 +3,13 @@
 #include "kernels/provider.hpp"
 #include "schedule/stage.hpp"
 
+// The built-in kernel provider, which generates kernels from an operator's formulas by way of
+// lowering and a back end.
 namespace warpfold {
 
-// The provider of kernels that warpfold generates from an operator's formulas.
 Provider make_generated(Operator op);
 
-// The stages may be unknown, and then empty.
+// `stages` is empty if they are unknown.
 Explain explain_generated(const std::vector<Stage>& stages);
 
 }  // namespace warpfold
