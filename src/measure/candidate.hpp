@@ -3,9 +3,10 @@
 #include "devices/binary.hpp"
 #include "problem/plan.hpp"
 
+// What a compiler process produces and a worker measures.
 namespace warpfold {
 
-// A compiled schedule.
+// A compiled schedule: its code, and how to launch it.
 struct Candidate {
   Plan plan;
   Binary binary;

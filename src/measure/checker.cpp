@@ -42,7 +42,8 @@ void load(std::span<const Tensor> inputs, Buffers& buffers) {
   }
 }
 
-// Runs the plan on poisoned outputs and scratch, and gives the scratch if it has any.
+// Runs the plan with its outputs and scratch memory filled with kPoison. Returns the scratch
+// buffer, if there is one.
 std::optional<GuardedBuffer> launch(Device& device, const Plan& plan, Module& module,
                                     const Problem& problem, const Buffers& inputs, Buffers& outputs,
                                     Bounds bounds) {

@@ -15,6 +15,8 @@
 #include "measure/scanner.hpp"
 #include "problem/plan.hpp"
 
+// Checks a candidate for correctness: its outputs must lie within the oracle's bounds, and it must
+// write nothing else.
 namespace warpfold {
 
 // How stray accesses are caught.
@@ -23,7 +25,7 @@ enum class Bounds {
   exact,        // Buffers end where their tensors do, for a device that checks each access itself.
 };
 
-// A tensor's place on a device, with the bands around it.
+// A tensor's device buffer, with a guard band of `filler` bytes on each side.
 class GuardedBuffer {
  public:
   GuardedBuffer(Device& device, const Layout& layout, Bounds bounds, std::byte filler);
@@ -33,7 +35,7 @@ class GuardedBuffer {
   std::int64_t whole_bytes() const { return static_cast<std::int64_t>(end_ + band_); }
   std::int64_t bytes_before_storage() const { return static_cast<std::int64_t>(start_); }
 
-  void fill();  // The bands too.
+  void fill();  // Fills the tensor and the bands with `filler`.
   // `at` counts from the start of the tensor's storage.
   void write(std::span<const std::byte> bytes, std::size_t at = 0) {
     buffer_->write(start_ + at, bytes);
@@ -42,7 +44,7 @@ class GuardedBuffer {
     buffer_->read(start_ + at, bytes);
   }
 
-  // Where the bands were written, if they were: "4 bytes past its end".
+  // Describes a write into a guard band, if there was one: "4 bytes past its end".
   std::optional<std::string> find_stray_write() const;
 
  private:
@@ -60,27 +62,28 @@ class Checker {
  public:
   Checker(Scanner& scanner, Oracle oracle, Bounds bounds = Bounds::guard_bands);
 
-  // The outcome has no time. Only a sticky DeviceError is thrown.
+  // The outcome has no time. Throws only a sticky DeviceError, which leaves the device unusable.
   Outcome check(const Plan& plan, Module& module);
 
-  // The outputs whose bounds are so loose, for most elements in every round, that a wrong kernel
-  // would pass.
+  // The names of the outputs that the check proves nothing about: in every round, most of their
+  // elements have bounds so loose that a wrong kernel would pass.
   std::vector<std::string> unproved() const;
 
-  // The origin of each output, by tensor. Others may write there between checks.
+  // The origin of each output buffer, by tensor. The timer may reuse these between checks.
   std::vector<Pointer> outputs() const;
 
  private:
   using Buffers = std::vector<std::optional<GuardedBuffer>>;  // By tensor.
 
-  // The bounds on an output cover its bands and gaps too, which must keep their poison.
+  // One set of inputs, with the bounds on its outputs. The bounds also cover the guard bands and
+  // the gaps between elements, which must still hold kPoison.
   struct Round {
     Buffers inputs;
     std::vector<std::uint64_t> checksums;  // Of the inputs, with their bands.
     Buffers low;
     Buffers high;
-    std::map<int, std::map<std::int64_t, std::int64_t>> loose;  // By output and piece.
-    bool in_doubt = false;  // A candidate has failed since the inputs were last seen whole.
+    std::map<int, std::map<std::int64_t, std::int64_t>> loose;  // count_loose, by output and piece.
+    bool in_doubt = false;  // A failed candidate may have overwritten the inputs.
   };
 
   void set_up(int round);

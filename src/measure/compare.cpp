@@ -34,7 +34,7 @@ std::optional<std::int64_t> find_first(std::int64_t count, const Bad& bad) {
   return first < count ? std::optional(first.load()) : std::nullopt;
 }
 
-// A half as an integer of the same order, which spares converting it.
+// Compares 16-bit floats as integers with the same ordering, which avoids converting them.
 template <std::int16_t kInfinityBits>
 struct Half {
   std::int16_t bits;
@@ -93,7 +93,7 @@ std::optional<std::int64_t> find_outside(std::span<const std::byte> got,
 
 }  // namespace
 
-// From evenly spread samples, since this must cost little beside the reference.
+// It looks only at evenly spread samples, so that it costs little next to the reference.
 std::int64_t count_loose(const Expected& expected) {
   constexpr std::int64_t kSamples = 1009;
   const std::int64_t elements = expected.low.layout.elements();

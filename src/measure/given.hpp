@@ -6,17 +6,17 @@
 
 #include "problem/problem.hpp"
 
+// Input data that the user supplies in place of generated data.
 namespace warpfold {
 
-// The user's own data for some inputs, by their places in the signature. Each has the problem's
-// layout.
+// Keyed by the input's position in the signature. Each tensor has the problem's layout.
 using GivenInputs = std::map<int, Tensor>;
 
-// What of an index or offsets input decides a kernel's speed, beside its size. Both figures are in
-// doublings, so that graphs which are alike agree.
+// The properties of an index or offsets input, besides its size, that affect a kernel's speed. Both
+// are base-2 logarithms, rounded down, so that similar graphs get the same pattern.
 struct IndexPattern {
   int tensor = 0;
-  int skew = 0;  // The largest degree over the mean.
+  int skew = 0;  // The largest degree divided by the mean degree.
   int jump = 0;  // The mean distance from one index to the next. Offsets have none.
 };
 

@@ -2,9 +2,10 @@
 
 #include <cstdint>
 
+// How much host memory this process may use.
 namespace warpfold {
 
-// In bytes, with what `ulimit -v` and `-d` leave, which no driver knows of.
+// In bytes. It respects `ulimit -v` and `-d`, which the CPU device's own figure does not.
 std::int64_t host_memory();
 
 }  // namespace warpfold

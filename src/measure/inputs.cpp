@@ -18,6 +18,7 @@ namespace {
 
 using Role = TensorDeclaration::Role;
 
+// The kinds of test row. Each is there to expose a kind of bug.
 enum class Row {
   random,
   integers,       // Sums are exact, so one dropped or doubled element shows.
@@ -25,7 +26,7 @@ enum class Row {
   ties,           // The first position must win.
   masked_prefix,  // A running maximum begins at -inf.
   one_nan,
-  peak_at_end,  // In the ragged end.
+  peak_at_end,  // The maximum is the last element, in a loop's tail.
   positive,     // A minimum that starts from 0 shows.
   all_masked,
   large,
@@ -37,13 +38,14 @@ enum class Row {
 };
 constexpr std::int64_t kKinds = static_cast<int>(Row::constant) + 1;
 
-// A prime, so that every place in a block of rows meets every kind. The rest of it is random rows.
+// The kinds repeat with this period, padded with random rows. It is prime, so that every position
+// in a block of rows gets every kind.
 constexpr std::int64_t kCycle = 17;
 
 // Each round holds its inputs and bounds in memory, and is paid for by every candidate.
 constexpr std::int64_t kElementsInAllRounds = std::int64_t{1} << 23;
 
-// So many integers of at most 2 still sum exactly in f32, in any order.
+// This many integers of magnitude at most 2 still sum exactly in f32, in any order.
 constexpr std::int64_t kExactTerms = std::int64_t{1} << 22;
 
 constexpr std::int64_t kGrain = 16384;
@@ -93,7 +95,7 @@ struct RowValues {
     return x;
   }
 
-  // As large as leaves a sum of squares finite.
+  // As large as possible while a sum of squares stays finite.
   double large_scale() const {
     return dtype == DType::f16 ? 1.5e4 : dtype == DType::i32 ? 5e8 : 1e14;
   }
@@ -144,7 +146,7 @@ Tensor fill_rows(const Signature& signature, const Problem& problem, std::size_t
     }
   };
   const tbb::blocked_range<std::int64_t> all(0, rows.elements() * length, kGrain);
-  // Only in a dense tensor is it plain that no two elements share a place.
+  // Only a dense tensor is filled in parallel, since in others two elements may share an address.
   if (all.end() * size_of(dtype) == bound.layout.bytes()) {
     tbb::parallel_for(all, fill);
   } else {
@@ -154,7 +156,7 @@ Tensor fill_rows(const Signature& signature, const Problem& problem, std::size_t
   return tensor;
 }
 
-// The one whose rows hold the edge values.
+// The input whose rows get the edge cases.
 int first_data_input(const Signature& signature) {
   const auto found = std::ranges::find(signature.tensors, Role::data, &TensorDeclaration::role);
   return static_cast<int>(found - signature.tensors.begin());
@@ -196,7 +198,7 @@ std::vector<Tensor> edge_inputs(const Operator& op, const Problem& problem, std:
   seed = mix(mix(seed) + round);
   return fill_inputs(problem, given, [&](int t) {
     if (signature.tensors[t].role != Role::data) return edge_positions(op, problem, t, seed);
-    // One NaN in a tensor that the rows share would hide all else.
+    // A tensor that all rows share stays random, since one NaN in it would hide every other case.
     const bool own_rows = signature.tensors[t].index_set() == signature.tensors[lead].index_set();
     return fill_rows(signature, problem, t, seed, [&](std::int64_t row) {
       const std::int64_t place = (first_row + row) % kCycle;
@@ -209,7 +211,7 @@ int edge_rounds(const Signature& signature, const Problem& problem, const GivenI
   const int lead = first_data_input(signature);
   if (given.contains(lead)) return 1;
   const std::int64_t rows = std::max<std::int64_t>(count_rows(signature, problem, lead), 1);
-  // However long the rows, they are checked both random and whole.
+  // Even the largest problem gets at least two rows in all: a random one and one of integers.
   return static_cast<int>(std::clamp(kElementsInAllRounds / count_visits(problem),
                                      ceil_div(2, rows), ceil_div(kKinds, rows)));
 }

@@ -6,9 +6,9 @@
 #include "measure/given.hpp"
 #include "operator/operator.hpp"
 
-// Seeded input data. Each function gives an entry for each of the problem's tensors, of which only
-// the present inputs are filled. Bytes between the elements of a strided tensor are kInputFiller.
-// Given inputs are copied as they are.
+// Generates seeded input data for checking and timing. The `_inputs` functions return an entry for
+// each of the problem's tensors, and fill only the inputs that are present. Given inputs are copied
+// as they are, and the gaps in a generated strided tensor hold kInputFiller.
 namespace warpfold {
 
 // NaN in every floating-point type, so a stray read spoils the result.
@@ -18,16 +18,16 @@ inline constexpr std::byte kInputFiller{0xFF};
 std::vector<Tensor> random_inputs(const Signature& signature, const Problem& problem,
                                   std::uint64_t seed, const GivenInputs& given = {});
 
-// So many such values, as a contiguous tensor.
+// `count` plain random values, as a contiguous tensor.
 Tensor random_values(DType dtype, std::int64_t count, std::uint64_t seed);
 
-// Random rows mixed with rows of edge values. A problem with fewer rows than there are kinds of row
-// meets the rest in later rounds.
+// Inputs for checking: random rows mixed with rows of edge cases, such as NaN, infinities and ties.
+// A problem with too few rows for all the cases gets the rest in later rounds.
 std::vector<Tensor> edge_inputs(const Operator& op, const Problem& problem, std::uint64_t seed,
                                 int round, const GivenInputs& given = {});
 int edge_rounds(const Signature& signature, const Problem& problem, const GivenInputs& given = {});
 
-// How many elements the longest of the problem's loop nests visits, or its largest tensor has.
+// A measure of the problem's work: the elements in its largest loop nest or its largest tensor.
 std::int64_t count_visits(const Problem& problem);
 
 }  // namespace warpfold

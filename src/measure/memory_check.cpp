@@ -9,7 +9,8 @@
 namespace warpfold {
 namespace {
 
-// Strides of 0 or a gather let a problem take little memory, and yet the reference hours.
+// With strides of 0 or a gather, a problem can need little memory and yet keep the reference busy
+// for hours.
 constexpr std::int64_t kMostVisits = std::int64_t{1} << 37;
 
 constexpr int kCopiesOfFile = 3;  // Its bytes, its tensor, and that converted or sorted.
@@ -31,7 +32,7 @@ void require(std::string_view what, double bytes, std::string_view where, std::i
 
 }  // namespace
 
-// Inputs to check on and to time on, and each output with its two bounds.
+// Each input twice, for checking and for timing, and each output with its two bounds.
 std::int64_t device_bytes(const Problem& problem) { return count_bytes(problem, 2, 3); }
 
 // Inputs are made on the host, and `run` reads its outputs back.

@@ -6,15 +6,16 @@
 #include "devices/device.hpp"
 #include "problem/problem.hpp"
 
+// Estimates the memory that a problem needs, to refuse one that is too large before allocating it.
 namespace warpfold {
 
-// About what a worker takes for the problem: of the device's memory for as long as it keeps the
-// problem, and of the host's at most.
+// About how much memory a worker needs for the problem: on the device for as long as it keeps the
+// problem, and on the host at its peak.
 std::int64_t device_bytes(const Problem& problem);
 std::int64_t host_bytes(const Problem& problem, const DeviceInfo& device);
 
-// Both throw InputError, before anything is allocated: if the device or the host has no room to
-// check the problem, or the host none to read the file of an input.
+// These throw InputError if the problem is too large to check on this device and host, or if an
+// input file is too large to read.
 void require_memory(const Problem& problem, const DeviceInfo& device);
 void require_memory(const std::filesystem::path& file);
 

@@ -8,10 +8,11 @@
 #include "measure/given.hpp"
 #include "operator/reference.hpp"
 
+// The ground truth for checking candidates. Each kernel provider supplies its own.
 namespace warpfold {
 
-// What the candidates for one problem are checked against: inputs, in one round or several, and the
-// bounds within which their outputs are right. The data is made only when it is asked for.
+// The test inputs of one problem, in one or more rounds, and the bounds within which the outputs
+// are correct. The data is generated on demand.
 struct Oracle {
   Signature signature;
   Problem problem;
@@ -19,11 +20,11 @@ struct Oracle {
   // Gives an entry for each of the problem's tensors, the same at every call.
   std::function<std::vector<Tensor>(int round)> inputs;
   std::function<void(std::span<const Tensor> inputs, const BoundsSink&)> bounds;
-  // What no right kernel can avoid reading or writing. A time too short for that is disbelieved.
+  // The bytes that any correct kernel must read or write. A time too short for them is rejected.
   std::int64_t certain_bytes = 0;
 };
 
-// Edge values as inputs, and the bounds of the reference evaluator.
+// The oracle of an operator's formulas: edge_inputs, with bounds from the reference evaluator.
 Oracle make_formula_oracle(const Operator& op, const Problem& problem, std::uint64_t seed = 0,
                            GivenInputs given = {});
 

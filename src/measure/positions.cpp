@@ -50,7 +50,8 @@ Extents uneven_offsets(std::int64_t count, std::int64_t extent, Random& random) 
   return offsets;
 }
 
-// Such as the label that a loss ignores.
+// The integer scalars that the operator compares this tensor with, such as the label that a loss
+// ignores.
 Extents compared_values(const Operator& op, const Problem& problem, int tensor) {
   const auto uncast = [&](NodeId id) -> const Node& {
     while (op.nodes[id].operation == Operation::cast) id = op.nodes[id].operands.front();
@@ -92,14 +93,15 @@ Tensor edge_positions(const Operator& op, const Problem& problem, int tensor, st
     return tensor_of(layout, uneven_offsets(count, extent, random));
   }
 
-  // An index that is in range only once it is cut to 32 bits is the last.
+  // For i64, the last value catches a kernel that truncates indices to 32 bits.
   Extents special = {extent - 1, 0, extent, -1,
                      layout.dtype == DType::i64 ? std::int64_t{1} << 32
                                                 : std::numeric_limits<std::int32_t>::min()};
   random.shuffle(special);
   const Extents compared = compared_values(op, problem, tensor);
   special.insert(special.begin(), compared.begin(), compared.end());
-  // At least half stay plain, and so does a lone one in every other round.
+  // At least half of the indices stay random. A single index is special in about half of the
+  // rounds.
   special.resize(std::min<std::size_t>(special.size(), (count + random.below(2)) / 2));
 
   Extents indices = uniform_indices(count, extent, random);

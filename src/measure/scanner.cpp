@@ -14,7 +14,7 @@ namespace {
 // Reading back less than this takes no longer than a launch and its answer.
 constexpr std::int64_t kLeastOnDevice = 1 << 20;
 
-// Buffers are scanned in pieces of so many elements, so that positions fit 32 bits.
+// Buffers are scanned in pieces of this many elements, so that positions fit in 32 bits.
 constexpr std::int64_t kDevicePiece = 1 << 27;
 constexpr std::int64_t kHostPiece = 1 << 21;
 
@@ -103,7 +103,8 @@ Scanner::Scanner(Device& device, Compile compile) : device_(device), compile_(st
 
 Scanner::~Scanner() = default;
 
-// `is_sound` gets room for two arrays of kTestElements, full of poison.
+// Returns null if the kernel fails the self-test `is_sound`, which gets a buffer for two arrays of
+// kTestElements, filled with kPoison.
 std::unique_ptr<Scanner::Kernel> Scanner::make_kernel(
     std::string_view source, DType dtype, const std::function<bool(Kernel&, Pointer)>& is_sound) {
   auto kernel = std::make_unique<Kernel>(device_, compile_, source, dtype);

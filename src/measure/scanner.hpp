@@ -10,14 +10,15 @@
 #include "measure/candidate.hpp"
 #include "operator/operator.hpp"
 
+// Compares and checksums device buffers for the Checker, without copying large ones to the host.
 namespace warpfold {
 
-// Looks through a device's buffers after a candidate has run. Large ones are scanned where they
-// lie, by kernels that are generated like any other, and only the answer is read back. Each such
-// kernel must first find faults that are planted for it. Without one, the host does the work.
+// Large buffers are scanned on the device, by kernels that are generated like any other, and only
+// the answer is read back. Each such kernel must first pass a self-test with planted faults. If it
+// fails or there is none, the host does the work.
 class Scanner {
  public:
-  // Gives an operator's default schedule for the device.
+  // Compiles an operator's default schedule for the device.
   using Compile = std::function<Candidate(const Operator&, const Problem&)>;
 
   // The device must outlive it. Calls throw DeviceError.
@@ -30,7 +31,7 @@ class Scanner {
   std::optional<std::int64_t> find_outside(DType dtype, Pointer got, Pointer low, Pointer high,
                                            std::int64_t count);
 
-  // It changes with any one word, and with several in all but a vanishing share of cases.
+  // Changing any one word changes the checksum, and changing several almost always does.
   std::uint64_t checksum(Pointer start, std::int64_t bytes);
 
  private:
@@ -43,7 +44,7 @@ class Scanner {
 
   Device& device_;
   Compile compile_;
-  std::map<DType, std::unique_ptr<Kernel>> comparisons_;  // Null where the host stands in.
+  std::map<DType, std::unique_ptr<Kernel>> comparisons_;  // Null where the host does the work.
   std::optional<std::unique_ptr<Kernel>> summation_;
 };
 

@@ -25,7 +25,7 @@ bool SpeedLimit::allows(double time_us) {
   const double gbps = 1e-3 * static_cast<double>(certain_bytes_) / time_us;
   const int units = device_.info().units;
   if (units > 0 && gbps > kMostGbpsPerUnit * units) return false;
-  // Far fewer bytes than the copy's may fit a faster cache.
+  // A kernel that may touch far fewer bytes than the copy could run from a faster cache.
   if (!copy_gbps_ || certain_bytes_ < std::max(kLeastComparedBytes, bytes_ / 2)) return true;
   if (gbps > kMostOverCopy * *copy_gbps_) {
     copy_gbps_ = std::max(copy_gbps_, measure_copy_gbps(device_, bytes_, cache_));

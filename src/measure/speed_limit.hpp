@@ -6,17 +6,19 @@
 #include "measure/oracle.hpp"
 #include "measure/timer.hpp"
 
+// Rejects timings that are faster than the device's memory allows, as a faulty clock may give.
 namespace warpfold {
 
-// How fast the device's memory lets a kernel for one problem be. The device must outlive it.
+// The limit for one problem. The device must outlive it.
 class SpeedLimit {
  public:
-  // Measures the device's copy.
+  // Measures the bandwidth of a plain copy.
   SpeedLimit(Device& device, const Oracle& oracle, Cache cache);
 
   std::optional<double> copy_gbps() const { return copy_gbps_; }
 
-  // Before it refuses a time it measures the copy again, since a neighbour may have slowed that.
+  // Before it rejects a time by the copy's bandwidth, it measures that again, since another process
+  // may have slowed the first measurement.
   bool allows(double time_us);
 
  private:

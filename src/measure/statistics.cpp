@@ -8,7 +8,8 @@
 namespace warpfold {
 namespace {
 
-// Where buffers happen to lie moves a time by about this share, however steady its samples.
+// The placement of buffers alone moves a time by about this fraction, however steady its samples
+// are.
 constexpr double kLeastGain = 0.005;
 constexpr double kWorthSettling = 0.95;
 

@@ -20,19 +20,21 @@ constexpr std::int64_t kCachesToPass = 3;
 constexpr std::int64_t kUnknownCpuCacheBytes = 32 * kMiB;
 constexpr std::int64_t kUnknownGpuCacheBytes = 256 * kMiB;  // The largest yet, the MI300X's.
 
-// What the sets may take of the host's memory.
+// Limits on the host memory that the buffer sets may take.
 constexpr int kLeastCpuMiB = 96;
 constexpr int kCpuMiBPerThread = 16;
 
 constexpr std::int64_t kRepeatedValues = (1 << 21) + 17;  // A prime, so that rows differ.
 
-// A sample is long enough to drown the timer, unless that takes more runs than a graph should hold.
+// A sample repeats the kernel for this long, to hide the timer's overhead. The runs are capped, so
+// that a launch graph stays small.
 constexpr double kSampleUs = 500;
 constexpr std::int64_t kMostRuns = 4096;
 
+// A candidate this many times slower than the best may get a single run, or two samples.
 constexpr double kHopelessRatio = 5;
 constexpr double kLoserRatio = 1.3;
-constexpr double kCandidateUs = 40e3;  // Spent on the samples of one that is neither.
+constexpr double kCandidateUs = 40e3;  // The sampling time of any other candidate.
 constexpr int kLeastSamples = 3;
 constexpr int kMostSamples = 15;
 
@@ -45,7 +47,7 @@ std::int64_t slot_bytes(const Layout& layout) {
   return round_up(leading_bytes(layout) + layout.bytes(), kBufferAlignment);
 }
 
-// Whole turns of the buffer sets.
+// A multiple of `sets`, so that a sample uses every buffer set equally.
 std::int64_t runs_per_sample(double one_run_us, std::int64_t sets) {
   const double wanted = kSampleUs / std::fmax(one_run_us, kSampleUs / kMostRuns);
   return round_up(std::max<std::int64_t>(1, std::llround(wanted)), sets);
@@ -119,7 +121,7 @@ class Timer::Sampler {
   double lone_us() const { return lone_us_; }  // Rough: one run alone, with a warm cache.
   std::int64_t runs() const { return runs_; }
 
-  // A clock that slips once is not the candidate's fault.
+  // An impossible time is retried once, since a glitch of the clock is not the candidate's fault.
   std::vector<double> sample(int count) {
     for (bool again = false;; again = true) {
       std::vector<double> times = divided(module_.time(sequence_, count), runs_);
@@ -238,7 +240,7 @@ std::vector<Outcome> Timer::time_in_turns(std::span<const Entrant> entrants) {
       const std::size_t next = (i + turn) % entrants.size();
       Sampler& sampler = samplers[next];
       const bool is_long = turn > 0 && times[next].back() * sampler.runs() > kCandidateUs / 4;
-      // Samples of one turn share its conditions, so they count as one.
+      // Samples taken back to back are not independent, so they count as one.
       times[next].push_back(std::ranges::min(sampler.sample(is_long ? 1 : 2)));
     }
   }

@@ -13,22 +13,25 @@
 #include "measure/given.hpp"
 #include "problem/plan.hpp"
 
+// Times kernels on a device. For a cold cache, launches rotate through several copies of the
+// tensors ("buffer sets").
 namespace warpfold {
 
 enum class Cache { cold, warm };
 
 constexpr std::string_view name(Cache cache) { return cache == Cache::cold ? "cold" : "warm"; }
 
-// How many sets of buffers take turns, so that each has left the cache by its next turn. A set
-// takes `allocated` bytes, of which a launch touches `touched`.
+// How many buffer sets are needed for each to have left the cache before it is used again, as far
+// as memory allows. A set takes `allocated` bytes, of which a launch touches `touched`.
 std::int64_t count_buffer_sets(const DeviceInfo& device, Cache cache, std::int64_t touched,
                                std::int64_t allocated);
 
-// The device's plain copy, moving `bytes` in all as a kernel would: half read and half written.
+// The bandwidth of a plain copy that moves `bytes` in all: half read and half written.
 std::optional<double> measure_copy_gbps(Device& device, std::int64_t bytes, Cache cache);
 
 // Times candidates for one problem, on random data where none is given. The device must outlive it.
-// Calls throw DeviceError, also if the clock twice gives a time that cannot be.
+// Calls throw DeviceError if the device fails, or if a candidate is twice timed at an impossible
+// speed.
 class Timer {
  public:
   struct Entrant {
@@ -38,7 +41,7 @@ class Timer {
 
   using IsPossible = std::function<bool(double time_us)>;  // Asked only of times above 0.
 
-  // `outputs` has, by tensor, the origins of outputs that it may use in place of its own.
+  // `outputs` has existing output buffers, by tensor, which it may reuse to save memory.
   Timer(Device& device, const Signature& signature, Problem problem, Cache cache,
         const GivenInputs& given = {}, IsPossible is_possible = {},
         std::span<const Pointer> outputs = {});
@@ -46,7 +49,7 @@ class Timer {
   // A candidate far behind `best_us` gets few samples.
   Outcome time(const Plan& plan, Module& module, std::optional<double> best_us);
 
-  // The entrants take turns, so that drift in the clock or a busy neighbour hits all alike.
+  // Alternates between the kernels, so that clock drift or a busy machine affects all alike.
   std::vector<Outcome> time_in_turns(std::span<const Entrant> entrants);
 
  private:

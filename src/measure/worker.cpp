@@ -10,7 +10,7 @@ namespace {
 
 bool is_correct(const Outcome& outcome) { return outcome.status == Status::correct; }
 
-constexpr double kFewSamples = 0;  // As the best time.
+constexpr double kFewSamples = 0;  // Passed as `best_us`, it makes any candidate look slow.
 
 // The reference of the largest problems takes minutes on a small host.
 constexpr std::chrono::hours kFirstSetUp{1};
@@ -39,7 +39,7 @@ std::shared_ptr<WorkerProcess> make_worker_process(Launcher launcher) {
 struct Worker::Setup {
   int problem;
   Json request;
-  int generation = 0;  // Of the process that has had the request.
+  int generation = 0;  // The generation of the process that was set up, or 0.
   std::optional<double> copy_gbps;
 };
 
@@ -77,7 +77,8 @@ void Worker::set_up(Seconds timeout) {
     unproved_ = findings["unproved"];
     setup_->generation = client_->generation();
   } catch (const ProcessFailure& failure) {
-    // The other problems may have left too little memory. They ended with the process.
+    // Other problems may have left too little memory. Their data is gone with the process, so try
+    // once more.
     if (is_shared) return set_up(timeout);
     fail<NoResult>("cannot start the worker: {}", failure.what());
   }
@@ -111,7 +112,7 @@ Message Worker::call(Message request, Seconds timeout) {
   return reply;
 }
 
-// For what has been right before, which the timeout of a later run need not suit.
+// The timeout for candidates that have passed before, for which this run's own may be too short.
 Seconds Worker::patience() {
   constexpr Seconds kLeast{10};
   start();
@@ -130,8 +131,8 @@ Measurement Worker::attempt(const Candidate& candidate, std::optional<double> be
   }
 }
 
-// After a failure: whether the process was sound, so that the candidate is to blame. If it was not,
-// there is a new one that is.
+// Runs the canaries after a failure. Returns true if the process is healthy, so that the candidate
+// is to blame. Returns false if a new process was needed, which is then running.
 bool Worker::was_sound(const std::vector<Candidate>& canaries) {
   Outcome last;
   const auto passes = [&](const Candidate& canary) {
@@ -145,8 +146,8 @@ bool Worker::was_sound(const std::vector<Candidate>& canaries) {
   lose("the device", "schedules that were right now fail, even in a new process: " + last.message);
 }
 
-// A wrong result, a device error or a hang in a sound process gets no second try, since a candidate
-// that is right only sometimes must not win.
+// A candidate that fails in a healthy process gets no second try, since one that is right only
+// sometimes must not win.
 Measurement Worker::judge(const Candidate& candidate, std::optional<double> best_us,
                           Seconds timeout, const GetCanaries& canary) {
   Measurement measurement = attempt(candidate, best_us, timeout);
@@ -158,7 +159,8 @@ Measurement Worker::judge(const Candidate& candidate, std::optional<double> best
     if (was_sound(others)) return measurement;
     measurement = attempt(candidate, best_us, timeout);
   }
-  if (measurement.outcome.status == Status::runtime) client_->stop();  // It may have spoilt it.
+  // The candidate may have corrupted the process.
+  if (measurement.outcome.status == Status::runtime) client_->stop();
   return measurement;
 }
 
@@ -193,7 +195,7 @@ std::vector<Outcome> Worker::time_in_turns(const std::vector<Candidate>& candida
   if (std::ranges::any_of(outcomes, [](const Outcome& each) { return each.time_us.has_value(); })) {
     return outcomes;
   }
-  // One may have taken the others with it.
+  // One bad candidate may have failed the whole batch, so each is tried alone.
   std::vector<Candidate> rest;
   for (std::size_t i = 0; i < candidates.size(); ++i) {
     outcomes[i] = judge(candidates[i], kFewSamples, patience(), canary).outcome;

@@ -13,6 +13,8 @@
 #include "measure/memory_check.hpp"
 #include "measure/timer.hpp"
 
+// Checks and times candidates in a child process, since a bad kernel can crash, hang or corrupt the
+// device's context. TVM calls this the runner.
 namespace warpfold {
 
 // The process that owns a device. The Workers of several problems may share it, one at a time.
@@ -26,12 +28,12 @@ struct Measurement {
 };
 
 struct WorkerSettings {
-  std::uint64_t seed = 0;      // Of the check data.
+  std::uint64_t seed = 0;      // For the inputs that candidates are checked on.
   std::optional<Cache> cache;  // Absent: candidates are checked but not timed.
   Seconds timeout{10};         // For one candidate.
 };
 
-// The device, or its compiler, worked and no longer does.
+// Thrown when a device or compiler that worked earlier in the run has stopped working.
 class DeviceLost : public NoResult {
  public:
   using NoResult::NoResult;
@@ -39,38 +41,40 @@ class DeviceLost : public NoResult {
 
 [[noreturn]] void lose(std::string_view what, std::string_view why);
 
-// Gives some candidates that have been right before. It is asked only after a failure.
+// Returns canaries: candidates that are known to be correct. It is called only after a failure.
 using GetCanaries = std::function<std::vector<Candidate>()>;
 
 // Measures the candidates of one problem, whose data stays in the process for as long as the Worker
-// lives. A candidate that crashes or hangs the process, or leaves the device in
-// a sticky error, gets that as its outcome, and the next one gets a fresh process. If the first
-// process cannot start, calls throw InputError or NoResult; if a later one cannot, or fails the
-// canaries too, DeviceLost.
+// lives. If a candidate crashes or hangs the process, or leaves the device in a sticky error, that
+// is its outcome, and the next candidate gets a fresh process.
+//
+// Calls throw InputError or NoResult if the first process cannot start. They throw DeviceLost if a
+// later one cannot start, or fails the canaries too.
 class Worker {
  public:
   Worker(std::shared_ptr<WorkerProcess> process, const OperatorFile& file, const Problem& problem,
          const WorkerSettings& settings, const GivenInputs& given = {});
   ~Worker();
 
-  // Opens the device and makes the data, which otherwise waits for the first candidate. Gives the
-  // device's copy bandwidth if candidates are timed.
+  // Opens the device and generates the data, which otherwise happens at the first candidate.
+  // Returns the device's copy bandwidth if candidates are timed.
   std::optional<double> start();
   bool is_started() const;
 
-  // As Checker's, once it has started.
+  // See Checker::unproved. Empty until the worker has started.
   const std::vector<std::string>& unproved() const { return unproved_; }
 
   // Checks the candidate, and times it if it is right. See Timer::time for `best_us`.
   Measurement measure(const Candidate& candidate, std::optional<double> best_us = {},
                       const GetCanaries& canary = {});
 
-  // Times candidates already seen to be right, and checks them again. If the turns fail and no
-  // candidate can be blamed, the outcomes are `correct`, with the cause and no time.
+  // Times candidates that have passed the check, interleaved, and then checks them again. If the
+  // timing fails and no candidate can be blamed, the outcomes are `correct`, with the cause and no
+  // time.
   std::vector<Outcome> time_in_turns(const std::vector<Candidate>& candidates,
                                      const GetCanaries& canary = {});
 
-  const std::string& noise() const { return noise_; }  // A warning, or nothing.
+  const std::string& noise() const { return noise_; }  // A warning about noise, or empty.
 
  private:
   // A template only so that this header needs no JSON.
@@ -90,15 +94,17 @@ class Worker {
   RpcClient* client_;
   std::vector<std::string> unproved_;
   Seconds timeout_;
-  std::optional<Seconds> restart_timeout_;  // Once it has started. A dead device may just hang.
+  // Set after the first start. It limits later ones, since a dead device may just hang.
+  std::optional<Seconds> restart_timeout_;
   std::string noise_;
 };
 
 using MakeOracle =
     std::function<Oracle(const OperatorFile&, const Problem&, std::uint64_t seed, GivenInputs)>;
 
-// The worker's side. `compile` gives what a Scanner needs, for the device that was opened.
+// Compiles the Scanner's kernels for the device that was opened.
 using CompileFor = std::function<Candidate(const DeviceInfo&, const Operator&, const Problem&)>;
+// The main loop of a worker process.
 [[noreturn]] void serve_worker(const std::function<std::unique_ptr<Device>()>& open, Bounds bounds,
                                const MakeOracle& make_oracle, const CompileFor& compile = {});
 

@@ -1,4 +1,4 @@
-// The worker's own side.
+// The main loop of a worker process, which answers the requests of Worker.
 
 #include <algorithm>
 #include <map>
@@ -34,7 +34,7 @@ class ProblemSession {
     const GivenInputs given = read_given(setup["given"], problem);
     const auto cache = setup["cache"].get<std::optional<Cache>>();
     Oracle oracle = make_oracle(setup["file"], problem, setup["seed"], given);
-    // First, so that the copy's buffers are gone before the others come.
+    // First, so that the copy's buffers are freed before the others are allocated.
     if (cache) limit_.emplace(*device_, oracle, *cache);
     const Signature signature = oracle.signature;
     checker_.emplace(scanner, std::move(oracle), bounds);
@@ -92,7 +92,7 @@ class ProblemSession {
       entrants.push_back({&candidate.plan, modules.back().get()});
     }
     std::vector<Outcome> outcomes = timer_.value().time_in_turns(entrants);
-    // A race may show only now and then, and one of these is about to win.
+    // Check again, since a data race may show only now and then, and one of these is about to win.
     for (std::size_t i = 0; i < outcomes.size(); ++i) {
       noise_.add(outcomes[i]);
       Outcome verdict = checker_->check(candidates[i].plan, *modules[i]);
