@@ -13,14 +13,15 @@ using Key = std::vector<Position>;  // The table's positions of the shared knobs
 
 constexpr Position kAbsent = std::numeric_limits<Position>::max();
 
-// The fastest few of the source speak for their nearest config, if the table lacks their own.
+// If the table lacks one of the source's fastest configs, its speed goes to the nearest config,
+// provided that they differ in at most kFarthestMove knobs.
 constexpr std::size_t kMostMoved = 16;
 constexpr int kFarthestMove = 2;
 
 struct SharedKnob {
   std::size_t ours;
   std::size_t theirs;
-  std::vector<Position> positions;  // Ours, of each of their values.
+  std::vector<Position> positions;  // For each of the source's values, its position in the table.
 };
 
 std::vector<SharedKnob> shared_knobs(const ConfigTable& table, const ConfigTable& source) {
@@ -48,7 +49,7 @@ std::optional<Prior> make_prior(const ConfigTable& table, const Recording& sourc
   const std::optional<double> best_us = source.best_us();
   if (shared.empty() || !best_us) return std::nullopt;
 
-  // Knobs that only the source has are taken at their best.
+  // Of source configs that differ only in unshared knobs, the fastest counts.
   std::map<Key, float> speeds;
   for (ConfigId config = 0; config < source.table.size(); ++config) {
     Key key;

@@ -5,9 +5,11 @@
 #include "formats/recording.hpp"
 #include "search/strategy.hpp"
 
+// Turns the results of a related problem or device into a prior for a new search.
 namespace warpfold {
 
-// What a recording says of a table's configs, through the knobs that both have. Absent if nothing.
+// Matches the recording's configs to the table's by the knobs that both have. Absent if the
+// recording says nothing useful about any of them.
 std::optional<Prior> make_prior(const ConfigTable& table, const Recording& source);
 
 }  // namespace warpfold

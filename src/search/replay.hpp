@@ -5,6 +5,7 @@
 #include "formats/recording.hpp"
 #include "search/strategy.hpp"
 
+// Scores a strategy on recorded timings, without a device.
 namespace warpfold {
 
 struct Replayed {

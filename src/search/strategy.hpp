@@ -9,30 +9,32 @@
 #include "base/outcome.hpp"
 #include "space/table.hpp"
 
+// The interface of a search strategy. It proposes configs from a table and observes their outcomes,
+// and knows nothing of kernels or devices.
 namespace warpfold {
 
-inline constexpr std::int64_t kDefaultTrials = 200;  // The most, where no budget is given.
+inline constexpr std::int64_t kDefaultTrials = 200;  // The limit if no budget is given.
 
 class Strategy {
  public:
   virtual ~Strategy() = default;
 
-  // Configs that it has neither proposed nor observed. Fewer than `count` means that it is done.
-  // Outcomes come late, so it may be called again before the last ones are observed.
+  // Returns configs that it has neither proposed nor observed. Fewer than `count` means that it is
+  // done. It may be called again before the earlier proposals' outcomes are observed.
   virtual std::vector<ConfigId> propose(std::size_t count) = 0;
 
-  // Also of configs that it did not propose: the default, and those in the log.
+  // Also called for configs that it did not propose: the default, and those in the log.
   virtual void observe(ConfigId config, const Outcome& outcome) = 0;
 };
 
-// What a related problem or device says of each config: its best time over the config's, 0 for a
-// failure, and NaN where it does not know.
+// Each config's relative speed on a related problem or device: the best time there divided by the
+// config's. It is 0 for a failure, and NaN if unknown.
 using Prior = std::vector<float>;
 
 struct StrategySettings {
   std::uint64_t seed = 0;
-  std::int64_t trials = 0;  // The most that there will be.
-  bool may_stop = false;    // Before that, once more trials are unlikely to pay.
+  std::int64_t trials = 0;  // The trial budget.
+  bool may_stop = false;    // It may stop early, once more trials are unlikely to pay.
   std::vector<Prior> priors;
 };
 
@@ -49,7 +51,7 @@ StrategyMaker make_exhaustive_strategy;
 std::vector<std::string_view> strategy_names();       // The default is the first.
 StrategyMaker& find_strategy(std::string_view name);  // Throws InputError.
 
-// For strategies that learn nothing.
+// A strategy that proposes configs in a fixed order.
 std::unique_ptr<Strategy> follow_order(std::vector<ConfigId> order);
 
 }  // namespace warpfold

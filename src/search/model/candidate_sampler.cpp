@@ -7,7 +7,8 @@ namespace {
 
 using Position = ConfigTable::Position;
 
-constexpr std::size_t kCandidates = 2000;  // Columns of a power of two would collide in the cache.
+// Not a power of two, which would make matrix columns collide in the cache.
+constexpr std::size_t kCandidates = 2000;
 constexpr std::size_t kCentres = 4;
 
 }  // namespace
@@ -27,7 +28,7 @@ CandidateSampler::CandidateSampler(const ConfigTable& table, const Features& fea
                     [&](ConfigId config) { return std::pair(-mean[config], config); });
 }
 
-// The configs, by the count of knobs in which they differ from the nearest centre.
+// Groups the configs by the number of knobs in which they differ from the nearest centre.
 std::vector<std::vector<ConfigId>> CandidateSampler::rings_around(
     std::span<const ConfigId> centres) const {
   if (centres.empty()) return {};

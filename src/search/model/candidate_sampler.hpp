@@ -7,15 +7,16 @@
 #include "base/numbers.hpp"
 #include "search/model/features.hpp"
 
+// Picks the configs that the model scores, so that choosing one costs about the same in a space of
+// any size.
 namespace warpfold {
 
-// Picks the configs that are worth scoring, so that a choice costs about the same in any space.
 class CandidateSampler {
  public:
   CandidateSampler(const ConfigTable& table, const Features& features, std::uint64_t seed);
 
-  // Half are near the first few of `fastest`, a quarter are the best by the guesses, and the rest
-  // are random.
+  // Draws untried configs. Half are near the first few of `fastest`, a quarter have the best speed
+  // estimates, and the rest are random.
   std::vector<ConfigId> draw(std::span<const ConfigId> fastest,
                              const std::function<bool(ConfigId)>& is_untried);
 
@@ -26,7 +27,7 @@ class CandidateSampler {
 
   Random random_;
   std::vector<ConfigId> shuffled_;
-  std::vector<ConfigId> promising_;  // By the guesses. Empty if there are none.
+  std::vector<ConfigId> promising_;  // Best estimate first. Empty if there are no estimates.
   std::vector<std::vector<ConfigTable::Position>> columns_;  // By knob, so that a scan vectorises.
 };
 

@@ -8,15 +8,17 @@ namespace {
 
 using Eigen::ArrayXf;
 
-// What it costs the logarithm of two configs' correlation to be at a column's two ends.
+// The initial weight of each kind of feature: how much the log correlation of two configs falls if
+// they are at its opposite ends.
 constexpr double kOrderWeight = 0.2;
-constexpr double kValueWeight = 0.08;  // Of being another value, where values have no order.
+// For differing at all, in a knob whose values have no order.
+constexpr double kValueWeight = 0.08;
 constexpr double kOrderedValueWeight = 0.02;
 constexpr double kOneWeight = 0.12;  // At a size of 1, a loop or a dimension is gone.
 constexpr double kPowerWeight = 0.15;
 constexpr double kTwosWeight = 0.15;
 constexpr double kProductsWeight = 0.15;  // Shared among all pairs of sizes.
-constexpr double kGuessesWeight = 1;      // Shared among all guesses.
+constexpr double kGuessesWeight = 1;      // Shared among all estimates.
 
 constexpr double kTrust = 1.5;       // Above 1, as ranks among fast configs stretch their speeds.
 constexpr double kPowerBonus = 0.1;  // Hardware tends to favour powers of two.
@@ -83,10 +85,11 @@ Features make_features(const ConfigTable& table, Eigen::MatrixXf guesses) {
     add((unit_range(logarithms) + unit_range(positions)) / 2, kOrderWeight);
     add(by_position([&](std::size_t p) { return numbers[p] == 1; }), kOneWeight);
     const ArrayXf powers = by_position([&](std::size_t p) { return is_power_of_two(numbers[p]); });
-    if (powers.minCoeff() > 0) continue;  // Its twos are its logarithms.
+    if (powers.minCoeff() > 0) continue;  // All are powers of two, so `twos` adds nothing.
     add(powers, kPowerWeight);
     add(unit_range(twos), kTwosWeight);
-    expected += kPowerBonus * (guesses.cols() > 0 ? 0.5 : 1) * powers;  // Guesses know some of it.
+    // Halved if there are estimates, which already reflect some of this.
+    expected += kPowerBonus * (guesses.cols() > 0 ? 0.5 : 1) * powers;
   }
 
   const auto count = static_cast<double>(factors.size());

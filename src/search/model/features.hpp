@@ -5,15 +5,16 @@
 
 #include "space/table.hpp"
 
+// Turns configs into the feature vectors that the Gaussian process works on.
 namespace warpfold {
 
-// How the model sees configs. Each matrix has a row for each config.
+// Each matrix has a row for each config.
 struct Features {
-  // Two configs are as far apart in a column as its values are, but at most 1.
+  // The distance between two configs in a column is the difference of their values, capped at 1.
   Eigen::MatrixXf coordinates;
   Eigen::ArrayXd weights;    // How much each column is thought to matter, before any trial.
-  Eigen::MatrixXf guesses;   // Of relative speed, from 0 to 1: a column for each source.
-  Eigen::VectorXf expected;  // Of each config, before any trial.
+  Eigen::MatrixXf guesses;   // Relative speeds from 0 to 1; see make_estimates.
+  Eigen::VectorXf expected;  // The prior mean of each config.
 };
 
 Features make_features(const ConfigTable& table, Eigen::MatrixXf guesses);

@@ -17,7 +17,8 @@ using Eigen::MatrixXf;
 using Eigen::VectorXd;
 using Eigen::VectorXf;
 
-// Beliefs before any trial, for values from about 0 to 1. Each spread is of a logarithm.
+// The priors of the hyperparameters, for values from about 0 to 1. Each spread is that of a
+// logarithm.
 constexpr double kDeviation = 0.4;
 constexpr double kNoiseShare = 0.005;
 constexpr double kWeightSpread = 0.9;
@@ -30,11 +31,11 @@ constexpr double kLevelVariance = 0.05;
 constexpr float kBroadVariance = 6;
 constexpr float kBroadDecay = 0.3F;
 
-// The deviations of the guesses' weights: of their sum, and of the choice among them.
+// The prior deviations of the estimates' weights: of their sum, and of how it is split among them.
 constexpr double kTrustDeviation = 0.3;
 constexpr double kChoiceDeviation = 0.5;
 
-constexpr double kLeastNoise = 1e-5;  // Keeps the factor sound in single precision.
+constexpr double kLeastNoise = 1e-5;  // Keeps the Cholesky factor stable in single precision.
 constexpr double kFirstStep = 0.3;
 
 MatrixXf rows_of(const MatrixXf& all, const std::vector<ConfigId>& configs) {
@@ -100,7 +101,7 @@ ArrayXf Covariance::variances(const Points& points) const {
 
 double Covariance::noise() const { return kLeastNoise + std::exp(logs_.tail(2).sum()); }
 
-// Of the logarithm of the marginal likelihood times the prior.
+// The gradient of log(marginal likelihood * prior).
 ArrayXd Covariance::gradient(const Points& points, const VectorXd& values) const {
   const Index n = points.size();
   const Index columns = logs_.size() - 2;

@@ -5,22 +5,23 @@
 
 #include "search/model/features.hpp"
 
-// A Gaussian process over configs. A value is a constant, plus a weighted sum of the guesses, plus
-// a narrow and a broad part whose correlations fall exponentially with distance, plus noise.
+// A Gaussian process over configs. It models a config's value as a constant, plus a weighted sum of
+// the speed estimates, plus a short-range ("narrow") and a long-range ("broad") part whose
+// correlations fall exponentially with distance, plus noise.
 namespace warpfold {
 
-// The rows of some configs.
+// The rows of Features for some configs.
 struct Points {
   Points(const Features& features, const std::vector<ConfigId>& configs);
   Eigen::Index size() const { return coordinates.rows(); }
 
   Eigen::MatrixXf coordinates;
   Eigen::MatrixXf guesses;
-  Eigen::VectorXf expected;  // Before any trial.
+  Eigen::VectorXf expected;  // The prior mean.
 };
 
-// Values to learn a covariance from, and how far that has come. It is only a few steps long, since
-// each lesson starts where the last one ended.
+// The data and progress of one fit of the covariance's hyperparameters. A few steps are enough,
+// since each fit starts where the last one ended.
 struct HyperparameterFit {
   static constexpr int kSteps = 8;
 
@@ -39,14 +40,15 @@ class Covariance {
  public:
   explicit Covariance(const Features& features);
 
-  // Moves the length scales, the amplitude and the noise a step towards the most probable ones.
+  // Takes one step of the fit, moving the length scales, the amplitude and the noise towards their
+  // most probable values.
   void learn(HyperparameterFit& fit);
 
   Eigen::VectorXf between(const Points& many, const Points& other, Eigen::Index row) const;
   Eigen::ArrayXf variances(const Points& points) const;
   double noise() const;
 
-  // What is expected of every config, after the values of a few.
+  // The posterior mean of every config, given the values of the `known` ones.
   Eigen::VectorXf interpolate(const Features& features, const Points& known,
                               const Eigen::VectorXd& values) const;
 
@@ -55,16 +57,17 @@ class Covariance {
   Eigen::ArrayXf distances(const Points& many, const Points& other, Eigen::Index row) const;
   Eigen::ArrayXd gradient(const Points& points, const Eigen::VectorXd& values) const;
 
-  // Logarithms: of each coordinate's weight, then of the narrow part's variance, then of the
-  // noise's share of it.
+  // The initial and the current hyperparameters, as logarithms: each coordinate's weight, then the
+  // narrow part's variance, then the noise as a fraction of that.
   Eigen::ArrayXd start_;
   Eigen::ArrayXd logs_;
   Eigen::ArrayXf weights_;  // Of the coordinates, from `logs_`.
-  Eigen::MatrixXf slopes_;  // The covariance of the guesses' weights.
+  Eigen::MatrixXf slopes_;  // The covariance of the estimates' weights.
 };
 
-// Beliefs about a fixed set of candidates. The variance depends on where trials are and not on
-// their values, so a trial counts from when it is proposed, at a cost linear in those before it.
+// The posterior over a fixed set of candidates. Its variance depends only on which configs were
+// tried and not on their values, so a trial can be added as soon as it is proposed. For each
+// candidate, that costs time linear in the number of earlier trials.
 class Posterior {
  public:
   Posterior(const Features& features, Covariance covariance, std::vector<ConfigId> candidates,
@@ -75,9 +78,10 @@ class Posterior {
   const std::vector<ConfigId>& candidates() const { return candidates_; }
   const Covariance& covariance() const { return covariance_; }
 
-  // Takes a value for each trial. One that is NaN is believed to be as expected.
+  // The candidates' means, given a value for each trial. A NaN marks a pending trial, which is
+  // taken to equal its prediction.
   Eigen::ArrayXf means(const Eigen::VectorXd& values) const;
-  // The same for a quantity of which the guesses say nothing, and which is expected to be 0.
+  // The same for a quantity whose prior mean is 0, such as whether a config fails.
   Eigen::ArrayXf departures(const Eigen::VectorXd& values) const;
   Eigen::ArrayXf deviations() const { return variances_.max(1e-8F).sqrt(); }
 
@@ -87,9 +91,10 @@ class Posterior {
   std::vector<ConfigId> candidates_;
   std::vector<ConfigId> trials_;
   Points candidate_points_;
-  Points trial_points_;        // Has a row for each trial to come too.
-  Eigen::MatrixXd factor_;     // Cholesky's, of the trials' covariance, transposed.
-  Eigen::MatrixXf projected_;  // The candidates' covariance with the trials, over the factor.
+  Points trial_points_;     // Preallocated for `most_trials`.
+  Eigen::MatrixXd factor_;  // The transposed Cholesky factor of the trials' covariance.
+  // The candidates' covariance with the trials, solved against the factor.
+  Eigen::MatrixXf projected_;
   Eigen::ArrayXf variances_;
 };
 

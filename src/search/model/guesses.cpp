@@ -15,7 +15,7 @@ constexpr int kRoundsOfLearning = 3;
 Eigen::MatrixXf from_costs(const ConfigTable& table) {
   const Eigen::Map<const Eigen::ArrayXd> costs(table.costs.data(), std::ssize(table.costs));
   if (!(costs > 0).any()) return Eigen::MatrixXf(table.size(), 0);
-  // A prescribed default has a penalty of 0.
+  // A prescribed default has a cost estimate of 0.
   const double least = (costs > 0).select(costs, std::numeric_limits<double>::max()).minCoeff();
   return (least / costs.max(least)).cast<float>();
 }
@@ -38,7 +38,7 @@ void fill_gaps(const ConfigTable& table, const Features& features,
   for (int i = 0; i < kRoundsOfLearning; ++i) {
     for (HyperparameterFit fit(features, known, values); !fit.is_over();) covariance.learn(fit);
   }
-  // What was measured as best stays ahead of what is only thought to be.
+  // The cap keeps the measured best ahead of every interpolated value.
   const Eigen::ArrayXf modelled =
       covariance.interpolate(features, points, values).array().max(0.0F).min(0.99F);
   speeds = speeds.array().isNaN().select(modelled, speeds.array());

@@ -5,10 +5,12 @@
 
 #include "search/strategy.hpp"
 
+// Estimates each config's speed before any trial, to give the model a place to start.
 namespace warpfold {
 
-// A column of relative speeds for the table's penalties, if it has any, and one for each prior,
-// with a model's word where the prior has none.
+// Returns relative speeds from 0 to 1, with a row for each config. There is one column for the
+// table's cost estimates, if it has any, and one for each prior. A Gaussian process fills the gaps
+// in a prior.
 Eigen::MatrixXf make_guesses(const ConfigTable& table, const std::vector<Prior>& priors);
 
 }  // namespace warpfold

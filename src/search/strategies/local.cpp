@@ -1,5 +1,6 @@
-// Opens with well-ranked configs that differ from one another, then tries the neighbours of the
-// fastest so far. It learns what each change of a knob tends to cost, and tries the cheap first.
+// Local search. It starts with diverse configs that have good cost estimates, and then tries the
+// neighbours of the fastest so far. It learns how each change of a knob tends to affect the time,
+// and tries the most promising changes first.
 
 #include <algorithm>
 #include <cmath>
@@ -19,14 +20,14 @@ using Position = ConfigTable::Position;
 
 constexpr std::int64_t kLeastOpening = 4;
 constexpr std::int64_t kMostOpening = 32;
-constexpr std::int64_t kScoutEvery = 6;  // After the opening, so that one basin cannot hold it.
+constexpr std::int64_t kScoutEvery = 6;  // Explore now and then, to escape a local minimum.
 constexpr std::size_t kLocalCentres = 4;
 
 // In units of log time.
 constexpr double kStepCost = 0.02;
 constexpr double kWorstEffect = 0.7;
 
-// What being ranked last costs a scout, where having only unseen values gains it 1.
+// When exploring, the cost of being ranked last. A config whose values are all untried gains 1.
 constexpr double kRankCost = 1.5;
 
 struct Move {
@@ -137,7 +138,7 @@ class LocalSearch final : public Strategy {
       std::vector<Neighbour>& near = neighbours(config);
       std::erase_if(near, [&](const Neighbour& each) { return taken_[each.config]; });
       for (const Neighbour& each : near) {
-        // The guess from the distance counts as one observation.
+        // The estimate from the distance counts as one observation.
         const Effect& effect = effects_[each.move];
         const double change = (kStepCost * each.distance + effect.total) / (1 + effect.count);
         const std::tuple option(cost + change + jitter(each.config), each.config, each.move, cost);

@@ -1,5 +1,5 @@
-// Tries the config that a Gaussian process expects to gain most on the fastest so far.
-// docs/search.md has the method.
+// Bayesian optimisation: tries the config with the highest expected improvement under a Gaussian
+// process. docs/search.md has the method.
 
 #include <algorithm>
 #include <cmath>
@@ -20,28 +20,31 @@ using Eigen::VectorXd;
 
 constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 
-// With no guess to start from, each of the first trials is the most promising of a random draw.
+// Without speed estimates, each of the first trials is the most promising of a random draw.
 constexpr int kOpening = 4;
 constexpr int kOpeningDraw = 200;
 
+// The last part of the budget prefers configs that differ from the fastest in one knob.
 constexpr double kPolishShare = 0.1;
 
-// Left alone, the model would spend all its trials on the first hill. So for most of them a gain
-// counts only past a margin. That grows over the first trials, which thus follow the guesses.
+// Left alone, the model would spend all its trials around the first local optimum. So in most
+// trials an improvement counts only beyond a margin. The margin starts small, so that the first
+// trials follow the estimates.
 constexpr double kMargin = 0.2;
 constexpr double kTrialsToFullMargin = 20;
 constexpr std::size_t kGreedyEvery = 3;
 
-constexpr float kLeastChance = 0.01F;  // Of running, so that no config is ruled out.
+// The least chance of success, so that no config is ruled out.
+constexpr float kLeastChance = 0.01F;
 
-// With no budget, it polishes and stops once this many trials have not gained this much.
+// With no budget, it stops after kPatience trials without a gain of kWorthwhileGain.
 constexpr std::size_t kPatience = 40;
 constexpr double kWorthwhileGain = 0.01;
 
 // These bound the time to choose, whatever the size of the log.
 constexpr std::size_t kMostModelled = 256;
 constexpr std::size_t kMostLearned = 128;
-constexpr std::size_t kLearnEvery = 8;  // As a part of the trials modelled.
+constexpr std::size_t kLearnEvery = 8;  // Refit once the trials have grown by 1/kLearnEvery.
 constexpr std::size_t kRoom = 96;       // For the trials that come before a posterior is replaced.
 
 // The mean of max(0, x), for a normal x.
@@ -52,9 +55,9 @@ float expected_gain(float mean, float deviation) {
          (kPeak * std::exp(-z * z / 2) + z * std::erfc(-z / std::numbers::sqrt2_v<float>) / 2);
 }
 
-// What the model learns of a trial, from the share of trials that are faster. Slow configs differ
-// by a factor of 100 and fast ones by a few percent, so ranks serve better than times. The root
-// spreads the fast end, over about the range of a relative speed.
+// The value that the model fits for a trial, from the fraction of trials that are faster. Slow
+// configs differ by a factor of 100 and fast ones by a few percent, so ranks work better than
+// times. The cube root spreads out the fast end, over about the range of a relative speed.
 double merit_of_rank(double share) { return 1.3 - std::cbrt(share); }
 
 // Ranks alone would hide the difference between slow and hopeless.
@@ -107,7 +110,7 @@ class ModelSearch final : public Strategy {
     taken_.push_back(config);
   }
 
-  // The trial after which it ends, as things stand.
+  // The number of trials after which it stops, unless it finds a gain before then.
   std::size_t end() const {
     return may_stop_ && !fastest_.empty() ? std::min(budget_, last_gain_ + kPatience) : budget_;
   }
@@ -149,7 +152,8 @@ class ModelSearch final : public Strategy {
   ArrayXf score_candidates(bool polishes) const {
     const std::vector<ConfigId>& trials = posterior_->trials();
     ArrayXf means = posterior_->means(values_of(trials));
-    // The first choice trusts the guesses, though a live search has run its default by then.
+    // The first proposal follows the estimates alone, even if the default has already been
+    // observed.
     if (!has_chosen_ && taken_.size() <= 1) return means;
     const double best = fastest_.empty() ? 1 : value_of(fastest_.front());
     const bool greedy = polishes || taken_.size() % kGreedyEvery == 0;
@@ -187,7 +191,7 @@ class ModelSearch final : public Strategy {
     return values;
   }
 
-  // At most so many of the configs: the fastest for one half, and the latest for the other.
+  // Picks at most `most` configs: half are the fastest, and the rest the latest.
   std::vector<ConfigId> select(std::vector<ConfigId> configs, std::size_t most) const {
     if (configs.size() <= most) return configs;
     std::vector chosen(fastest_.begin(),
@@ -198,7 +202,7 @@ class ModelSearch final : public Strategy {
     return chosen;
   }
 
-  // The old posterior serves until the new one is whole.
+  // The old posterior stays in use until the new one is complete.
   void update_model() {
     if (taken_.size() > posterior_from_ + kRoom) {  // Many trials were observed at once.
       posterior_.reset();
@@ -246,8 +250,8 @@ class ModelSearch final : public Strategy {
 
   std::vector<State> states_;
   std::vector<double> times_;
-  std::vector<ConfigId> taken_;    // In the order they were.
-  std::vector<ConfigId> fastest_;  // All that are timed, in order.
+  std::vector<ConfigId> taken_;    // Proposed or observed configs, the oldest first.
+  std::vector<ConfigId> fastest_;  // All timed configs, the fastest first.
   bool has_chosen_ = false;
   std::size_t observed_ = 0;
   std::size_t last_gain_ = 0;  // These five are counts of trials taken.
