@@ -5,9 +5,9 @@
 #include "base/outcome.hpp"
 #include "kernels/provider.hpp"
 
-// From the library's own values and errors to the public ones. Within `tuning`, a plain name such
-// as Problem is the public type, and warpfold::Problem is the library's own. A public enum has the
-// values of its namesake, in their order.
+// Converts the library's internal values and errors to the public API's. Within namespace `tuning`,
+// a plain name such as Problem is the public type, and warpfold::Problem is the internal one. A
+// public enum has the same values, in the same order, as the internal enum that it mirrors.
 namespace warpfold {
 
 // For the `catch (...)` that ends each public function.

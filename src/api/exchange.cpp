@@ -1,4 +1,4 @@
-// Trials that move between logs, and out to other tuners.
+// Merges logs, and exports their trials in formats that other tuners read.
 
 #include <algorithm>
 #include <numeric>

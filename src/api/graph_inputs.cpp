@@ -164,7 +164,8 @@ class GraphInputs {
       size(column_index) = nodes(columns, graph_.columns, graph_.column_count, "columns");
   }
 
-  // Ids are positions wherever the data has room for them.
+  // Node ids are used as they are if the stated size includes them all. Otherwise they may be
+  // renumbered.
   void number_nodes(const std::optional<Stated>& stated) {
     if (stated && stated->size >= graph_.row_count) return;
     std::optional<Graph> numbered = renumbered(graph_);

@@ -1,4 +1,4 @@
-// What there is: operators, devices and strategies.
+// Lists the operators, devices and strategies.
 
 #include <fmt/format.h>
 

@@ -2,8 +2,9 @@
 
 #include <warpfold/warpfold.hpp>
 
-// How flags and workload files spell the parts of a problem. A list stands for each of its values.
-// All throw InputError, which names the text's place as `what`.
+// Parses the shapes, dims, types and axes of flags and workload files. A list, such as {768,1024},
+// expands to one result for each value. All throw InputError, and `what` tells the user where the
+// text came from.
 namespace warpfold {
 
 inline constexpr std::size_t kMostCombinations = 256;

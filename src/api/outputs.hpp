@@ -6,10 +6,12 @@
 #include <string_view>
 #include <warpfold/warpfold.hpp>
 
+// Keeps a command from overwriting the user's input files.
 namespace warpfold {
 
 // Refuses, before any work is done, an output that would replace one of the command's inputs or
-// another of its outputs. It tells files apart by what they are, not by their names.
+// another of its outputs. It compares the files themselves, so links and other spellings of a path
+// are caught.
 class OutputGuard {
  public:
   // `what` is for the message: "the graph".
@@ -17,7 +19,8 @@ class OutputGuard {
   void protect(const tuning::Problem& problem);
   void protect_log(const std::filesystem::path& path);
 
-  // These throw InputError. `admit` also needs the file's folder, and protects the file in turn.
+  // These throw InputError for a protected file. `admit` also requires the file's folder to exist,
+  // and then protects the file from later outputs.
   void admit(std::string_view flag, const std::filesystem::path& path);
   void refuse_protected(std::string_view flag, const std::filesystem::path& path) const;
 

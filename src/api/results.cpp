@@ -1,4 +1,4 @@
-// What reads the log: lookup and export.
+// The API's lookup and export, which turn a log into configs and bundles.
 
 #include "api/boundary.hpp"
 #include "api/outputs.hpp"

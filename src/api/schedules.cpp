@@ -1,4 +1,4 @@
-// What is about schedules themselves: space, emit and check.
+// The API's space, emit and check, which work on schedules without tuning them.
 
 #include <algorithm>
 
@@ -19,7 +19,7 @@ KernelSpace space_of(const Problem& asked, const Setup& setup) {
   return {work.op, work.problem, find_machine(setup.target, setup.device).target};
 }
 
-// Each config, with what the hardware's figures say of it.
+// Each config, with its features and its rank by cost estimate.
 std::vector<Schedules::Listed> list(const KernelSpace& space) {
   std::vector<Schedules::Listed> all;
   std::vector<std::pair<double, std::size_t>> order;

@@ -4,7 +4,8 @@
 
 #include "tuning/processes.hpp"
 
-// From a setup to where and how kernels run. All throw InputError.
+// Turns a public Setup into the machine and the child processes that kernels run on. All throw
+// InputError.
 namespace warpfold {
 
 inline Cache cache_of(const tuning::Setup& setup) { return static_cast<Cache>(setup.cache); }

@@ -10,7 +10,7 @@
 namespace warpfold {
 namespace {
 
-// The shape's first, then those of the dims. `Asked` may be const.
+// Visits the ranges in the shape, and then those in the dims. `Asked` may be const.
 template <typename Asked>
 void for_each_range(Asked& asked, const auto& visit) {
   for (auto& size : asked.shape) {
@@ -48,7 +48,8 @@ void check_strides(const Layout& least, const Layout& most) {
   }
 }
 
-// A range may have to agree with another size, or be divided by one. Its ends and one step show it.
+// A size may have to equal another, or be divisible by one. Trying each range's ends and one step
+// finds such a conflict.
 void check_sizes(const ShapeRange& shapes) {
   for (std::size_t r = 0; r < shapes.ranges.size(); ++r) {
     const auto [least, most] = shapes.ranges[r];
@@ -64,7 +65,7 @@ void check_sizes(const ShapeRange& shapes) {
   }
 }
 
-// That of the least problem, with the ranges in place of its sizes.
+// The label of the smallest problem, with the ranges in place of its sizes.
 std::string label_of(const tuning::Problem& asked, std::string label, const Extents& least,
                      const Extents& most) {
   for (const auto& [index, size] : asked.dims) {

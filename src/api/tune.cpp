@@ -1,4 +1,4 @@
-// From the problems as they were asked to the jobs of a search.
+// The API's tune and tune_all: turns the requested problems into jobs, and runs them.
 
 #include <algorithm>
 
@@ -62,7 +62,7 @@ void at_origin(const Problem& asked, const auto& work) try {
   fail("{}: {}", asked.origin, error.what());
 }
 
-// Finds each problem's faults before any is tuned.
+// Makes the jobs, so that an error in any problem shows before any is tuned.
 class Preparation {
  public:
   Preparation(const TuneOptions& options, const Setup& setup, TuneEvents& events, bool alone)

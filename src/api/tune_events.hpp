@@ -7,9 +7,10 @@
 
 #include "tuning/tune.hpp"
 
+// Translates the tuner's progress into the public API's callbacks.
 namespace warpfold {
 
-// Passes what the search says on to the caller, one call at a time.
+// Only one callback runs at a time.
 class TuneEvents {
  public:
   TuneEvents(const tuning::TuneOptions& options, const tuning::Setup& setup)

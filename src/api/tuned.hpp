@@ -4,10 +4,11 @@
 
 #include "tuning/tune.hpp"
 
+// Converts the tuner's result for one job to the public Tuned.
 namespace warpfold {
 
-// Fills in all that a search found. `tuned` has its count by then. `has_ranges` tells a range from
-// one batch-invariant problem.
+// `tuned.count` must already be set. `has_ranges` is false for a single batch-invariant problem,
+// which is also tuned as a range.
 void fill_tuned(tuning::Tuned& tuned, const Job& job, bool has_ranges, const TuneResult& result,
                 const std::filesystem::path& log);
 

@@ -38,7 +38,7 @@ ProblemRequest request_without_tensors(const tuning::Problem& asked) {
   return request;
 }
 
-// Whether it has the problem's type.
+// Whether the tensor takes the problem's element type, rather than declaring its own.
 bool is_plain(const TensorDeclaration& tensor) {
   return tensor.role == TensorDeclaration::Role::data && !tensor.dtype;
 }
@@ -200,7 +200,7 @@ Work read_work(Provider op, const tuning::Problem& asked, const Note& note, Miss
   GivenInputs given;
   Problem problem = warpfold::bind(signature, read_request(signature, asked, note, missing, given));
   for (auto& [t, tensor] : given) tensor.layout = problem.tensors[t].layout;
-  // Those of a graph are held to their range as it is read.
+  // A graph's indices were already checked as it was read.
   if (std::ranges::any_of(signature.tensors, [&](const TensorDeclaration& tensor) {
         return tensor.role != TensorDeclaration::Role::data && asked.inputs.contains(tensor.name);
       })) {

@@ -7,8 +7,8 @@
 #include "kernels/provider.hpp"
 #include "measure/given.hpp"
 
-// From a problem as it was asked, and the files that it names, to a bound one and its data. All
-// throw InputError, also for a range.
+// Reads the files that a public Problem names, and binds it to its operator. All throw InputError,
+// also for a problem with ranges.
 namespace warpfold {
 
 using Note = std::function<void(std::string_view)>;
@@ -22,11 +22,11 @@ struct Work {
 // What becomes of an input that neither --in nor --graph supplies.
 enum class Missing { generated, left_out };
 
-// No given index is out of range. `note` may be empty.
+// Also checks that the given indices are in range. `note` may be empty.
 Work read_work(Provider op, const tuning::Problem& asked, const Note& note,
                Missing missing = Missing::generated);
 
-// Its first half, which fills `given` and binds nothing.
+// The first half of read_work: it fills `given`, but does not bind the problem.
 ProblemRequest read_request(const Signature& signature, const tuning::Problem& asked,
                             const Note& note, Missing missing, GivenInputs& given);
 
