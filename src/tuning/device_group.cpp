@@ -65,7 +65,7 @@ bool DeviceGroup::has_worker(const TuningTask& tuning_task) const {
   });
 }
 
-void DeviceGroup::dismiss(const TuningTask& tuning_task) {
+void DeviceGroup::release(const TuningTask& tuning_task) {
   for (Card& card : cards_) {
     card.residents.remove_if(
         [&](const Resident& each) { return each.tuning_task == &tuning_task; });
@@ -98,10 +98,10 @@ Worker& DeviceGroup::worker_on(Card& card, const TuningTask& tuning_task) const 
     residents.splice(residents.begin(), residents, found);
     return *found->worker;
   }
-  std::int64_t room = tuning_task.device.memory_bytes / kIdleShare;
+  std::int64_t spare_bytes = tuning_task.device.memory_bytes / kIdleShare;
   residents.remove_if([&](const Resident& idle) {
-    room -= resident_bytes(*idle.tuning_task, settings_.cache);
-    return room < 0;
+    spare_bytes -= resident_bytes(*idle.tuning_task, settings_.cache);
+    return spare_bytes < 0;
   });
   const Processes& processes = tuning_task.processes;
   if (!card.process) card.process = make_worker_process(processes.workers[card.position]);

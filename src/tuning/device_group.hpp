@@ -44,7 +44,7 @@ class DeviceGroup {
   // Whether the task's data is already on a card, so that using it needs no setup.
   bool has_worker(const TuningTask& tuning_task) const;
   // Releases the task's workers on all cards.
-  void dismiss(const TuningTask& tuning_task);
+  void release(const TuningTask& tuning_task);
 
  private:
   // A task whose data is kept on a card.

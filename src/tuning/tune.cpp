@@ -23,36 +23,36 @@ class WorkloadRun {
               const TuneListener& listener)
       : settings_(settings), listener_(listener), first_(jobs.front().points.front()) {
     for (const Job& job : jobs) {
-      JobState& item = items_.emplace_back(job);
+      JobState& state = states_.emplace_back(job);
       try {
-        for (const TuningTask& point : job.points) item.searches.push_back(&search_for(point));
-        if (job.range) item.kernel_set = cover_in_log(item);
+        for (const TuningTask& point : job.points) state.searches.push_back(&search_for(point));
+        if (job.range) state.kernel_set = logged_kernel_set(state);
       } catch (const NoResult& error) {
-        give_up(item, error.what());
+        give_up(state, error.what());
       }
     }
   }
 
   std::vector<TuneResult> run() {
-    make_lanes();
+    make_groups();
     {
       std::vector<std::jthread> others;
-      for (std::size_t l = 1; l < groups_.size(); ++l) others.emplace_back([this, l] { serve(l); });
+      for (std::size_t g = 1; g < groups_.size(); ++g) others.emplace_back([this, g] { serve(g); });
       serve(0);
     }
     if (error_) std::rethrow_exception(error_);
 
     std::vector<TuneResult> results;
     std::set<const SearchState*> counted;
-    for (JobState& item : items_) {
-      TuneResult& result = results.emplace_back(std::move(item.result));
-      result.interrupted = !item.done;
-      for (const SearchState* search : item.searches) {
+    for (JobState& state : states_) {
+      TuneResult& result = results.emplace_back(std::move(state.result));
+      result.interrupted = !state.done;
+      for (const SearchState* search : state.searches) {
         (counted.insert(search).second ? result.measured : result.reused) +=
             search->tuner.measured();
         result.reused += search->tuner.reused();
         result.noisy |= !search->tuner.status().noise.empty();
-        if (!item.job.range) result.summary = search->tuner.summary();
+        if (!state.job.range) result.summary = search->tuner.summary();
       }
       result.noisy |= result.summary.noisy || result.range_result.noisy;
       if (result.noisy)
@@ -68,12 +68,12 @@ class WorkloadRun {
         searches_[{point.space.provider().file().source, point.task.key.problem}];
     if (!search) {
       TuneSettings own = settings_;
-      if (items_.back().job.range && !own.seconds && !own.trials) {
+      if (states_.back().job.range && !own.seconds && !own.trials) {
         own.trials = kDefaultTrialsPerPoint;
       }
       search = std::make_unique<SearchState>(
-          point, own, [this, &search, item = items_.size() - 1](TuneProgress progress) {
-            report(item, *search, progress);
+          point, own, [this, &search, job = states_.size() - 1](TuneProgress progress) {
+            report(job, *search, progress);
           });
     } else {
       search->tuner.share_with(point.space);
@@ -82,15 +82,15 @@ class WorkloadRun {
     return *search;
   }
 
-  std::optional<KernelSet> cover_in_log(const JobState& item) const {
+  std::optional<KernelSet> logged_kernel_set(const JobState& state) const {
     std::set<TaskId> points;
-    for (const SearchState* search : item.searches) {
+    for (const SearchState* search : state.searches) {
       if (search->tuner.reused() == 0) return std::nullopt;
       points.insert(search->tuner.summary().id);
     }
     std::optional<KernelSet> kernel_set =
         find_kernel_set(Log::open_for_reading(settings_.log, first_.processes.worker.stop),
-                        item.job.points.front().task.key.meaning, *item.job.range, points);
+                        state.job.points.front().task.key.meaning, *state.job.range, points);
     const auto& asked = settings_.kernels;
     if (kernel_set && asked && std::cmp_not_equal(count_kernels(*kernel_set), *asked))
       return std::nullopt;
@@ -98,7 +98,7 @@ class WorkloadRun {
   }
 
   // Makes one group for each GPU or, if there are fewer searches than GPUs, one for each search.
-  void make_lanes() {
+  void make_groups() {
     std::int64_t largest = 1;
     std::size_t searches = 0;
     for (const auto& [key, search] : searches_) {
@@ -114,12 +114,14 @@ class WorkloadRun {
           fmt::format("the host has memory for only {} of the {} GPUs' workers", fit, cards_));
       cards_ = fit;
     }
-    std::vector<std::vector<std::size_t>> hands(std::clamp<std::size_t>(searches, 1, cards_));
-    for (std::size_t card = 0; card < cards_; ++card) hands[card % hands.size()].push_back(card);
-    const int jobs = std::max(1, first_.processes.jobs / static_cast<int>(hands.size()));
-    for (const std::vector<std::size_t>& hand : hands) {
+    std::vector<std::vector<std::size_t>> cards_by_group(
+        std::clamp<std::size_t>(searches, 1, cards_));
+    for (std::size_t card = 0; card < cards_; ++card)
+      cards_by_group[card % cards_by_group.size()].push_back(card);
+    const int jobs = std::max(1, first_.processes.jobs / static_cast<int>(cards_by_group.size()));
+    for (const std::vector<std::size_t>& cards : cards_by_group) {
       groups_.push_back(std::make_unique<DeviceGroup>(
-          hand, first_.processes.compiler, jobs, settings_,
+          cards, first_.processes.compiler, jobs, settings_,
           [this](std::size_t card, std::string_view why) { return give_up_card(card, why); }));
     }
     working_groups_ = groups_.size();
@@ -135,13 +137,13 @@ class WorkloadRun {
     return true;
   }
 
-  void serve(std::size_t l) {
+  void serve(std::size_t g) {
     std::unique_lock lock(mutex_);
     try {
       const std::atomic<bool>* const stop = first_.processes.worker.stop;
       while (!stopping_ && (stop == nullptr || !*stop)) {
-        if (const std::optional<Step> step = next(*groups_[l])) {
-          take(*step, *groups_[l], lock);
+        if (const std::optional<Step> step = next(*groups_[g])) {
+          take(*step, *groups_[g], lock);
           changed_.notify_all();
         } else if (busy_ > 0) {
           changed_.wait(lock);
@@ -159,21 +161,21 @@ class WorkloadRun {
     }
     changed_.notify_all();
     lock.unlock();
-    groups_[l].reset();
+    groups_[g].reset();
   }
 
   std::optional<Step> next(const DeviceGroup& group) const {
     const auto& seconds = settings_.seconds;
-    if (!seconds) return next_in_order(items_);
-    return next_by_gain(items_, {*seconds, start_ + *seconds, working_groups_}, group);
+    if (!seconds) return next_in_order(states_);
+    return next_by_gain(states_, {*seconds, start_ + *seconds, working_groups_}, group);
   }
 
   void take(const Step& step, DeviceGroup& group, std::unique_lock<std::mutex>& lock) {
-    JobState& item = items_[step.item];
-    SearchState& search = *item.searches[step.point];
+    JobState& state = states_[step.job];
+    SearchState& search = *state.searches[step.point];
     const bool cross_evaluating = step.kind == Step::Kind::cross_evaluation;
     if (cross_evaluating || search.phase == Phase::fresh)
-      listener_.begin(step.item, step.point, cross_evaluating);
+      listener_.begin(step.job, step.point, cross_evaluating);
     search.status.final_is_due |= step.kind == Step::Kind::slice;
     // Repeating a noisy final is useless if this run is noisy too, and is not worth overrunning the
     // budget.
@@ -185,7 +187,7 @@ class WorkloadRun {
     std::string warning;
     std::exception_ptr error;
     try {
-      warning = work(step, item, search, group);
+      warning = work(step, state, search, group);
     } catch (...) {
       error = std::current_exception();
     }
@@ -204,7 +206,7 @@ class WorkloadRun {
       }
       if (!warning.empty()) listener_.note(warning);
       warn_once(search.status.noise);
-      if (cross_evaluating) item.unevaluated.erase(step.point);
+      if (cross_evaluating) state.unevaluated.erase(step.point);
       const bool goes_on = step.kind == Step::Kind::open || step.kind == Step::Kind::slice;
       search.phase = goes_on ? Phase::open : Phase::closed;
     } catch (const DeviceLost&) {
@@ -212,7 +214,7 @@ class WorkloadRun {
     } catch (const NoResult& failure) {
       search.failure = failure.what();
     }
-    for (JobState& each : items_) {
+    for (JobState& each : states_) {
       try {
         if (!each.done && std::ranges::count(each.searches, &search) > 0) advance(each);
       } catch (const NoResult& failure) {
@@ -222,48 +224,49 @@ class WorkloadRun {
   }
 
   // Returns a warning, or an empty string.
-  static std::string work(const Step& step, JobState& item, SearchState& search,
+  static std::string work(const Step& step, JobState& state, SearchState& search,
                           DeviceGroup& group) {
     using enum Step::Kind;
     const Step::Kind kind = step.kind;
     std::string warning;
     if (kind == whole || kind == open) search.tuner.run_default(group);
     if (kind == whole || kind == slice) search.tuner.search(group, step.limit);
-    if (kind == whole || kind == close) warning = search.tuner.hold_final(group);
-    if (kind == cross_evaluation) item.cross_evaluation->run(step.point, search.tuning_task, group);
-    if (kind == whole || kind == cross_evaluation || (kind == close && !item.job.range)) {
-      group.dismiss(search.tuning_task);
+    if (kind == whole || kind == close) warning = search.tuner.run_final(group);
+    if (kind == cross_evaluation)
+      state.cross_evaluation->run(step.point, search.tuning_task, group);
+    if (kind == whole || kind == cross_evaluation || (kind == close && !state.job.range)) {
+      group.release(search.tuning_task);
     }
     return warning;
   }
 
   // Once all of a job's searches are closed, starts its cross-evaluation or finishes the job.
-  void advance(JobState& item) {
-    for (const SearchState* search : item.searches) {
+  void advance(JobState& state) {
+    for (const SearchState* search : state.searches) {
       if (!search->failure.empty()) throw NoResult(search->failure);
     }
     const auto is_closed = [](const SearchState* search) { return search->phase == Phase::closed; };
-    if (!std::ranges::all_of(item.searches, is_closed) || !item.unevaluated.empty()) return;
-    if (item.cross_evaluation) {
-      item.result.range_result = item.cross_evaluation->finish(settings_, listener_.note);
-    } else if (needs_cross_evaluation(item)) {
-      item.cross_evaluation = std::make_unique<CrossEvaluation>(item.job, summaries_of(item));
-      for (std::size_t p = 0; p < item.searches.size(); ++p) item.unevaluated.insert(p);
+    if (!std::ranges::all_of(state.searches, is_closed) || !state.unevaluated.empty()) return;
+    if (state.cross_evaluation) {
+      state.result.range_result = state.cross_evaluation->finish(settings_, listener_.note);
+    } else if (needs_cross_evaluation(state)) {
+      state.cross_evaluation = std::make_unique<CrossEvaluation>(state.job, summaries_of(state));
+      for (std::size_t p = 0; p < state.searches.size(); ++p) state.unevaluated.insert(p);
       return;
-    } else if (item.job.range) {
-      item.result.range_result = read_kernel_set(*item.kernel_set, summaries_of(item));
+    } else if (state.job.range) {
+      state.result.range_result = read_kernel_set(*state.kernel_set, summaries_of(state));
     }
-    item.done = true;
+    state.done = true;
     // Finals are logged only after the kernel set. So if the log shows no final due at a point,
     // that point's winner has been cross-evaluated.
-    for (SearchState* search : item.searches) {
+    for (SearchState* search : state.searches) {
       if (--search->owners == 0) search->tuner.record_final();
     }
   }
 
-  std::vector<TaskSummary> summaries_of(const JobState& item) const {
+  std::vector<TaskSummary> summaries_of(const JobState& state) const {
     std::vector<TaskSummary> summaries;
-    for (const SearchState* search : item.searches) {
+    for (const SearchState* search : state.searches) {
       if (summaries.emplace_back(search->tuner.summary()).best) continue;
       fail<NoResult>("at {}, {}", search->tuning_task.task.label,
                      why_no_best(summaries.back(), settings_.log));
@@ -271,9 +274,9 @@ class WorkloadRun {
     return summaries;
   }
 
-  static void give_up(JobState& item, std::string why) {
-    item.done = true;
-    item.result.failure = std::move(why);
+  static void give_up(JobState& state, std::string why) {
+    state.done = true;
+    state.result.failure = std::move(why);
   }
 
   void warn_once(std::string_view noise) {
@@ -285,10 +288,10 @@ class WorkloadRun {
     if (stopping_) throw Interrupted();
     search.status.best_us = progress.best_us;
     if (progress.trial.is_default) search.status.default_us = progress.trial.outcome.time_us;
-    for (const JobState& item : items_) {
-      if (const auto default_us = model_time(item, &Tuner::SearchStatus::default_us)) {
+    for (const JobState& state : states_) {
+      if (const auto default_us = model_time(state, &Tuner::SearchStatus::default_us)) {
         progress.model_default_us += *default_us;
-        progress.model_best_us += model_time(item, &Tuner::SearchStatus::best_us).value();
+        progress.model_best_us += model_time(state, &Tuner::SearchStatus::best_us).value();
       }
     }
     if (settings_.seconds)
@@ -303,7 +306,7 @@ class WorkloadRun {
   const TuningTask& first_;  // For what all tasks have in common.
   // By the operator's source and the problem's key. Null if the space is empty.
   std::map<std::pair<std::string, std::string>, std::unique_ptr<SearchState>> searches_;
-  std::deque<JobState> items_;
+  std::deque<JobState> states_;
   std::vector<std::unique_ptr<DeviceGroup>> groups_;
 
   std::mutex mutex_;

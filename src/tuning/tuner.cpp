@@ -55,7 +55,7 @@ Tuner::Tuner(const TuningTask& tuning_task, TuneSettings settings, Progress prog
     require_listed(space_, "give --trials or --seconds");
   }
   resume();
-  share_budget();
+  divide_budget();
 }
 
 Log Tuner::read_log() const {
@@ -123,7 +123,7 @@ bool Tuner::is_own(const Config& config) const {
 
 // Divides the trial budget among the stages. Each trial goes to the stage that has had the fewest,
 // among those with untried configs.
-void Tuner::share_budget() {
+void Tuner::divide_budget() {
   const std::int64_t budget = trial_budget(space_, settings_);
   total_ = reused_;
   default_is_due_ = default_is_due_ && total_ < budget;
@@ -176,7 +176,7 @@ void Tuner::run_default(DeviceGroup& group) {
   if (group.cards() == 1) status_.per_trial = now() - start + Seconds(1e-3 * trial.compile_ms);
   if (!in_doubt_.empty() && trial.outcome.status != Status::correct) {
     adopt(std::exchange(in_doubt_, {}));
-    share_budget();
+    divide_budget();
     if (!default_is_due_) return;
   }
   if (!std::exchange(in_doubt_, {}).empty()) log.forget_doubtful(*task_id_);
@@ -277,11 +277,11 @@ void Tuner::search_round(DeviceGroup& group, Log& log, std::size_t stage, Moment
 
 void Tuner::with_worker(DeviceGroup& group,
                         const std::function<void(Worker&, const GetCanaries&)>& use) {
-  const GetCanaries canary = [&] { return canaries_.compile(group.compilers(), space_); };
+  const GetCanaries get_canaries = [&] { return canaries_.compile(group.compilers(), space_); };
   std::string noise;
   std::vector<std::string> unproved;
   group.with_worker(tuning_task_, [&](Worker& worker) {
-    use(worker, canary);
+    use(worker, get_canaries);
     noise = worker.noise();
     unproved = worker.unproved();
   });
@@ -301,14 +301,14 @@ Trial Tuner::measure(DeviceGroup& group, const Entry& entry) {
     canaries_.compile(group.compilers(), space_);  // It throws if the compiler is to blame.
   } else {
     std::unique_lock lock(mutex_);
-    if (const auto twin = by_code_.find(compiled.code); twin != by_code_.end()) {
-      measurement = {twin->second.outcome, twin->second.resources};
-      in_doubt |= twin->second.in_doubt;
+    if (const auto same_code = by_code_.find(compiled.code); same_code != by_code_.end()) {
+      measurement = {same_code->second.outcome, same_code->second.resources};
+      in_doubt |= same_code->second.in_doubt;
     } else {
       const std::optional<double> best_us = status_.best_us;
       lock.unlock();
-      with_worker(group, [&](Worker& worker, const GetCanaries& canary) {
-        measurement = worker.measure(*compiled.candidate, best_us, canary);
+      with_worker(group, [&](Worker& worker, const GetCanaries& get_canaries) {
+        measurement = worker.measure(*compiled.candidate, best_us, get_canaries);
       });
     }
   }
@@ -356,7 +356,7 @@ bool Tuner::learn(const Config& config, const Trial& trial) {
   return improved;
 }
 
-std::string Tuner::hold_final(DeviceGroup& group) {
+std::string Tuner::run_final(DeviceGroup& group) {
   if (!status().final_is_due) return {};
   // Times from several GPUs or from a noisy run are less comparable, so twice as many challengers
   // enter.
@@ -368,7 +368,7 @@ std::string Tuner::hold_final(DeviceGroup& group) {
     std::vector<Trial> finalists =
         choose_finalists(read_log().trials(*task_id_), incumbent_, challengers * kChallengers);
     if (finalists.size() < (was_noisy_ ? 1U : 2U)) break;
-    const std::string fault = time_again(group, finalists);
+    const std::string fault = retime_finalists(group, finalists);
     is_settled = false;
     for (const Trial& finalist : finalists) {
       if (finalist.outcome.status == Status::correct) continue;
@@ -404,12 +404,12 @@ std::string Tuner::hold_final(DeviceGroup& group) {
 std::vector<Outcome> Tuner::time_in_turns(DeviceGroup& group,
                                           const std::vector<Candidate>& candidates) {
   std::vector<Outcome> outcomes;
-  with_worker(group, [&](Worker& worker, const GetCanaries& canary) {
+  with_worker(group, [&](Worker& worker, const GetCanaries& get_canaries) {
     const Moment end = now() + Seconds(tuning_task_.device.is_cpu ? Noise::kLeastSeconds : 0);
     const auto is_timed = [](const Outcome& outcome) { return outcome.time_us.has_value(); };
     std::int64_t seen = 0;
     do {
-      outcomes = worker.time_in_turns(candidates, canary);
+      outcomes = worker.time_in_turns(candidates, get_canaries);
       seen += std::ssize(outcomes);
     } while (was_noisy_ && worker.noise().empty() && std::ranges::all_of(outcomes, is_timed) &&
              (seen < Noise::kLeastOutcomes || now() < end));
@@ -418,7 +418,7 @@ std::vector<Outcome> Tuner::time_in_turns(DeviceGroup& group,
 }
 
 // Stores each finalist's new outcome. Returns why some could not be timed, or an empty string.
-std::string Tuner::time_again(DeviceGroup& group, std::vector<Trial>& finalists) {
+std::string Tuner::retime_finalists(DeviceGroup& group, std::vector<Trial>& finalists) {
   std::vector<Compiled> compiled(finalists.size());
   CompilerPool& compilers = group.compilers();
   with_threads(group.jobs(), [&] {

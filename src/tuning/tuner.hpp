@@ -58,7 +58,7 @@ class Tuner {
   void search(DeviceGroup& group, std::optional<Limit> limit);
   // Re-times the finalists and picks the winner. Returns a warning, or an empty string. The final
   // is not logged until `record_final`.
-  std::string hold_final(DeviceGroup& group);
+  std::string run_final(DeviceGroup& group);
   void record_final();
   // Cancels the final if it is due only because the logged one was noisy.
   void keep_noisy_final();
@@ -76,7 +76,7 @@ class Tuner {
 
   void resume();
   void adopt(const std::vector<Trial>& trials);
-  void share_budget();
+  void divide_budget();
   bool is_own(const Config& config) const;
   Log read_log() const;
   Log write_log() const;
@@ -89,7 +89,7 @@ class Tuner {
   void record(Log& log, const Config& config, const Trial& trial);
   bool learn(const Config& config, const Trial& trial);
   std::vector<Outcome> time_in_turns(DeviceGroup& group, const std::vector<Candidate>& candidates);
-  std::string time_again(DeviceGroup& group, std::vector<Trial>& finalists);
+  std::string retime_finalists(DeviceGroup& group, std::vector<Trial>& finalists);
 
   const TuningTask& tuning_task_;
   const KernelSpace& space_;

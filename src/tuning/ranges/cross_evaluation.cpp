@@ -32,9 +32,9 @@ void CrossEvaluation::run(std::size_t point, const TuningTask& at, DeviceGroup& 
   for (const auto& trial : {summaries_[point].default_trial, summaries_[point].best}) {
     if (trial) canaries.add(parse_logged(at.space, trial->config), *trial);
   }
-  const GetCanaries canary = [&] { return canaries.compile(group.compilers(), at.space); };
+  const GetCanaries get_canaries = [&] { return canaries.compile(group.compilers(), at.space); };
   group.with_worker(at, [&](Worker& worker) {
-    time_kernels(point, worker, canary);
+    time_kernels(point, worker, get_canaries);
     if (!worker.noise().empty()) noisy_ = true;
   });
 }
@@ -45,9 +45,9 @@ void CrossEvaluation::gather_kernels(DeviceGroup& group) {
   const std::size_t points = summaries_.size();
   std::vector<Kernel> kernels;
   for (std::size_t p = 0; p < points; ++p) kernels.push_back({p, summaries_[p].best->config});
-  const std::optional<Trial>& plain = summaries_.back().default_trial;
-  if (plain && plain->outcome.time_us && plain->config != kernels.back().config)
-    kernels.push_back({points - 1, plain->config});
+  const std::optional<Trial>& untuned = summaries_.back().default_trial;
+  if (untuned && untuned->outcome.time_us && untuned->config != kernels.back().config)
+    kernels.push_back({points - 1, untuned->config});
 
   with_threads(group.jobs(), [&] {
     tbb::parallel_for_each(kernels, [&](Kernel& kernel) {
@@ -71,14 +71,15 @@ void CrossEvaluation::gather_kernels(DeviceGroup& group) {
   kernels_ = std::move(kernels);
 }
 
-void CrossEvaluation::time_kernels(std::size_t point, Worker& worker, const GetCanaries& canary) {
+void CrossEvaluation::time_kernels(std::size_t point, Worker& worker,
+                                   const GetCanaries& get_canaries) {
   const Problem& problem = job_.points[point].space.problem();
   const auto time_of = [&](Kernel* kernel) -> double& { return kernel->times[point]; };
   std::vector<Kernel*> timed;
   double fastest = *summaries_[point].best->outcome.time_us;
   for (Kernel& kernel : kernels_) {
     if (kernel.candidate->plan.refusal(problem)) continue;
-    const Outcome outcome = worker.measure(*kernel.candidate, fastest, canary).outcome;
+    const Outcome outcome = worker.measure(*kernel.candidate, fastest, get_canaries).outcome;
     kernel.outcomes[point] = outcome;
     if (!outcome.time_us) continue;
     time_of(timed.emplace_back(&kernel)) = *outcome.time_us;
@@ -94,7 +95,7 @@ void CrossEvaluation::time_kernels(std::size_t point, Worker& worker, const GetC
     }
   }
   if (contenders.size() < 2) return;
-  const std::vector<Outcome> outcomes = worker.time_in_turns(contenders, canary);
+  const std::vector<Outcome> outcomes = worker.time_in_turns(contenders, get_canaries);
   for (std::size_t i = 0; i < outcomes.size(); ++i) timed[i]->outcomes[point] = outcomes[i];
   if (std::ranges::any_of(outcomes, [](const Outcome& outcome) { return !outcome.time_us; }))
     return;
@@ -227,8 +228,9 @@ RangeResult read_kernel_set(const KernelSet& kernel_set,
     point.kernel = numbers.at({position(timing.home), timing.config});
     point.time_us = timing.time_us;
     // If the default itself serves the point, use one time for both, or noise would show as a gain.
-    if (const std::optional<Trial>& plain = point.summary.default_trial) {
-      point.default_us = plain->config == timing.config ? timing.time_us : plain->outcome.time_us;
+    if (const std::optional<Trial>& untuned = point.summary.default_trial) {
+      point.default_us =
+          untuned->config == timing.config ? timing.time_us : untuned->outcome.time_us;
     }
   }
   return range_result;

@@ -41,7 +41,7 @@ class CrossEvaluation {
   };
 
   void gather_kernels(DeviceGroup& group);
-  void time_kernels(std::size_t point, Worker& worker, const GetCanaries& canary);
+  void time_kernels(std::size_t point, Worker& worker, const GetCanaries& get_canaries);
   std::vector<std::vector<std::size_t>> tied_points() const;
   std::vector<std::vector<double>> losses(const std::vector<double>& best) const;
 

@@ -135,8 +135,8 @@ std::vector<Problem> choose_sample_shapes(const ShapeRange& shapes, std::size_t 
   return points;
 }
 
-std::vector<std::vector<Problem>> list_choices(const ShapeRange& shapes, std::size_t most,
-                                               std::int64_t most_bytes) {
+std::vector<std::vector<Problem>> list_sample_shape_sets(const ShapeRange& shapes, std::size_t most,
+                                                         std::int64_t most_bytes) {
   const std::vector<bool> reduced = which_are_reduced(shapes);
   std::vector<std::vector<Problem>> choices;
   for (; most > 0; most = make_grid(shapes, reduced, most).size() - 1) {

@@ -39,7 +39,7 @@ std::vector<Problem> choose_sample_shapes(const ShapeRange& shapes, std::size_t 
                                           std::int64_t most_bytes);
 
 // Every result that choose_sample_shapes can give for a limit up to `most`, the largest first.
-std::vector<std::vector<Problem>> list_choices(const ShapeRange& shapes, std::size_t most,
-                                               std::int64_t most_bytes);
+std::vector<std::vector<Problem>> list_sample_shape_sets(const ShapeRange& shapes, std::size_t most,
+                                                         std::int64_t most_bytes);
 
 }  // namespace warpfold

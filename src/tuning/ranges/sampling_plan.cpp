@@ -32,7 +32,7 @@ Points prefer_logged(const ShapeRange& shapes, Points wanted, std::int64_t most_
     }
     return tasks;
   };
-  for (Points& points : list_choices(shapes, kMostPoints, most_bytes)) {
+  for (Points& points : list_sample_shape_sets(shapes, kMostPoints, most_bytes)) {
     const std::set<TaskId> tasks = logged(points);
     if (tasks.size() < points.size()) continue;
     if (find_kernel_set(log, key.meaning, shapes.label, tasks)) return std::move(points);
@@ -64,24 +64,24 @@ std::vector<Points> plan_sample_shapes(std::span<const ShapeRange> ranges, std::
   double left = settings.seconds ? *settings.seconds / kLeastPointTime * cards * weight /
                                        (weight + static_cast<double>(exact))
                                  : static_cast<double>(kMostPoints * ranges.size());
-  for (std::size_t done = 0; const auto& [size, bytes, f] : by_size) {
-    const ShapeRange& shapes = ranges[f];
+  for (std::size_t done = 0; const auto& [size, bytes, r] : by_size) {
+    const ShapeRange& shapes = ranges[r];
     const double share = std::max(left / static_cast<double>(ranges.size() - done++), 1.0);
     if (share < static_cast<double>(size)) {
-      plans[f] = choose_sample_shapes(shapes, static_cast<std::size_t>(share), most_bytes);
+      plans[r] = choose_sample_shapes(shapes, static_cast<std::size_t>(share), most_bytes);
     }
-    const std::size_t affordable = plans[f].size();
+    const std::size_t affordable = plans[r].size();
     if (std::error_code error; std::filesystem::exists(settings.log, error)) {
-      const KernelSpace space(shapes.op, plans[f].front(), machine.target);
-      plans[f] = prefer_logged(shapes, plans[f], most_bytes, Log::open_for_writing(settings.log),
+      const KernelSpace space(shapes.op, plans[r].front(), machine.target);
+      plans[r] = prefer_logged(shapes, plans[r], most_bytes, Log::open_for_writing(settings.log),
                                make_task(space, {}, machine, settings.cache).key);
     }
-    if (plans[f].size() < affordable) {
+    if (plans[r].size() < affordable) {
       note(fmt::format(
           "{} {} resumes at the points that the log has; another --db would get {}, not {}",
-          shapes.op->signature().name, shapes.label, affordable, plans[f].size()));
+          shapes.op->signature().name, shapes.label, affordable, plans[r].size()));
     }
-    left -= static_cast<double>(std::min(affordable, plans[f].size()));
+    left -= static_cast<double>(std::min(affordable, plans[r].size()));
   }
   return plans;
 }

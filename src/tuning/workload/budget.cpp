@@ -12,7 +12,7 @@ constexpr std::size_t kRecentTrials = 16;
 constexpr double kRecentWeight = 2;
 
 // Half of the possible gain is expected from this many trials.
-constexpr double kHalfway = 4;
+constexpr double kTrialsToHalfGain = 4;
 
 // A slice must be long enough to be worth starting, and short enough for its outcome to steer the
 // next. It is the longest of: kLeastTrials trials, kGrowth times the trials so far, and kOverheads
@@ -35,7 +35,7 @@ double recent_gain(std::span<const double> best_us) {
 // What is left to gain after n trials falls as 1/n, as it does for the minimum of n random draws.
 double gain_rate(const SearchOutlook& outlook, Seconds length) {
   const auto left_after = [&](double more) {
-    return kHalfway / (kHalfway + static_cast<double>(outlook.trials) + more);
+    return kTrialsToHalfGain / (kTrialsToHalfGain + static_cast<double>(outlook.trials) + more);
   };
   return outlook.stake_us * (outlook.headroom + kRecentWeight * outlook.recent_gain) *
          (left_after(0) - left_after(length / outlook.per_trial)) /

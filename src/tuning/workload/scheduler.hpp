@@ -45,16 +45,16 @@ struct Step {
   // `whole` does all three, with no time limit.
   enum class Kind { whole, open, slice, close, cross_evaluation };
   Kind kind;
-  std::size_t item;
+  std::size_t job;
   std::size_t point;
   std::optional<Tuner::Limit> limit;
 };
 
 // Whether the range needs a new kernel set, judging by its searches so far.
-bool needs_cross_evaluation(const JobState& item);
+bool needs_cross_evaluation(const JobState& state);
 
 // The next step without a time budget: one job after another. Absent if nothing can start now.
-std::optional<Step> next_in_order(const std::deque<JobState>& items);
+std::optional<Step> next_in_order(const std::deque<JobState>& states);
 
 struct Budget {
   Seconds whole;
@@ -65,12 +65,12 @@ struct Budget {
 // The next step with a time budget. Every default is measured first. Then it searches in slices,
 // keeping back enough time for the finals and cross-evaluations, which come last. The most
 // promising job closes last, so that it can use any time that the others leave.
-std::optional<Step> next_by_gain(const std::deque<JobState>& items, const Budget& budget,
+std::optional<Step> next_by_gain(const std::deque<JobState>& states, const Budget& budget,
                                  const DeviceGroup& group);
 
 // The time that one run of the model spends in the job, where `figure` selects the default's or the
 // best time. A range counts as the mean of its points. Absent until all of them have that time.
-std::optional<double> model_time(const JobState& item,
+std::optional<double> model_time(const JobState& state,
                                  std::optional<double> Tuner::SearchStatus::* figure);
 
 }  // namespace warpfold
