@@ -178,14 +178,14 @@ class Exporter {
     }
     for (const auto& [key, job] : kernels) {
       jobs_.push_back(job);
-      if (const std::optional<Problem> generic = with_any_batch(signature(op), job.problem)) {
-        add_derived(job, *generic, kAnyBatchRank);
+      if (const std::optional<Problem> any_batch = with_any_batch(signature(op), job.problem)) {
+        add_variant(job, *any_batch, kAnyBatchRank);
       } else if (job.problem.batch_invariant) {
         // A single row of a strided view passes the kernel's own guard. Several rows need the same
         // schedule, since a fallback would reduce them in another order and give other bits.
         Problem strided = with_any_address(job.problem);
         strided.any_layout = true;
-        add_derived(job, strided, kAnyBatchRank);
+        add_variant(job, strided, kAnyBatchRank);
       }
     }
   }
@@ -199,11 +199,11 @@ class Exporter {
     return job;
   }
 
-  void add_derived(const ExportJob& of, const Problem& problem, int ranks_after) {
-    ExportJob derived{of.op, of.device, of.target, problem, of.config};
-    derived.entries = of.entries;
-    for (Entry& entry : derived.entries) entry.rank += ranks_after;
-    jobs_.push_back(std::move(derived));
+  void add_variant(const ExportJob& of, const Problem& problem, int ranks_after) {
+    ExportJob variant{of.op, of.device, of.target, problem, of.config};
+    variant.entries = of.entries;
+    for (Entry& entry : variant.entries) entry.rank += ranks_after;
+    jobs_.push_back(std::move(variant));
   }
 
   // Adds a CPU kernel's variant for any alignment. NumPy aligns an array to only 16 bytes, and a
@@ -211,31 +211,31 @@ class Exporter {
   void add_unaligned(const ExportJob& job) {
     if (selection_.devices[job.device].target.is_gpu()) return;
     if (job.compiled.candidate && needs_more_than_elements(job.compiled.candidate->plan))
-      add_derived(job, with_any_address(job.problem), 1);
+      add_variant(job, with_any_address(job.problem), 1);
   }
 
-  std::set<Variant> variants_of(std::size_t op) const {
-    std::set<Variant> seeds;
-    for (const Tuned& tuned : selection_.ops[op].tasks) seeds.insert(variant_of(tuned.problem));
+  std::set<TensorTypes> fallback_types(std::size_t op) const {
+    std::set<TensorTypes> seeds;
+    for (const Tuned& tuned : selection_.ops[op].tasks) seeds.insert(tensor_types(tuned.problem));
     if (seeds.empty()) seeds.insert(plain_variant(signature(op), DType::f32));
     for (const DType dtype : settings_.dtypes) seeds.insert(plain_variant(signature(op), dtype));
-    std::set<Variant> variants;
-    for (const Variant& seed : seeds) {
-      for (const Variant& each : related_variants(signature(op), seed)) variants.insert(each);
+    std::set<TensorTypes> all;
+    for (const TensorTypes& seed : seeds) {
+      for (const TensorTypes& each : related_tensor_types(signature(op), seed)) all.insert(each);
     }
-    return variants;
+    return all;
   }
 
   void add_fallbacks(std::size_t op, std::size_t device) {
     Selection::Device on = selection_.devices[device];
     // A fallback must run on every GPU of its architecture.
     on.target.max_cluster = std::min(on.target.max_cluster, kPortableCluster);
-    for (const Variant& variant : variants_of(op)) {
-      const std::string what = fmt::format("a fallback of {} {} on {}", signature(op).name,
-                                           name(variant.dtype), on.model);
+    for (const TensorTypes& types : fallback_types(op)) {
+      const std::string what =
+          fmt::format("a fallback of {} {} on {}", signature(op).name, name(types.dtype), on.model);
       try {
-        auto fallbacks = list_fallbacks(signature(op), variant, on.target.is_gpu());
-        std::ranges::move(list_empty_fallbacks(signature(op), variant),
+        auto fallbacks = list_fallbacks(signature(op), types, on.target.is_gpu());
+        std::ranges::move(list_empty_fallbacks(signature(op), types),
                           std::back_inserter(fallbacks));
         for (const auto& [problem, rank, limits] : fallbacks) {
           ExportJob job{op, device, on.target, problem};

@@ -107,12 +107,12 @@ Axes spread_axes(const Signature& signature) {
   return axes;
 }
 
-ProblemRequest request_for(const Signature& signature, const Variant& variant, const Axes& axes,
+ProblemRequest request_for(const Signature& signature, const TensorTypes& types, const Axes& axes,
                            Scale scale, IndexSet empty = 0) {
   const TensorDeclaration& first = signature.tensors.front();
   Extents sizes = sizes_at(signature, scale);
   for (int i = 0; i < std::ssize(sizes); ++i) sizes[i] = contains(empty, i) ? 0 : sizes[i];
-  ProblemRequest request{.dtype = variant.dtype,
+  ProblemRequest request{.dtype = types.dtype,
                          .dynamic = {signature.indices.begin(), signature.indices.end()}};
   if (signature.axis) request.axes.emplace();
 
@@ -124,14 +124,14 @@ ProblemRequest request_for(const Signature& signature, const Variant& variant, c
     if (index == signature.axis) request.axes->push_back(std::ssize(shape) - 1);
   }
   if (first.role == Role::offsets) ++shape.front();
-  request.layouts[first.name] = contiguous(variant.dtypes.front(), shape);
+  request.layouts[first.name] = contiguous(types.dtypes.front(), shape);
 
   for (int i = 0; i < std::ssize(sizes); ++i) {
     if (std::ranges::count(axes, i) <= 1) request.dims[signature.indices[i]] = sizes[i];
   }
   for (std::size_t t = 1; t < signature.tensors.size(); ++t) {
-    request.dtypes[signature.tensors[t].name] = variant.dtypes[t];
-    if (!variant.present[t]) request.omitted.insert(signature.tensors[t].name);
+    request.dtypes[signature.tensors[t].name] = types.dtypes[t];
+    if (!types.present[t]) request.omitted.insert(signature.tensors[t].name);
   }
   return request;
 }
@@ -164,21 +164,22 @@ std::set<IndexSet> empty_sets(const Signature& signature) {
   return sets;
 }
 
-std::string describe(const Signature& signature, const Variant& variant, std::string_view layout) {
-  std::string label = fmt::format("{} {}", layout, name(variant.dtype));
+std::string describe(const Signature& signature, const TensorTypes& types,
+                     std::string_view layout) {
+  std::string label = fmt::format("{} {}", layout, name(types.dtype));
   std::vector<std::string> omitted;
   for (std::size_t t = 0; t < signature.tensors.size(); ++t) {
     const TensorDeclaration& tensor = signature.tensors[t];
-    if (!variant.present[t]) {
+    if (!types.present[t]) {
       omitted.push_back(tensor.name);
-    } else if (variant.dtypes[t] != tensor.default_dtype(variant.dtype)) {
-      label += fmt::format(",{}={}", tensor.name, name(variant.dtypes[t]));
+    } else if (types.dtypes[t] != tensor.default_dtype(types.dtype)) {
+      label += fmt::format(",{}={}", tensor.name, name(types.dtypes[t]));
     }
   }
   return omitted.empty() ? label : fmt::format("{} without {}", label, fmt::join(omitted, ","));
 }
 
-std::vector<std::vector<bool>> presences(const Signature& signature, const Variant& variant) {
+std::vector<std::vector<bool>> presences(const Signature& signature, const TensorTypes& types) {
   const std::vector<bool> all(signature.tensors.size(), true);
   std::vector<std::size_t> optional;
   for (std::size_t t = 1; t < all.size(); ++t) {
@@ -191,7 +192,7 @@ std::vector<std::vector<bool>> presences(const Signature& signature, const Varia
     for (std::size_t i = 0; i < count; ++i) found.emplace_back(std::vector(found[i]))[t] = false;
     none[t] = false;
   }
-  found.insert(found.end(), {none, variant.present});
+  found.insert(found.end(), {none, types.present});
   return found;
 }
 
@@ -223,8 +224,8 @@ Problem with_usual_batch(const Signature& signature, Problem problem) {
 
 std::optional<Problem> with_any_batch(const Signature& signature, const Problem& problem) {
   const IndexSet freed = ~row_indices(signature);
-  Problem generic = problem;
-  for (Dim& dim : generic.dims) dim.dynamic = dim.dynamic || contains(freed, dim.index);
+  Problem any_batch = problem;
+  for (Dim& dim : any_batch.dims) dim.dynamic = dim.dynamic || contains(freed, dim.index);
 
   // Binding drops a batch of size 1, so it is put back here, as the outermost dim in memory.
   const std::vector<int>& indices = signature.tensors.front().indices;
@@ -232,15 +233,15 @@ std::optional<Problem> with_any_batch(const Signature& signature, const Problem&
       problem.dims_of(only(indices.front())).empty()) {
     const int batch = indices.front();
     const auto place = std::ssize(problem.dims_of(only(batch) - 1));
-    generic.dims.insert(generic.dims.begin() + place, {batch, 1, true});
-    for (std::size_t t = 0; t < generic.tensors.size(); ++t) {
-      BoundTensor& tensor = generic.tensors[t];
+    any_batch.dims.insert(any_batch.dims.begin() + place, {batch, 1, true});
+    for (std::size_t t = 0; t < any_batch.tensors.size(); ++t) {
+      BoundTensor& tensor = any_batch.tensors[t];
       const bool varies = tensor.present && contains(signature.tensors[t].index_set(), batch);
       tensor.strides.insert(tensor.strides.begin() + place, varies ? tensor.layout.elements() : 0);
     }
   }
-  if (generic.key() == problem.key()) return std::nullopt;
-  return generic;
+  if (any_batch.key() == problem.key()) return std::nullopt;
+  return any_batch;
 }
 
 Problem with_any_address(Problem problem) {
@@ -249,49 +250,51 @@ Problem with_any_address(Problem problem) {
   return problem;
 }
 
-Variant variant_of(const Problem& problem) {
-  Variant variant{problem.dtype};
+TensorTypes tensor_types(const Problem& problem) {
+  TensorTypes types{problem.dtype};
   for (const BoundTensor& tensor : problem.tensors) {
-    variant.dtypes.push_back(tensor.layout.dtype);
-    variant.present.push_back(tensor.present);
+    types.dtypes.push_back(tensor.layout.dtype);
+    types.present.push_back(tensor.present);
   }
-  return variant;
+  return types;
 }
 
-Variant plain_variant(const Signature& signature, DType dtype) {
-  Variant variant{dtype};
+TensorTypes plain_variant(const Signature& signature, DType dtype) {
+  TensorTypes types{dtype};
   for (const TensorDeclaration& tensor : signature.tensors) {
-    variant.dtypes.push_back(tensor.default_dtype(dtype));
-    variant.present.push_back(true);
+    types.dtypes.push_back(tensor.default_dtype(dtype));
+    types.present.push_back(true);
   }
-  return variant;
+  return types;
 }
 
-std::vector<Variant> related_variants(const Signature& signature, const Variant& variant) {
-  std::set<Variant> kin;
+std::vector<TensorTypes> related_tensor_types(const Signature& signature,
+                                              const TensorTypes& types) {
+  std::set<TensorTypes> related;
   for (const std::optional<DType> width : {std::optional<DType>(), {DType::i32}, {DType::i64}}) {
-    for (const std::vector<bool>& present : presences(signature, variant)) {
-      Variant each{variant.dtype, variant.dtypes, present};
+    for (const std::vector<bool>& present : presences(signature, types)) {
+      TensorTypes each{types.dtype, types.dtypes, present};
       for (std::size_t t = 0; t < present.size(); ++t) {
         const TensorDeclaration& tensor = signature.tensors[t];
         if (!present[t]) {
-          each.dtypes[t] = tensor.default_dtype(variant.dtype);
+          each.dtypes[t] = tensor.default_dtype(types.dtype);
         } else if (width && !tensor.output && tensor.dtype && is_integer(*tensor.dtype)) {
           each.dtypes[t] = *width;
         }
       }
-      kin.insert(each);
+      related.insert(each);
     }
   }
-  return {kin.begin(), kin.end()};
+  return {related.begin(), related.end()};
 }
 
-std::vector<Fallback> list_fallbacks(const Signature& signature, const Variant& variant, bool gpu) {
+std::vector<Fallback> list_fallbacks(const Signature& signature, const TensorTypes& types,
+                                     bool gpu) {
   const TensorDeclaration& first = signature.tensors.front();
   std::vector<Fallback> fallbacks;
   const auto add = [&](const ProblemRequest& request, std::string_view layout) -> Fallback& {
     Problem problem = warpfold::bind(signature, request);
-    problem.label = describe(signature, variant, layout);
+    problem.label = describe(signature, types, layout);
     return fallbacks.emplace_back(std::move(problem), static_cast<int>(fallbacks.size()));
   };
 
@@ -300,7 +303,7 @@ std::vector<Fallback> list_fallbacks(const Signature& signature, const Variant& 
   const IndexSet row = row_indices(signature);
   if (gpu && std::has_single_bit(row) && (row & signature.dynamic) == 0) {
     for (const auto& [name, scale, least_length, most_length, most_rows] : kGpuBands) {
-      Fallback& band = add(request_for(signature, variant, rows, scale), name);
+      Fallback& band = add(request_for(signature, types, rows, scale), name);
       for (const Dim& dim : band.problem.dims) {
         band.limits.push_back(contains(row, dim.index)
                                   ? Guard::Size{dim.index, least_length, most_length}
@@ -308,12 +311,12 @@ std::vector<Fallback> list_fallbacks(const Signature& signature, const Variant& 
       }
     }
   }
-  add(request_for(signature, variant, rows, kUsual), "contiguous");
+  add(request_for(signature, types, rows, kUsual), "contiguous");
   if (signature.axis && rows.size() == 2 && !is_cut(signature, rows.front())) {
-    add(request_for(signature, variant, {rows[0], rows[1], rows[0]}, kUsual), "columns");
+    add(request_for(signature, types, {rows[0], rows[1], rows[0]}, kUsual), "columns");
   }
 
-  ProblemRequest any = request_for(signature, variant, spread_axes(signature), kUsual);
+  ProblemRequest any = request_for(signature, types, spread_axes(signature), kUsual);
   if (first.role != Role::offsets) leave_gaps(any.layouts[first.name]);
   Problem& last = add(any, "any layout").problem;
   last = with_any_address(last);
@@ -321,19 +324,19 @@ std::vector<Fallback> list_fallbacks(const Signature& signature, const Variant& 
   return fallbacks;
 }
 
-std::vector<Fallback> list_empty_fallbacks(const Signature& signature, const Variant& variant) {
+std::vector<Fallback> list_empty_fallbacks(const Signature& signature, const TensorTypes& types) {
   const TensorDeclaration& first = signature.tensors.front();
   std::vector<Fallback> fallbacks;
   for (const IndexSet empty : empty_sets(signature)) {
     Axes axes = spread_axes(signature);
     const auto repeats = [&](int a, int b) { return a == b && contains(empty, a); };
     axes.erase(std::ranges::unique(axes, repeats).begin(), axes.end());
-    ProblemRequest request = request_for(signature, variant, axes, kUsual, empty);
+    ProblemRequest request = request_for(signature, types, axes, kUsual, empty);
     if (first.role != Role::offsets) leave_gaps(request.layouts[first.name]);
     try {
       Problem problem = with_any_address(warpfold::bind(signature, request));
       problem.any_layout = true;
-      problem.label = describe(signature, variant, "empty");
+      problem.label = describe(signature, types, "empty");
       fallbacks.push_back({std::move(problem)});
     } catch (const InputError&) {  // No call can have these sizes either.
       continue;

@@ -20,19 +20,19 @@ std::optional<Problem> with_any_batch(const Signature& signature, const Problem&
 Problem with_any_address(Problem problem);
 
 // The element types of an operator's tensors, and which optional inputs are present.
-struct Variant {
+struct TensorTypes {
   DType dtype = DType::f32;
   std::vector<DType> dtypes;  // By tensor, as is `present`.
   std::vector<bool> present;
 
-  auto operator<=>(const Variant&) const = default;
+  auto operator<=>(const TensorTypes&) const = default;
 };
 
-Variant variant_of(const Problem& problem);
-Variant plain_variant(const Signature& signature, DType dtype);
+TensorTypes tensor_types(const Problem& problem);
+TensorTypes plain_variant(const Signature& signature, DType dtype);
 
 // `types` and its relatives: integer inputs as i32 or i64, and optional inputs present or absent.
-std::vector<Variant> related_variants(const Signature& signature, const Variant& variant);
+std::vector<TensorTypes> related_tensor_types(const Signature& signature, const TensorTypes& types);
 
 struct Fallback {
   Problem problem;                  // Every size is dynamic.
@@ -42,9 +42,10 @@ struct Fallback {
 
 // Fallbacks that together accept any shape and layout. Throws InputError if the operator does not
 // allow these types.
-std::vector<Fallback> list_fallbacks(const Signature& signature, const Variant& variant, bool gpu);
+std::vector<Fallback> list_fallbacks(const Signature& signature, const TensorTypes& types,
+                                     bool gpu);
 
 // Fallbacks for reductions over no elements, where an index has size 0 but an output is not empty.
-std::vector<Fallback> list_empty_fallbacks(const Signature& signature, const Variant& variant);
+std::vector<Fallback> list_empty_fallbacks(const Signature& signature, const TensorTypes& types);
 
 }  // namespace warpfold
