@@ -28,10 +28,10 @@ std::vector<SharedKnob> shared_knobs(const ConfigTable& table, const ConfigTable
   std::vector<SharedKnob> shared;
   for (std::size_t k = 0; k < table.knobs.size(); ++k) {
     const std::vector<std::string>& values = table.knobs[k].values;
-    const auto twin = std::ranges::find(source.knobs, table.knobs[k].name, &TableKnob::name);
-    if (twin == source.knobs.end() || values.size() < 2) continue;
-    SharedKnob knob{k, static_cast<std::size_t>(twin - source.knobs.begin())};
-    for (const std::string& value : twin->values) {
+    const auto counterpart = std::ranges::find(source.knobs, table.knobs[k].name, &TableKnob::name);
+    if (counterpart == source.knobs.end() || values.size() < 2) continue;
+    SharedKnob knob{k, static_cast<std::size_t>(counterpart - source.knobs.begin())};
+    for (const std::string& value : counterpart->values) {
       const auto found = std::ranges::find(values, value);
       knob.positions.push_back(found == values.end() ? kAbsent : found - values.begin());
     }

@@ -21,8 +21,8 @@ CandidateSampler::CandidateSampler(const ConfigTable& table, const Features& fea
     for (ConfigId config = 0; config < table.size(); ++config)
       column[config] = table.row(config)[k];
   }
-  if (features.guesses.cols() == 0) return;
-  const Eigen::VectorXf mean = features.guesses.rowwise().mean();
+  if (features.estimates.cols() == 0) return;
+  const Eigen::VectorXf mean = features.estimates.rowwise().mean();
   promising_ = shuffled_;
   std::ranges::sort(promising_, {},
                     [&](ConfigId config) { return std::pair(-mean[config], config); });

@@ -18,7 +18,7 @@ constexpr double kOneWeight = 0.12;  // At a size of 1, a loop or a dimension is
 constexpr double kPowerWeight = 0.15;
 constexpr double kTwosWeight = 0.15;
 constexpr double kProductsWeight = 0.15;  // Shared among all pairs of sizes.
-constexpr double kGuessesWeight = 1;      // Shared among all estimates.
+constexpr double kEstimatesWeight = 1;    // Shared among all estimates.
 
 constexpr double kTrust = 1.5;       // Above 1, as ranks among fast configs stretch their speeds.
 constexpr double kPowerBonus = 0.1;  // Hardware tends to favour powers of two.
@@ -50,7 +50,7 @@ ArrayXf unit_range(const ArrayXf& column) {
 
 }  // namespace
 
-Features make_features(const ConfigTable& table, Eigen::MatrixXf guesses) {
+Features make_features(const ConfigTable& table, Eigen::MatrixXf estimates) {
   const auto size = static_cast<Eigen::Index>(table.size());
   std::vector<std::pair<ArrayXf, double>> columns;
   const auto add = [&](ArrayXf column, double weight) {
@@ -58,7 +58,7 @@ Features make_features(const ConfigTable& table, Eigen::MatrixXf guesses) {
   };
 
   ArrayXf expected = ArrayXf::Constant(size, 0.5);
-  if (guesses.cols() > 0) expected = kTrust * guesses.rowwise().mean();
+  if (estimates.cols() > 0) expected = kTrust * estimates.rowwise().mean();
   std::vector<Size> factors;
   for (std::size_t k = 0; k < table.knobs.size() && size > 0; ++k) {
     const std::vector<double>& numbers = table.knobs[k].numbers;
@@ -89,7 +89,7 @@ Features make_features(const ConfigTable& table, Eigen::MatrixXf guesses) {
     add(powers, kPowerWeight);
     add(unit_range(twos), kTwosWeight);
     // Halved if there are estimates, which already reflect some of this.
-    expected += kPowerBonus * (guesses.cols() > 0 ? 0.5 : 1) * powers;
+    expected += kPowerBonus * (estimates.cols() > 0 ? 0.5 : 1) * powers;
   }
 
   const auto count = static_cast<double>(factors.size());
@@ -102,12 +102,12 @@ Features make_features(const ConfigTable& table, Eigen::MatrixXf guesses) {
       if (!twos.isApprox(logarithms)) add(unit_range(twos), weight);
     }
   }
-  for (const auto& guess : guesses.colwise()) {
-    add(guess, kGuessesWeight / static_cast<double>(guesses.cols()));
+  for (const auto& estimate : estimates.colwise()) {
+    add(estimate, kEstimatesWeight / static_cast<double>(estimates.cols()));
   }
 
   Features features{Eigen::MatrixXf(size, columns.size()), Eigen::ArrayXd(columns.size()),
-                    std::move(guesses), expected};
+                    std::move(estimates), expected};
   for (Eigen::Index c = 0; c < std::ssize(columns); ++c) {
     features.coordinates.col(c) = columns[c].first;
     features.weights[c] = columns[c].second;

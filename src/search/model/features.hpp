@@ -12,11 +12,11 @@ namespace warpfold {
 struct Features {
   // The distance between two configs in a column is the difference of their values, capped at 1.
   Eigen::MatrixXf coordinates;
-  Eigen::ArrayXd weights;    // How much each column is thought to matter, before any trial.
-  Eigen::MatrixXf guesses;   // Relative speeds from 0 to 1; see make_estimates.
-  Eigen::VectorXf expected;  // The prior mean of each config.
+  Eigen::ArrayXd weights;     // How much each column is thought to matter, before any trial.
+  Eigen::MatrixXf estimates;  // Relative speeds from 0 to 1; see make_estimates.
+  Eigen::VectorXf expected;   // The prior mean of each config.
 };
 
-Features make_features(const ConfigTable& table, Eigen::MatrixXf guesses);
+Features make_features(const ConfigTable& table, Eigen::MatrixXf estimates);
 
 }  // namespace warpfold

@@ -53,21 +53,21 @@ auto gaps(const Points& many, const Points& other, Index row, Index column) {
 
 Points::Points(const Features& features, const std::vector<ConfigId>& configs)
     : coordinates(rows_of(features.coordinates, configs)),
-      guesses(rows_of(features.guesses, configs)),
+      estimates(rows_of(features.estimates, configs)),
       expected(features.expected(configs)) {}
 
 HyperparameterFit::HyperparameterFit(const Features& features, const std::vector<ConfigId>& configs,
                                      VectorXd outcomes)
     : points(features, configs),
       values(std::move(outcomes)),
-      strides(ArrayXd::Constant(features.weights.size() + 2, kFirstStep)),
-      signs(ArrayXd::Zero(strides.size())) {}
+      step_sizes(ArrayXd::Constant(features.weights.size() + 2, kFirstStep)),
+      signs(ArrayXd::Zero(step_sizes.size())) {}
 
 Covariance::Covariance(const Features& features)
     : start_(features.weights.size() + 2), weights_(features.weights.cast<float>()) {
   start_ << features.weights, kDeviation * kDeviation, kNoiseShare;
   logs_ = start_ = start_.log();
-  const Index sources = features.guesses.cols();
+  const Index sources = features.estimates.cols();
   const double share = 1 / std::max<double>(sources, 1);
   const double choice = kChoiceDeviation * kChoiceDeviation * share;
   slopes_.setConstant(sources, sources,
@@ -87,7 +87,8 @@ VectorXf Covariance::between(const Points& many, const Points& other, Index row)
   const ArrayXf apart = distances(many, other, row);
   VectorXf result = static_cast<float>(variance()) * (narrow(apart) + broad(apart)) +
                     static_cast<float>(kLevelVariance);
-  if (slopes_.size() > 0) result += many.guesses * (slopes_ * other.guesses.row(row).transpose());
+  if (slopes_.size() > 0)
+    result += many.estimates * (slopes_ * other.estimates.row(row).transpose());
   return result;
 }
 
@@ -96,7 +97,8 @@ ArrayXf Covariance::variances(const Points& points) const {
       points.size(), static_cast<float>(kLevelVariance + (1 + kBroadVariance) * variance()));
   // Eigen would offset a null pointer in a matrix with no columns.
   if (slopes_.size() == 0) return result;
-  return (points.guesses * slopes_).cwiseProduct(points.guesses).rowwise().sum().array() + result;
+  return (points.estimates * slopes_).cwiseProduct(points.estimates).rowwise().sum().array() +
+         result;
 }
 
 double Covariance::noise() const { return kLeastNoise + std::exp(logs_.tail(2).sum()); }
@@ -110,7 +112,8 @@ ArrayXd Covariance::gradient(const Points& points, const VectorXd& values) const
   const MatrixXf narrow_part = static_cast<float>(variance()) * narrow(apart);
   const MatrixXf broad_part = static_cast<float>(variance()) * broad(apart);
   const MatrixXf near = narrow_part + broad_part;
-  MatrixXd whole = (near + points.guesses * slopes_ * points.guesses.transpose()).cast<double>();
+  MatrixXd whole =
+      (near + points.estimates * slopes_ * points.estimates.transpose()).cast<double>();
   whole.array() += kLevelVariance;
   whole.diagonal().array() += noise();
   const MatrixXd inverse = whole.llt().solve(MatrixXd::Identity(n, n));
@@ -139,9 +142,9 @@ void Covariance::learn(HyperparameterFit& fit) {
   ++fit.steps;
   const ArrayXd signs = gradient(fit.points, fit.values).sign();
   if (!signs.allFinite()) return;
-  fit.strides = (signs * fit.signs < 0).select(fit.strides * 0.5, fit.strides * 1.1);
+  fit.step_sizes = (signs * fit.signs < 0).select(fit.step_sizes * 0.5, fit.step_sizes * 1.1);
   fit.signs = signs;
-  logs_ += fit.strides * signs;
+  logs_ += fit.step_sizes * signs;
   weights_ = logs_.head(weights_.size()).exp().cast<float>();
 }
 
@@ -181,7 +184,8 @@ void Posterior::add(ConfigId config) {
   trials_.push_back(config);
   if (features_.coordinates.cols() > 0)
     trial_points_.coordinates.row(n) = features_.coordinates.row(config);
-  if (features_.guesses.cols() > 0) trial_points_.guesses.row(n) = features_.guesses.row(config);
+  if (features_.estimates.cols() > 0)
+    trial_points_.estimates.row(n) = features_.estimates.row(config);
   trial_points_.expected[n] = features_.expected[config];
   const VectorXd column = covariance_.between(trial_points_, trial_points_, n).cast<double>();
   auto solved = factor_.col(n).head(n);

@@ -16,7 +16,7 @@ struct Points {
   Eigen::Index size() const { return coordinates.rows(); }
 
   Eigen::MatrixXf coordinates;
-  Eigen::MatrixXf guesses;
+  Eigen::MatrixXf estimates;
   Eigen::VectorXf expected;  // The prior mean.
 };
 
@@ -32,7 +32,7 @@ struct HyperparameterFit {
   Points points;
   Eigen::VectorXd values;
   int steps = 0;
-  Eigen::ArrayXd strides;  // For each parameter, the size and the direction of its last step.
+  Eigen::ArrayXd step_sizes;  // For each parameter, the size and the direction of its last step.
   Eigen::ArrayXd signs;
 };
 

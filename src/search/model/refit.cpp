@@ -8,27 +8,28 @@ namespace {
 using Eigen::Index;
 
 // In multiply-adds, roughly.
-constexpr Index kPart = 14'000'000;
+constexpr Index kWorkPerPart = 14'000'000;
 constexpr Index kPerConfigScanned = 100;  // To draw the candidates.
 constexpr Index kPerCacheMiss = 50;
 
 }  // namespace
 
 Refit::Refit(const Features& features, Covariance covariance, std::optional<HyperparameterFit> fit,
-             std::vector<ConfigId> candidates, std::vector<ConfigId> trials, std::size_t room)
+             std::vector<ConfigId> candidates, std::vector<ConfigId> trials,
+             std::size_t spare_trials)
     : features_(features),
       covariance_(std::move(covariance)),
       fit_(std::move(fit)),
       candidates_(std::move(candidates)),
       trials_(std::move(trials)),
-      most_trials_(trials_.size() + room),
+      most_trials_(trials_.size() + spare_trials),
       spent_(kPerConfigScanned * features.coordinates.rows()) {}
 
 std::unique_ptr<Posterior> Refit::advance() {
   const Index columns = features_.coordinates.cols();
   // A part has at least one step, however large.
   const auto affords = [&](Index work) {
-    const bool fits = spent_ == 0 || spent_ + work <= kPart;
+    const bool fits = spent_ == 0 || spent_ + work <= kWorkPerPart;
     spent_ = fits ? spent_ + work : 0;
     return fits;
   };

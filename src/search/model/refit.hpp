@@ -16,7 +16,7 @@ class Refit {
   // Without a `fit`, the covariance stays as it is. The posterior can take `spare_trials` more
   // trials than those given.
   Refit(const Features& features, Covariance covariance, std::optional<HyperparameterFit> fit,
-        std::vector<ConfigId> candidates, std::vector<ConfigId> trials, std::size_t room);
+        std::vector<ConfigId> candidates, std::vector<ConfigId> trials, std::size_t spare_trials);
 
   void add(ConfigId config) { trials_.push_back(config); }
 

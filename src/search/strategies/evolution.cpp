@@ -25,8 +25,8 @@ class Evolution final : public Strategy {
   std::vector<ConfigId> propose(std::size_t count) override {
     std::vector<ConfigId> configs;
     while (configs.size() < count && !untried_.empty()) {
-      const bool founds = table_.size() - untried_.size() < kPopulation || population_.empty();
-      configs.push_back(founds ? untried_.back() : nearest(breed()));
+      const bool is_initial = table_.size() - untried_.size() < kPopulation || population_.empty();
+      configs.push_back(is_initial ? untried_.back() : nearest(breed()));
       std::erase(untried_, configs.back());
     }
     return configs;

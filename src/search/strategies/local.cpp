@@ -20,7 +20,7 @@ using Position = ConfigTable::Position;
 
 constexpr std::int64_t kLeastOpening = 4;
 constexpr std::int64_t kMostOpening = 32;
-constexpr std::int64_t kScoutEvery = 6;  // Explore now and then, to escape a local minimum.
+constexpr std::int64_t kExploreEvery = 6;  // Explore now and then, to escape a local minimum.
 constexpr std::size_t kLocalCentres = 4;
 
 // In units of log time.
@@ -65,9 +65,9 @@ class LocalSearch final : public Strategy {
   std::vector<ConfigId> propose(std::size_t count) override {
     std::vector<ConfigId> configs;
     while (configs.size() < count && taken_count_ < std::ssize(taken_)) {
-      const bool explores = taken_count_ < opening_ || taken_count_ % kScoutEvery == 0;
+      const bool explores = taken_count_ < opening_ || taken_count_ % kExploreEvery == 0;
       const std::optional<ConfigId> near = explores ? std::nullopt : best_neighbour();
-      configs.push_back(near ? *near : scout());
+      configs.push_back(near ? *near : explore());
       take(configs.back());
     }
     return configs;
@@ -109,7 +109,7 @@ class LocalSearch final : public Strategy {
   // Breaks ties, by the seed.
   double jitter(ConfigId config) const { return 1e-5 * double(mix(seed_ + config) % 1000); }
 
-  ConfigId scout() const {
+  ConfigId explore() const {
     const auto varying = static_cast<double>(std::max<std::int64_t>(
         1, std::ranges::count_if(novelty_, [](const auto& values) { return values.size() > 1; })));
     double most_novelty = 0;

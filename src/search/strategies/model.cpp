@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "search/model/candidate_sampler.hpp"
-#include "search/model/guesses.hpp"
+#include "search/model/estimates.hpp"
 #include "search/model/refit.hpp"
 #include "search/strategy.hpp"
 
@@ -45,7 +45,8 @@ constexpr double kWorthwhileGain = 0.01;
 constexpr std::size_t kMostModelled = 256;
 constexpr std::size_t kMostLearned = 128;
 constexpr std::size_t kLearnEvery = 8;  // Refit once the trials have grown by 1/kLearnEvery.
-constexpr std::size_t kRoom = 96;       // For the trials that come before a posterior is replaced.
+constexpr std::size_t kSpareTrials =
+    96;  // For the trials that come before a posterior is replaced.
 
 // The mean of max(0, x), for a normal x.
 float expected_gain(float mean, float deviation) {
@@ -71,7 +72,7 @@ class ModelSearch final : public Strategy {
       : table_(table),
         budget_(std::min<std::size_t>(settings.trials, table.size())),
         may_stop_(settings.may_stop),
-        features_(make_features(table, make_guesses(table, settings.priors))),
+        features_(make_features(table, make_estimates(table, settings.priors))),
         covariance_(features_),
         sampler_(table, features_, settings.seed),
         states_(table.size(), State::untried),
@@ -130,7 +131,7 @@ class ModelSearch final : public Strategy {
   }
 
   ConfigId choose() {
-    if (features_.guesses.cols() == 0 && (std::ssize(taken_) < kOpening || fastest_.empty())) {
+    if (features_.estimates.cols() == 0 && (std::ssize(taken_) < kOpening || fastest_.empty())) {
       return choose_opening();
     }
     update_model();
@@ -204,7 +205,7 @@ class ModelSearch final : public Strategy {
 
   // The old posterior stays in use until the new one is complete.
   void update_model() {
-    if (taken_.size() > posterior_from_ + kRoom) {  // Many trials were observed at once.
+    if (taken_.size() > posterior_from_ + kSpareTrials) {  // Many trials were observed at once.
       posterior_.reset();
       refit_.reset();
     }
@@ -237,7 +238,7 @@ class ModelSearch final : public Strategy {
     if (!fastest_.empty()) centre_ = fastest_.front();
     const auto is_untried = [&](ConfigId config) { return states_[config] == State::untried; };
     refit_.emplace(features_, covariance_, std::move(fit), sampler_.draw(fastest_, is_untried),
-                   select(taken_, kMostModelled), kRoom);
+                   select(taken_, kMostModelled), kSpareTrials);
     refit_from_ = taken_.size();
   }
 

@@ -1,4 +1,4 @@
-#include "search/model/guesses.hpp"
+#include "search/model/estimates.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -46,19 +46,19 @@ void fill_gaps(const ConfigTable& table, const Features& features,
 
 }  // namespace
 
-Eigen::MatrixXf make_guesses(const ConfigTable& table, const std::vector<Prior>& priors) {
+Eigen::MatrixXf make_estimates(const ConfigTable& table, const std::vector<Prior>& priors) {
   const Eigen::MatrixXf own = from_costs(table);
-  Eigen::MatrixXf guesses(table.size(), own.cols() + std::ssize(priors));
-  guesses.leftCols(own.cols()) = own;
+  Eigen::MatrixXf estimates(table.size(), own.cols() + std::ssize(priors));
+  estimates.leftCols(own.cols()) = own;
   std::optional<Features> features;
   for (Eigen::Index p = 0; p < std::ssize(priors); ++p) {
-    auto column = guesses.col(own.cols() + p);
+    auto column = estimates.col(own.cols() + p);
     column = Eigen::Map<const Eigen::VectorXf>(priors[p].data(), std::ssize(priors[p]));
     if (!column.hasNaN()) continue;
     if (!features) features = make_features(table, own);
     fill_gaps(table, *features, column);
   }
-  return guesses;
+  return estimates;
 }
 
 }  // namespace warpfold

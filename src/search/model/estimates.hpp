@@ -11,6 +11,6 @@ namespace warpfold {
 // Returns relative speeds from 0 to 1, with a row for each config. There is one column for the
 // table's cost estimates, if it has any, and one for each prior. A Gaussian process fills the gaps
 // in a prior.
-Eigen::MatrixXf make_guesses(const ConfigTable& table, const std::vector<Prior>& priors);
+Eigen::MatrixXf make_estimates(const ConfigTable& table, const std::vector<Prior>& priors);
 
 }  // namespace warpfold
