@@ -163,7 +163,7 @@ std::optional<std::size_t> Checker::find_changed_input(const Round& round) {
 
 std::optional<std::string> Checker::find_fault(const Plan& plan, Module& module, int number) {
   Round& round = rounds_[number];
-  if (std::exchange(round.in_doubt, true) && find_changed_input(round))
+  if (std::exchange(round.may_be_corrupt, true) && find_changed_input(round))
     load(oracle_.inputs(number), round.inputs);
   const std::optional<GuardedBuffer> scratch =
       launch(scanner_.device(), plan, module, oracle_.problem, round.inputs, outputs_, bounds_);
@@ -171,7 +171,7 @@ std::optional<std::string> Checker::find_fault(const Plan& plan, Module& module,
     return "the scratch memory was written " + *place;
   }
   if (const auto input = find_changed_input(round)) return describe_change(*input, number);
-  round.in_doubt = false;
+  round.may_be_corrupt = false;
   for (std::size_t t = 0; t < outputs_.size(); ++t) {
     if (auto fault = outputs_[t] ? inspect_output(t, round) : std::nullopt) return fault;
   }

@@ -83,7 +83,7 @@ class Checker {
     Buffers low;
     Buffers high;
     std::map<int, std::map<std::int64_t, std::int64_t>> loose;  // count_loose, by output and piece.
-    bool in_doubt = false;  // A failed candidate may have overwritten the inputs.
+    bool may_be_corrupt = false;  // A failed candidate may have overwritten the inputs.
   };
 
   void set_up(int round);

@@ -52,7 +52,7 @@ constexpr std::int64_t kGrain = 16384;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // In (-4, 4), and densest at 0.
-double hump(std::uint64_t bits) {
+double triangular(std::uint64_t bits) {
   return static_cast<double>(static_cast<std::int64_t>((bits >> 11) + (mix(bits) >> 11))) *
              0x1p-51 -
          4;
@@ -69,7 +69,7 @@ struct RowValues {
   [[gnu::always_inline]] double at(std::int64_t i) const {
     const std::uint64_t bits = mix(seed + i);
     const double scale = is_integer(dtype) ? 25 : 1;
-    const double x = hump(bits) * scale;
+    const double x = triangular(bits) * scale;
     const double sign = (bits & 1) != 0 ? -1 : 1;
     switch (kind) {
       case Row::random: break;
@@ -79,18 +79,18 @@ struct RowValues {
         return at_an_end || drawn ? sign * ((bits & 2) != 0 ? 2 : 1) : 0;
       }
       case Row::negative: return -1 - std::abs(x);
-      case Row::ties: return i < marked ? 0 : std::clamp(std::round(hump(bits)), -1.0, 1.0);
+      case Row::ties: return i < marked ? 0 : std::clamp(std::round(triangular(bits)), -1.0, 1.0);
       case Row::masked_prefix: return i < std::max(marked, length / 2) ? -kInfinity : x;
       case Row::one_nan: return i == marked || (i > marked && bits % 64 == 0) ? std::nan("") : x;
       case Row::peak_at_end: return i == length - 1 ? 12 * scale : i == 0 ? -12 * scale : x;
       case Row::positive: return 1 + std::abs(x);
       case Row::all_masked: return -kInfinity;
-      case Row::large: return hump(bits) * large_scale();
+      case Row::large: return triangular(bits) * large_scale();
       case Row::near_one: return is_float(dtype) ? 1 + x / (8 + static_cast<double>(length)) : sign;
       case Row::offset: return x + (is_half(dtype) ? 100 : 1000);
       case Row::rising: return scale * 40 * static_cast<double>(i) / static_cast<double>(length);
       case Row::one_infinity: return i == marked ? kInfinity : x;
-      case Row::constant: return 200 * hump(mix(seed));
+      case Row::constant: return 200 * triangular(mix(seed));
     }
     return x;
   }
@@ -193,13 +193,14 @@ Tensor random_values(DType dtype, std::int64_t count, std::uint64_t seed) {
 std::vector<Tensor> edge_inputs(const Operator& op, const Problem& problem, std::uint64_t seed,
                                 int round, const GivenInputs& given) {
   const Signature& signature = op.signature;
-  const int lead = first_data_input(signature);
-  const std::int64_t first_row = round * count_rows(signature, problem, lead);
+  const int first_input = first_data_input(signature);
+  const std::int64_t first_row = round * count_rows(signature, problem, first_input);
   seed = mix(mix(seed) + round);
   return fill_inputs(problem, given, [&](int t) {
     if (signature.tensors[t].role != Role::data) return edge_positions(op, problem, t, seed);
     // A tensor that all rows share stays random, since one NaN in it would hide every other case.
-    const bool own_rows = signature.tensors[t].index_set() == signature.tensors[lead].index_set();
+    const bool own_rows =
+        signature.tensors[t].index_set() == signature.tensors[first_input].index_set();
     return fill_rows(signature, problem, t, seed, [&](std::int64_t row) {
       const std::int64_t place = (first_row + row) % kCycle;
       return own_rows && place < kKinds ? static_cast<Row>(place) : Row::random;
@@ -208,9 +209,9 @@ std::vector<Tensor> edge_inputs(const Operator& op, const Problem& problem, std:
 }
 
 int edge_rounds(const Signature& signature, const Problem& problem, const GivenInputs& given) {
-  const int lead = first_data_input(signature);
-  if (given.contains(lead)) return 1;
-  const std::int64_t rows = std::max<std::int64_t>(count_rows(signature, problem, lead), 1);
+  const int first_input = first_data_input(signature);
+  if (given.contains(first_input)) return 1;
+  const std::int64_t rows = std::max<std::int64_t>(count_rows(signature, problem, first_input), 1);
   // Even the largest problem gets at least two rows in all: a random one and one of integers.
   return static_cast<int>(std::clamp(kElementsInAllRounds / count_visits(problem),
                                      ceil_div(2, rows), ceil_div(kKinds, rows)));

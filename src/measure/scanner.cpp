@@ -103,15 +103,15 @@ Scanner::Scanner(Device& device, Compile compile) : device_(device), compile_(st
 
 Scanner::~Scanner() = default;
 
-// Returns null if the kernel fails the self-test `is_sound`, which gets a buffer for two arrays of
+// Returns null if the kernel fails the self-test `self_test`, which gets a buffer for two arrays of
 // kTestElements, filled with kPoison.
 std::unique_ptr<Scanner::Kernel> Scanner::make_kernel(
-    std::string_view source, DType dtype, const std::function<bool(Kernel&, Pointer)>& is_sound) {
+    std::string_view source, DType dtype, const std::function<bool(Kernel&, Pointer)>& self_test) {
   auto kernel = std::make_unique<Kernel>(device_, compile_, source, dtype);
   const std::size_t bytes = 2 * kLeastOnDevice;
-  const std::unique_ptr<Buffer> room = device_.allocate(bytes);
-  room->fill(0, bytes, kPoison);
-  return is_sound(*kernel, {room.get()}) ? std::move(kernel) : nullptr;
+  const std::unique_ptr<Buffer> test_data = device_.allocate(bytes);
+  test_data->fill(0, bytes, kPoison);
+  return self_test(*kernel, {test_data.get()}) ? std::move(kernel) : nullptr;
 }
 
 Scanner::Kernel* Scanner::comparison(DType dtype) {

@@ -40,7 +40,7 @@ class Scanner {
   Kernel* comparison(DType dtype);
   Kernel* summation();
   std::unique_ptr<Kernel> make_kernel(std::string_view source, DType dtype,
-                                      const std::function<bool(Kernel&, Pointer)>& is_sound);
+                                      const std::function<bool(Kernel&, Pointer)>& self_test);
 
   Device& device_;
   Compile compile_;

@@ -38,8 +38,8 @@ constexpr double kCandidateUs = 40e3;  // The sampling time of any other candida
 constexpr int kLeastSamples = 3;
 constexpr int kMostSamples = 15;
 
-constexpr int kLeastTurns = 5;
-constexpr int kMostTurns = 31;
+constexpr int kLeastPasses = 5;
+constexpr int kMostPasses = 31;
 constexpr std::chrono::seconds kFinalTime{1};
 constexpr std::chrono::seconds kUndecidedFinalTime{4};
 
@@ -125,7 +125,8 @@ class Timer::Sampler {
   std::vector<double> sample(int count) {
     for (bool again = false;; again = true) {
       std::vector<double> times = divided(module_.time(sequence_, count), runs_);
-      const auto odd = std::ranges::find_if_not(times, std::bind_front(&Sampler::can_be, this));
+      const auto odd =
+          std::ranges::find_if_not(times, std::bind_front(&Sampler::is_possible, this));
       if (odd == times.end()) return times;
       if (!again) continue;
       fail<DeviceError>("the device gave a time of {:.3g} us{}", *odd,
@@ -133,7 +134,7 @@ class Timer::Sampler {
     }
   }
 
-  bool can_be(double time_us) const {
+  bool is_possible(double time_us) const {
     return std::isfinite(time_us) && time_us > 0 && (!is_possible_ || is_possible_(time_us));
   }
 
@@ -207,7 +208,7 @@ Outcome Timer::time(const Plan& plan, Module& module, std::optional<double> best
   Sampler sampler(*this, plan, module);
   // In a kernel so slow, the cache plays no part.
   if (sampler.lone_us() > kSampleUs && is_behind(sampler.lone_us(), kHopelessRatio) &&
-      sampler.can_be(sampler.lone_us())) {
+      sampler.is_possible(sampler.lone_us())) {
     return summarize({sampler.lone_us()});
   }
   // The faster of two decides, so that one interruption does not drop a good candidate.
@@ -220,26 +221,26 @@ Outcome Timer::time(const Plan& plan, Module& module, std::optional<double> best
   return summarize(std::move(times));
 }
 
-std::vector<Outcome> Timer::time_in_turns(std::span<const Entrant> entrants) {
+std::vector<Outcome> Timer::time_in_turns(std::span<const Kernel> kernels) {
   std::vector<Sampler> samplers;
-  for (const auto [plan, module] : entrants) samplers.emplace_back(*this, *plan, *module);
+  for (const auto [plan, module] : kernels) samplers.emplace_back(*this, *plan, *module);
 
-  std::vector<std::vector<double>> times(entrants.size());
+  std::vector<std::vector<double>> times(kernels.size());
   const auto outcomes = [&] {
     std::vector<Outcome> all;
     for (const std::vector<double>& own : times) all.push_back(summarize(own));
     return all;
   };
   const auto start = std::chrono::steady_clock::now();
-  for (int turn = 0; turn < kMostTurns; ++turn) {
+  for (int pass = 0; pass < kMostPasses; ++pass) {
     const auto spent = std::chrono::steady_clock::now() - start;
-    if (turn >= kLeastTurns &&
+    if (pass >= kLeastPasses &&
         spent > (is_undecided(outcomes()) ? kUndecidedFinalTime : kFinalTime))
       break;
-    for (std::size_t i = 0; i < entrants.size(); ++i) {
-      const std::size_t next = (i + turn) % entrants.size();
+    for (std::size_t i = 0; i < kernels.size(); ++i) {
+      const std::size_t next = (i + pass) % kernels.size();
       Sampler& sampler = samplers[next];
-      const bool is_long = turn > 0 && times[next].back() * sampler.runs() > kCandidateUs / 4;
+      const bool is_long = pass > 0 && times[next].back() * sampler.runs() > kCandidateUs / 4;
       // Samples taken back to back are not independent, so they count as one.
       times[next].push_back(std::ranges::min(sampler.sample(is_long ? 1 : 2)));
     }

@@ -34,7 +34,7 @@ std::optional<double> measure_copy_gbps(Device& device, std::int64_t bytes, Cach
 // speed.
 class Timer {
  public:
-  struct Entrant {
+  struct Kernel {
     const Plan* plan;
     Module* module;
   };
@@ -50,7 +50,7 @@ class Timer {
   Outcome time(const Plan& plan, Module& module, std::optional<double> best_us);
 
   // Alternates between the kernels, so that clock drift or a busy machine affects all alike.
-  std::vector<Outcome> time_in_turns(std::span<const Entrant> entrants);
+  std::vector<Outcome> time_in_turns(std::span<const Kernel> kernels);
 
  private:
   class Sampler;

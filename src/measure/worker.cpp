@@ -113,7 +113,7 @@ Message Worker::call(Message request, Seconds timeout) {
 }
 
 // The timeout for candidates that have passed before, for which this run's own may be too short.
-Seconds Worker::patience() {
+Seconds Worker::generous_timeout() {
   constexpr Seconds kLeast{10};
   start();
   return std::max(*restart_timeout_, kLeast);
@@ -133,10 +133,10 @@ Measurement Worker::attempt(const Candidate& candidate, std::optional<double> be
 
 // Runs the canaries after a failure. Returns true if the process is healthy, so that the candidate
 // is to blame. Returns false if a new process was needed, which is then running.
-bool Worker::was_sound(const std::vector<Candidate>& canaries) {
+bool Worker::process_was_healthy(const std::vector<Candidate>& canaries) {
   Outcome last;
   const auto passes = [&](const Candidate& canary) {
-    return is_correct(last = attempt(canary, kFewSamples, patience()).outcome);
+    return is_correct(last = attempt(canary, kFewSamples, generous_timeout()).outcome);
   };
   if (std::ranges::any_of(canaries, passes)) return true;
   for (const Candidate& canary : canaries) {
@@ -149,14 +149,14 @@ bool Worker::was_sound(const std::vector<Candidate>& canaries) {
 // A candidate that fails in a healthy process gets no second try, since one that is right only
 // sometimes must not win.
 Measurement Worker::judge(const Candidate& candidate, std::optional<double> best_us,
-                          Seconds timeout, const GetCanaries& canary) {
+                          Seconds timeout, const GetCanaries& get_canaries) {
   Measurement measurement = attempt(candidate, best_us, timeout);
-  if (is_correct(measurement.outcome) || !canary) return measurement;
-  std::vector<Candidate> others = canary();
+  if (is_correct(measurement.outcome) || !get_canaries) return measurement;
+  std::vector<Candidate> others = get_canaries();
   std::erase_if(others,
                 [&](const Candidate& each) { return each.binary.bytes == candidate.binary.bytes; });
   if (!others.empty()) {
-    if (was_sound(others)) return measurement;
+    if (process_was_healthy(others)) return measurement;
     measurement = attempt(candidate, best_us, timeout);
   }
   // The candidate may have corrupted the process.
@@ -165,20 +165,20 @@ Measurement Worker::judge(const Candidate& candidate, std::optional<double> best
 }
 
 Measurement Worker::measure(const Candidate& candidate, std::optional<double> best_us,
-                            const GetCanaries& canary) {
-  return judge(candidate, best_us, timeout_, canary);
+                            const GetCanaries& get_canaries) {
+  return judge(candidate, best_us, timeout_, get_canaries);
 }
 
-std::vector<Outcome> Worker::attempt_turns(const std::vector<Candidate>& candidates) {
+std::vector<Outcome> Worker::attempt_interleaved(const std::vector<Candidate>& candidates) {
   std::string failure;
   try {
     // A finalist runs about three times as often as it did in its trial.
-    const Seconds timeout = patience() + 3 * timeout_ * candidates.size();
+    const Seconds timeout = generous_timeout() + 3 * timeout_ * candidates.size();
     std::vector<Outcome> outcomes = call(Json{{"finalists", candidates}}, timeout)["outcomes"];
     const auto wrong = std::ranges::find_if_not(outcomes, is_correct);
     const auto right = std::ranges::find_if(outcomes, is_correct);
     if (wrong == outcomes.end()) return outcomes;
-    if (right != outcomes.end() && was_sound({candidates[right - outcomes.begin()]})) {
+    if (right != outcomes.end() && process_was_healthy({candidates[right - outcomes.begin()]})) {
       return outcomes;
     }
     failure = wrong->message;
@@ -190,19 +190,19 @@ std::vector<Outcome> Worker::attempt_turns(const std::vector<Candidate>& candida
 }
 
 std::vector<Outcome> Worker::time_in_turns(const std::vector<Candidate>& candidates,
-                                           const GetCanaries& canary) {
-  std::vector<Outcome> outcomes = attempt_turns(candidates);
+                                           const GetCanaries& get_canaries) {
+  std::vector<Outcome> outcomes = attempt_interleaved(candidates);
   if (std::ranges::any_of(outcomes, [](const Outcome& each) { return each.time_us.has_value(); })) {
     return outcomes;
   }
   // One bad candidate may have failed the whole batch, so each is tried alone.
   std::vector<Candidate> rest;
   for (std::size_t i = 0; i < candidates.size(); ++i) {
-    outcomes[i] = judge(candidates[i], kFewSamples, patience(), canary).outcome;
+    outcomes[i] = judge(candidates[i], kFewSamples, generous_timeout(), get_canaries).outcome;
     if (is_correct(outcomes[i])) rest.push_back(candidates[i]);
   }
   if (rest.empty()) return outcomes;
-  const std::vector<Outcome> again = attempt_turns(rest);
+  const std::vector<Outcome> again = attempt_interleaved(rest);
   for (auto next = again.begin(); Outcome& outcome : outcomes) {
     if (is_correct(outcome)) outcome = *next++;
   }

@@ -66,13 +66,13 @@ class Worker {
 
   // Checks the candidate, and times it if it is right. See Timer::time for `best_us`.
   Measurement measure(const Candidate& candidate, std::optional<double> best_us = {},
-                      const GetCanaries& canary = {});
+                      const GetCanaries& get_canaries = {});
 
   // Times candidates that have passed the check, interleaved, and then checks them again. If the
   // timing fails and no candidate can be blamed, the outcomes are `correct`, with the cause and no
   // time.
   std::vector<Outcome> time_in_turns(const std::vector<Candidate>& candidates,
-                                     const GetCanaries& canary = {});
+                                     const GetCanaries& get_canaries = {});
 
   const std::string& noise() const { return noise_; }  // A warning about noise, or empty.
 
@@ -82,10 +82,10 @@ class Worker {
   Message call(Message request, Seconds timeout);
   Measurement attempt(const Candidate& candidate, std::optional<double> best_us, Seconds timeout);
   Measurement judge(const Candidate& candidate, std::optional<double> best_us, Seconds timeout,
-                    const GetCanaries& canary);
-  std::vector<Outcome> attempt_turns(const std::vector<Candidate>& candidates);
-  bool was_sound(const std::vector<Candidate>& canaries);
-  Seconds patience();
+                    const GetCanaries& get_canaries);
+  std::vector<Outcome> attempt_interleaved(const std::vector<Candidate>& candidates);
+  bool process_was_healthy(const std::vector<Candidate>& canaries);
+  Seconds generous_timeout();
   void set_up(Seconds timeout);
 
   struct Setup;

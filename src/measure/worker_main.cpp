@@ -86,12 +86,12 @@ class ProblemSession {
 
   std::vector<Outcome> time_in_turns(const std::vector<Candidate>& candidates) {
     std::vector<std::unique_ptr<Module>> modules;
-    std::vector<Timer::Entrant> entrants;
+    std::vector<Timer::Kernel> kernels;
     for (const Candidate& candidate : candidates) {
       modules.push_back(device_->load(candidate.binary));
-      entrants.push_back({&candidate.plan, modules.back().get()});
+      kernels.push_back({&candidate.plan, modules.back().get()});
     }
-    std::vector<Outcome> outcomes = timer_.value().time_in_turns(entrants);
+    std::vector<Outcome> outcomes = timer_.value().time_in_turns(kernels);
     // Check again, since a data race may show only now and then, and one of these is about to win.
     for (std::size_t i = 0; i < outcomes.size(); ++i) {
       noise_.add(outcomes[i]);
