@@ -126,8 +126,8 @@ class Preparation {
         events.note(fmt::format("waiting for {}, which another warpfold process has", label));
       };
     }
-    return assign(std::move(space), std::move(given), *machine_, std::move(processes),
-                  cache_of(setup_));
+    return make_tuning_task(std::move(space), std::move(given), *machine_, std::move(processes),
+                            cache_of(setup_));
   }
 
   const TuneOptions& options_;

@@ -217,8 +217,9 @@ class Exporter {
   std::set<TensorTypes> fallback_types(std::size_t op) const {
     std::set<TensorTypes> seeds;
     for (const Tuned& tuned : selection_.ops[op].tasks) seeds.insert(tensor_types(tuned.problem));
-    if (seeds.empty()) seeds.insert(plain_variant(signature(op), DType::f32));
-    for (const DType dtype : settings_.dtypes) seeds.insert(plain_variant(signature(op), dtype));
+    if (seeds.empty()) seeds.insert(default_tensor_types(signature(op), DType::f32));
+    for (const DType dtype : settings_.dtypes)
+      seeds.insert(default_tensor_types(signature(op), dtype));
     std::set<TensorTypes> all;
     for (const TensorTypes& seed : seeds) {
       for (const TensorTypes& each : related_tensor_types(signature(op), seed)) all.insert(each);

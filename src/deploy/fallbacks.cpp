@@ -259,7 +259,7 @@ TensorTypes tensor_types(const Problem& problem) {
   return types;
 }
 
-TensorTypes plain_variant(const Signature& signature, DType dtype) {
+TensorTypes default_tensor_types(const Signature& signature, DType dtype) {
   TensorTypes types{dtype};
   for (const TensorDeclaration& tensor : signature.tensors) {
     types.dtypes.push_back(tensor.default_dtype(dtype));

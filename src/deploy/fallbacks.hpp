@@ -29,7 +29,7 @@ struct TensorTypes {
 };
 
 TensorTypes tensor_types(const Problem& problem);
-TensorTypes plain_variant(const Signature& signature, DType dtype);
+TensorTypes default_tensor_types(const Signature& signature, DType dtype);
 
 // `types` and its relatives: integer inputs as i32 or i64, and optional inputs present or absent.
 std::vector<TensorTypes> related_tensor_types(const Signature& signature, const TensorTypes& types);

@@ -221,7 +221,7 @@ Outcome Timer::time(const Plan& plan, Module& module, std::optional<double> best
   return summarize(std::move(times));
 }
 
-std::vector<Outcome> Timer::time_in_turns(std::span<const Kernel> kernels) {
+std::vector<Outcome> Timer::time_interleaved(std::span<const Kernel> kernels) {
   std::vector<Sampler> samplers;
   for (const auto [plan, module] : kernels) samplers.emplace_back(*this, *plan, *module);
 

@@ -50,7 +50,7 @@ class Timer {
   Outcome time(const Plan& plan, Module& module, std::optional<double> best_us);
 
   // Alternates between the kernels, so that clock drift or a busy machine affects all alike.
-  std::vector<Outcome> time_in_turns(std::span<const Kernel> kernels);
+  std::vector<Outcome> time_interleaved(std::span<const Kernel> kernels);
 
  private:
   class Sampler;

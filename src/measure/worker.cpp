@@ -17,7 +17,7 @@ constexpr std::chrono::hours kFirstSetUp{1};
 
 }  // namespace
 
-void lose(std::string_view what, std::string_view why) {
+void throw_device_lost(std::string_view what, std::string_view why) {
   fail<DeviceLost>(
       "{} has stopped working: {}. No schedule is blamed for it; once it works, run the command "
       "again",
@@ -90,9 +90,9 @@ std::optional<double> Worker::start() {
     try {
       set_up(*restart_timeout_);
     } catch (const InputError& error) {
-      lose("the device", error.what());
+      throw_device_lost("the device", error.what());
     } catch (const NoResult& error) {
-      lose("the device", error.what());
+      throw_device_lost("the device", error.what());
     }
   } else {
     const auto begin = std::chrono::steady_clock::now();
@@ -143,7 +143,8 @@ bool Worker::process_was_healthy(const std::vector<Candidate>& canaries) {
     client_->stop();
     if (passes(canary)) return false;
   }
-  lose("the device", "schedules that were right now fail, even in a new process: " + last.message);
+  throw_device_lost("the device",
+                    "schedules that were right now fail, even in a new process: " + last.message);
 }
 
 // A candidate that fails in a healthy process gets no second try, since one that is right only
@@ -189,8 +190,8 @@ std::vector<Outcome> Worker::attempt_interleaved(const std::vector<Candidate>& c
   return std::vector(candidates.size(), Outcome{.message = failure});
 }
 
-std::vector<Outcome> Worker::time_in_turns(const std::vector<Candidate>& candidates,
-                                           const GetCanaries& get_canaries) {
+std::vector<Outcome> Worker::time_interleaved(const std::vector<Candidate>& candidates,
+                                              const GetCanaries& get_canaries) {
   std::vector<Outcome> outcomes = attempt_interleaved(candidates);
   if (std::ranges::any_of(outcomes, [](const Outcome& each) { return each.time_us.has_value(); })) {
     return outcomes;

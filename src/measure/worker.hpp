@@ -39,7 +39,7 @@ class DeviceLost : public NoResult {
   using NoResult::NoResult;
 };
 
-[[noreturn]] void lose(std::string_view what, std::string_view why);
+[[noreturn]] void throw_device_lost(std::string_view what, std::string_view why);
 
 // Returns canaries: candidates that are known to be correct. It is called only after a failure.
 using GetCanaries = std::function<std::vector<Candidate>()>;
@@ -71,8 +71,8 @@ class Worker {
   // Times candidates that have passed the check, interleaved, and then checks them again. If the
   // timing fails and no candidate can be blamed, the outcomes are `correct`, with the cause and no
   // time.
-  std::vector<Outcome> time_in_turns(const std::vector<Candidate>& candidates,
-                                     const GetCanaries& get_canaries = {});
+  std::vector<Outcome> time_interleaved(const std::vector<Candidate>& candidates,
+                                        const GetCanaries& get_canaries = {});
 
   const std::string& noise() const { return noise_; }  // A warning about noise, or empty.
 

@@ -54,7 +54,7 @@ class ProblemSession {
     const auto before = timer_ && device_->info().is_cpu ? Noise::read_usage() : std::nullopt;
     Json reply;
     if (request.contains("finalists")) {
-      reply["outcomes"] = time_in_turns(request["finalists"]);
+      reply["outcomes"] = time_interleaved(request["finalists"]);
     } else {
       reply = measure(request["candidate"], request["best_us"].get<std::optional<double>>());
     }
@@ -84,14 +84,14 @@ class ProblemSession {
     return result;
   }
 
-  std::vector<Outcome> time_in_turns(const std::vector<Candidate>& candidates) {
+  std::vector<Outcome> time_interleaved(const std::vector<Candidate>& candidates) {
     std::vector<std::unique_ptr<Module>> modules;
     std::vector<Timer::Kernel> kernels;
     for (const Candidate& candidate : candidates) {
       modules.push_back(device_->load(candidate.binary));
       kernels.push_back({&candidate.plan, modules.back().get()});
     }
-    std::vector<Outcome> outcomes = timer_.value().time_in_turns(kernels);
+    std::vector<Outcome> outcomes = timer_.value().time_interleaved(kernels);
     // Check again, since a data race may show only now and then, and one of these is about to win.
     for (std::size_t i = 0; i < outcomes.size(); ++i) {
       noise_.add(outcomes[i]);

@@ -38,7 +38,7 @@ std::vector<Candidate> Canaries::compile(CompilerPool& compilers, const KernelSp
     failure = compiled.failure.message;
   }
   if (!all.empty() && candidates.empty()) {
-    lose("the compiler", "schedules that were right no longer compile: " + failure);
+    throw_device_lost("the compiler", "schedules that were right no longer compile: " + failure);
   }
   return candidates;
 }

@@ -348,8 +348,8 @@ void require_outputs(const Problem& problem) {
   }
 }
 
-TuningTask assign(KernelSpace space, GivenInputs given, const Machine& machine, Processes processes,
-                  Cache cache) {
+TuningTask make_tuning_task(KernelSpace space, GivenInputs given, const Machine& machine,
+                            Processes processes, Cache cache) {
   require_outputs(space.problem());
   if (processes.workers.empty()) processes.workers = {processes.worker};
   Task task = make_task(space, given, machine, cache);

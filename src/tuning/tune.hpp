@@ -44,8 +44,8 @@ struct TuningTask {
 };
 
 // Both throw InputError if the problem has no output elements, and so nothing to time.
-TuningTask assign(KernelSpace space, GivenInputs given, const Machine& machine, Processes processes,
-                  Cache cache);
+TuningTask make_tuning_task(KernelSpace space, GivenInputs given, const Machine& machine,
+                            Processes processes, Cache cache);
 void require_outputs(const Problem& problem);
 
 // One entry of a workload: an exact problem or a shape range.

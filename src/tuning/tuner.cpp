@@ -401,15 +401,15 @@ std::string Tuner::run_final(DeviceGroup& group) {
 
 // A final that replaces a noisy one is repeated for long enough to detect noise, in case the
 // machine is still busy.
-std::vector<Outcome> Tuner::time_in_turns(DeviceGroup& group,
-                                          const std::vector<Candidate>& candidates) {
+std::vector<Outcome> Tuner::time_interleaved(DeviceGroup& group,
+                                             const std::vector<Candidate>& candidates) {
   std::vector<Outcome> outcomes;
   with_worker(group, [&](Worker& worker, const GetCanaries& get_canaries) {
     const Moment end = now() + Seconds(tuning_task_.device.is_cpu ? Noise::kLeastSeconds : 0);
     const auto is_timed = [](const Outcome& outcome) { return outcome.time_us.has_value(); };
     std::int64_t seen = 0;
     do {
-      outcomes = worker.time_in_turns(candidates, get_canaries);
+      outcomes = worker.time_interleaved(candidates, get_canaries);
       seen += std::ssize(outcomes);
     } while (was_noisy_ && worker.noise().empty() && std::ranges::all_of(outcomes, is_timed) &&
              (seen < Noise::kLeastOutcomes || now() < end));
@@ -433,7 +433,7 @@ std::string Tuner::retime_finalists(DeviceGroup& group, std::vector<Trial>& fina
   }
 
   begin(group);
-  const std::vector<Outcome> outcomes = time_in_turns(group, candidates);
+  const std::vector<Outcome> outcomes = time_interleaved(group, candidates);
   std::string fault;
   for (std::size_t i = 0; i < finalists.size(); ++i) {
     finalists[i].outcome = outcomes[i];

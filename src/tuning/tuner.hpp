@@ -88,7 +88,8 @@ class Tuner {
   Trial measure(DeviceGroup& group, const Entry& entry);
   void record(Log& log, const Config& config, const Trial& trial);
   bool learn(const Config& config, const Trial& trial);
-  std::vector<Outcome> time_in_turns(DeviceGroup& group, const std::vector<Candidate>& candidates);
+  std::vector<Outcome> time_interleaved(DeviceGroup& group,
+                                        const std::vector<Candidate>& candidates);
   std::string retime_finalists(DeviceGroup& group, std::vector<Trial>& finalists);
 
   const TuningTask& tuning_task_;

@@ -213,7 +213,7 @@ TEST(GpuFallbacks, AreRightInTheEmulatorAtOtherSizes) {
     const Operator op = load_operator(name);
     RandomRequests requests(op.signature, DType::f32);
     for (const Fallback& fallback :
-         list_fallbacks(op.signature, plain_variant(op.signature, DType::f32), true)) {
+         list_fallbacks(op.signature, default_tensor_types(op.signature, DType::f32), true)) {
       const KernelSpace space(make_generated(op), fallback.problem, target);
       const auto [plan, binary] = build_candidate(space, space.default_config(), Runner::emulator);
       const std::unique_ptr<Module> module = emulator.load(binary);
@@ -244,7 +244,7 @@ TEST(GpuFallbacks, ReduceNoElementsInTheEmulator) {
     RandomRequests requests(op.signature, DType::f32);
     int checked = 0;
     for (const Fallback& fallback :
-         list_empty_fallbacks(op.signature, plain_variant(op.signature, DType::f32))) {
+         list_empty_fallbacks(op.signature, default_tensor_types(op.signature, DType::f32))) {
       const KernelSpace space(make_generated(op), fallback.problem, target);
       const auto [plan, binary] = build_candidate(space, space.default_config(), Runner::emulator);
       const std::unique_ptr<Module> module = emulator.load(binary);

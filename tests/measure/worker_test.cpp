@@ -51,7 +51,7 @@ TEST_F(WorkerTest, ChecksThenTimesAndPrefersTheDriversResources) {
   EXPECT_EQ(right.outcome.time_us, 20);
   EXPECT_EQ(right.resources.registers, 40);
   EXPECT_EQ(right.resources.spill_bytes, 8);
-  const auto final = worker.time_in_turns({candidate("slow"), candidate("right")});
+  const auto final = worker.time_interleaved({candidate("slow"), candidate("right")});
   EXPECT_EQ(final[0].time_us, 30);
   EXPECT_EQ(final[1].time_us, 20);
 }

@@ -13,7 +13,7 @@ namespace warpfold {
 namespace {
 
 constexpr SearchOutlook kPlain{
-    .stake_us = 100, .headroom = 0.5, .trials = 10, .per_trial = Seconds(0.1)};
+    .weight_us = 100, .headroom = 0.5, .trials = 10, .per_trial = Seconds(0.1)};
 
 // Whether it is chosen over the plain one, which wins a tie.
 bool is_preferred(const auto& change) {
@@ -24,20 +24,20 @@ bool is_preferred(const auto& change) {
 
 TEST(Budget, GoesToWhatSavesMostForEachSecond) {
   EXPECT_FALSE(is_preferred([](SearchOutlook&) {}));
-  EXPECT_TRUE(is_preferred([](SearchOutlook& p) { p.stake_us = 110; }));
+  EXPECT_TRUE(is_preferred([](SearchOutlook& p) { p.weight_us = 110; }));
   EXPECT_TRUE(is_preferred([](SearchOutlook& p) { p.headroom = 0.6; }));
   EXPECT_TRUE(is_preferred([](SearchOutlook& p) { p.recent_gain = 0.05; }));
   EXPECT_TRUE(is_preferred([](SearchOutlook& p) { p.trials = 5; }));
   EXPECT_TRUE(is_preferred([](SearchOutlook& p) { p.per_trial = Seconds(0.05); }));
   EXPECT_FALSE(is_preferred([](SearchOutlook& p) {
-    p.stake_us = 110;
+    p.weight_us = 110;
     p.overhead = Seconds(1);
   }));
 }
 
 TEST(Budget, ASliceFitsWithItsOverheadOrIsNotGiven) {
   std::vector outlooks = {kPlain, kPlain};
-  outlooks[0].stake_us = 1e6;
+  outlooks[0].weight_us = 1e6;
   outlooks[0].overhead = Seconds(2);
   EXPECT_EQ(choose_slice(outlooks, Seconds(60))->length, Seconds(4));
   EXPECT_EQ(choose_slice(outlooks, Seconds(3))->length, Seconds(1));

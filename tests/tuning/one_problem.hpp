@@ -13,7 +13,8 @@ inline TuneResult tune_one(const KernelSpace& space, const Machine& machine,
                               [&](auto, const auto&, const TuneProgress& now) { progress(now); },
                               [](auto) {}};
   TuneResult result =
-      tune_jobs({{{assign(space, {}, machine, processes, settings.cache)}}}, settings, listener)
+      tune_jobs({{{make_tuning_task(space, {}, machine, processes, settings.cache)}}}, settings,
+                listener)
           .front();
   if (!result.failure.empty()) throw NoResult(result.failure);
   return result;

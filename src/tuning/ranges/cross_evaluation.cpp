@@ -95,7 +95,7 @@ void CrossEvaluation::time_kernels(std::size_t point, Worker& worker,
     }
   }
   if (contenders.size() < 2) return;
-  const std::vector<Outcome> outcomes = worker.time_in_turns(contenders, get_canaries);
+  const std::vector<Outcome> outcomes = worker.time_interleaved(contenders, get_canaries);
   for (std::size_t i = 0; i < outcomes.size(); ++i) timed[i]->outcomes[point] = outcomes[i];
   if (std::ranges::any_of(outcomes, [](const Outcome& outcome) { return !outcome.time_us; }))
     return;

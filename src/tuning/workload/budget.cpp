@@ -37,7 +37,7 @@ double gain_rate(const SearchOutlook& outlook, Seconds length) {
   const auto left_after = [&](double more) {
     return kTrialsToHalfGain / (kTrialsToHalfGain + static_cast<double>(outlook.trials) + more);
   };
-  return outlook.stake_us * (outlook.headroom + kRecentWeight * outlook.recent_gain) *
+  return outlook.weight_us * (outlook.headroom + kRecentWeight * outlook.recent_gain) *
          (left_after(0) - left_after(length / outlook.per_trial)) /
          (length + outlook.overhead).count();
 }

@@ -14,8 +14,8 @@ using Seconds = std::chrono::duration<double>;
 
 // What is known of a search that could go on.
 struct SearchOutlook {
-  double stake_us = 0;  // The model's time in this problem: its count times its best time.
-  double headroom = 1;  // This and the next are fractions of the best time.
+  double weight_us = 0;  // The model's time in this problem: its count times its best time.
+  double headroom = 1;   // This and the next are fractions of the best time.
   double recent_gain = 0;
   std::int64_t trials = 0;  // So far.
   Seconds per_trial{};      // More than 0.

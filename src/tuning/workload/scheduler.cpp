@@ -83,8 +83,8 @@ class Planner {
     }
     for (std::size_t i = 0; i < states_.size(); ++i) {
       const JobState& state = states_[i];
-      const double stake_us = model_time(state, &Tuner::SearchStatus::best_us).value_or(highest) /
-                              static_cast<double>(state.searches.size());
+      const double weight_us = model_time(state, &Tuner::SearchStatus::best_us).value_or(highest) /
+                               static_cast<double>(state.searches.size());
       for (std::size_t p = 0; p < state.searches.size() && !state.done; ++p) {
         const SearchState& search = *state.searches[p];
         const Tuner::SearchStatus& status = search.status;
@@ -99,7 +99,7 @@ class Planner {
                .per_trial = status.per_trial,
                .overhead = setup(search) + added_closing_time(state, search)});
         }
-        outlooks_[known->second].stake_us += stake_us;
+        outlooks_[known->second].weight_us += weight_us;
       }
     }
   }
