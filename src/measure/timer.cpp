@@ -20,24 +20,26 @@ constexpr std::int64_t kCachesToPass = 3;
 constexpr std::int64_t kUnknownCpuCacheBytes = 32 * kMiB;
 constexpr std::int64_t kUnknownGpuCacheBytes = 256 * kMiB;  // The largest yet, the MI300X's.
 
-// What the sets may take of the host's memory.
+// Limits on the host memory that the buffer sets may take.
 constexpr int kLeastCpuMiB = 96;
 constexpr int kCpuMiBPerThread = 16;
 
 constexpr std::int64_t kRepeatedValues = (1 << 21) + 17;  // A prime, so that rows differ.
 
-// A sample is long enough to drown the timer, unless that takes more runs than a graph should hold.
+// A sample repeats the kernel for this long, to hide the timer's overhead. The runs are capped, so
+// that a launch graph stays small.
 constexpr double kSampleUs = 500;
 constexpr std::int64_t kMostRuns = 4096;
 
+// A candidate this many times slower than the best may get a single run, or two samples.
 constexpr double kHopelessRatio = 5;
 constexpr double kLoserRatio = 1.3;
-constexpr double kCandidateUs = 40e3;  // Spent on the samples of one that is neither.
+constexpr double kCandidateUs = 40e3;  // The sampling time of any other candidate.
 constexpr int kLeastSamples = 3;
 constexpr int kMostSamples = 15;
 
-constexpr int kLeastTurns = 5;
-constexpr int kMostTurns = 31;
+constexpr int kLeastPasses = 5;
+constexpr int kMostPasses = 31;
 constexpr std::chrono::seconds kFinalTime{1};
 constexpr std::chrono::seconds kUndecidedFinalTime{4};
 
@@ -45,7 +47,7 @@ std::int64_t slot_bytes(const Layout& layout) {
   return round_up(leading_bytes(layout) + layout.bytes(), kBufferAlignment);
 }
 
-// Whole turns of the buffer sets.
+// A multiple of `sets`, so that a sample uses every buffer set equally.
 std::int64_t runs_per_sample(double one_run_us, std::int64_t sets) {
   const double wanted = kSampleUs / std::fmax(one_run_us, kSampleUs / kMostRuns);
   return round_up(std::max<std::int64_t>(1, std::llround(wanted)), sets);
@@ -119,11 +121,12 @@ class Timer::Sampler {
   double lone_us() const { return lone_us_; }  // Rough: one run alone, with a warm cache.
   std::int64_t runs() const { return runs_; }
 
-  // A clock that slips once is not the candidate's fault.
+  // An impossible time is retried once, since a glitch of the clock is not the candidate's fault.
   std::vector<double> sample(int count) {
     for (bool again = false;; again = true) {
       std::vector<double> times = divided(module_.time(sequence_, count), runs_);
-      const auto odd = std::ranges::find_if_not(times, std::bind_front(&Sampler::can_be, this));
+      const auto odd =
+          std::ranges::find_if_not(times, std::bind_front(&Sampler::is_possible, this));
       if (odd == times.end()) return times;
       if (!again) continue;
       fail<DeviceError>("the device gave a time of {:.3g} us{}", *odd,
@@ -131,7 +134,7 @@ class Timer::Sampler {
     }
   }
 
-  bool can_be(double time_us) const {
+  bool is_possible(double time_us) const {
     return std::isfinite(time_us) && time_us > 0 && (!is_possible_ || is_possible_(time_us));
   }
 
@@ -205,7 +208,7 @@ Outcome Timer::time(const Plan& plan, Module& module, std::optional<double> best
   Sampler sampler(*this, plan, module);
   // In a kernel so slow, the cache plays no part.
   if (sampler.lone_us() > kSampleUs && is_behind(sampler.lone_us(), kHopelessRatio) &&
-      sampler.can_be(sampler.lone_us())) {
+      sampler.is_possible(sampler.lone_us())) {
     return summarize({sampler.lone_us()});
   }
   // The faster of two decides, so that one interruption does not drop a good candidate.
@@ -218,27 +221,27 @@ Outcome Timer::time(const Plan& plan, Module& module, std::optional<double> best
   return summarize(std::move(times));
 }
 
-std::vector<Outcome> Timer::time_in_turns(std::span<const Entrant> entrants) {
+std::vector<Outcome> Timer::time_interleaved(std::span<const Kernel> kernels) {
   std::vector<Sampler> samplers;
-  for (const auto [plan, module] : entrants) samplers.emplace_back(*this, *plan, *module);
+  for (const auto [plan, module] : kernels) samplers.emplace_back(*this, *plan, *module);
 
-  std::vector<std::vector<double>> times(entrants.size());
+  std::vector<std::vector<double>> times(kernels.size());
   const auto outcomes = [&] {
     std::vector<Outcome> all;
     for (const std::vector<double>& own : times) all.push_back(summarize(own));
     return all;
   };
   const auto start = std::chrono::steady_clock::now();
-  for (int turn = 0; turn < kMostTurns; ++turn) {
+  for (int pass = 0; pass < kMostPasses; ++pass) {
     const auto spent = std::chrono::steady_clock::now() - start;
-    if (turn >= kLeastTurns &&
+    if (pass >= kLeastPasses &&
         spent > (is_undecided(outcomes()) ? kUndecidedFinalTime : kFinalTime))
       break;
-    for (std::size_t i = 0; i < entrants.size(); ++i) {
-      const std::size_t next = (i + turn) % entrants.size();
+    for (std::size_t i = 0; i < kernels.size(); ++i) {
+      const std::size_t next = (i + pass) % kernels.size();
       Sampler& sampler = samplers[next];
-      const bool is_long = turn > 0 && times[next].back() * sampler.runs() > kCandidateUs / 4;
-      // Samples of one turn share its conditions, so they count as one.
+      const bool is_long = pass > 0 && times[next].back() * sampler.runs() > kCandidateUs / 4;
+      // Samples taken back to back are not independent, so they count as one.
       times[next].push_back(std::ranges::min(sampler.sample(is_long ? 1 : 2)));
     }
   }

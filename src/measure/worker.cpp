@@ -10,14 +10,14 @@ namespace {
 
 bool is_correct(const Outcome& outcome) { return outcome.status == Status::correct; }
 
-constexpr double kFewSamples = 0;  // As the best time.
+constexpr double kFewSamples = 0;  // Passed as `best_us`, it makes any candidate look slow.
 
 // The reference of the largest problems takes minutes on a small host.
 constexpr std::chrono::hours kFirstSetUp{1};
 
 }  // namespace
 
-void lose(std::string_view what, std::string_view why) {
+void throw_device_lost(std::string_view what, std::string_view why) {
   fail<DeviceLost>(
       "{} has stopped working: {}. No schedule is blamed for it; once it works, run the command "
       "again",
@@ -39,7 +39,7 @@ std::shared_ptr<WorkerProcess> make_worker_process(Launcher launcher) {
 struct Worker::Setup {
   int problem;
   Json request;
-  int generation = 0;  // Of the process that has had the request.
+  int generation = 0;  // The generation of the process that was set up, or 0.
   std::optional<double> copy_gbps;
 };
 
@@ -77,7 +77,8 @@ void Worker::set_up(Seconds timeout) {
     unproved_ = findings["unproved"];
     setup_->generation = client_->generation();
   } catch (const ProcessFailure& failure) {
-    // The other problems may have left too little memory. They ended with the process.
+    // Other problems may have left too little memory. Their data is gone with the process, so try
+    // once more.
     if (is_shared) return set_up(timeout);
     fail<NoResult>("cannot start the worker: {}", failure.what());
   }
@@ -89,9 +90,9 @@ std::optional<double> Worker::start() {
     try {
       set_up(*restart_timeout_);
     } catch (const InputError& error) {
-      lose("the device", error.what());
+      throw_device_lost("the device", error.what());
     } catch (const NoResult& error) {
-      lose("the device", error.what());
+      throw_device_lost("the device", error.what());
     }
   } else {
     const auto begin = std::chrono::steady_clock::now();
@@ -111,8 +112,8 @@ Message Worker::call(Message request, Seconds timeout) {
   return reply;
 }
 
-// For what has been right before, which the timeout of a later run need not suit.
-Seconds Worker::patience() {
+// The timeout for candidates that have passed before, for which this run's own may be too short.
+Seconds Worker::generous_timeout() {
   constexpr Seconds kLeast{10};
   start();
   return std::max(*restart_timeout_, kLeast);
@@ -130,53 +131,55 @@ Measurement Worker::attempt(const Candidate& candidate, std::optional<double> be
   }
 }
 
-// After a failure: whether the process was sound, so that the candidate is to blame. If it was not,
-// there is a new one that is.
-bool Worker::was_sound(const std::vector<Candidate>& canaries) {
+// Runs the canaries after a failure. Returns true if the process is healthy, so that the candidate
+// is to blame. Returns false if a new process was needed, which is then running.
+bool Worker::process_was_healthy(const std::vector<Candidate>& canaries) {
   Outcome last;
   const auto passes = [&](const Candidate& canary) {
-    return is_correct(last = attempt(canary, kFewSamples, patience()).outcome);
+    return is_correct(last = attempt(canary, kFewSamples, generous_timeout()).outcome);
   };
   if (std::ranges::any_of(canaries, passes)) return true;
   for (const Candidate& canary : canaries) {
     client_->stop();
     if (passes(canary)) return false;
   }
-  lose("the device", "schedules that were right now fail, even in a new process: " + last.message);
+  throw_device_lost("the device",
+                    "schedules that were right now fail, even in a new process: " + last.message);
 }
 
-// A wrong result, a device error or a hang in a sound process gets no second try, since a candidate
-// that is right only sometimes must not win.
+// A candidate that fails in a healthy process gets no second try, since one that is right only
+// sometimes must not win.
 Measurement Worker::judge(const Candidate& candidate, std::optional<double> best_us,
-                          Seconds timeout, const GetCanaries& canary) {
+                          Seconds timeout, const GetCanaries& get_canaries) {
   Measurement measurement = attempt(candidate, best_us, timeout);
-  if (is_correct(measurement.outcome) || !canary) return measurement;
-  std::vector<Candidate> others = canary();
+  if (is_correct(measurement.outcome) || !get_canaries) return measurement;
+  std::vector<Candidate> others = get_canaries();
   std::erase_if(others,
                 [&](const Candidate& each) { return each.binary.bytes == candidate.binary.bytes; });
   if (!others.empty()) {
-    if (was_sound(others)) return measurement;
+    if (process_was_healthy(others)) return measurement;
     measurement = attempt(candidate, best_us, timeout);
   }
-  if (measurement.outcome.status == Status::runtime) client_->stop();  // It may have spoilt it.
+  // The candidate may have corrupted the process.
+  if (measurement.outcome.status == Status::runtime) client_->stop();
   return measurement;
 }
 
 Measurement Worker::measure(const Candidate& candidate, std::optional<double> best_us,
-                            const GetCanaries& canary) {
-  return judge(candidate, best_us, timeout_, canary);
+                            const GetCanaries& get_canaries) {
+  return judge(candidate, best_us, timeout_, get_canaries);
 }
 
-std::vector<Outcome> Worker::attempt_turns(const std::vector<Candidate>& candidates) {
+std::vector<Outcome> Worker::attempt_interleaved(const std::vector<Candidate>& candidates) {
   std::string failure;
   try {
     // A finalist runs about three times as often as it did in its trial.
-    const Seconds timeout = patience() + 3 * timeout_ * candidates.size();
+    const Seconds timeout = generous_timeout() + 3 * timeout_ * candidates.size();
     std::vector<Outcome> outcomes = call(Json{{"finalists", candidates}}, timeout)["outcomes"];
     const auto wrong = std::ranges::find_if_not(outcomes, is_correct);
     const auto right = std::ranges::find_if(outcomes, is_correct);
     if (wrong == outcomes.end()) return outcomes;
-    if (right != outcomes.end() && was_sound({candidates[right - outcomes.begin()]})) {
+    if (right != outcomes.end() && process_was_healthy({candidates[right - outcomes.begin()]})) {
       return outcomes;
     }
     failure = wrong->message;
@@ -187,20 +190,20 @@ std::vector<Outcome> Worker::attempt_turns(const std::vector<Candidate>& candida
   return std::vector(candidates.size(), Outcome{.message = failure});
 }
 
-std::vector<Outcome> Worker::time_in_turns(const std::vector<Candidate>& candidates,
-                                           const GetCanaries& canary) {
-  std::vector<Outcome> outcomes = attempt_turns(candidates);
+std::vector<Outcome> Worker::time_interleaved(const std::vector<Candidate>& candidates,
+                                              const GetCanaries& get_canaries) {
+  std::vector<Outcome> outcomes = attempt_interleaved(candidates);
   if (std::ranges::any_of(outcomes, [](const Outcome& each) { return each.time_us.has_value(); })) {
     return outcomes;
   }
-  // One may have taken the others with it.
+  // One bad candidate may have failed the whole batch, so each is tried alone.
   std::vector<Candidate> rest;
   for (std::size_t i = 0; i < candidates.size(); ++i) {
-    outcomes[i] = judge(candidates[i], kFewSamples, patience(), canary).outcome;
+    outcomes[i] = judge(candidates[i], kFewSamples, generous_timeout(), get_canaries).outcome;
     if (is_correct(outcomes[i])) rest.push_back(candidates[i]);
   }
   if (rest.empty()) return outcomes;
-  const std::vector<Outcome> again = attempt_turns(rest);
+  const std::vector<Outcome> again = attempt_interleaved(rest);
   for (auto next = again.begin(); Outcome& outcome : outcomes) {
     if (is_correct(outcome)) outcome = *next++;
   }

@@ -1,4 +1,4 @@
-// The worker's own side.
+// The main loop of a worker process, which answers the requests of Worker.
 
 #include <algorithm>
 #include <map>
@@ -34,7 +34,7 @@ class ProblemSession {
     const GivenInputs given = read_given(setup["given"], problem);
     const auto cache = setup["cache"].get<std::optional<Cache>>();
     Oracle oracle = make_oracle(setup["file"], problem, setup["seed"], given);
-    // First, so that the copy's buffers are gone before the others come.
+    // First, so that the copy's buffers are freed before the others are allocated.
     if (cache) limit_.emplace(*device_, oracle, *cache);
     const Signature signature = oracle.signature;
     checker_.emplace(scanner, std::move(oracle), bounds);
@@ -54,7 +54,7 @@ class ProblemSession {
     const auto before = timer_ && device_->info().is_cpu ? Noise::read_usage() : std::nullopt;
     Json reply;
     if (request.contains("finalists")) {
-      reply["outcomes"] = time_in_turns(request["finalists"]);
+      reply["outcomes"] = time_interleaved(request["finalists"]);
     } else {
       reply = measure(request["candidate"], request["best_us"].get<std::optional<double>>());
     }
@@ -84,15 +84,15 @@ class ProblemSession {
     return result;
   }
 
-  std::vector<Outcome> time_in_turns(const std::vector<Candidate>& candidates) {
+  std::vector<Outcome> time_interleaved(const std::vector<Candidate>& candidates) {
     std::vector<std::unique_ptr<Module>> modules;
-    std::vector<Timer::Entrant> entrants;
+    std::vector<Timer::Kernel> kernels;
     for (const Candidate& candidate : candidates) {
       modules.push_back(device_->load(candidate.binary));
-      entrants.push_back({&candidate.plan, modules.back().get()});
+      kernels.push_back({&candidate.plan, modules.back().get()});
     }
-    std::vector<Outcome> outcomes = timer_.value().time_in_turns(entrants);
-    // A race may show only now and then, and one of these is about to win.
+    std::vector<Outcome> outcomes = timer_.value().time_interleaved(kernels);
+    // Check again, since a data race may show only now and then, and one of these is about to win.
     for (std::size_t i = 0; i < outcomes.size(); ++i) {
       noise_.add(outcomes[i]);
       Outcome verdict = checker_->check(candidates[i].plan, *modules[i]);

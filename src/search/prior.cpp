@@ -13,24 +13,25 @@ using Key = std::vector<Position>;  // The table's positions of the shared knobs
 
 constexpr Position kAbsent = std::numeric_limits<Position>::max();
 
-// The fastest few of the source speak for their nearest config, if the table lacks their own.
+// If the table lacks one of the source's fastest configs, its speed goes to the nearest config,
+// provided that they differ in at most kFarthestMove knobs.
 constexpr std::size_t kMostMoved = 16;
 constexpr int kFarthestMove = 2;
 
 struct SharedKnob {
   std::size_t ours;
   std::size_t theirs;
-  std::vector<Position> positions;  // Ours, of each of their values.
+  std::vector<Position> positions;  // For each of the source's values, its position in the table.
 };
 
 std::vector<SharedKnob> shared_knobs(const ConfigTable& table, const ConfigTable& source) {
   std::vector<SharedKnob> shared;
   for (std::size_t k = 0; k < table.knobs.size(); ++k) {
     const std::vector<std::string>& values = table.knobs[k].values;
-    const auto twin = std::ranges::find(source.knobs, table.knobs[k].name, &TableKnob::name);
-    if (twin == source.knobs.end() || values.size() < 2) continue;
-    SharedKnob knob{k, static_cast<std::size_t>(twin - source.knobs.begin())};
-    for (const std::string& value : twin->values) {
+    const auto counterpart = std::ranges::find(source.knobs, table.knobs[k].name, &TableKnob::name);
+    if (counterpart == source.knobs.end() || values.size() < 2) continue;
+    SharedKnob knob{k, static_cast<std::size_t>(counterpart - source.knobs.begin())};
+    for (const std::string& value : counterpart->values) {
       const auto found = std::ranges::find(values, value);
       knob.positions.push_back(found == values.end() ? kAbsent : found - values.begin());
     }
@@ -48,7 +49,7 @@ std::optional<Prior> make_prior(const ConfigTable& table, const Recording& sourc
   const std::optional<double> best_us = source.best_us();
   if (shared.empty() || !best_us) return std::nullopt;
 
-  // Knobs that only the source has are taken at their best.
+  // Of source configs that differ only in unshared knobs, the fastest counts.
   std::map<Key, float> speeds;
   for (ConfigId config = 0; config < source.table.size(); ++config) {
     Key key;

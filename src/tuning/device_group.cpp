@@ -7,10 +7,10 @@
 namespace warpfold {
 namespace {
 
-// The share of a device's memory that the problems which are not being measured may hold.
+// Problems that are not being measured may hold 1/kIdleShare of a device's memory.
 constexpr int kIdleShare = 4;
 
-// With the copies that make a cache cold.
+// Includes the extra buffer sets that keep the cache cold.
 std::int64_t resident_bytes(const TuningTask& tuning_task, Cache cache) {
   const Problem& problem = tuning_task.space.problem();
   const std::int64_t sets =
@@ -65,7 +65,7 @@ bool DeviceGroup::has_worker(const TuningTask& tuning_task) const {
   });
 }
 
-void DeviceGroup::dismiss(const TuningTask& tuning_task) {
+void DeviceGroup::release(const TuningTask& tuning_task) {
   for (Card& card : cards_) {
     card.residents.remove_if(
         [&](const Resident& each) { return each.tuning_task == &tuning_task; });
@@ -98,10 +98,10 @@ Worker& DeviceGroup::worker_on(Card& card, const TuningTask& tuning_task) const 
     residents.splice(residents.begin(), residents, found);
     return *found->worker;
   }
-  std::int64_t room = tuning_task.device.memory_bytes / kIdleShare;
+  std::int64_t spare_bytes = tuning_task.device.memory_bytes / kIdleShare;
   residents.remove_if([&](const Resident& idle) {
-    room -= resident_bytes(*idle.tuning_task, settings_.cache);
-    return room < 0;
+    spare_bytes -= resident_bytes(*idle.tuning_task, settings_.cache);
+    return spare_bytes < 0;
   });
   const Processes& processes = tuning_task.processes;
   if (!card.process) card.process = make_worker_process(processes.workers[card.position]);

@@ -1,8 +1,6 @@
 #include "tuning/tuner.hpp"
 
-#include <fmt/format.h>
 #include <sys/utsname.h>
-#include <tbb/parallel_for.h>
 #include <tbb/parallel_for_each.h>
 #include <tbb/parallel_pipeline.h>
 
@@ -12,7 +10,6 @@
 
 #include "kernels/recipe.hpp"
 #include "kernels/task.hpp"
-#include "measure/noise.hpp"
 #include "space/configs.hpp"
 #include "tuning/finalists.hpp"
 #include "tuning/transfer.hpp"
@@ -55,7 +52,7 @@ Tuner::Tuner(const TuningTask& tuning_task, TuneSettings settings, Progress prog
     require_listed(space_, "give --trials or --seconds");
   }
   resume();
-  share_budget();
+  divide_budget();
 }
 
 Log Tuner::read_log() const {
@@ -81,7 +78,7 @@ void Tuner::resume() {
   adopt(trials);
   if (!default_is_due_) adopt(std::exchange(in_doubt_, {}));
 
-  // The fastest trial of a run that never reached its final has won nothing.
+  // A logged best is the incumbent only if it has been through a final.
   const std::int64_t unjudged = log.trials_since_final(*task_id_);
   if (summary.best && unjudged < std::ssize(trials)) incumbent_ = summary.best->config;
   status_.final_is_due = unjudged > 0 && choose_finalists(trials, incumbent_).size() > 1;
@@ -121,8 +118,9 @@ bool Tuner::is_own(const Config& config) const {
   return true;
 }
 
-// Each trial goes to the stage that has had the fewest, among those with schedules left.
-void Tuner::share_budget() {
+// Divides the trial budget among the stages. Each trial goes to the stage that has had the fewest,
+// among those with untried configs.
+void Tuner::divide_budget() {
   const std::int64_t budget = trial_budget(space_, settings_);
   total_ = reused_;
   default_is_due_ = default_is_due_ && total_ < budget;
@@ -144,8 +142,9 @@ void Tuner::share_budget() {
   }
 }
 
-// A problem too large shows here, before the log is written. The log is open only during a step,
-// since a workload may have more searches than a process has files.
+// Starts the worker, and then opens the log, so that a problem that is too large fails before
+// anything is written. The log stays open only during a step, since a workload may have more
+// searches than a process may have open files.
 Log Tuner::begin(DeviceGroup& group) {
   std::optional<double> copy_gbps;
   if (!run_ || !group.has_worker(tuning_task_)) {
@@ -165,23 +164,23 @@ Log Tuner::begin(DeviceGroup& group) {
 
 void Tuner::run_default(DeviceGroup& group) {
   if (!default_is_due_) return;
-  // First, so that a missing toolchain leaves no log.
+  // Compile first, so that a missing toolchain leaves no log behind.
   const Entry entry{default_, group.compilers().compile(space_, default_)};
   Log log = begin(group);
   const Moment start = now();
   const Trial trial = measure(group, entry);
-  // On several cards, that may have started another worker.
+  // With several GPUs, the time may include starting another worker.
   if (group.cards() == 1) status_.per_trial = now() - start + Seconds(1e-3 * trial.compile_ms);
   if (!in_doubt_.empty() && trial.outcome.status != Status::correct) {
     adopt(std::exchange(in_doubt_, {}));
-    share_budget();
+    divide_budget();
     if (!default_is_due_) return;
   }
   if (!std::exchange(in_doubt_, {}).empty()) log.forget_doubtful(*task_id_);
   record(log, default_, trial);
 }
 
-// The smallest stage first, so that the seconds which it leaves go to the others.
+// The stage with the smallest quota goes first, so that the time it leaves over goes to the others.
 void Tuner::search(DeviceGroup& group, std::optional<Limit> limit) {
   std::vector<std::size_t> order(stages_.size());
   std::iota(order.begin(), order.end(), 0);
@@ -204,10 +203,10 @@ void Tuner::search(DeviceGroup& group, std::optional<Limit> limit) {
   status_.per_trial = (now() - start) / std::max<double>(measured_ - before, 1);
 }
 
-// Stage times add up, so the others stay at their best so far.
+// Searches one stage. Stage times add up, so the other stages stay at their best configs so far.
 //
-// Compiling would disturb timing on the host's own cores, so there one batch is in flight, and is
-// all compiled before any of it is timed. For GPUs, single candidates stream through.
+// On a CPU, compiling would disturb the timing, so one batch is in flight at a time, and all of it
+// is compiled before any is timed. On a GPU, candidates stream through the pipeline one by one.
 void Tuner::search_round(DeviceGroup& group, Log& log, std::size_t stage, Moment last_proposal,
                          Moment deadline) {
   using Batch = std::vector<Entry>;
@@ -275,18 +274,18 @@ void Tuner::search_round(DeviceGroup& group, Log& log, std::size_t stage, Moment
 
 void Tuner::with_worker(DeviceGroup& group,
                         const std::function<void(Worker&, const GetCanaries&)>& use) {
-  const GetCanaries canary = [&] { return canaries_.compile(group.compilers(), space_); };
+  const GetCanaries get_canaries = [&] { return canaries_.compile(group.compilers(), space_); };
   std::string noise;
   std::vector<std::string> unproved;
   group.with_worker(tuning_task_, [&](Worker& worker) {
-    use(worker, canary);
+    use(worker, get_canaries);
     noise = worker.noise();
     unproved = worker.unproved();
   });
   const std::scoped_lock lock(mutex_);
   if (!unproved.empty()) status_.unproved = std::move(unproved);
   if (noise.empty() || !status_.noise.empty()) return;
-  // The whole run, since noise is found only after it has lasted a while.
+  // The whole run is marked, since noise is detected only after it has lasted a while.
   write_log().mark_noisy(*run_);
   status_.noise = noise;
 }
@@ -299,18 +298,19 @@ Trial Tuner::measure(DeviceGroup& group, const Entry& entry) {
     canaries_.compile(group.compilers(), space_);  // It throws if the compiler is to blame.
   } else {
     std::unique_lock lock(mutex_);
-    if (const auto twin = by_code_.find(compiled.code); twin != by_code_.end()) {
-      measurement = {twin->second.outcome, twin->second.resources};
-      in_doubt |= twin->second.in_doubt;
+    if (const auto same_code = by_code_.find(compiled.code); same_code != by_code_.end()) {
+      measurement = {same_code->second.outcome, same_code->second.resources};
+      in_doubt |= same_code->second.in_doubt;
     } else {
       const std::optional<double> best_us = status_.best_us;
       lock.unlock();
-      with_worker(group, [&](Worker& worker, const GetCanaries& canary) {
-        measurement = worker.measure(*compiled.candidate, best_us, canary);
+      with_worker(group, [&](Worker& worker, const GetCanaries& get_canaries) {
+        measurement = worker.measure(*compiled.candidate, best_us, get_canaries);
       });
     }
   }
-  // A wrong result is never forgiven.
+  // Without canaries, a failure may be the machine's fault. A wrong result always counts against
+  // the candidate.
   const Status status = measurement.outcome.status;
   in_doubt &= status != Status::correct && status != Status::correctness;
   return {.config = space_.format(entry.config),
@@ -333,10 +333,10 @@ void Tuner::record(Log& log, const Config& config, const Trial& trial) {
              status_.best_us, improved, status_.noise});
 }
 
-// Gives whether the trial is the fastest so far.
+// Returns whether the trial is the fastest so far.
 bool Tuner::learn(const Config& config, const Trial& trial) {
   const std::optional<double> time_us = trial.outcome.time_us;
-  // An edit of the operator's [space] may have left a logged schedule out.
+  // A logged config may no longer be in the space, if the operator's [space] was edited.
   for (std::size_t s = 0; s < stages_.size(); ++s) stages_[s].learn(config[s], trial.outcome);
   if (config == default_) {
     default_is_due_ = false;
@@ -353,105 +353,6 @@ bool Tuner::learn(const Config& config, const Trial& trial) {
   return improved;
 }
 
-std::string Tuner::hold_final(DeviceGroup& group) {
-  if (!status().final_is_due) return {};
-  // Cards differ a little, so among trials from several, more have a claim. So it is after noise.
-  const std::size_t challengers = tuning_task_.processes.workers.size() > 1 || was_noisy_ ? 2 : 1;
-  std::vector<std::string> warnings;
-  bool is_settled = true;
-  // A finalist that fails leaves its place to the next fastest.
-  for (bool again = true; std::exchange(again, false);) {
-    std::vector<Trial> finalists =
-        choose_finalists(read_log().trials(*task_id_), incumbent_, challengers * kChallengers);
-    if (finalists.size() < (was_noisy_ ? 1U : 2U)) break;
-    const std::string fault = time_again(group, finalists);
-    is_settled = false;
-    for (const Trial& finalist : finalists) {
-      if (finalist.outcome.status == Status::correct) continue;
-      write_log().overturn(*task_id_, finalist.code, finalist.outcome);
-      canaries_.drop(finalist.code);
-      if (known_.best && known_.best->code == finalist.code) known_.best.reset();
-      warnings.push_back(fmt::format("{} is dropped, as it failed when it ran again: {}",
-                                     finalist.config, finalist.outcome.message));
-      again = true;
-    }
-    if (again) continue;
-    if (!fault.empty()) {
-      warnings.push_back("the fastest schedules could not be timed again: " + fault);
-      break;
-    }
-    if (final_is_redone_ && !status_.noise.empty() && warnings.empty()) {
-      is_settled = true;  // These times are no better than the log's.
-      break;
-    }
-    const std::size_t winner =
-        choose_winner(finalists, finalists[0].config == incumbent_ && !was_noisy_).value();
-    std::swap(finalists.front(), finalists[winner]);
-    finalists_ = std::move(finalists);
-    is_settled = incumbent_ ? finalists_[0].config == *incumbent_ : finalists_[0].is_default;
-  }
-  status_.final_is_due = false;
-  status_.has_new_winner = !is_settled;
-  return fmt::to_string(fmt::join(warnings, "\n"));
-}
-
-// A final that replaces a noisy one goes on until noise would have shown, were it still there.
-std::vector<Outcome> Tuner::time_in_turns(DeviceGroup& group,
-                                          const std::vector<Candidate>& candidates) {
-  std::vector<Outcome> outcomes;
-  with_worker(group, [&](Worker& worker, const GetCanaries& canary) {
-    const Moment end = now() + Seconds(tuning_task_.device.is_cpu ? Noise::kLeastSeconds : 0);
-    const auto is_timed = [](const Outcome& outcome) { return outcome.time_us.has_value(); };
-    std::int64_t seen = 0;
-    do {
-      outcomes = worker.time_in_turns(candidates, canary);
-      seen += std::ssize(outcomes);
-    } while (was_noisy_ && worker.noise().empty() && std::ranges::all_of(outcomes, is_timed) &&
-             (seen < Noise::kLeastOutcomes || now() < end));
-  });
-  return outcomes;
-}
-
-// Gives each finalist its new outcome. Gives why some have none, or nothing.
-std::string Tuner::time_again(DeviceGroup& group, std::vector<Trial>& finalists) {
-  std::vector<Compiled> compiled(finalists.size());
-  CompilerPool& compilers = group.compilers();
-  with_threads(group.jobs(), [&] {
-    tbb::parallel_for(std::size_t{0}, finalists.size(), [&](std::size_t i) {
-      compiled[i] = compilers.compile(space_, parse_logged(space_, finalists[i].config));
-    });
-  });
-  std::vector<Candidate> candidates;
-  for (Compiled& each : compiled) {
-    if (!each.candidate) return each.failure.message;
-    candidates.push_back(std::move(*each.candidate));
-  }
-
-  begin(group);
-  const std::vector<Outcome> outcomes = time_in_turns(group, candidates);
-  std::string fault;
-  for (std::size_t i = 0; i < finalists.size(); ++i) {
-    finalists[i].outcome = outcomes[i];
-    if (outcomes[i].status == Status::correct && !outcomes[i].time_us) fault = outcomes[i].message;
-  }
-  return fault;
-}
-
-void Tuner::record_final() {
-  if (finalists_.empty()) return;
-  std::vector<Retiming> retimings;
-  for (const Trial& finalist : finalists_) {
-    const Outcome& outcome = finalist.outcome;
-    retimings.push_back({finalist.config, outcome.time_us.value(), outcome.spread_us});
-  }
-  write_log().add_final(*run_, retimings, finalists_.front().config);
-  finalists_.clear();
-}
-
-void Tuner::keep_noisy_final() {
-  if (final_is_redone_) status_.final_is_due = false;
-}
-
 Tuner::SearchStatus Tuner::status() const {
   SearchStatus status = status_;
   status.is_noisy = !status.noise.empty() || (was_noisy_ && finalists_.empty());
@@ -459,7 +360,7 @@ Tuner::SearchStatus Tuner::status() const {
   status.recent_gain = recent_gain(history_);
   status.can_search =
       std::ranges::any_of(stages_, [](const StageRecord& stage) { return stage.quota > 0; });
-  // The final is for the merged log, which has all shards' trials.
+  // A shard runs no final. That is left for the merged log, which has all shards' trials.
   status.final_is_due = status.final_is_due && settings_.shard.count == 1;
   return status;
 }

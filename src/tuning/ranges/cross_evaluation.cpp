@@ -15,7 +15,7 @@
 namespace warpfold {
 namespace {
 
-// Those near the fastest by their first times take turns.
+// Kernels whose first time is within this ratio of the fastest are timed again, interleaved.
 constexpr double kContenderRatio = 1.4;
 constexpr std::size_t kMostContenders = 10;
 
@@ -32,22 +32,22 @@ void CrossEvaluation::run(std::size_t point, const TuningTask& at, DeviceGroup& 
   for (const auto& trial : {summaries_[point].default_trial, summaries_[point].best}) {
     if (trial) canaries.add(parse_logged(at.space, trial->config), *trial);
   }
-  const GetCanaries canary = [&] { return canaries.compile(group.compilers(), at.space); };
+  const GetCanaries get_canaries = [&] { return canaries.compile(group.compilers(), at.space); };
   group.with_worker(at, [&](Worker& worker) {
-    time_kernels(point, worker, canary);
+    time_kernels(point, worker, get_canaries);
     if (!worker.noise().empty()) noisy_ = true;
   });
 }
 
-// Each point's winner, and its default where that is the largest point's: a default keeps no row,
-// so it serves any length.
+// Compiles each point's winner, and also the largest point's default. A default does not keep its
+// row between sweeps, so it can run rows of any length.
 void CrossEvaluation::gather_kernels(DeviceGroup& group) {
   const std::size_t points = summaries_.size();
   std::vector<Kernel> kernels;
   for (std::size_t p = 0; p < points; ++p) kernels.push_back({p, summaries_[p].best->config});
-  const std::optional<Trial>& plain = summaries_.back().default_trial;
-  if (plain && plain->outcome.time_us && plain->config != kernels.back().config)
-    kernels.push_back({points - 1, plain->config});
+  const std::optional<Trial>& untuned = summaries_.back().default_trial;
+  if (untuned && untuned->outcome.time_us && untuned->config != kernels.back().config)
+    kernels.push_back({points - 1, untuned->config});
 
   with_threads(group.jobs(), [&] {
     tbb::parallel_for_each(kernels, [&](Kernel& kernel) {
@@ -71,14 +71,15 @@ void CrossEvaluation::gather_kernels(DeviceGroup& group) {
   kernels_ = std::move(kernels);
 }
 
-void CrossEvaluation::time_kernels(std::size_t point, Worker& worker, const GetCanaries& canary) {
+void CrossEvaluation::time_kernels(std::size_t point, Worker& worker,
+                                   const GetCanaries& get_canaries) {
   const Problem& problem = job_.points[point].space.problem();
   const auto time_of = [&](Kernel* kernel) -> double& { return kernel->times[point]; };
   std::vector<Kernel*> timed;
   double fastest = *summaries_[point].best->outcome.time_us;
   for (Kernel& kernel : kernels_) {
     if (kernel.candidate->plan.refusal(problem)) continue;
-    const Outcome outcome = worker.measure(*kernel.candidate, fastest, canary).outcome;
+    const Outcome outcome = worker.measure(*kernel.candidate, fastest, get_canaries).outcome;
     kernel.outcomes[point] = outcome;
     if (!outcome.time_us) continue;
     time_of(timed.emplace_back(&kernel)) = *outcome.time_us;
@@ -94,11 +95,12 @@ void CrossEvaluation::time_kernels(std::size_t point, Worker& worker, const GetC
     }
   }
   if (contenders.size() < 2) return;
-  const std::vector<Outcome> outcomes = worker.time_in_turns(contenders, canary);
+  const std::vector<Outcome> outcomes = worker.time_interleaved(contenders, get_canaries);
   for (std::size_t i = 0; i < outcomes.size(); ++i) timed[i]->outcomes[point] = outcomes[i];
   if (std::ranges::any_of(outcomes, [](const Outcome& outcome) { return !outcome.time_us; }))
     return;
-  // The machine may have slowed meanwhile, which must not put the others ahead.
+  // If the machine has slowed since the first timing, the kernels that were not re-timed are scaled
+  // to match, so that they do not move ahead.
   double drift = 0;
   for (std::size_t i = 0; i < outcomes.size(); ++i) {
     double& time = time_of(timed[i]);
@@ -109,7 +111,8 @@ void CrossEvaluation::time_kernels(std::size_t point, Worker& worker, const GetC
     time_of(timed[i]) *= std::exp(std::max(drift, 0.0));
 }
 
-// Points that must have the same kernel: with batch invariance, those whose rows are alike.
+// Groups the points that must use the same kernel. With batch invariance, those are the points that
+// differ only in their batch. Otherwise only equal sizes are grouped.
 std::vector<std::vector<std::size_t>> CrossEvaluation::tied_points() const {
   std::map<Extents, std::vector<std::size_t>> by_row;
   for (std::size_t p = 0; p < summaries_.size(); ++p) {
@@ -224,9 +227,10 @@ RangeResult read_kernel_set(const KernelSet& kernel_set,
     if (timing.rank > 0) continue;
     point.kernel = numbers.at({position(timing.home), timing.config});
     point.time_us = timing.time_us;
-    // Two timings of one schedule would show their noise as a gain.
-    if (const std::optional<Trial>& plain = point.summary.default_trial) {
-      point.default_us = plain->config == timing.config ? timing.time_us : plain->outcome.time_us;
+    // If the default itself serves the point, use one time for both, or noise would show as a gain.
+    if (const std::optional<Trial>& untuned = point.summary.default_trial) {
+      point.default_us =
+          untuned->config == timing.config ? timing.time_us : untuned->outcome.time_us;
     }
   }
   return range_result;

@@ -16,11 +16,12 @@ constexpr std::size_t kMostPoints = 56;
 constexpr std::int64_t kMostCpuBytes = std::int64_t{64} << 20;
 constexpr std::int64_t kMostGpuBytes = std::int64_t{512} << 20;
 
-// What a point needs of one card to be worth having.
+// The least time on one device that makes a sample shape worth tuning.
 constexpr Seconds kLeastPointTime{6};
 
-// Other points would leave the log's trials unused. A run that was cut short has only some of its
-// points there, which may by chance be all of a coarser choice.
+// Prefers sample shapes that are in the log, so that their trials are reused. An interrupted run
+// has logged only some of its shapes, which may by chance form a whole coarser grid. So a logged
+// grid with no kernel set is taken only if it has more logged shapes than `wanted`.
 Points prefer_logged(const ShapeRange& shapes, Points wanted, std::int64_t most_bytes,
                      const Log& log, TaskKey key) {
   const auto logged = [&](const Points& points) {
@@ -31,7 +32,7 @@ Points prefer_logged(const ShapeRange& shapes, Points wanted, std::int64_t most_
     }
     return tasks;
   };
-  for (Points& points : list_choices(shapes, kMostPoints, most_bytes)) {
+  for (Points& points : list_sample_shape_sets(shapes, kMostPoints, most_bytes)) {
     const std::set<TaskId> tasks = logged(points);
     if (tasks.size() < points.size()) continue;
     if (find_kernel_set(log, key.meaning, shapes.label, tasks)) return std::move(points);
@@ -56,31 +57,31 @@ std::vector<Points> plan_sample_shapes(std::span<const ShapeRange> ranges, std::
   }
   std::ranges::sort(by_size);
 
-  // What a family with few points leaves goes to the others, and among equals to the one that moves
-  // most bytes.
+  // Ranges with few shapes go first, so that what they leave of the budget goes to the others.
+  // Among equals, the one that moves the most bytes goes last and gets the remainder.
   const auto cards = static_cast<double>(machine.cards.size());
   const auto weight = static_cast<double>(kRangeCost * ranges.size());
   double left = settings.seconds ? *settings.seconds / kLeastPointTime * cards * weight /
                                        (weight + static_cast<double>(exact))
                                  : static_cast<double>(kMostPoints * ranges.size());
-  for (std::size_t done = 0; const auto& [size, bytes, f] : by_size) {
-    const ShapeRange& shapes = ranges[f];
+  for (std::size_t done = 0; const auto& [size, bytes, r] : by_size) {
+    const ShapeRange& shapes = ranges[r];
     const double share = std::max(left / static_cast<double>(ranges.size() - done++), 1.0);
     if (share < static_cast<double>(size)) {
-      plans[f] = choose_sample_shapes(shapes, static_cast<std::size_t>(share), most_bytes);
+      plans[r] = choose_sample_shapes(shapes, static_cast<std::size_t>(share), most_bytes);
     }
-    const std::size_t affordable = plans[f].size();
+    const std::size_t affordable = plans[r].size();
     if (std::error_code error; std::filesystem::exists(settings.log, error)) {
-      const KernelSpace space(shapes.op, plans[f].front(), machine.target);
-      plans[f] = prefer_logged(shapes, plans[f], most_bytes, Log::open_for_writing(settings.log),
+      const KernelSpace space(shapes.op, plans[r].front(), machine.target);
+      plans[r] = prefer_logged(shapes, plans[r], most_bytes, Log::open_for_writing(settings.log),
                                make_task(space, {}, machine, settings.cache).key);
     }
-    if (plans[f].size() < affordable) {
+    if (plans[r].size() < affordable) {
       note(fmt::format(
           "{} {} resumes at the points that the log has; another --db would get {}, not {}",
-          shapes.op->signature().name, shapes.label, affordable, plans[f].size()));
+          shapes.op->signature().name, shapes.label, affordable, plans[r].size()));
     }
-    left -= static_cast<double>(std::min(affordable, plans[f].size()));
+    left -= static_cast<double>(std::min(affordable, plans[r].size()));
   }
   return plans;
 }
