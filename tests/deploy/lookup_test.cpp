@@ -74,7 +74,7 @@ class Lookup : public ::testing::Test {
   }
 
   std::string ask_for(const std::string& target, const std::string& model) {
-    return ask(matrix({64, 64}), find_machine(log, op, target, model));
+    return ask(matrix({64, 64}), find_machine(log, *make_generated(op), target, model));
   }
 
   const std::filesystem::path log = ::testing::TempDir() + "lookup-" + std::to_string(getpid());
@@ -259,8 +259,8 @@ TEST_F(Lookup, TheLogDescribesAModelThatIsNotHere) {
     EXPECT_EQ(ask_for(target, "RTX 4070"), "exact 64x64 3us");
     EXPECT_EQ(find_machine(log, load_operator("sum"), target, "RTX 4070").target.arch, "sm_89");
   }
-  EXPECT_EQ(find_machine(log, op, "", "RTX 4070").target.units, 46);
-  EXPECT_THROW(find_machine(log, op, "", "RTX 407"), InputError);
+  EXPECT_EQ(find_machine(log, *make_generated(op), "", "RTX 4070").target.units, 46);
+  EXPECT_THROW(find_machine(log, *make_generated(op), "", "RTX 407"), InputError);
 }
 
 // Logs hold this text, so it must mean the same in every release.

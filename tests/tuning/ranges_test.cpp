@@ -13,7 +13,7 @@ using ::testing::IsEmpty;
 
 constexpr std::int64_t kMiB = 1 << 20;
 
-ShapeRange family_of(const std::string& op, std::vector<SizeRange> ranges,
+ShapeRange range_of(const std::string& op, std::vector<SizeRange> ranges,
                      const Extents& last = {}) {
   return {load_provider(op), std::move(ranges), [last](Extents shape) {
             shape.insert(shape.end(), last.begin(), last.end());
@@ -22,7 +22,7 @@ ShapeRange family_of(const std::string& op, std::vector<SizeRange> ranges,
 }
 
 TEST(Points, SpanEachRangeAndStayWithinTheLimits) {
-  const ShapeRange shapes = family_of("softmax", {{1, 4096}, {16, 16384}});
+  const ShapeRange shapes = range_of("softmax", {{1, 4096}, {16, 16384}});
   for (const std::size_t most : {1, 6, 56}) {
     const std::vector<Problem> points = choose_sample_shapes(shapes, most, 64 * kMiB);
     std::set<std::int64_t> lengths;
@@ -42,7 +42,7 @@ TEST(Points, SpanEachRangeAndStayWithinTheLimits) {
 
 TEST(Points, OfTwoRangesThatMakeOneIndexAreNotRepeated) {
   const auto points =
-      choose_sample_shapes(family_of("softmax", {{1, 512}, {1, 512}}, {8}), 48, 64 * kMiB);
+      choose_sample_shapes(range_of("softmax", {{1, 512}, {1, 512}}, {8}), 48, 64 * kMiB);
   EXPECT_EQ(points.size(), 5);
   for (const Problem& point : points) {
     ASSERT_EQ(point.dims.size(), 2);
@@ -53,7 +53,7 @@ TEST(Points, OfTwoRangesThatMakeOneIndexAreNotRepeated) {
 
 TEST(Points, OfABatchThatAGradientSumsOverAreStillCountsOfRows) {
   const auto points =
-      choose_sample_shapes(family_of("layer_norm_backward", {{1, 1 << 20}}, {4096}), 56, 64 * kMiB);
+      choose_sample_shapes(range_of("layer_norm_backward", {{1, 1 << 20}}, {4096}), 56, 64 * kMiB);
   EXPECT_LE(points.size(), 5);
   EXPECT_LE(points.back().bytes(), 64 * kMiB);
 }
