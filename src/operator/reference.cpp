@@ -87,6 +87,19 @@ class OutputWriter {
   tbb::enumerable_thread_specific<Walk<Real>> walks_;
 };
 
+// Whether the elements of an output, in the order in which they are computed, fill its memory from
+// start to end. They do not if, say, the operator runs along the first axis.
+bool is_computed_in_memory_order(const Operator& op, const Problem& problem, int tensor) {
+  const std::vector<int> dims = problem.dims_of(op.signature.tensors[tensor].index_set());
+  std::int64_t dense = 1;
+  for (auto d = dims.rbegin(); d != dims.rend(); ++d) {
+    const std::int64_t size = problem.dims[*d].size;
+    if (size != 1 && problem.tensors[tensor].strides[*d] != dense) return false;
+    dense *= size;
+  }
+  return true;
+}
+
 // Calls use(tensor, writer) for each output.
 template <typename Real, typename Use>
 void evaluate_in(const Operator& op, const Problem& problem, std::span<const Tensor> tensors,
@@ -133,7 +146,7 @@ void stream_reference(const Operator& op, const Problem& problem, std::span<cons
   reference::evaluate(op, problem, tensors, [&](const Output& output, auto& writer) {
     const Layout& whole = problem.tensors[output.tensor].layout;
     const std::int64_t elements = whole.elements();
-    const bool in_pieces = whole.strides == contiguous(whole.dtype, whole.shape).strides;
+    const bool in_pieces = reference::is_computed_in_memory_order(op, problem, output.tensor);
     Expected piece;
     for (std::int64_t first = 0; first < elements; first += piece.low.layout.elements()) {
       const Layout layout =
