@@ -7,6 +7,7 @@
 
 #include "api/graph_inputs.hpp"
 #include "base/error.hpp"
+#include "base/suggest.hpp"
 #include "measure/inputs.hpp"
 #include "measure/room.hpp"
 #include "operator/indices.hpp"
@@ -144,8 +145,9 @@ void leave_out(const Signature& signature, const tuning::Problem& asked, Problem
   }
   for (const std::string& name : asked.without) {
     if (std::ranges::count(optional, name) == 0) {
-      fail("--without: '{}' is no optional input; {} has {}", name, signature.name,
-           optional.empty() ? "none" : fmt::to_string(fmt::join(optional, ", ")));
+      fail("--without: '{}' is no optional input; {} has {}{}", name, signature.name,
+           optional.empty() ? "none" : fmt::to_string(fmt::join(optional, ", ")),
+           did_you_mean(name, optional));
     }
     if (asked.inputs.contains(name)) fail("--in gives {0}, and --without leaves {0} out", name);
     request.omitted.insert(name);
@@ -164,8 +166,8 @@ Files place_files(const Signature& signature, const NamedFiles& named, bool outp
   Files files;
   for (const auto& [name, file] : named) {
     if (!known.contains(name)) {
-      fail("{} '{}'; {} has {}", outputs ? "--out: unknown output" : "--in: unknown input", name,
-           signature.name, fmt::join(names, ", "));
+      fail("{} '{}'; {} has {}{}", outputs ? "--out: unknown output" : "--in: unknown input", name,
+           signature.name, fmt::join(names, ", "), did_you_mean(name, names));
     }
     files[known[name]] = file;
   }

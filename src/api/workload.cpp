@@ -8,6 +8,7 @@
 #include "api/notation.hpp"
 #include "base/embedded.hpp"
 #include "base/files.hpp"
+#include "base/suggest.hpp"
 #include "base/toml.hpp"
 #include "problem/text.hpp"
 #include "search/machine.hpp"
@@ -28,8 +29,8 @@ constexpr std::int64_t kMostMebibytes = 1 << 20;
 void allow_keys(const toml::table& table, std::initializer_list<std::string_view> keys) {
   for (const auto& [key, value] : table) {
     if (std::ranges::find(keys, key.str()) == keys.end()) {
-      fail_at(key.source(),
-              fmt::format("unknown key '{}'; there are {}", key.str(), fmt::join(keys, ", ")));
+      fail_at(key.source(), fmt::format("unknown key '{}'; there are {}{}", key.str(),
+                                        fmt::join(keys, ", "), did_you_mean(key.str(), keys)));
     }
   }
 }
@@ -191,8 +192,8 @@ toml::table load(const std::string& name_or_path) {
     if (file.name == name_or_path) return parse_toml(file.text, name_or_path + ".toml");
   }
   if (name_or_path.find_first_of("/.") == std::string::npos && !fs::exists(name_or_path)) {
-    fail("unknown workload '{}'; give the path of a workload file, or one of {}", name_or_path,
-         fmt::join(workloads(), ", "));
+    fail("unknown workload '{}'; give the path of a workload file, or one of {}{}", name_or_path,
+         fmt::join(workloads(), ", "), did_you_mean(name_or_path, workloads()));
   }
   return parse_toml(read_file(name_or_path, kMostBytes), name_or_path);
 }

@@ -7,7 +7,9 @@
 #include <limits>
 
 #include "base/counted.hpp"
+#include "base/suggest.hpp"
 #include "operator/nodes.hpp"
+#include "problem/suggest_dtype.hpp"
 #include "problem/text.hpp"
 
 namespace warpfold {
@@ -110,9 +112,13 @@ NodeId FormulaChecker::check_name(const Syntax& syntax, IndexSet scope) {
   const bool defined = definition != definitions_.end();
   const int t = position_of(signature.tensors, name);
   if (!defined && t < 0) {
-    fail_at(
-        syntax,
-        fmt::format("unknown name '{}'; it is not an input, a scalar or an earlier formula", name));
+    std::vector<std::string_view> names;
+    for (const auto& tensor : signature.tensors) names.emplace_back(tensor.name);
+    for (const auto& scalar : signature.scalars) names.emplace_back(scalar.name);
+    for (const auto& [earlier, formula] : definitions_) names.emplace_back(earlier);
+    fail_at(syntax,
+            fmt::format("unknown name '{}'; it is not an input, a scalar or an earlier formula{}",
+                        name, did_you_mean(name, names)));
   }
   if (!defined && signature.tensors[t].output) {
     fail_at(syntax, fmt::format("the output '{}' is used before it is defined", name));
@@ -222,8 +228,8 @@ NodeId FormulaChecker::check_call(const Syntax& syntax, IndexSet scope) {
     }
     std::vector<std::string_view> names(kFunctions.size());
     std::ranges::transform(kFunctions, names.begin(), &Function::name);
-    fail_at(syntax, fmt::format("unknown function '{}'; there are {}", syntax.text,
-                                fmt::join(names, ", ")));
+    fail_at(syntax, fmt::format("unknown function '{}'; there are {}{}", syntax.text,
+                                fmt::join(names, ", "), did_you_mean(syntax.text, names)));
   }
   Node node{function->operation};
   if (node.operation == Operation::size) {
@@ -324,7 +330,8 @@ int FormulaChecker::find_index(const Syntax& syntax) const {
     if (indices.size() > 1) {
       known = fmt::format("{} and {}", fmt::join(indices.begin(), indices.end() - 1, ", "), known);
     }
-    fail_at(syntax, fmt::format("unknown index '{}'; this operator has {}", syntax.text, known));
+    fail_at(syntax, fmt::format("unknown index '{}'; this operator has {}{}", syntax.text, known,
+                                did_you_mean(syntax.text, indices)));
   }
   return static_cast<int>(found - indices.begin());
 }
@@ -352,8 +359,8 @@ DType FormulaChecker::find_type(const Syntax& syntax) const {
   const auto type = syntax.kind == Kind::name ? find_dtype(syntax.text) : std::nullopt;
   if (!type) {
     fail_at(syntax,
-            fmt::format("unknown type '{}'; there are f16, bf16, f32, f64, i32, i64 and bool",
-                        syntax.text));
+            fmt::format("unknown type '{}'; there are f16, bf16, f32, f64, i32, i64 and bool{}",
+                        syntax.text, suggest_dtype(syntax.text)));
   }
   return *type;
 }

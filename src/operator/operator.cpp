@@ -10,6 +10,7 @@
 #include "base/embedded.hpp"
 #include "base/files.hpp"
 #include "base/numbers.hpp"
+#include "base/suggest.hpp"
 #include "base/toml.hpp"
 #include "operator/checker.hpp"
 #include "operator/nodes.hpp"
@@ -26,8 +27,8 @@ void require_known_keys(const toml::table& table, std::span<const std::string_vi
                         std::string_view owner) {
   for (const auto& [key, value] : table) {
     if (std::ranges::count(keys, key.str()) == 0) {
-      fail_at(key.source(),
-              fmt::format("unknown key '{}'; {} has {}", key.str(), owner, fmt::join(keys, ", ")));
+      fail_at(key.source(), fmt::format("unknown key '{}'; {} has {}{}", key.str(), owner,
+                                        fmt::join(keys, ", "), did_you_mean(key.str(), keys)));
     }
   }
 }
@@ -238,8 +239,8 @@ Operator load_operator(const std::string& name_or_path) {
   }
   if (name_or_path.find_first_of("/.") == std::string::npos &&
       !std::filesystem::exists(name_or_path)) {
-    fail("unknown operator '{}'; give the path of an operator file, or one of {}", name_or_path,
-         fmt::join(builtin_operators(), ", "));
+    fail("unknown operator '{}'; give the path of an operator file, or one of {}{}", name_or_path,
+         fmt::join(builtin_operators(), ", "), did_you_mean(name_or_path, builtin_operators()));
   }
   return parse_operator(read_file(name_or_path, kMaxOperatorBytes), name_or_path);
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/counted.hpp"
+#include "base/suggest.hpp"
 #include "operator/checker.hpp"
 #include "operator/nodes.hpp"
 
@@ -94,8 +95,8 @@ std::vector<NodeId> FormulaChecker::check_reduction(const Syntax& syntax, IndexS
   if (!is_reducer(syntax.text)) {
     std::vector<std::string_view> names(kReducers.begin(), kReducers.end());
     for (const auto& [name, reducer] : reducers_) names.emplace_back(name);
-    fail_at(syntax,
-            fmt::format("unknown reducer '{}'; there are {}", syntax.text, fmt::join(names, ", ")));
+    fail_at(syntax, fmt::format("unknown reducer '{}'; there are {}{}", syntax.text,
+                                fmt::join(names, ", "), did_you_mean(syntax.text, names)));
   }
   // A name that is not in the table finds its end, which is Reducer::custom.
   const auto reducer =

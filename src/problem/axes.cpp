@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "base/suggest.hpp"
 #include "problem/distance.hpp"
 
 namespace warpfold {
@@ -25,8 +26,9 @@ int find_name(const Items& items, Name name_of, const std::string& wanted, std::
   for (const auto& item : items) names.push_back(std::invoke(name_of, item));
   const auto found = std::ranges::find(names, wanted);
   if (found == names.end()) {
-    fail("unknown {} '{}'; {} has {}", kind, wanted, signature.name,
-         names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")));
+    fail("unknown {} '{}'; {} has {}{}", kind, wanted, signature.name,
+         names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")),
+         did_you_mean(wanted, names));
   }
   return static_cast<int>(found - names.begin());
 }

@@ -5,7 +5,9 @@
 #include <cctype>
 #include <string>
 
+#include "base/suggest.hpp"
 #include "problem/elements.hpp"
+#include "problem/suggest_dtype.hpp"
 
 namespace warpfold {
 namespace {
@@ -32,6 +34,14 @@ std::optional<DType> find_dtype(std::string_view text) {
     if (std::ranges::count(kSpellings[i], lower) > 0) return static_cast<DType>(i);
   }
   return std::nullopt;
+}
+
+std::string suggest_dtype(std::string_view typed) {
+  std::vector<std::string_view> names;
+  for (const auto& spellings : kSpellings) {
+    std::ranges::remove_copy(spellings, std::back_inserter(names), std::string_view());
+  }
+  return did_you_mean(typed, names);
 }
 
 float from_half(DType type, std::uint16_t bits) {

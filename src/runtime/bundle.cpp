@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/suggest.hpp"
 #include "runtime/element_types.hpp"
 #include "runtime/fork.hpp"
 
@@ -60,8 +61,9 @@ const OpenBundle::Operator& OpenBundle::find(std::string_view name) const {
   }
   std::vector<std::string_view> names;
   for (const Operator& op : operators_) names.emplace_back(op.name);
-  fail<NoResult>("{} has no operator '{}'; it has {}", reader_.path(), name,
-                 names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")));
+  fail<NoResult>("{} has no operator '{}'; it has {}{}", reader_.path(), name,
+                 names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")),
+                 did_you_mean(name, names));
 }
 
 Prepared::Handle OpenBundle::prepare(const Operator& op, const PrepareCall& call) {

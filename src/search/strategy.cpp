@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "base/error.hpp"
+#include "base/suggest.hpp"
 
 namespace warpfold {
 namespace {
@@ -50,7 +51,8 @@ StrategyMaker& find_strategy(std::string_view name) {
   for (const auto& [known, make] : kStrategies) {
     if (known == name) return *make;
   }
-  fail("unknown strategy '{}'; choose from {}", name, fmt::join(strategy_names(), ", "));
+  fail("unknown strategy '{}'; choose from {}{}", name, fmt::join(strategy_names(), ", "),
+       did_you_mean(name, strategy_names()));
 }
 
 std::unique_ptr<Strategy> follow_order(std::vector<ConfigId> order) {

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/suggest.hpp"
 #include "operator/means.hpp"
 #include "operator/nodes.hpp"
 #include "space/declared.hpp"
@@ -198,7 +199,8 @@ std::pair<std::size_t, std::string> find_stage(const std::vector<const Stage*>& 
       return {names.size(), knob.substr(dot + 1)};
     names.push_back(stage->name);
   }
-  fail("'{}' names no stage; there are {}", knob, fmt::join(names, ", "));
+  fail("'{}' names no stage; there are {}{}", knob, fmt::join(names, ", "),
+       did_you_mean(knob.substr(0, dot), names));
 }
 
 std::vector<Stage> make_stages(const Operator& op, const Problem& problem) {

@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/models.hpp"
+#include "base/suggest.hpp"
 #include "space/catalogue.hpp"
 
 namespace warpfold {
@@ -78,12 +79,23 @@ std::string target_choices(std::optional<Backend> backend) {
   return fmt::format("{}", fmt::join(choices, ", "));
 }
 
-std::string model_choices() {
+std::string suggest_target(std::string_view typed) {
+  std::vector<std::string> choices;
+  for (const auto* list : {&catalogue().models, &catalogue().kin}) {
+    for (const Target& target : *list) {
+      add_once(choices, std::string(name(target.backend)));
+      add_once(choices, target.spelling());
+    }
+  }
+  return did_you_mean(typed, choices);
+}
+
+std::vector<std::string> model_choices() {
   std::vector<std::string> choices;
   for (const Target& target : catalogue().models) {
     if (target.is_gpu() && !target.arch.empty()) add_once(choices, target.model);
   }
-  return fmt::format("{}", fmt::join(choices, ", "));
+  return choices;
 }
 
 }  // namespace
@@ -96,12 +108,15 @@ Target find_target(std::string_view target, std::string_view model) {
   if (target.empty()) {
     if (model.empty()) return host_target();
     if (const Target* known = by_model(std::nullopt, model)) return *known;
-    fail("unknown device '{}'; choose from {}, or give its --target too", model, model_choices());
+    fail("unknown device '{}'; choose from {}, or give its --target too{}", model,
+         fmt::join(model_choices(), ", "), did_you_mean(model, model_choices()));
   }
   const std::size_t colon = target.find(':');
   const std::string_view arch = colon == std::string_view::npos ? "" : target.substr(colon + 1);
   const std::optional<Backend> backend = find_backend(target.substr(0, colon));
-  if (!backend) fail("unknown target '{}'; targets are like {}", target, target_choices(backend));
+  if (!backend)
+    fail("unknown target '{}'; targets are like {}{}", target, target_choices(backend),
+         suggest_target(target));
 
   // OpenCL runs on every maker's devices; the other back ends do not.
   const Target* known = by_model(backend, model);
@@ -114,7 +129,8 @@ Target find_target(std::string_view target, std::string_view model) {
 
   const Target* described = by_arch(*backend, arch);
   if (described == nullptr && target != "cpu") {
-    fail("unknown target '{}'; choose from {}", target, target_choices(backend));
+    fail("unknown target '{}'; choose from {}{}", target, target_choices(backend),
+         suggest_target(target));
   }
   Target result = described != nullptr ? *described : host_target();
   if (!model.empty()) result.model = model;
