@@ -30,4 +30,4 @@ install(TARGETS warpfold COMPONENT command)
 warpfold_install(runtime warpfold_runtime runtime "Runs tuned kernels, with no compiler"
                  runtime.h runtime.hpp)
 warpfold_install(tuning warpfold_tuning warpfold "Tunes reduction kernels" warpfold.hpp exchange.hpp
-                 listings.hpp problem.hpp report.hpp results.hpp schedules.hpp tune.hpp)
+                 command.hpp listings.hpp problem.hpp report.hpp results.hpp schedules.hpp tune.hpp)

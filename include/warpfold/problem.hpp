@@ -89,7 +89,9 @@ std::vector<Problem> read_workload(const std::string& name_or_path, const Setup&
 // ---- Parts of results
 
 using KnobValue = std::variant<int, std::string>;
-using Config = std::vector<std::pair<std::string, KnobValue>>;  // In the knobs' fixed order.
+// In the knobs' fixed order. A member named `varying` has only the knobs that take several values
+// in the problem's space. As an option's `config`, it names the same schedule.
+using Config = std::vector<std::pair<std::string, KnobValue>>;
 
 enum class Status { correct, constraints, compile, runtime, correctness, timeout };
 enum class Match { exact, nearest, by_default };
@@ -112,6 +114,7 @@ struct Trial {
   Status status = Status::correct;
   std::string message;            // The cause, unless correct.
   std::optional<double> time_us;  // Absent unless timed on hardware.
+  Config varying;                 // Of a failure of `check`.
 };
 
 }  // namespace warpfold::tuning

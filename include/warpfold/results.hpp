@@ -19,6 +19,7 @@ struct Found {
   std::optional<double> time_us;  // Only if it was measured for this very problem.
   std::optional<Source> source;   // The tuned problem that the config is from.
   bool noisy = false;             // The config was chosen by disturbed timings.
+  Config varying;
 };
 
 Found lookup(const Problem& problem, const LookupOptions& options = {}, const Setup& setup = {});

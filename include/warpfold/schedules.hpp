@@ -18,7 +18,8 @@ struct Ran {
 Ran run(const Problem& problem, const RunOptions& options, const Setup& setup = {});
 
 struct SpaceOptions {
-  bool list = false;  // Fill in `configs`.
+  bool list = false;          // Fill in `configs`,
+  bool list_varying = false;  // and each one's `varying`, which takes longer.
 };
 
 struct Schedules {
@@ -26,6 +27,7 @@ struct Schedules {
     Config config;
     std::size_t rank = 0;  // By the hardware's figures alone; 1 is the default schedule.
     std::vector<std::pair<std::string, double>> features;
+    Config varying;
   };
   Subject subject;
   std::int64_t size = 0;
@@ -34,6 +36,7 @@ struct Schedules {
   std::map<std::string, std::int64_t> rejections;  // How many combinations each reason rejected.
   std::vector<Listed> configs;
   bool estimated = false;  // The size and the rejections, since the space is too large to list.
+  Config default_varying;
 };
 
 Schedules space(const Problem& problem, const SpaceOptions& options = {}, const Setup& setup = {});

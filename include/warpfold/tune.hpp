@@ -62,6 +62,7 @@ struct Tuned {
   struct Kernel {
     Config config;
     std::string compiled_for;  // The point.
+    Config varying;
   };
   struct Point {
     std::string problem;

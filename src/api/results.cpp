@@ -3,6 +3,7 @@
 #include "api/boundary.hpp"
 #include "api/outputs.hpp"
 #include "api/setup.hpp"
+#include "api/varying_knobs.hpp"
 #include "api/work.hpp"
 #include "base/error.hpp"
 #include "search/export.hpp"
@@ -18,6 +19,7 @@ Found lookup(const Problem& asked, const LookupOptions& options, const Setup& se
   Found found{public_config(space, answer.config), static_cast<Match>(answer.match),
               answer.time_us};
   found.noisy = answer.noisy;
+  found.varying = VaryingKnobs(space).of(found.config);
   if (options.exact && found.match != Match::exact) {
     fail<NoResult>("{} has no result for {} {} on {}; run warpfold tune, or drop --exact",
                    setup.db.string(), op.signature.name, problem.label,

@@ -5,6 +5,7 @@
 #include "api/boundary.hpp"
 #include "api/outputs.hpp"
 #include "api/setup.hpp"
+#include "api/varying_knobs.hpp"
 #include "api/work.hpp"
 #include "backends/backend.hpp"
 #include "base/error.hpp"
@@ -68,6 +69,11 @@ Schedules space(const Problem& problem, const SpaceOptions& options, const Setup
     for (const auto& [reason, count] : stage.rejections()) schedules.rejections[reason] += count;
   }
   if (options.list) schedules.configs = list(space);
+  const VaryingKnobs varying(space);
+  schedules.default_varying = varying.of(schedules.default_config);
+  if (options.list_varying) {
+    for (Schedules::Listed& listed : schedules.configs) listed.varying = varying.of(listed.config);
+  }
   return schedules;
 } catch (...) {
   rethrow_as_public();
@@ -95,20 +101,25 @@ Checked check(const Problem& asked, const CheckOptions& options, const Setup& se
   const OperatorSpace space(op, problem, machine.target);
   const auto configs = configs_to_check(space, options);
 
+  const VaryingKnobs varying(space);
+  const auto trial_of = [&](const warpfold::Config& config, const Outcome& outcome) {
+    Trial trial = public_trial(public_config(space, config), outcome);
+    if (trial.status != Status::correct) trial.varying = varying.of(trial.config);
+    return trial;
+  };
   std::size_t done = 0;
   const auto [outcomes, unproved] =
       check_configs(space, given, configs, runner, processes_for(setup, machine, runner, problem),
                     options.seed, [&](const warpfold::Config& config, const Outcome& outcome) {
                       if (!options.on_trial) return;
-                      options.on_trial(public_trial(public_config(space, config), outcome), ++done,
-                                       configs.size());
+                      options.on_trial(trial_of(config, outcome), ++done, configs.size());
                     });
 
   Checked checked{subject_of(op, problem.label, machine), configs.size(), {}, unproved};
   if (options.emulate) checked.subject.device = "the emulator";
   for (std::size_t i = 0; i < outcomes.size(); ++i) {
     if (outcomes[i].status == warpfold::Status::correct) continue;
-    checked.failures.push_back(public_trial(public_config(space, configs[i]), outcomes[i]));
+    checked.failures.push_back(trial_of(configs[i], outcomes[i]));
   }
   return checked;
 } catch (...) {

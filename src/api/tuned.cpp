@@ -1,6 +1,7 @@
 #include "api/tuned.hpp"
 
 #include "api/boundary.hpp"
+#include "api/varying_knobs.hpp"
 #include "report/figures.hpp"
 #include "report/report.hpp"
 #include "search/configs.hpp"
@@ -14,13 +15,33 @@ std::int64_t count_failed(const TaskSummary& summary) {
   return trial_count(summary) - summary.counts[static_cast<std::size_t>(Status::correct)];
 }
 
+std::string compare_varying_knobs(const OperatorSpace& space, TaskSummary summary) {
+  const VaryingKnobs knobs(space);
+  for (std::optional<Trial>* trial : {&summary.default_trial, &summary.best}) {
+    if (!*trial) continue;
+    std::string& config = (*trial)->config;
+    const tuning::Config varying = knobs.of(public_config(space, parse_logged(space, config)));
+    config = varying.empty() ? "the only config" : tuning::to_string(varying);
+  }
+  return render_comparison(summary);
+}
+
+// A kernel is shortened in the space of the sample shape that it was compiled for.
+void fill_varying_knobs(Tuned::Kernel& kernel, const Job& job) {
+  kernel.varying = kernel.config;
+  for (const auto& point : job.points) {
+    if (point.space.problem().label != kernel.compiled_for) continue;
+    kernel.varying = VaryingKnobs(point.space).of(kernel.config);
+  }
+}
+
 void fill_exact(Tuned& tuned, const OperatorSpace& space, const TaskSummary& summary) {
   tuned.config = public_config(space, parse_logged(space, summary.best->config));
   tuned.time_us = time_of(summary.best);
   tuned.default_time_us = time_of(summary.default_trial);
   tuned.copy_gbps = summary.copy_gbps;
   tuned.bytes = summary.task.bytes;
-  tuned.comparison = render_comparison(summary);
+  tuned.comparison = compare_varying_knobs(space, summary);
 }
 
 void fill_coverage(Tuned& tuned, const Coverage& coverage, bool has_ranges) {
@@ -66,6 +87,7 @@ void fill_tuned(Tuned& tuned, const Job& job, bool has_ranges, const TuneResult&
   if (!tuned.failure.empty()) return;
   if (job.range) {
     fill_coverage(tuned, result.coverage, has_ranges);
+    for (Tuned::Kernel& kernel : tuned.kernels) fill_varying_knobs(kernel, job);
   } else if (result.summary.best) {
     fill_exact(tuned, job.points.front().space, result.summary);
   } else if (!result.interrupted) {

@@ -1,11 +1,11 @@
-// The subcommands that take trials from other logs and tuners, or give them.
+// The subcommands that exchange trials with other logs and other tuners: replay, merge and t4.
 
 #include <cmath>
 
-#include "base/counted.hpp"
 #include "cli/flags.hpp"
-#include "cli/output.hpp"
-#include "search/strategy.hpp"
+#include "cli/json.hpp"
+#include "cli/progress.hpp"
+#include "cli/text.hpp"
 
 namespace warpfold::cli {
 namespace {
@@ -34,9 +34,10 @@ int replay_command(const Options& options) {
       "space                {}, the best of {:.2f} us\n"
       "search               {}, {}, {}, {}\n"
       "fraction of optimum  {:.4f} (from {:.4f} to {:.4f})\n",
-      counted(replay.size, "config"), replay.best_time_us, replay.strategy,
-      counted(std::llround(replay.trials), "trial"), counted(options.seeds, "seed"),
-      counted(replay.priors, "prior"), replay.fraction_of_optimum, worst, best);
+      count_of(static_cast<std::int64_t>(replay.size), "config"), replay.best_time_us,
+      replay.strategy, count_of(std::llround(replay.trials), "trial"),
+      count_of(options.seeds, "seed"), count_of(static_cast<std::int64_t>(replay.priors), "prior"),
+      replay.fraction_of_optimum, worst, best);
   return kDone;
 }
 
@@ -52,7 +53,7 @@ int merge_command(const Options& options) {
     return kDone;
   }
   fmt::print("{} has {} ({} new) of {} ({} new)\n", options.setup.db.string(),
-             counted(merged.trials, "trial"), merged.new_trials, counted(merged.tasks, "task"),
+             count_of(merged.trials, "trial"), merged.new_trials, count_of(merged.tasks, "task"),
              merged.new_tasks);
   if (merged.unsettled > 0) {
     note(
@@ -65,7 +66,7 @@ int merge_command(const Options& options) {
 
 int t4_command(const Options& options) {
   OrderedJson list = OrderedJson::array();
-  std::vector<std::vector<std::string>> rows;
+  Rows rows;
   for (const auto& [path, subject, trials] :
        tuning::export_t4({options.output_file, options.ops}, options.setup)) {
     list.push_back({{"file", path.string()},
@@ -74,7 +75,7 @@ int t4_command(const Options& options) {
                     {"device", subject.device},
                     {"target", subject.target},
                     {"trials", trials}});
-    rows.push_back({path.string(), counted(trials, "trial")});
+    rows.push_back({path.string(), count_of(trials, "trial")});
   }
   options.json ? print_json({{"files", list}}) : print_table(rows, "<>");
   return kDone;
@@ -82,27 +83,33 @@ int t4_command(const Options& options) {
 
 }  // namespace
 
-void declare_exchange(const Commands& declare) {
-  Options& options = declare.options;
-  Flags replay = declare("replay", replay_command, "Run a strategy on a recorded space");
+void declare_exchange(const Subcommands& subcommands) {
+  Options& options = subcommands.options;
+  Flags replay = subcommands.add("replay", replay_command, "Run a strategy on a recorded space");
   replay
       .text("SPACE", "", options.recording,
             "CSV, T4 results or a Kernel Tuner cache; it may be gzipped")
       ->required();
   replay.strategy();
-  replay.integer("--trials", "N", options.trials, 1, kAnyCount,
-                 fmt::format("For each seed; by default at most {}", kDefaultTrials));
+  replay.integer(
+      "--trials", "N", options.trials, 1, kAnyCount,
+      fmt::format("Trials for each seed; by default at most {}", command::defaults().trials));
   replay.integer("--seeds", "K", options.seeds, 1, kAnyCount, "Searches to average; by default 1");
-  replay.integer("--seed", "K", options.seed, 0, kAnyCount, "The first of them; by default 0");
-  replay.repeated("--prior", "FILE", options.priors, "Related recordings to start from");
+  replay.integer("--seed", "K", options.seed, 0, kAnyCount,
+                 "The first search's seed; by default 0");
+  replay.many("--prior", "FILE", options.priors, "Related recordings to start from");
   replay.json();
+  replay.example({"warpfold tune sum --shape 64x1000 --trials 12 --record sum.csv",
+                  "warpfold replay sum.csv --strategy random --trials 4 --seeds 10"});
 
-  Flags merge = declare("merge", merge_command, "Add other logs to a log");
-  merge.repeated("OTHER", "FILE", options.logs, "Logs to add; they are not changed")->required();
+  Flags merge = subcommands.add("merge", merge_command, "Add other logs to a log");
+  merge.many("OTHER", "FILE", options.logs, "Logs to add; they are not changed")->required();
   merge.db();
   merge.json();
+  merge.example({"warpfold tune sum --shape 64x1000 --trials 5 --db other.db",
+                 "warpfold merge other.db --db all.db"});
 
-  Flags t4 = declare("t4", t4_command, "Write a log's trials in the T4 results format");
+  Flags t4 = subcommands.add("t4", t4_command, "Write a log's trials in the T4 results format");
   t4.db();
   t4.text("-o,--output", "PATH", options.output_file,
           "A folder, for a file to each problem and device; or one .json or .json.gz file")
@@ -110,6 +117,7 @@ void declare_exchange(const Commands& declare) {
   t4.each("--op", "NAME", options.ops, "Only these operators");
   t4.text("--device", "MODEL", options.setup.device, "Only this model of device");
   t4.json();
+  t4.example({"warpfold tune sum --shape 64x1000 --trials 5", "warpfold t4 -o sum.json"});
 }
 
 }  // namespace warpfold::cli

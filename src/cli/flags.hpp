@@ -3,18 +3,20 @@
 #include <fmt/format.h>
 
 #include <CLI/App.hpp>
+#include <algorithm>
 #include <limits>
 
-#include "base/error.hpp"
+#include "cli/errors.hpp"
+#include "cli/help.hpp"
 #include "cli/options.hpp"
-#include "problem/text.hpp"
 
 namespace warpfold::cli {
 
 inline constexpr std::int64_t kAnyCount = std::numeric_limits<std::int64_t>::max();
 inline constexpr int kMostJobs = 256;
 
-// Adds flags to one subcommand. Values reach us as text, so that all numbers are read alike.
+// Adds flags to one subcommand: first by their type, then those that several subcommands share.
+// CLI11 passes each value on as text, so numbers are parsed by the same rules as in workload files.
 class Flags {
  public:
   Flags(CLI::App& command, Options& options) : command_(command), options_(options) {}
@@ -22,75 +24,94 @@ class Flags {
   CLI::Option* text(const std::string& name, const char* value, auto& field,
                     const std::string& help) {
     return add(name, value, help, [name, &field](const std::string& given) {
-      // Most likely a shell variable that was not set.
-      if (trim(given).empty()) fail("{} is empty", name);
+      require_value(given, name);
       field = given;
     });
+  }
+
+  void choice(const std::string& name, const char* value, std::string& field,
+              const std::vector<std::string>& choices, const std::string& help) {
+    add(name, value, fmt::format("{}; {}", fmt::join(choices, ", "), help),
+        [=, &field](const std::string& given) {
+          require_value(given, name);
+          if (std::ranges::count(choices, given) == 0) {
+            throw_error("unknown {} '{}'; {} takes {}{}", name.substr(2), given, name,
+                        fmt::join(choices, ", "), command::did_you_mean(given, choices));
+          }
+          field = given;
+        });
   }
 
   CLI::Option* integer(const std::string& name, const char* value, auto& field, std::int64_t least,
                        std::int64_t most, const std::string& help) {
     return add(name, value, help, [=, &field](const std::string& given) {
-      const std::int64_t number = parse_integer(given, name);
-      if (number < least) fail("{} must be at least {}, not {}", name, least, number);
-      if (number > most) fail("{} must be at most {}, not {}", name, most, number);
+      const std::int64_t number = command::parse_integer(given, name);
+      if (number < least) throw_error("{} must be at least {}, not {}", name, least, number);
+      if (number > most) throw_error("{} must be at most {}, not {}", name, most, number);
       field = number;
     });
   }
 
   void duration(const std::string& name, std::optional<double>& field, const std::string& help) {
     add(name, "S", help, [=, &field](const std::string& given) {
-      field = parse_number(given, name);
-      if (!(*field > 0)) fail("{} must be more than 0, not {}", name, given);
+      field = command::parse_number(given, name);
+      if (!(*field > 0)) throw_error("{} must be more than 0, not {}", name, given);
     });
   }
 
-  CLI::Option* repeated(const std::string& name, const char* value, std::vector<std::string>& field,
-                        const std::string& help) {
+  // Takes one or more values, and may be given several times.
+  CLI::Option* many(const std::string& name, const char* value, std::vector<std::string>& field,
+                    const std::string& help) {
     return command_.add_option(name, field, help)->type_name(value);
   }
 
-  // One value each time that it is given.
+  // Takes one value, and may be given several times.
   CLI::Option* each(const std::string& name, const char* value, std::vector<std::string>& field,
                     const std::string& help) {
-    return repeated(name, value, field, help)->allow_extra_args(false);
+    return many(name, value, field, help)->allow_extra_args(false);
   }
 
   void flag(const std::string& name, bool& field, const std::string& help) {
     command_.add_flag(name, field, help);
   }
 
-  // All that says what to compute and where, apart from the first input's layout.
-  void work() {
+  void example(const std::vector<std::string>& lines) { set_example(command_, lines); }
+
+  // What to compute and on which device, but for the first input's shape and layout.
+  void problem_without_shape() {
     text("OP", "", options_.op, "A built-in operator, or an operator file")->required();
-    repeated("--in", "NAME=FILE", options_.inputs, "An input's data: x=x.npy");
+    many("--in", "NAME=FILE", options_.inputs, "An input's data: x=x.npy");
     text("--graph", "FILE", options_.graph, "Matrix Market or an edge list, for the index inputs");
-    text("--columns", "S,T[,W]", options_.columns,
+    text("--columns", "S,T[,W]", options_.problem.columns,
          "The edge list's source, target and weight, by name or by number from 1");
-    text("--dtype", "TYPE", options_.dtype, "f32, or with single tensors: bf16,weight=f32");
-    text("--axis", "AXES", options_.axis, "-1 (the default), a list such as 0,2, or all");
-    each("--dims", "I=N", options_.dims, "The sizes of indices that the shape leaves open");
-    each("--set", "NAME=X", options_.scalars, "Scalars: eps=1e-6");
-    each("--dynamic", "I", options_.dynamic, "Indices whose sizes are the kernel's arguments");
-    each("--without", "NAME", options_.without, "Optional inputs that are left out: bias");
+    text("--dtype", "TYPE", options_.problem.dtype,
+         "The element type, and those of single tensors: bf16,weight=f32");
+    text("--axis", "AXES", options_.problem.axis,
+         "The axes to run along: 0,2 or all; by default -1");
+    each("--dims", "I=N", options_.problem.dims, "The sizes of indices that the shape leaves open");
+    each("--set", "NAME=X", options_.problem.scalars, "Scalars: eps=1e-6");
+    each("--dynamic", "I", options_.problem.dynamic,
+         "Indices whose sizes are the kernel's arguments");
+    each("--without", "NAME", options_.problem.without, "Optional inputs that are left out: bias");
     flag("--batch-invariant", options_.batch_invariant,
          "A row's result must not depend on the rows beside it");
     text("--target", "T", options_.setup.target,
          "cpu, nvptx:sm_90, cuda:sm_90, rocm:gfx942, opencl; by default the best device present");
     text("--device", "MODEL", options_.setup.device, "A model of device: H100");
-    cache("How times are taken; by default cold");
+    cache("the state of the cache while timing; by default cold");
     json();
   }
 
   void problem(const std::string& shapes = "4096x1024") {
-    each("--shape", "SHAPE", options_.shapes, "The first input's: " + shapes);
-    text("--strides", "LIST", options_.strides, "The first input's, in elements, if it is a view");
+    each("--shape", "SHAPE", options_.problem.shapes, "The first input's shape: " + shapes);
+    text("--strides", "LIST", options_.problem.strides,
+         "The first input's strides, in elements, if it is a view");
     integer("--alignment", "BYTES", options_.alignment, 1, 1 << 30,
-            "The first input's, if it is less than 64");
-    work();
+            "The first input's alignment, if it is less than 64");
+    problem_without_shape();
   }
 
-  // In place of the flags that `problem` has added.
+  // Call it after `problem`, whose flags it excludes.
   void workload() {
     CLI::Option* const workload =
         text("--workload", "FILE", options_.workload,
@@ -105,16 +126,17 @@ class Flags {
   }
 
   void cache(const std::string& help) {
-    text("--cache", "MODE", options_.cache, help)->check(CLI::IsMember({"cold", "warm"}));
+    choice("--cache", "MODE", options_.cache, {"cold", "warm"}, help);
   }
 
   void jobs() {
     integer("--jobs", "J", options_.setup.jobs, 1, kMostJobs,
-            "Compilers at once; by default one a core");
+            "Compiler processes; by default one for each core");
   }
 
-  void processes() {
-    integer("--seed", "K", options_.seed, 0, kAnyCount, "Of the choice of configs, and the data");
+  void trial_settings() {
+    integer("--seed", "K", options_.seed, 0, kAnyCount,
+            "Seeds the choice of configs, and the test data");
     jobs();
     duration("--timeout", options_.setup.timeout,
              "Seconds after which one candidate counts as hung");
@@ -126,11 +148,11 @@ class Flags {
   }
 
   CLI::Option* config() {
-    return add("--config", "C", "reduce=warp,vector=4; the rest is filled in",
+    return add("--config", "C", "A schedule: reduce=warp,vector=4; knobs left out are filled in",
                [&field = options_.config](const std::string& given) { field = given; });
   }
   CLI::Option* db() {
-    return text("--db", "FILE", options_.setup.db, "The log; by default warpfold.db");
+    return text("--db", "FILE", options_.setup.db, "The tuning log; by default warpfold.db");
   }
   void emulate() { flag("--emulate", options_.emulate, "Run on the emulator, with no GPU"); }
   void json() { flag("--json", options_.json, "Print JSON"); }
@@ -146,22 +168,27 @@ class Flags {
   Options& options_;
 };
 
-using Command = int (*)(const Options&);
+// Does a subcommand's work. It returns the exit status, or throws.
+using Handler = int (*)(const Options&);
 
-// Adds subcommands.
-struct Commands {
-  Flags operator()(const char* name, Command command, const char* help) const {
-    return {*app.add_subcommand(name, help)->callback([&to = chosen, command] { to = command; }),
+// Adds subcommands to the program. Parsing then sets `chosen` to the handler of the one typed.
+struct Subcommands {
+  Flags add(const char* name, Handler handler, const char* help) const {
+    return {*app.add_subcommand(name, help)->callback([&to = chosen, handler] { to = handler; }),
             options};
   }
 
   CLI::App& app;
   Options& options;
-  Command& chosen;
+  Handler& chosen;
 };
 
-void declare_tune(const Commands& declare);
-void declare_report(const Commands& declare);
-void declare_exchange(const Commands& declare);
+// Each is in the file of its name, with the handlers of its subcommands.
+void declare_tune(const Subcommands& subcommands);
+void declare_deploy(const Subcommands& subcommands);     // lookup, export, run
+void declare_schedules(const Subcommands& subcommands);  // space, emit, check
+void declare_report(const Subcommands& subcommands);
+void declare_exchange(const Subcommands& subcommands);  // replay, merge, t4
+void declare_listings(const Subcommands& subcommands);  // ops, devices
 
 }  // namespace warpfold::cli

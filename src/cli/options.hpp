@@ -1,23 +1,18 @@
 #pragma once
 
+#include <warpfold/command.hpp>
 #include <warpfold/warpfold.hpp>
 
 namespace warpfold::cli {
 
-// The command line as typed. Each subcommand takes some of these.
+namespace command = tuning::command;
+
+// The values of all flags. Each subcommand has flags for some of them.
 struct Options {
   std::string op;
-  std::vector<std::string> shapes;
+  command::ProblemFlags problem;
   std::string graph;
-  std::string columns;
-  std::optional<std::string> strides;
-  std::optional<std::string> axis;
-  std::optional<std::string> dtype;
   std::optional<int> alignment;
-  std::vector<std::string> dims;
-  std::vector<std::string> scalars;
-  std::vector<std::string> dynamic;
-  std::vector<std::string> without;
   bool batch_invariant = false;
   std::string workload;
 
@@ -54,7 +49,7 @@ struct Options {
   bool list = false;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
-  std::optional<std::string> form;
+  std::string form;
   std::string format = "text";
   std::string output_file;
 };
@@ -63,25 +58,15 @@ struct Options {
 std::vector<tuning::Problem> problems_of(const Options& options);
 tuning::Problem problem_of(const Options& options);
 
-// Of --in or --out.
+// Parses the NAME=FILE values of --in or --out.
 std::map<std::string, std::filesystem::path> parse_files(const std::vector<std::string>& given,
                                                          std::string_view flag);
 
-// A shell makes several words of `--shape {1,8}x768`. This gives each its own flag.
+// A shell expands `--shape {1,8}x768` to `--shape 1x768 8x768`. This repeats the flag before each
+// further word, for --shape and --dims.
 std::vector<std::string> repeat_list_flags(const std::vector<std::string>& arguments);
 
-inline constexpr int kDone = 0;
-inline constexpr int kNoResult = 1;
-inline constexpr int kBadInput = 2;
-
-// The subcommands. Each gives the exit status, or throws.
-int lookup_command(const Options& options);
-int run_command(const Options& options);
-int space_command(const Options& options);
-int emit_command(const Options& options);
-int check_command(const Options& options);
-int export_command(const Options& options);
-int ops_command(const Options& options);
-int devices_command(const Options& options);
+// Throws if a flag's value is blank, which is most likely a shell variable that was not set.
+void require_value(std::string_view value, std::string_view flag);
 
 }  // namespace warpfold::cli

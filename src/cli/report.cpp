@@ -1,3 +1,5 @@
+// The report subcommand, which also compares two logs.
+
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
@@ -5,16 +7,16 @@
 #include <tuple>
 
 #include "cli/flags.hpp"
-#include "cli/output.hpp"
 
 namespace warpfold::cli {
 namespace {
 
-const std::vector<std::string> kFormats = {"text", "json", "csv", "html"};  // As in tuning::Format.
+// In the order of tuning::Format.
+const std::vector<std::string> kFormats = {"text", "json", "csv", "html"};
 
 tuning::Format format_of(const Options& options) {
   if (options.json && (options.format == "csv" || options.format == "html")) {
-    fail("--json excludes --format {}", options.format);
+    throw_error("--json excludes --format {}", options.format);
   }
   if (options.json) return tuning::Format::json;
   return static_cast<tuning::Format>(std::ranges::find(kFormats, options.format) -
@@ -22,12 +24,13 @@ tuning::Format format_of(const Options& options) {
 }
 
 double parse_tolerance(std::string_view given) {
-  given = trim(given);
+  given = given.substr(0, given.find_last_not_of(' ') + 1);
   const bool is_percent = given.ends_with('%');
-  const double number = parse_number(given.substr(0, given.size() - is_percent), "--tolerance");
+  const double number =
+      command::parse_number(given.substr(0, given.size() - is_percent), "--tolerance");
   if (!is_percent && number >= 1) {
-    fail("--tolerance {0} could be a share or a percentage; write {0}% or {1:g}%", given,
-         100 * number);
+    throw_error("--tolerance {0} could be a share or a percentage; write {0}% or {1:g}%", given,
+                100 * number);
   }
   return is_percent ? number / 100 : number;
 }
@@ -36,7 +39,7 @@ double parse_tolerance(std::string_view given) {
 void print_unless_saved(const Options& options, std::string_view text) {
   if (options.output_file.empty() &&
       std::fwrite(text.data(), 1, text.size(), stdout) < text.size()) {
-    fail("cannot write to stdout: {}", std::strerror(errno));
+    throw_error("cannot write to stdout: {}", std::strerror(errno));
   }
 }
 
@@ -51,12 +54,13 @@ int compare_command(const Options& options) {
   const std::int64_t worse = found.slower + found.failing;
   const std::int64_t common = worse + found.faster + found.same;
   if (worse > 0) {
-    fail<NoResult>("{} of {} problems did worse than in {}", worse, common, options.against);
+    throw_error<tuning::NoResult>("{} of {} problems did worse than in {}", worse, common,
+                                  options.against);
   }
   // A check that compared nothing must not pass.
   if (common == 0) {
-    fail<NoResult>("{} and {} have no tuned problem and device in common",
-                   options.setup.db.string(), options.against);
+    throw_error<tuning::NoResult>("{} and {} have no tuned problem and device in common",
+                                  options.setup.db.string(), options.against);
   }
   return kDone;
 }
@@ -70,19 +74,23 @@ int report_command(const Options& options) {
 
 }  // namespace
 
-void declare_report(const Commands& declare) {
-  Options& options = declare.options;
-  Flags report = declare("report", report_command, "Summarise a log, or compare it with another");
+void declare_report(const Subcommands& subcommands) {
+  Options& options = subcommands.options;
+  Flags report =
+      subcommands.add("report", report_command, "Summarise a log, or compare it with another");
   report.db();
-  report.text("--format", "FORMAT", options.format, "By default text")
-      ->check(CLI::IsMember(kFormats));
+  report.choice("--format", "FORMAT", options.format, kFormats, "by default text");
   report.json();
   report.output();
   CLI::Option* const against = report.text("--against", "FILE", options.against,
                                            "An older log; exit 1 if anything got slower");
-  report.text("--tolerance", "SHARE", std::ignore, "A change that never counts; by default 5%")
+  report
+      .text("--tolerance", "SHARE", std::ignore,
+            "With --against, the largest change to ignore; by default 5%")
       ->each([&options](const std::string& given) { options.tolerance = parse_tolerance(given); })
       ->needs(against);
+  report.example({"warpfold tune sum --shape 64x1000 --trials 5",
+                  "warpfold report --format html -o report.html"});
 }
 
 }  // namespace warpfold::cli

@@ -4,17 +4,17 @@
 
 #include <algorithm>
 
-#include "cli/output.hpp"
+#include "cli/json.hpp"
+#include "cli/text.hpp"
 
 namespace warpfold::cli {
 namespace {
 
 using tuning::Total;
 using tuning::Tuned;
-using Rows = std::vector<std::vector<std::string>>;
 
-// Of the problems that have both their times.
-struct Sum {
+// Adds up the problems that have both a default time and a best time.
+struct TimeSum {
   std::string op;
   int problems = 0;
   Total total;
@@ -27,13 +27,13 @@ struct Sum {
 };
 
 struct Totals {
-  Sum all;
-  std::vector<Sum> operators;  // The one that the model spends most on first.
+  TimeSum all;
+  std::vector<TimeSum> operators;  // By falling default time.
 };
 
 Totals totals_of(const std::vector<Tuned>& results) {
   Totals totals;
-  std::map<std::string, Sum> by_op;
+  std::map<std::string, TimeSum> by_op;
   for (const Tuned& tuned : results) {
     if (!tuned.total) continue;
     totals.all.add(*tuned.total);
@@ -41,15 +41,11 @@ Totals totals_of(const std::vector<Tuned>& results) {
   }
   for (const auto& [op, sum] : by_op) totals.operators.push_back(sum);
   std::ranges::sort(totals.operators, {},
-                    [](const Sum& sum) { return -sum.total.default_time_us; });
+                    [](const TimeSum& sum) { return -sum.total.default_time_us; });
   return totals;
 }
 
-OrderedJson text_or_null(const std::string& text) {
-  return text.empty() ? OrderedJson() : OrderedJson(text);
-}
-
-OrderedJson sum_json(const Sum& sum) {
+OrderedJson sum_json(const TimeSum& sum) {
   if (sum.problems == 0) return {};
   const auto [default_us, time_us] = sum.total;
   return {{"problems", sum.problems},
@@ -82,8 +78,9 @@ OrderedJson problem_json(const Tuned& tuned) {
   json["error"] = text_or_null(tuned.failure);
   json.update(result_json(tuned));
   json["kernels"] = json["points"] = OrderedJson::array();
-  for (const auto& [config, home] : tuned.kernels) {
-    json["kernels"].push_back({{"config", config_json(config)}, {"compiled_for", home}});
+  for (const Tuned::Kernel& kernel : tuned.kernels) {
+    json["kernels"].push_back(
+        {{"config", config_json(kernel.config)}, {"compiled_for", kernel.compiled_for}});
   }
   for (const Tuned::Point& point : tuned.points) {
     json["points"].push_back({{"problem", point.problem},
@@ -101,7 +98,7 @@ void print_all_json(const std::vector<Tuned>& results) {
   const Totals totals = totals_of(results);
   json["total"] = sum_json(totals.all);
   json["operators"] = OrderedJson::array();
-  for (const Sum& sum : totals.operators) {
+  for (const TimeSum& sum : totals.operators) {
     json["operators"].emplace_back(OrderedJson{{"op", sum.op}}).update(sum_json(sum));
   }
   json["problems"] = OrderedJson::array();
@@ -109,28 +106,29 @@ void print_all_json(const std::vector<Tuned>& results) {
   print_json(json);
 }
 
-std::string factor(double ratio) { return fmt::format("{:.2f}x", ratio); }
+std::string speed_ratio(double ratio) { return fmt::format("{:.2f}x", ratio); }
 
-void print_cover(const Tuned& tuned) {
-  fmt::print("{}\n\n", describe(tuned.subject));
-  Rows rows = {{"point", "kernel", "time", "vs best", "gain"}};
+void print_kernel_set(const Tuned& tuned) {
+  fmt::print("{}\n\n", wrap(describe(tuned.subject), 2));
+  Rows rows = {{"sample shape", "kernel", "time", "vs best", "gain"}};
   for (const Tuned::Point& point : tuned.points) {
-    rows.push_back({point.problem, std::to_string(point.kernel), micros(point.time_us),
-                    factor(point.time_us / point.best_us),
-                    point.default_time_us ? factor(*point.default_time_us / point.time_us) : ""});
+    rows.push_back(
+        {point.problem, std::to_string(point.kernel), micros(point.time_us),
+         speed_ratio(point.time_us / point.best_us),
+         point.default_time_us ? speed_ratio(*point.default_time_us / point.time_us) : ""});
   }
-  print_table(rows, "<>>>>");
+  print_table(rows, "w>>>>");
   fmt::print("\n");
   rows = {{"kernel", "config"}};
   for (const Tuned::Kernel& kernel : tuned.kernels) {
-    rows.push_back({std::to_string(rows.size() - 1), tuning::to_string(kernel.config)});
+    rows.push_back({std::to_string(rows.size() - 1), describe(kernel.varying)});
   }
-  print_table(rows, "><");
+  print_table(rows, ">w");
 }
 
 void add_times(std::vector<std::string>& row, const Total& total, double count = 1) {
   row.insert(row.end(), {micros(total.default_time_us / count), micros(total.time_us / count),
-                         factor(total.default_time_us / total.time_us)});
+                         speed_ratio(total.default_time_us / total.time_us)});
 }
 
 void print_overview(const std::vector<Tuned>& results) {
@@ -146,14 +144,14 @@ void print_overview(const std::vector<Tuned>& results) {
                                                : tuned.interrupted     ? "interrupted"
                                                                        : "no result"});
   }
-  print_table(rows, "<<>>>>");
+  print_table(rows, "<w>>>>");
 }
 
 void print_totals(const std::vector<Tuned>& results) {
   const auto [all, operators] = totals_of(results);
   if (all.problems == 0) return;
   Rows rows = {{"by count", "default", "best", "gain"}};
-  for (const Sum& sum : operators) add_times(rows.emplace_back(1, sum.op), sum.total);
+  for (const TimeSum& sum : operators) add_times(rows.emplace_back(1, sum.op), sum.total);
   add_times(rows.emplace_back(1, all.problems == std::ssize(results)
                                      ? "total"
                                      : fmt::format("total of {} timed", all.problems)),
@@ -163,8 +161,6 @@ void print_totals(const std::vector<Tuned>& results) {
 }
 
 }  // namespace
-
-std::string micros(double time_us) { return fmt::format("{:.2f} us", time_us); }
 
 Tuned sum_up(const std::vector<Tuned>& results) {
   Tuned sum;
@@ -185,14 +181,15 @@ Tuned sum_up(const std::vector<Tuned>& results) {
 }
 
 void print_one(const Tuned& tuned, bool json) {
-  json ? print_json(result_json(tuned)) : fmt::print("{}", tuned.comparison);
+  constexpr std::size_t kLabelWidth = 9;  // "default  "
+  json ? print_json(result_json(tuned)) : fmt::print("{}", wrap(tuned.comparison, kLabelWidth));
 }
 
 void print_all(const std::vector<Tuned>& results, bool json) {
   if (json) return print_all_json(results);
   for (const Tuned& tuned : results) {
     if (tuned.points.empty()) continue;
-    print_cover(tuned);
+    print_kernel_set(tuned);
     if (results.size() == 1) return;
     fmt::print("\n");
   }
@@ -207,7 +204,7 @@ void print_dry_run(const std::vector<Tuned>& results, bool json) {
     list.push_back(name_json(tuned));
     rows.push_back({tuned.subject.op, tuned.subject.problem, std::to_string(tuned.count)});
   }
-  json ? print_json({{"problems", list}}) : print_table(rows, "<<>");
+  json ? print_json({{"problems", list}}) : print_table(rows, "<w>");
 }
 
 }  // namespace warpfold::cli

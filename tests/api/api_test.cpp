@@ -39,7 +39,9 @@ TEST_F(Api, TunesWithProgressAndLooksUpTheWinner) {
   EXPECT_EQ(found.config, tuned.config);
   EXPECT_EQ(found.time_us, tuned.time_us);
   EXPECT_EQ(emit(small, {.config = to_string(found.config)}, setup).config, found.config);
-  EXPECT_THAT(report({}, setup), HasSubstr(tuned.comparison));
+  EXPECT_EQ(emit(small, {.config = to_string(found.varying)}, setup).config, found.config);
+  EXPECT_THAT(tuned.comparison, HasSubstr("  " + to_string(found.varying) + "\n"));
+  EXPECT_THAT(report({}, setup), HasSubstr(tuned.comparison.substr(tuned.comparison.find("gain"))));
 }
 
 TEST_F(Api, TheStopFlagEndsEveryProblemAndLosesNoTrial) {

@@ -41,10 +41,11 @@ def test_tune_logs_each_trial_and_resumes(cli: Command) -> None:
 def test_tune_shows_progress_then_the_comparison(cli: Command) -> None:
     out, err = cli.run("tune sum --shape 512x1024 --trials 2 --db other.db")
     assert "[1/2]" in err
-    assert ("unroll=" in err, "combine=" in err, "combine=" in out) == (True, False, True)
-    assert [line.split()[0] for line in out.splitlines()] == ["default", "best", "gain", "copy"]
+    assert ("unroll=" in err, "combine=" in err, "combine=" in out) == (True, False, False)
+    labels = [line.split()[0] for line in out.splitlines() if not line.startswith(" ")]
+    assert labels == ["default", "best", "gain", "copy"]
     assert "% of copy" in out
-    assert out in cli.text("report --db other.db")
+    assert out[out.index("gain") :] in cli.text("report --db other.db")
     cli.run("report --db other.db --format json -o report.json")
     (task,) = json.loads((cli.folder / "report.json").read_text())["tasks"]
     assert (task["op"], task["trials"], task["cache"]) == ("sum", 2, "cold")
@@ -145,7 +146,7 @@ def test_space_needs_no_device(cli: Command) -> None:
     assert space["default"] in space["configs"]
     text = cli.text(f"space {problem}")
     assert f"{space['size']} configs" in text
-    assert spell(space["default"]) in text
+    assert f"reduce={space['default']['reduce']}," in text
     assert "reduce=cluster needs sm_90 or later" in text
     assert "on H200 (nvptx:sm_90)" in cli.text("space softmax --shape 10x37 --device H200")
 
@@ -189,10 +190,14 @@ def test_check_takes_every_kind_of_problem(cli: Command, problem: str) -> None:
     assert "1 checked, 0 failed" in cli.text(f"check {problem} --config unroll=1")
 
 
+def test_a_large_output_whose_rows_are_columns_is_checked(cli: Command) -> None:
+    assert cli.json("check softmax --shape 2100x1024 --axis 0 --sample 1")["failed"] == 0
+
+
 def test_each_listed_operator_passes_its_example(cli: Command) -> None:
     operators = cli.json("ops")
     assert {"softmax", "log_softmax", "sum", "max", "argmax"} <= {op["name"] for op in operators}
-    assert len(cli.text("ops").splitlines()) == len(operators)
+    assert sum(line[0] != " " for line in cli.text("ops").splitlines()) == len(operators)
     for op in operators:
         assert cli.json(f"check {op['name']} {' '.join(op['example'])} --sample 1")["failed"] == 0
 

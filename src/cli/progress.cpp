@@ -1,0 +1,103 @@
+#include "cli/progress.hpp"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <utility>
+
+#include "cli/text.hpp"
+
+namespace warpfold::cli {
+namespace {
+
+constexpr std::chrono::seconds kPlainStatusInterval{3};
+constexpr int kBarWidth = 20;
+constexpr std::size_t kProgressIndent = 4;
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+
+bool stderr_is_terminal() { return isatty(STDERR_FILENO) != 0; }
+
+// Asked anew each time, as the window may be resized.
+std::size_t terminal_width() {
+  winsize size{};
+  ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+  return size.ws_col > 0 ? std::min<std::size_t>(size.ws_col, kLineWidth) : kLineWidth;
+}
+
+// Progress that cannot be shown is no reason to stop.
+void write_stderr(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+// On a terminal, it takes the place of the status line.
+void write_stderr_line(std::string_view text) {
+  write_stderr(stderr_is_terminal() ? fmt::format("{}{}\n", kEraseLine, wrap(text, kProgressIndent))
+                                    : fmt::format("{}\n", text));
+}
+
+std::string describe_time_left(double seconds) {
+  constexpr double kMinute = 60;
+  constexpr double kHour = 3600;
+  if (seconds < 2 * kMinute) return fmt::format("{:.0f} s left", std::ceil(seconds));
+  if (seconds < 2 * kHour) return fmt::format("{:.0f} min left", seconds / kMinute);
+  return fmt::format("{:.1f} h left", seconds / kHour);
+}
+
+}  // namespace
+
+void note(std::string_view text) { write_stderr_line(fmt::format("note: {}", text)); }
+
+void Progress::advance(std::optional<double> done, std::optional<double> budget_left) {
+  const Clock::time_point now = Clock::now();
+  if (!first_) first_ = Sample{now, done.value_or(0)};
+  const double elapsed = std::chrono::duration<double>(now - first_->time).count();
+
+  seconds_left_ = budget_left_ = budget_left;
+  if (budget_left)
+    filled_ = std::max(filled_, *budget_left > 0 ? elapsed / (elapsed + *budget_left) : 1);
+  if (!done) return;
+  filled_ = std::max(filled_, std::min(*done, 1.0));
+  if (filled_ <= first_->done) return;
+  const double estimate = elapsed * (1 - filled_) / (filled_ - first_->done);
+  seconds_left_ = std::min(estimate, budget_left.value_or(estimate));
+}
+
+// "[########............]  42%, 12 s left  "
+std::string Progress::bar() const {
+  if (!first_) return "";
+  const std::string hashes(static_cast<std::size_t>(filled_ * kBarWidth), '#');
+  return fmt::format("[{:.<{}}] {:3.0f}%{}  ", hashes, kBarWidth, std::floor(100 * filled_),
+                     seconds_left_ && filled_ < 1 ? ", " + describe_time_left(*seconds_left_) : "");
+}
+
+void Progress::status(std::string_view text) {
+  if (stderr_is_terminal()) {
+    // A line that the terminal wraps could not be erased.
+    const std::string shown = bar().append(text).substr(0, terminal_width() - 1);
+    write_stderr(fmt::format("{}{}", kEraseLine, shown));
+    status_is_shown_ = true;
+  } else if (Clock::now() - last_plain_status_ > kPlainStatusInterval) {
+    line(fmt::format("{}{}", text,
+                     budget_left_ ? fmt::format(", {:.0f} s left", *budget_left_) : ""));
+    last_plain_status_ = Clock::now();
+  }
+  budget_left_.reset();  // It would be out of date in a later status.
+}
+
+void Progress::count(std::size_t done, std::size_t total, std::string_view verb) {
+  if (total > 0) advance(static_cast<double>(done) / static_cast<double>(total));
+  status(fmt::format("[{}/{}] {}", done, total, verb));
+}
+
+void Progress::line(std::string_view text) {
+  write_stderr_line(text);
+  status_is_shown_ = false;
+}
+
+void Progress::clear() {
+  if (std::exchange(status_is_shown_, false)) write_stderr(kEraseLine);
+}
+
+}  // namespace warpfold::cli
