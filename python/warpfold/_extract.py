@@ -75,7 +75,11 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _arguments(argv: list[str]) -> argparse.Namespace:
-    parser = _Parser("warpfold extract", description="Write the workload of an ONNX model")
+    parser = _Parser(
+        "warpfold extract",
+        description="Write the workload of an ONNX model",
+        epilog="Example: warpfold extract model.onnx -o model.toml",
+    )
     parser.add_argument("model", metavar="MODEL", type=Path, help="An .onnx file")
     parser.add_argument(
         "--dims",

@@ -31,6 +31,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser = _Parser(
         "warpfold fleet",
         description="Tune a workload on every model of device in a Ray cluster",
+        epilog="Example: warpfold fleet --workload bert --seconds 60",
         allow_abbrev=False,
     )
     add = parser.add_argument
