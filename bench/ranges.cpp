@@ -1,5 +1,5 @@
-// ranges_bench FOLDER: holds the few kernels of a range against tuning each of some unseen shapes alone.
-// Both run from bundles, in turns, with a cold cache. The logs in FOLDER are reused.
+// ranges_bench FOLDER: holds the few kernels of a range against tuning each of some unseen shapes
+// alone. Both run from bundles, in turns, with a cold cache. The logs in FOLDER are reused.
 #include <fmt/core.h>
 
 #include <algorithm>

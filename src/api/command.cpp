@@ -4,12 +4,12 @@
 #include <warpfold/command.hpp>
 
 #include "api/boundary.hpp"
-#include "api/family.hpp"
 #include "api/notation.hpp"
+#include "api/shape_range.hpp"
 #include "base/suggest.hpp"
 #include "problem/text.hpp"
-#include "tuning/processes.hpp"
 #include "search/strategy.hpp"
+#include "tuning/processes.hpp"
 #include "tuning/tune.hpp"
 
 namespace warpfold::tuning::command {

@@ -7,8 +7,8 @@
 
 #include "api/graph_inputs.hpp"
 #include "base/error.hpp"
-#include "formats/npy.hpp"
 #include "base/suggest.hpp"
+#include "formats/npy.hpp"
 #include "measure/inputs.hpp"
 #include "measure/memory_check.hpp"
 

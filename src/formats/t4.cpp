@@ -15,7 +15,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-
 std::string dump(const Json& json) {
   // Drivers' messages need not be UTF-8.
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);

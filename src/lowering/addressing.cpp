@@ -139,7 +139,7 @@ void store_tensor(const Context& c, int tensor, Position where, Expr value, Expr
   const Elements elements(
       c, tensor, where,
       {0, c.index(0), where.step != nullptr ? predicate & where.step->valid : predicate});
-  const bool streaming = c.target.cache_hints && c.schedule.stream >= Stream::stores &&
+  const bool streaming = c.target.cache_hints && c.schedule.stream >= Streaming::stores &&
                          (c.stage.streamed[tensor] || c.geometry.has_bulky_row_outputs());
   value = c.b.cast(value, elements.dtype());
   const auto store = [&](Expr stored, ir::Access access) {

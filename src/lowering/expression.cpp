@@ -169,9 +169,9 @@ Expr Values::emit_load(NodeId id) {
     const Expr truth = get(condition.node, DType::boolean);
     gather.wanted = gather.wanted & (condition.holds ? truth : ~truth);
   }
-  const Stream hint = c_.schedule.stream;
+  const Streaming hint = c_.schedule.stream;
   const bool streaming = c_.target.cache_hints && c_.target.is_gpu() && last_use_ &&
-                         (hint == Stream::loads || hint == Stream::both) &&
+                         (hint == Streaming::loads || hint == Streaming::both) &&
                          c_.stage.streamed[node.item];
   return load_tensor(c_, node.item, where(), gather, streaming).named(tensor.name);
 }

@@ -61,7 +61,8 @@ inline std::optional<std::string_view> why_no_gain(const TaskSummary& summary) {
 }
 
 inline constexpr std::string_view kFasterThanCopy =
-    "A kernel can beat the copy if it mostly reads, keeps data in the cache, or streams its stores.";
+    "A kernel can beat the copy if it mostly reads, keeps data in the cache, or streams its "
+    "stores.";
 
 // Calls `visit(name, count)` for each kind of failure that the task has seen.
 void for_each_failure(const TaskSummary& summary, const auto& visit) {

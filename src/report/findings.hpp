@@ -44,7 +44,8 @@ struct WinnerMap {
 
   // A map of one colour shows nothing, so only the JSON has it.
   bool has_several_winners() const {
-    return std::ranges::any_of(cells, [&](const Cell& cell) { return cell.value != cells[0].value; });
+    return std::ranges::any_of(cells,
+                               [&](const Cell& cell) { return cell.value != cells[0].value; });
   }
 };
 

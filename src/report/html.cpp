@@ -116,7 +116,7 @@ Json page_task(const Findings& findings, std::size_t t) {
        {"time", time_of(summary.best)},
        {"untuned", time_of(summary.default_trial)},
        {"gain", gain(summary)},
-{"why_no_gain", why_no_gain(summary)},
+       {"why_no_gain", why_no_gain(summary)},
        {"gbps", best_gbps(summary)},
        {"share", best_share(summary)},
        {"trials", trial_count(summary)},
@@ -184,7 +184,8 @@ Json summary_json(const Findings& findings, const Page& page) {
                  {"noisy", noisy},
                  {"gain", gains.mean()},
                  {"share", shares.mean()},
-                 {"near", kNear}, {"faster_than_copy", kFasterThanCopy},
+                 {"near", kNear},
+                 {"faster_than_copy", kFasterThanCopy},
                  {"against", changes == nullptr ? Json()
                                                 : object({{"log", page.old_log},
                                                           {"tolerance", changes->tolerance},

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "kernels/task.hpp"
 #include "base/counted.hpp"
+#include "kernels/task.hpp"
 #include "problem/text.hpp"
 #include "report/append.hpp"
 #include "report/figures.hpp"
@@ -282,8 +282,9 @@ std::string render_comparison(const TaskSummary& task) {
                     : "best     none: no schedule was correct and timed\n";
   if (const auto times = gain(task)) {
     const std::optional<std::string_view> why = why_no_gain(task);
-    text += fmt::format("gain     {:.2f}x{}\n", *times,
-                        why ? fmt::format(": {}, with {}", *why, counted(trial_count(task), "trial")) : "");
+    text += fmt::format(
+        "gain     {:.2f}x{}\n", *times,
+        why ? fmt::format(": {}, with {}", *why, counted(trial_count(task), "trial")) : "");
   }
   if (task.copy_gbps) text += fmt::format("copy     {:.1f} GB/s, measured\n", *task.copy_gbps);
   if (best_share(task) > 1) text += fmt::format("         {}\n", kFasterThanCopy);

@@ -16,7 +16,8 @@ std::pair<std::size_t, std::string> find_stage(std::span<const std::string> stag
   if (dot == std::string::npos) return {main, knob};
   const auto found = std::ranges::find(stages, knob.substr(0, dot));
   if (found == stages.end())
-    fail("'{}' names no stage; there are {}{}", knob, fmt::join(stages, ", "), did_you_mean(knob.substr(0, dot), stages));
+    fail("'{}' names no stage; there are {}{}", knob, fmt::join(stages, ", "),
+         did_you_mean(knob.substr(0, dot), stages));
   return {found - stages.begin(), knob.substr(dot + 1)};
 }
 

@@ -208,7 +208,8 @@ TEST_F(Lookup, ARenamedDeviceFindsItsResultsWithoutTheirTimes) {
     add(matrix({8, 8192}), config, live(after, target));
     EXPECT_EQ(ask(matrix({64, 64}), live(after, target)), "nearest 64x64");
     add(matrix({64, 64}), config, live(after, target));
-    EXPECT_EQ(ask(matrix({64, 64}), live(after, target)), fmt::format("exact 64x64 {}us", last_time));
+    EXPECT_EQ(ask(matrix({64, 64}), live(after, target)),
+              fmt::format("exact 64x64 {}us", last_time));
   }
   EXPECT_EQ(ask_for("nvptx:sm_86", "NVIDIA GeForce RTX 3080 LHR"), "nearest 64x64");
   EXPECT_EQ(ask_for("nvptx:sm_86", "NVIDIA GeForce RTX 3090"), "default");

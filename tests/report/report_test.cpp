@@ -10,10 +10,10 @@
 #include "kernels/generated/generated.hpp"
 #include "kernels/recipe.hpp"
 #include "kernels/task.hpp"
-#include "problem/text.hpp"
 #include "log/fixture.hpp"
 #include "log/survey.hpp"
 #include "problem/distance.hpp"
+#include "problem/text.hpp"
 #include "report/recipes.hpp"
 #include "schedule/spaces.hpp"
 
@@ -145,8 +145,10 @@ Gain by operator on Test GPU (nvptx:sm_90, 132 units, cold cache)
 TEST_F(Report, TellsAShortSearchFromOneThatFoundNoGain) {
   const RunId run = start();
   log->add_trial(run, timed("reduce=block", 40, true));
-  EXPECT_THAT(text(), testing::AllOf(HasSubstr("gain     1.00x: barely searched, with 1 trial\n"), HasSubstr("1 barely searched")));
-  for (int rows = 1; rows < 20; ++rows) log->add_trial(run, timed(fmt::format("rows={}", rows), 41));
+  EXPECT_THAT(text(), testing::AllOf(HasSubstr("gain     1.00x: barely searched, with 1 trial\n"),
+                                     HasSubstr("1 barely searched")));
+  for (int rows = 1; rows < 20; ++rows)
+    log->add_trial(run, timed(fmt::format("rows={}", rows), 41));
   EXPECT_THAT(text(), HasSubstr("gain     1.00x: no gain, with 20 trials\n"));
   EXPECT_EQ(data()["tasks"][0]["why_no_gain"], "no gain");
   log->add_trial(run, timed("reduce=warp", 20));

@@ -48,7 +48,7 @@ TEST(Config, EachKnobIsTheFieldOfItsName) {
                       .passes = Passes::online,
                       .keep = Keep::reload,
                       .unroll = 8,
-                      .stream = Stream::both,
+                      .stream = Streaming::both,
                       .waves = 9,
                       .prefetch = 10}));
   EXPECT_EQ(parse_schedule("preload=weights,passes=online"),

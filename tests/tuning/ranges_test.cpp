@@ -14,7 +14,7 @@ using ::testing::IsEmpty;
 constexpr std::int64_t kMiB = 1 << 20;
 
 ShapeRange range_of(const std::string& op, std::vector<SizeRange> ranges,
-                     const Extents& last = {}) {
+                    const Extents& last = {}) {
   return {load_provider(op), std::move(ranges), [last](Extents shape) {
             shape.insert(shape.end(), last.begin(), last.end());
             return ProblemRequest{.layouts = {{"x", contiguous(DType::f32, shape)}}};

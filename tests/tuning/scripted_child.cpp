@@ -41,7 +41,7 @@ Outcome time_of(const Json& candidate) {
 Json compile(const std::string& config) {
   std::string code;
   for (auto [prefix, schedule] : schedules_of(config)) {
-    schedule.stream = Stream::none;  // So some configs have the same code.
+    schedule.stream = Streaming::none;  // So some configs have the same code.
     code += format_schedule(schedule);
   }
   return Compiled{.candidate = Candidate{.binary = {.bytes = config}}, .code = code};

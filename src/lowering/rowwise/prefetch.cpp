@@ -86,7 +86,7 @@ void Prefetcher::ask_at(Values& row, const Point& step, const std::vector<NodeId
 }
 
 void Prefetcher::ask_outputs(Position where) const {
-  if (c_.schedule.stream >= Stream::stores) return;
+  if (c_.schedule.stream >= Streaming::stores) return;
   for (const Output& output : c_.geometry.sweeps().back().outputs)
     prefetch_tensor(c_, output.tensor, where, plain_access(c_));
 }

@@ -133,7 +133,7 @@ double cpu_cost(const Geometry& g, const HardwareFeatures& f) {
   }
   const bool combines = find_write_combining(g).parts != WriteCombining::Parts::none;
   const bool gains = gains_from_streaming(g, combines);
-  if ((s.stream == Stream::stores) != gains) memory += 0.2;
+  if ((s.stream == Streaming::stores) != gains) memory += 0.2;
   // Without write combining these rows cannot stream, so that schedule paid nothing above either.
   if (combines && gains) memory -= 0.2;
   // A row that spills is stored and loaded again, which is worse than reloading it.

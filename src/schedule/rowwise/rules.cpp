@@ -194,7 +194,7 @@ void add_family(RuleList& list, const Target& target) {
   list.wasteful("unroll", "the registers would spill", WHEN(g.registers() > register_budget(g)));
   list.wasteful(
       "stream", "the outputs are a small part of the traffic",
-      WHEN(s.stream >= Stream::stores && d.streamed_outputs == 0 && !g.has_bulky_row_outputs()));
+      WHEN(s.stream >= Streaming::stores && d.streamed_outputs == 0 && !g.has_bulky_row_outputs()));
 }
 
 void add_gpu(RuleList& list, const Target& target) {
@@ -276,7 +276,7 @@ void add_cpu(RuleList& list) {
   list.wasteful("rows_per_thread", "so many rows at once would not fit the registers",
                 WHEN(s.rows_per_thread > 4 && s.vector_axis == VectorAxis::reduced));
   list.wasteful("stream", "the CPU has no useful hint for loads",
-                WHEN(s.stream == Stream::loads || s.stream == Stream::both));
+                WHEN(s.stream == Streaming::loads || s.stream == Streaming::both));
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ enum class VectorAxis { reduced, kept };
 enum class Keep { registers, shared, reload };
 enum class Preload { none, weights };
 enum class Passes { separate, online };
-enum class Stream { none, loads, stores, both };
+enum class Streaming { none, loads, stores, both };
 enum class Order { memory, swapped };
 
 // A config of the row-wise family, decoded. docs/schedules.md says what each knob means.
@@ -31,7 +31,7 @@ struct Schedule {
   Keep keep = Keep::registers;
   Preload preload = Preload::none;
   int unroll = 1;
-  Stream stream = Stream::none;
+  Streaming stream = Streaming::none;
   int waves = 0;
   int prefetch = 0;
   Order order = Order::memory;

@@ -58,7 +58,7 @@ WriteCombining find_write_combining(const Geometry& g) {
   const Schedule& s = g.schedule;
   const StageProfile& d = g.profile;
   const Stage& stage = d.stage;
-  if (d.target.is_gpu() || !d.target.cache_hints || s.stream < Stream::stores || s.splits > 1 ||
+  if (d.target.is_gpu() || !d.target.cache_hints || s.stream < Streaming::stores || s.splits > 1 ||
       g.tile_dims() != stage.kept) {
     return {};
   }
