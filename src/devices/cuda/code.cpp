@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 #include <set>
 #include <tuple>
 
 #include "base/error.hpp"
 #include "devices/checks.hpp"
+#include "devices/driver/loaded_module.hpp"
 
 namespace warpfold::cuda {
 namespace {
@@ -32,34 +32,32 @@ struct Shape {
   LaunchConfig config;
 };
 
+ModuleHandle load_module(const Driver& driver, const Binary& binary) {
+  std::string log(std::size_t{16} << 10, '\0');
+  std::array options = {JitOption::error_log, JitOption::error_log_size};
+  // The driver takes the size in place of a pointer.
+  std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
+  ModuleHandle module = nullptr;
+  const int code = driver.module_load.unchecked(&module, binary.bytes.c_str(), options.size(),
+                                                options.data(), values.data());
+  if (code == 0) return module;
+  const DeviceError error = driver.error("loading the binary", code);
+  std::string message = error.what();
+  if (code == kUnsupportedPtxVersion) {
+    message += fmt::format("; update the driver, which supports {}, to one for {} or later",
+                           driver.supported().text(), oldest_driver_for(binary.bytes).text());
+  }
+  if (log.front() != '\0') message += "\n" + log.substr(0, log.find('\0'));
+  if (std::ranges::count(kImageErrors, code) > 0) throw UnfitError(message);
+  throw DeviceError(message, error.sticky());
+}
+
 class CudaCode final : public Code {
  public:
   CudaCode(const Driver& driver, int device, const Binary& binary)
-      : driver_(driver), device_(device) {
-    std::string log(std::size_t{16} << 10, '\0');
-    std::array options = {JitOption::error_log, JitOption::error_log_size};
-    // The driver takes the size in place of a pointer.
-    std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
-    const int code = driver_.module_load.unchecked(&module_, binary.bytes.c_str(), options.size(),
-                                                   options.data(), values.data());
-    if (code == 0) return;
-    const DeviceError error = driver_.error("loading the binary", code);
-    std::string message = error.what();
-    if (code == kUnsupportedPtxVersion) {
-      message += fmt::format("; update the driver, which supports {}, to one for {} or later",
-                             driver_.supported().text(), oldest_driver_for(binary.bytes).text());
-    }
-    if (log.front() != '\0') message += "\n" + log.substr(0, log.find('\0'));
-    if (std::ranges::count(kImageErrors, code) > 0) throw UnfitError(message);
-    throw DeviceError(message, error.sticky());
-  }
-  CudaCode(const CudaCode&) = delete;
-  CudaCode& operator=(const CudaCode&) = delete;
-  ~CudaCode() override {
-    if (module_ != nullptr) driver_.module_unload.unchecked(module_);
-  }
+      : driver_(driver), device_(device), module_(driver, load_module(driver, binary)) {}
 
-  void abandon() override { module_ = nullptr; }
+  void abandon() override { module_.abandon(); }
 
   void* admit(const Dispatch& launch) override {
     Kernel& kernel = find(launch.kernel);
@@ -103,15 +101,16 @@ class CudaCode final : public Code {
   };
 
   Kernel& find(const std::string& name) {
-    if (const auto known = kernels_.find(name); known != kernels_.end()) return known->second;
-    Kernel kernel;
-    const int code = driver_.module_function.unchecked(&kernel.function, module_, name.c_str());
-    if (code == kNotFound) fail<DeviceError>("the binary has no kernel '{}'", name);
-    // A driver that loads lazily looks at a kernel's code only now.
+    return module_.find(
+        name, [&](Function function, int code) { return describe_kernel(name, function, code); });
+  }
+
+  Kernel describe_kernel(const std::string& name, Function function, int code) const {
     if (std::ranges::count(kImageErrors, code) > 0) {
       throw UnfitError(driver_.error("loading " + name, code).what());
     }
     driver_.check("loading " + name, code);
+    Kernel kernel{.function = function};
     const auto of_kernel = [&](FunctionAttribute which) {
       return driver_.attribute(which, kernel.function);
     };
@@ -126,7 +125,7 @@ class CudaCode final : public Code {
     if (kernel.limits.clusters) {
       kernel.declared_cluster = of_kernel(FunctionAttribute::required_cluster_width);
     }
-    return kernels_.emplace(name, std::move(kernel)).first->second;
+    return kernel;
   }
 
   // All the blocks of a cluster must be resident at once, within one group of multiprocessors.
@@ -156,8 +155,7 @@ class CudaCode final : public Code {
 
   const Driver& driver_;
   int device_;
-  ModuleHandle module_ = nullptr;
-  std::map<std::string, Kernel> kernels_;
+  LoadedModule<Driver, ModuleHandle, Kernel> module_;
 };
 
 }  // namespace

@@ -6,18 +6,9 @@
 
 namespace warpfold::cuda {
 
-int count_devices(const Driver& driver) {
-  int count = 0;
-  driver.device_count(&count);
-  if (count == 0) fail("the NVIDIA driver finds no GPU; check nvidia-smi, or use --target cpu");
-  return count;
-}
-
 int device_at(const Driver& driver, int ordinal) {
-  check_ordinal(ordinal, count_devices(driver), "CUDA");
-  int device = 0;
-  driver.device_get(&device, ordinal);
-  return device;
+  check_ordinal(ordinal, driver.count_devices(), "CUDA");
+  return query(driver.device_get, ordinal);
 }
 
 Context::Context(int ordinal) : device(device_at(driver, ordinal)) {

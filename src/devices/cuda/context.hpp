@@ -11,7 +11,6 @@ namespace warpfold::cuda {
 
 // The driver's handle for an ordinal. Throws an InputError if there is no such device.
 int device_at(const Driver& driver, int ordinal);
-int count_devices(const Driver& driver);
 
 // A device's primary context: the one that the CUDA runtime, and so PyTorch, uses too.
 class Context {

@@ -6,6 +6,7 @@
 #include "devices/apis.hpp"
 #include "devices/cuda/code.hpp"
 #include "devices/cuda/context.hpp"
+#include "devices/driver/describe.hpp"
 #include "devices/driver/stream_device.hpp"
 
 namespace warpfold::cuda {
@@ -16,23 +17,15 @@ DeviceInfo describe(const Driver& driver, int ordinal) {
   const auto attribute = [&](DeviceAttribute which) { return driver.attribute(which, device); };
   std::array<char, 256> model{};
   driver.device_name(model.data(), model.size() - 1, device);
-  std::size_t memory = 0;
-  driver.device_memory(&memory, device);
-  return {.api = Api::cuda,
-          .ordinal = ordinal,
-          .model = model.data(),
-          .arch = fmt::format("sm_{}{}", attribute(DeviceAttribute::major),
-                              attribute(DeviceAttribute::minor)),
-          .driver = driver.supported().text(),
-          .units = attribute(DeviceAttribute::units),
-          .warp = attribute(DeviceAttribute::warp),
-          .max_threads = attribute(DeviceAttribute::max_threads),
-          .threads_per_unit = attribute(DeviceAttribute::threads_per_unit),
-          .registers_per_unit = attribute(DeviceAttribute::registers_per_unit),
-          .max_shared_bytes = attribute(DeviceAttribute::shared_with_opt_in),
-          .shared_per_unit = attribute(DeviceAttribute::shared_per_unit),
-          .cache_bytes = attribute(DeviceAttribute::l2_bytes),
-          .memory_bytes = static_cast<std::int64_t>(memory)};
+  const DeviceInfo info = {.api = Api::cuda,
+                           .ordinal = ordinal,
+                           .model = model.data(),
+                           .arch = fmt::format("sm_{}{}", attribute(DeviceAttribute::major),
+                                               attribute(DeviceAttribute::minor)),
+                           .driver = driver.supported().text(),
+                           .max_shared_bytes = attribute(DeviceAttribute::shared_with_opt_in),
+                           .cache_bytes = attribute(DeviceAttribute::l2_bytes)};
+  return with_common_figures<DeviceAttribute>(driver, device, info);
 }
 
 class CudaPlatform final : public Platform {
@@ -89,14 +82,7 @@ class CudaPlatform final : public Platform {
 
 std::unique_ptr<Platform> open_platform() { return std::make_unique<CudaPlatform>(); }
 
-std::vector<DeviceInfo> list() {
-  const Driver driver;
-  const int count = count_devices(driver);
-  std::vector<DeviceInfo> devices;
-  devices.reserve(count);
-  for (int ordinal = 0; ordinal < count; ++ordinal) devices.push_back(describe(driver, ordinal));
-  return devices;
-}
+std::vector<DeviceInfo> list() { return describe_all(describe); }
 
 std::unique_ptr<Device> open(int ordinal) {
   return std::make_unique<StreamDevice<Context>>(ordinal, describe);

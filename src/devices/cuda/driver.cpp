@@ -62,21 +62,22 @@ DeviceError Driver::error(std::string_view what, int code) const {
                      std::ranges::count(kStickyErrors, code) > 0);
 }
 
+int Driver::count_devices() const {
+  const int count = query(device_count);
+  if (count == 0) fail("the NVIDIA driver finds no GPU; check nvidia-smi, or use --target cpu");
+  return count;
+}
+
 int Driver::attribute(DeviceAttribute which, int device) const {
-  int value = 0;
-  device_attribute(&value, which, device);
-  return value;
+  return query(device_attribute, which, device);
 }
 
 int Driver::attribute(FunctionAttribute which, Function function) const {
-  int value = 0;
-  function_attribute(&value, which, function);
-  return value;
+  return query(function_attribute, which, function);
 }
 
 Version Driver::supported() const {
-  int number = 0;
-  version(&number);
+  const int number = query(version);
   return {number / 1000, number % 1000 / 10};
 }
 

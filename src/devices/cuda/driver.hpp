@@ -89,9 +89,12 @@ std::optional<int> installed_major();
 
 // The driver, loaded and initialised. Throws an InputError if that cannot be done.
 struct Driver final : DriverLibrary {
+  static constexpr int kNoSuchKernel = kNotFound;
+
   Driver();
   DeviceError error(std::string_view what, int code) const override;
 
+  int count_devices() const;  // Throws an InputError if there is none.
   int attribute(DeviceAttribute which, int device) const;
   int attribute(FunctionAttribute which, Function function) const;
   Version supported() const;

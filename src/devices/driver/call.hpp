@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <string_view>
+#include <type_traits>
 
 #include "devices/device.hpp"
 #include "devices/shared_library.hpp"
@@ -50,5 +51,13 @@ class Call {
   const DriverLibrary* library_;
   Function* function_;
 };
+
+// Calls a function that returns its result through its first parameter, and gives that result.
+template <SymbolName Name, typename Result, typename... Args>
+Result query(const Call<Name, Result*, Args...>& call, std::type_identity_t<Args>... args) {
+  Result result{};
+  call(&result, args...);
+  return result;
+}
 
 }  // namespace warpfold

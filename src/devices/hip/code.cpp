@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <limits>
-#include <map>
 
 #include "base/error.hpp"
 #include "base/numbers.hpp"
 #include "devices/checks.hpp"
+#include "devices/driver/loaded_module.hpp"
 
 namespace warpfold::hip {
 namespace {
@@ -19,17 +19,9 @@ void* tag(Extra which) { return reinterpret_cast<void*>(static_cast<std::uintptr
 class HipCode final : public Code {
  public:
   HipCode(const Driver& driver, int device, const Binary& binary)
-      : driver_(driver), device_(device), image_(binary.bytes) {
-    const int code = driver_.module_load.unchecked(&module_, image_.data());
-    check_loaded("loading the code object", code);
-  }
-  HipCode(const HipCode&) = delete;
-  HipCode& operator=(const HipCode&) = delete;
-  ~HipCode() override {
-    if (module_ != nullptr) driver_.module_unload.unchecked(module_);
-  }
+      : driver_(driver), device_(device), image_(binary.bytes), module_(driver, load_module()) {}
 
-  void abandon() override { module_ = nullptr; }
+  void abandon() override { module_.abandon(); }
 
   void* admit(const Dispatch& launch) override {
     Kernel kernel = find(launch.kernel);
@@ -76,26 +68,33 @@ class HipCode final : public Code {
             : "");
   }
 
+  ModuleHandle load_module() const {
+    ModuleHandle module = nullptr;
+    check_loaded("loading the code object", driver_.module_load.unchecked(&module, image_.data()));
+    return module;
+  }
+
   const Kernel& find(const std::string& name) {
-    if (const auto known = kernels_.find(name); known != kernels_.end()) return known->second;
-    Kernel kernel;
-    const int code = driver_.module_function.unchecked(&kernel.function, module_, name.c_str());
-    if (code == kNotFound) fail<DeviceError>("the binary has no kernel '{}'", name);
-    check_loaded("loading " + name, code);  // The runtime may put off loading until now.
+    return module_.find(
+        name, [&](Function function, int code) { return describe_kernel(name, function, code); });
+  }
+
+  Kernel describe_kernel(const std::string& name, Function function, int code) const {
+    check_loaded("loading " + name, code);
+    Kernel kernel{.function = function};
     const int threads = driver_.attribute(FunctionAttribute::max_threads, kernel.function);
     const int shared = driver_.attribute(FunctionAttribute::static_shared_bytes, kernel.function);
     kernel.limits = {
         .threads = std::min(threads, driver_.attribute(DeviceAttribute::max_threads, device_)),
         .static_shared_bytes = std::max(shared, 0),
         .shared_bytes = driver_.attribute(DeviceAttribute::shared_per_block, device_)};
-    return kernels_.emplace(name, kernel).first->second;
+    return kernel;
   }
 
   const Driver& driver_;
   int device_;
   std::string image_;  // The runtime may read it after the load has returned.
-  ModuleHandle module_ = nullptr;
-  std::map<std::string, Kernel> kernels_;
+  LoadedModule<Driver, ModuleHandle, Kernel> module_;
 };
 
 }  // namespace

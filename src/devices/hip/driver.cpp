@@ -45,11 +45,7 @@ DeviceError Driver::error(std::string_view what, int code) const {
                      std::ranges::count(kStickyErrors, code) > 0);
 }
 
-int Driver::count_devices() const {
-  int count = 0;
-  device_count(&count);
-  return count;
-}
+int Driver::count_devices() const { return query(device_count); }
 
 Names Driver::names(int device) const {
   const PropertiesLayout& layout = major_version() >= 6 ? kProperties6 : kProperties5;
@@ -68,20 +64,13 @@ int Driver::attribute(DeviceAttribute which, int device) const {
 }
 
 int Driver::attribute(FunctionAttribute which, Function function) const {
-  int value = 0;
-  function_attribute(&value, which, function);
-  return value;
+  return query(function_attribute, which, function);
 }
 
-int Driver::major_version() const {
-  int number = 0;
-  version(&number);
-  return number / kMajor;
-}
+int Driver::major_version() const { return query(version) / kMajor; }
 
 std::string Driver::version_text() const {
-  int number = 0;
-  version(&number);
+  const int number = query(version);
   return fmt::format("HIP {}.{}", number / kMajor, number % kMajor / kMinor);
 }
 

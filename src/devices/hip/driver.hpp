@@ -65,6 +65,8 @@ struct Names {
 
 // The runtime, loaded and initialised, with a device at least. Throws an InputError otherwise.
 struct Driver final : DriverLibrary {
+  static constexpr int kNoSuchKernel = kNotFound;
+
   Driver();
   DeviceError error(std::string_view what, int code) const override;
 

@@ -3,6 +3,7 @@
 
 #include "devices/apis.hpp"
 #include "devices/checks.hpp"
+#include "devices/driver/describe.hpp"
 #include "devices/driver/graph.hpp"
 #include "devices/driver/stream_device.hpp"
 #include "devices/hip/code.hpp"
@@ -66,25 +67,18 @@ std::vector<double> Context::time(Stream<Context>& stream, int samples,
 }
 
 DeviceInfo describe(const Driver& driver, int ordinal) {
-  const auto attribute = [&](DeviceAttribute which) { return driver.attribute(which, ordinal); };
   const Names names = driver.names(ordinal);
-  std::size_t memory = 0;
-  driver.device_memory(&memory, ordinal);
-  return {.api = Api::hip,
-          .ordinal = ordinal,
-          // The name comes from a table of libdrm's, which lacks new GPUs.
-          .model = names.model.empty() ? "AMD " + names.arch : names.model,
-          .arch = names.arch,
-          .driver = driver.version_text(),
-          .units = attribute(DeviceAttribute::units),
-          .warp = attribute(DeviceAttribute::warp),
-          .max_threads = attribute(DeviceAttribute::max_threads),
-          .threads_per_unit = attribute(DeviceAttribute::threads_per_unit),
-          .registers_per_unit = attribute(DeviceAttribute::registers_per_unit),
-          .max_shared_bytes = attribute(DeviceAttribute::shared_per_block),
-          .shared_per_unit = attribute(DeviceAttribute::shared_per_unit),
-          .cache_bytes = 0,  // HIP tells of L2, but not of the Infinity Cache behind it.
-          .memory_bytes = static_cast<std::int64_t>(memory)};
+  const DeviceInfo info = {
+      .api = Api::hip,
+      .ordinal = ordinal,
+      // The name comes from a table of libdrm's, which lacks new GPUs.
+      .model = names.model.empty() ? "AMD " + names.arch : names.model,
+      .arch = names.arch,
+      .driver = driver.version_text(),
+      .max_shared_bytes = driver.attribute(DeviceAttribute::shared_per_block, ordinal),
+      // HIP reports the size of L2, but not that of the Infinity Cache behind it.
+      .cache_bytes = 0};
+  return with_common_figures<DeviceAttribute>(driver, ordinal, info);
 }
 
 class HipPlatform final : public Platform {
@@ -117,13 +111,7 @@ class HipPlatform final : public Platform {
 
 std::unique_ptr<Platform> open_platform() { return std::make_unique<HipPlatform>(); }
 
-std::vector<DeviceInfo> list() {
-  const Driver driver;
-  const int count = driver.count_devices();
-  std::vector<DeviceInfo> devices;
-  for (int ordinal = 0; ordinal < count; ++ordinal) devices.push_back(describe(driver, ordinal));
-  return devices;
-}
+std::vector<DeviceInfo> list() { return describe_all(describe); }
 
 std::unique_ptr<Device> open(int ordinal) {
   return std::make_unique<StreamDevice<Context>>(ordinal, describe);
