@@ -6,13 +6,14 @@
 
 #include "devices/code.hpp"
 
+// Checks a sequence of launches and resolves their arguments in advance, so that timing or graph
+// capture covers only the launches themselves.
 namespace warpfold {
 
-// Launches that have passed every check, with their arguments resolved, so that starting them is
-// all that is left to time or to capture. It points into `launches`.
+// It points into `launches`, which must outlive it.
 class Admitted {
  public:
-  // address(pointer, 0) gives the device's address for a Pointer that has a buffer.
+  // `address(pointer, 0)` must return the device address of a Pointer that has a buffer.
   template <typename Address>
   Admitted(Code& code, std::span<const Dispatch> launches, const Address& address) : code_(code) {
     steps_.reserve(launches.size());

@@ -6,7 +6,7 @@
 #include "devices/code.hpp"
 #include "devices/device.hpp"
 
-// What list_devices, open_device and open_platform choose between.
+// Each API's entry points, to which list_devices, open_device and open_platform dispatch.
 namespace warpfold {
 
 namespace cpu {

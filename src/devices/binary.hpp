@@ -4,6 +4,7 @@
 
 #include "base/outcome.hpp"
 
+// Compiled kernels, as the back ends produce them and the devices load them.
 namespace warpfold {
 
 enum class BinaryFormat {
@@ -15,7 +16,7 @@ enum class BinaryFormat {
   llvm_ir,        // NVPTX or AMDGPU IR, as text or bitcode, for the emulator.
 };
 
-// How far a kernel is compiled, for people to read.
+// The stages of compilation that `warpfold emit` can show.
 enum class Form { ir, llvm, source, assembly, binary };
 
 // All the kernels of one plan.

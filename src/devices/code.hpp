@@ -9,14 +9,15 @@
 
 #include "devices/device.hpp"
 
-// Loading and launching alone, on memory and streams that belong to someone else. A Device is
-// built on this, and so is the runtime, so a kernel is deployed as it was timed.
+// The low-level interface for loading and launching kernels, on memory and streams that the caller
+// owns. Both Device (for tuning) and the runtime are built on it, so a kernel is deployed exactly
+// as it was timed.
 namespace warpfold {
 
-// CUDA takes 4096 bytes of parameters.
+// CUDA allows 4096 bytes of parameters, and each may take 8.
 inline constexpr std::size_t kMaxArguments = 512;
 
-// Each value lies in the first bytes of its slot.
+// A kernel's arguments. Each value is in the first `sizes[i]` bytes of its slot.
 struct RawArguments {
   std::span<const std::uint64_t> slots;
   std::span<const std::uint8_t> sizes;
@@ -29,7 +30,7 @@ std::uint64_t to_slot(Value value) {
   return slot;
 }
 
-// Where a launch goes: a GPU's stream, or the CPU's threads, which are TBB's unless given.
+// Where a launch runs: on a GPU stream, or on a CPU thread pool, which is TBB's by default.
 struct LaunchQueue {
   using Body = void(void* work, std::int64_t first, std::int64_t end);
   void* stream = nullptr;
@@ -37,7 +38,8 @@ struct LaunchQueue {
   void* pool = nullptr;
 };
 
-// This device and driver can never run that binary or launch, as opposed to failing at it now.
+// This device and driver can never run the binary or launch, so retrying is useless, but another
+// kernel may work.
 class UnfitError : public DeviceError {
  public:
   using DeviceError::DeviceError;
@@ -48,31 +50,34 @@ class Code {
  public:
   virtual ~Code() = default;
 
-  // Does all that can fail by the launch's fault, and gives its kernel. One thread at a time.
+  // Checks a launch against the kernel's and the device's limits, and returns the kernel's handle
+  // for `start`. It is not thread-safe.
   virtual void* admit(const Dispatch& launch) = 0;
 
-  // Starts an admitted launch, whose own arguments it ignores. It allocates nothing, and any
-  // number of threads may call it.
+  // Starts an admitted launch with `arguments`, ignoring `launch.arguments`. It does not allocate,
+  // and is thread-safe.
   virtual void start(const Dispatch& launch, void* kernel, const RawArguments& arguments,
                      const LaunchQueue& queue) const = 0;
 
   virtual Resources resources(const std::string& /*kernel*/) { return {}; }
 
-  // Leaves the unloading to the end of its context, which may have come already.
+  // Stops the destructor from unloading the binary. This is for when its context is not current, or
+  // is already destroyed; destroying a context unloads its code.
   virtual void abandon() {}
 };
 
-// One API, on the terms of the program that calls us. Any number of threads may use it.
+// One API, as the runtime uses it: within the contexts of the calling program. It is thread-safe.
 class Platform {
  public:
   struct SavedContext {
-    std::uint64_t context = 0;  // No other context of this API ever has the same number.
+    std::uint64_t context = 0;  // A unique id, never reused within this API.
     bool switched = false;
     int previous = 0;
   };
 
-  // Makes a device current on this thread, and afterwards restores whichever was. For CUDA, that is
-  // the thread's own context if it is of this device, and else the device's primary one.
+  // Makes a device current on this thread, and restores the previous one at the end of the scope.
+  // For CUDA, it keeps the thread's context if that is on this device, and otherwise uses the
+  // device's primary context.
   class Scope {
    public:
     Scope(Platform& platform, int ordinal) : platform_(platform), saved_(platform.enter(ordinal)) {}
@@ -90,15 +95,15 @@ class Platform {
 
   virtual ~Platform() = default;
 
-  // The CPU's arch is the highest level that it can run.
+  // For the CPU, `arch` is the highest instruction-set level that it supports.
   virtual DeviceInfo info(int ordinal) const = 0;
 
-  // Within a Scope of that device. The code must not outlive the platform.
+  // Call it within a Scope of that device. The code must not outlive the platform.
   virtual std::unique_ptr<Code> load(int ordinal, const Binary& binary) const = 0;
 
  private:
   virtual SavedContext enter(int /*ordinal*/) { return {}; }
-  virtual void leave(const SavedContext& /*stay*/) noexcept {}
+  virtual void leave(const SavedContext& /*saved*/) noexcept {}
 };
 
 // Throws an InputError that says what to do if there is no driver or device, and for OpenCL.

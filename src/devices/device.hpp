@@ -12,11 +12,13 @@
 #include "devices/binary.hpp"
 #include "problem/sharing.hpp"
 
+// The interface through which tuning uses a CPU or a GPU: allocate buffers, load a binary, and run
+// or time its kernels.
 namespace warpfold {
 
 enum class Api { cpu, cuda, hip, opencl };
 
-// What a device says of itself. A figure that it does not report is 0.
+// A device's properties. A figure that its driver does not report is 0.
 struct DeviceInfo {
   Api api = Api::cpu;
   int ordinal = 0;
@@ -28,9 +30,9 @@ struct DeviceInfo {
   int max_threads = 0;
   int threads_per_unit = 0;
   int registers_per_unit = 0;
-  std::int64_t max_shared_bytes = 0;  // To a block, with any opt-in.
+  std::int64_t max_shared_bytes = 0;  // Per block, with any opt-in.
   std::int64_t shared_per_unit = 0;
-  std::int64_t cache_bytes = 0;  // The last level.
+  std::int64_t cache_bytes = 0;  // The size of the last-level cache.
   std::int64_t memory_bytes = 0;
   bool has_f64 = true;
   bool is_cpu = false;  // It runs on the host's own cores, as an OpenCL device may.
@@ -47,7 +49,7 @@ class DeviceError : public std::runtime_error {
   bool sticky_;
 };
 
-// Device memory, aligned to 256 bytes at least. Every call has finished when it returns.
+// Device memory, aligned to at least 256 bytes. Every call is synchronous.
 class Buffer {
  public:
   virtual ~Buffer() = default;
@@ -56,7 +58,7 @@ class Buffer {
   virtual void fill(std::size_t offset, std::size_t size, std::byte value) = 0;
 };
 
-// A place in a buffer of the device that is given it. OpenCL has no raw device addresses.
+// A device pointer, as a buffer and a byte offset, because OpenCL has no raw device addresses.
 struct Pointer {
   Buffer* buffer = nullptr;
   std::size_t offset = 0;
@@ -69,7 +71,7 @@ struct Dispatch {
   std::string kernel;
   std::int64_t blocks = 1;
   int threads = 1;
-  int cluster = 1;       // Blocks to a cluster. The kernel declares it too.
+  int cluster = 1;       // Blocks per cluster. The kernel declares it too.
   int shared_bytes = 0;  // Dynamic shared memory.
   std::vector<Argument> arguments;
   Sharing sharing = Sharing::evenly;
@@ -87,7 +89,8 @@ class Module {
   // each pass over the sequence took on the device's clock.
   virtual std::vector<double> time(std::span<const Dispatch> launches, int samples) = 0;
 
-  // What the driver says of a kernel; it knows more than the compiler when it compiled it itself.
+  // A kernel's resource usage, by the driver. For PTX and OpenCL, which the driver compiles, only
+  // it knows this.
   virtual Resources resources(const std::string& /*kernel*/) { return {}; }
 };
 
@@ -105,7 +108,8 @@ class Device {
   virtual std::unique_ptr<Buffer> allocate(std::size_t bytes) = 0;
   virtual std::unique_ptr<Module> load(const Binary& binary) = 0;
 
-  // As Module::time, for the device's own plain copy: the floor that kernels are held against.
+  // As Module::time, for the device's plain copy: the baseline that kernels' bandwidth is compared
+  // with.
   virtual std::vector<double> time_copies(std::span<const Copy> copies, int samples) = 0;
 };
 

@@ -9,13 +9,13 @@
 namespace warpfold {
 namespace {
 
-std::string spell(const Uuid& uuid) { return fmt::format("{:02x}", fmt::join(uuid, "")); }
+std::string to_hex(const Uuid& uuid) { return fmt::format("{:02x}", fmt::join(uuid, "")); }
 
 std::string identify_cuda(int ordinal) {
   const cuda::Driver driver;
   Uuid uuid{};
   CudaUuidCall{driver}(&uuid, cuda::device_at(driver, ordinal));
-  return spell(uuid);
+  return to_hex(uuid);
 }
 
 std::string identify_hip(int ordinal) {
@@ -25,14 +25,15 @@ std::string identify_hip(int ordinal) {
   return address.data();
 }
 
-// The query is an extension. Without it, only processes that see the same devices agree.
+// The UUID query is an extension. The fallback, the ordinal, agrees only between processes that see
+// the same devices.
 std::string identify_opencl(int ordinal) {
   const opencl::Driver driver;
   Uuid uuid{};
   const int code = driver.device_info.unchecked(opencl::find_devices(driver).at(ordinal),
                                                 opencl::DeviceQuery{kOpenclUuidQuery}, uuid.size(),
                                                 uuid.data(), nullptr);
-  return code == 0 ? spell(uuid) : fmt::format("opencl-{}", ordinal);
+  return code == 0 ? to_hex(uuid) : fmt::format("opencl-{}", ordinal);
 }
 
 }  // namespace

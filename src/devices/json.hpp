@@ -3,7 +3,7 @@
 #include "base/json.hpp"
 #include "devices/device.hpp"
 
-// Binaries as JSON. Bundles hold these words, so they never change.
+// The JSON form of APIs and binaries. Bundles store these enum names, so they must not change.
 namespace warpfold {
 
 WARPFOLD_JSON_ENUM(Api, {cpu, "cpu"}, {cuda, "cuda"}, {hip, "hip"}, {opencl, "opencl"})

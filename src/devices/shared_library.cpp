@@ -17,7 +17,7 @@ SharedLibrary::SharedLibrary(const std::vector<std::string>& names, std::string 
       return;
     }
   }
-  // A library that is there but does not load says more than the names that are absent.
+  // Report a library that exists but fails to load, in preference to one that is missing.
   std::string cause;
   for (const std::string& name : names) {
     handle_ = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);

@@ -3,15 +3,16 @@
 #include <string>
 #include <vector>
 
+// Opens a vendor's library at run time, so that one build works whichever drivers are installed.
 namespace warpfold {
 
-// A vendor's library, opened at run time so that one build serves every machine. It stays loaded
-// until the process ends, because drivers leave threads and exit handlers behind.
+// The library stays loaded until the process ends, because drivers leave threads and exit handlers
+// behind.
 class SharedLibrary {
  public:
-  // Takes one of `names` (sonames or paths) that the process has loaded, since a caller's streams
-  // belong to that copy; else the first that loads. With none, throws an InputError that ends in
-  // `advice`, which says what to install.
+  // `names` are sonames or paths. One that the process has already loaded is preferred, since a
+  // caller's streams belong to that copy; otherwise the first that loads is used. If none does,
+  // throws an InputError that ends with `advice` on what to install.
   SharedLibrary(const std::vector<std::string>& names, std::string advice);
 
   const std::string& name() const { return name_; }

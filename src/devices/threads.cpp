@@ -7,7 +7,7 @@
 namespace warpfold {
 namespace {
 
-// Less than this is done before another thread could take it up.
+// A smaller piece would be done before another thread could start on it.
 constexpr std::size_t kPieceBytes = std::size_t{64} << 10;
 constexpr std::size_t kLeastOnDemand = std::size_t{2} << 20;
 
@@ -18,7 +18,7 @@ void for_pieces(std::size_t size, const Work& work) {
     const std::size_t offset = static_cast<std::size_t>(first) * kPieceBytes;
     work(offset, std::min(size, static_cast<std::size_t>(end) * kPieceBytes) - offset);
   };
-  // The copy is the floor, so it gets what kernels get.
+  // The copy is the baseline for kernels, so it is shared among threads as they are.
   size < kLeastOnDemand ? for_ranges(pieces, copy) : for_ranges(pieces, OnDemand(pieces, copy));
 }
 

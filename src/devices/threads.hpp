@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 
+// Parallel loops and copies on the host's threads, through TBB.
 namespace warpfold {
 
 // Calls work(first, end) on contiguous ranges that together cover [0, count), across the threads.
@@ -20,7 +21,8 @@ void for_ranges(std::int64_t count, const Work& work) {
     return;
   }
   using Range = tbb::blocked_range<std::int64_t>;
-  // Isolated, or the waiting thread could take up a long task of the caller's in mid-measurement.
+  // Without isolation, the waiting thread could steal one of the caller's long tasks in the middle
+  // of a measurement.
   tbb::this_task_arena::isolate([&] {
     tbb::parallel_for(
         Range(0, count), [&](const Range& range) { work(range.begin(), range.end()); },
@@ -28,8 +30,9 @@ void for_ranges(std::int64_t count, const Work& work) {
   });
 }
 
-// Stands between for_ranges, or the like, and the work. A thread takes small pieces from the whole
-// count while any are left, and its own range says only how small.
+// Wraps `work` for dynamic load balancing under a static scheduler such as for_ranges. Each thread
+// takes small chunks from a shared counter until none is left. The range that it was assigned only
+// sets the chunk size.
 template <typename Work>
 class OnDemand {
  public:
@@ -48,11 +51,11 @@ class OnDemand {
   mutable std::atomic<std::int64_t> next_ = 0;
 };
 
-// memcpy and memset across the same threads. One core cannot fill the memory bus.
+// Parallel memcpy and memset, since one core cannot saturate the memory bus.
 void parallel_copy(std::byte* to, const std::byte* from, std::size_t size);
 void parallel_fill(std::byte* to, std::byte value, std::size_t size);
 
-// With stores that bypass the cache, which memcpy uses only past a size of its own choosing.
+// As parallel_copy, with non-temporal stores, which memcpy uses only above its own threshold.
 void parallel_stream(std::byte* to, const std::byte* from, std::size_t size);
 
 }  // namespace warpfold

@@ -15,9 +15,10 @@
 namespace warpfold::cpu {
 namespace {
 
-// glibc takes a path that it has loaded for the same library, and a memory file's path comes back
-// with its descriptor's number. So the inode, which lives as long as the library, is spelt into
-// the path in steps that lead nowhere: "/." for a one and "//" for a zero.
+// dlopen returns the library that it already has for a path, and a memory file's path recurs when
+// its descriptor's number is reused. So the inode number, which is unique while the library is
+// loaded, is encoded in the path with components that have no effect: "/." for a 1 bit and "//" for
+// a 0.
 std::string unique_path(const MemoryFile& file) {
   struct stat status{};
   if (stat(file.path().c_str(), &status) != 0) {

@@ -4,6 +4,7 @@
 
 #include "devices/code.hpp"
 
+// Loads a shared object of CPU kernels from memory, and runs their blocks on the host's threads.
 namespace warpfold::cpu {
 
 std::unique_ptr<Code> load_code(const Binary& binary);

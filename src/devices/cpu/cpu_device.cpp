@@ -26,7 +26,7 @@ class CpuBuffer final : public Buffer {
  public:
   // The data starts `stagger` bytes after a page's start.
   CpuBuffer(std::size_t size, std::size_t stagger) : size_(size) {
-    // Only an aligned, whole huge page can be one, so large buffers have room to spare at each end.
+    // A huge page must be aligned and whole, so large buffers are padded at each end.
     const bool huge = size >= kHugePage / 2;
     mapped_ = std::max(size, size + stagger + (huge ? 2 * kHugePage : 1));
     mapping_ = mmap(nullptr, mapped_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -133,8 +133,8 @@ class CpuDevice final : public Device {
   const DeviceInfo& info() const override { return info_; }
 
   std::unique_ptr<Buffer> allocate(std::size_t bytes) override {
-    // Tensors that are walked in step would otherwise share their low address bits: they would
-    // fight over cache sets, and loads would wait on unrelated stores.
+    // Stagger the buffers. Tensors that are traversed together would otherwise share their low
+    // address bits, which causes cache-set conflicts and makes loads wait on unrelated stores.
     constexpr std::size_t kStep = std::size_t{5} * 256;
     return std::make_unique<CpuBuffer>(bytes, allocations_++ * kStep % 4096);
   }
@@ -158,7 +158,7 @@ class CpuDevice final : public Device {
         for (const Move& move : moves) copy(move.to, move.from, move.bytes);
       });
     };
-    // The floor is whichever way is faster at this size.
+    // The baseline is whichever kind of copy is faster at this size.
     const std::vector<double> cached = time(parallel_copy);
     const std::vector<double> streamed = time(parallel_stream);
     return std::reduce(cached.begin(), cached.end()) < std::reduce(streamed.begin(), streamed.end())

@@ -6,7 +6,8 @@
 #include <span>
 #include <string>
 
-// What Linux says of the machine. `root` is the folder that holds proc/ and sys/.
+// Reads the host's CPU model, cache size and memory limit from Linux. `root` is the folder that
+// holds proc/ and sys/.
 namespace warpfold::cpu {
 
 std::optional<std::string> model_name(const std::filesystem::path& root);
@@ -18,7 +19,8 @@ std::optional<std::int64_t> last_level_cache_bytes(const std::filesystem::path& 
 // The tightest memory limit of this process's control group and its parents.
 std::optional<std::int64_t> memory_limit(const std::filesystem::path& root);
 
-// The widest code that this processor and its system can run: sse2, avx2, avx512 or neon.
+// The highest instruction-set level that this processor and its operating system support: sse2,
+// avx2, avx512 or neon.
 std::string highest_level();
 
 }  // namespace warpfold::cpu

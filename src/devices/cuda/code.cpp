@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kPortableCluster = 8;
 
-// A dispatch's shape as the driver takes it. It points into itself, so it is never copied.
+// A dispatch as the driver's launch configuration. It points into itself, so it cannot be copied.
 struct Shape {
   Shape(const Dispatch& launch, StreamHandle stream)
       : cluster{LaunchAttributeId::cluster_dimension,
@@ -76,7 +76,8 @@ class CudaCode final : public Code {
     std::array<void*, kMaxArguments + 1> parameters;
     void** next = parameters.data();
     for (const std::uint64_t& slot : arguments.slots) *next++ = const_cast<std::uint64_t*>(&slot);
-    // The driver takes no count, so a kernel that wants more meets a null, not stray memory.
+    // The driver takes no count, so a kernel that expects more arguments finds a null, not stray
+    // memory.
     *next = nullptr;
     const Shape shape(launch, static_cast<StreamHandle>(queue.stream));
     const int code = driver_.launch.unchecked(&shape.config, static_cast<Function>(kernel),
@@ -95,7 +96,7 @@ class CudaCode final : public Code {
   struct Kernel {
     Function function = nullptr;
     LaunchLimits limits;
-    int dynamic_shared_bytes = 0;  // What it may use without a further opt-in.
+    int dynamic_shared_bytes = 0;  // The most allowed without a further opt-in.
     int declared_cluster = 0;
     std::set<std::tuple<int, int, int>> fitting_clusters;  // Size, threads and shared bytes.
   };

@@ -7,6 +7,7 @@
 #include "devices/cuda/driver.hpp"
 #include "devices/driver/stream.hpp"
 
+// The CUDA-specific part of a device: the `Context` that the templates in devices/driver take.
 namespace warpfold::cuda {
 
 // The driver's handle for an ordinal. Throws an InputError if there is no such device.
@@ -43,7 +44,7 @@ class Context {
   Context& operator=(const Context&) = delete;
   ~Context();
 
-  // Queues a wait for the gate.
+  // Queues a host callback that blocks the stream until the gate opens.
   void hold(StreamHandle stream, Gate& gate) const;
 
   // As time_graph.

@@ -44,8 +44,8 @@ class CudaPlatform final : public Platform {
   }
 
  private:
-  // A thread may hold tensors and yet have no context, since CUDA's runtime binds one only when it
-  // needs to. The primary context is the one that it would bind.
+  // A thread may hold tensors and yet have no context, since the CUDA runtime binds one lazily. In
+  // that case use the primary context, as the runtime would.
   SavedContext enter(int ordinal) override {
     const int device = device_at(driver_, ordinal);
     ContextHandle context = nullptr;
@@ -53,14 +53,14 @@ class CudaPlatform final : public Platform {
     driver_.context_current(&context);
     if (context != nullptr) driver_.context_device(&current);
     if (current != device) context = primary(device);
-    // A handle may come back after its context is destroyed or reset; the id does not.
+    // A handle may be reused after its context is destroyed or reset, but an id never is.
     unsigned long long id = 0;
     driver_.context_id(context, &id);
     if (current != device) driver_.context_push(context);
     return {.context = id, .switched = current != device};
   }
 
-  void leave(const SavedContext& /*stay*/) noexcept override {
+  void leave(const SavedContext& /*saved*/) noexcept override {
     ContextHandle popped = nullptr;
     driver_.context_pop.unchecked(&popped);
   }

@@ -10,7 +10,7 @@
 #include "devices/driver/call.hpp"
 
 // The part of the CUDA Driver API that we use, declared here so that building needs no toolkit.
-// tests/devices/declarations_test.cpp holds every line against cuda.h.
+// tests/devices/declarations_test.cpp checks every declaration against cuda.h.
 namespace warpfold::cuda {
 
 using Address = unsigned long long;
@@ -29,12 +29,12 @@ inline constexpr int kNotFound = 500;
 inline constexpr int kDriverMismatch = 803;
 inline constexpr int kInvalidClusterSize = 912;
 
-// The driver cannot use a binary: an invalid image or source, none for this GPU, or PTX that it
-// cannot compile.
+// The errors which mean that the driver cannot use a binary: it is invalid, is for another GPU, or
+// is PTX that does not compile.
 inline constexpr std::array kImageErrors = {200, 209, 218, 221, 222, 223, 300};
 
-// The errors after which, by the documentation, the process must be started again; and those of the
-// hardware or of no known cause, after which no time is to be trusted.
+// The errors after which the process must be restarted: those that the documentation lists, and
+// hardware or unknown errors, after which no timing can be trusted.
 inline constexpr std::array kStickyErrors = {214, 220, 226, 700, 702, 710, 714, 715,
                                              716, 717, 718, 719, 721, 810, 911, 999};
 
@@ -83,8 +83,8 @@ struct LaunchConfig {
   unsigned attribute_count;
 };
 
-// The major version of CUDA that the installed driver supports, if there is one. It refuses the
-// cubins of any later toolkit. Asking does not start the driver.
+// The latest major version of CUDA that the installed driver supports, if there is a driver. It
+// refuses the cubins of any later toolkit. This does not initialise the driver.
 std::optional<int> installed_major();
 
 // The driver, loaded and initialised. Throws an InputError if that cannot be done.
@@ -144,7 +144,7 @@ struct Driver final : DriverLibrary {
   Call<"cuEventCreate", Event*, unsigned> event_create{*this};
   Call<"cuEventDestroy_v2", Event> event_destroy{*this};
   Call<"cuEventRecord", Event, StreamHandle> event_record{*this};
-  // The first version: every driver has it, while the second came with CUDA 12.8.
+  // Not _v2, which came only with CUDA 12.8.
   Call<"cuEventElapsedTime", float*, Event, Event> event_elapsed{*this};
 
   Call<"cuStreamBeginCapture_v2", StreamHandle, CaptureMode> capture_begin{*this};

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+// CUDA version numbers, and the versions that warpfold's kernels need.
 namespace warpfold::cuda {
 
 // A release of CUDA: a toolkit's, or the latest that a driver supports.
@@ -19,10 +20,10 @@ struct Version {
 // It came with the driver of release 525.
 inline constexpr Version kOldestDriver{12, 0};
 
-// The first to compile st.async, through which the blocks of a cluster join.
+// The first version with st.async, by which a cluster's blocks exchange partial results.
 inline constexpr Version kOldestForClusters{12, 1};
 
-// The "12.1" that follows the first `label` in the text.
+// Parses the version, such as "12.1", that follows the first `label` in the text.
 std::optional<Version> version_after(std::string_view label, std::string_view text);
 
 // The oldest supported driver that compiles this PTX.

@@ -9,6 +9,8 @@
 #include "devices/device.hpp"
 #include "devices/shared_library.hpp"
 
+// Typed wrappers for the functions of a dynamically loaded driver, which turn error codes into
+// exceptions.
 namespace warpfold {
 
 // A library whose functions return 0 or the code of an error.
@@ -33,7 +35,7 @@ struct SymbolName {
   std::array<char, Size> text{};
 };
 
-// One function of a driver. Its name and signature are part of the type, so that tests can hold
+// One function of a driver. Its name and signature are part of the type, so that tests can check
 // them against the vendor's header at compile time.
 template <SymbolName Name, typename... Args>
 class Call {

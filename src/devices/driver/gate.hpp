@@ -4,17 +4,17 @@
 #include <condition_variable>
 #include <mutex>
 
+// A gate blocks a stream while the host queues work behind it. Without one, timing kernels that run
+// faster than the host can queue them would measure the host.
 namespace warpfold {
 
-// Holds a stream back while the host queues work behind it. A device that runs short kernels
-// faster than the host can queue them would otherwise time the host.
 class Gate {
  public:
   void close() { set(false); }
   void open() { set(true); }
 
-  // Runs on another thread. It gives up in time, and returns false, because the host may itself be
-  // waiting: a driver's queue is finite, and debuggers make launches synchronous.
+  // Called on another thread. It returns false on a timeout, which prevents a deadlock when the
+  // host is itself waiting: a driver's queue is finite, and debuggers make launches synchronous.
   bool wait(std::chrono::milliseconds timeout = std::chrono::milliseconds(20)) {
     std::unique_lock lock(mutex_);
     return opened_.wait_for(lock, timeout, [&] { return open_; });

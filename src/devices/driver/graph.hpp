@@ -6,7 +6,8 @@
 
 #include "devices/driver/stream.hpp"
 
-// Timing by graphs, for CUDA and HIP.
+// Times launches by capturing them in a CUDA or HIP graph, which removes the host's launch
+// overhead.
 namespace warpfold {
 
 template <typename Opaque, typename Destroy>
@@ -34,8 +35,7 @@ auto capture_graph(Stream<Context>& stream, const std::function<void()>& enqueue
   return own_handle(graph, driver.graph_destroy);
 }
 
-// As Stream::time, but each pass replays a graph of what `enqueue` queues, so that the gaps between
-// short kernels are the device's own.
+// As Stream::time, but each pass replays a graph of what `enqueue` queues.
 template <typename Context>
 std::vector<double> time_graph(Stream<Context>& stream, int samples,
                                const std::function<void()>& enqueue) {
@@ -45,7 +45,7 @@ std::vector<double> time_graph(Stream<Context>& stream, int samples,
   driver.graph_instantiate(&handle, graph.get(), 0);
   const auto executable = own_handle(handle, driver.graph_exec_destroy);
   if constexpr (requires { driver.graph_upload; }) {
-    // The first launch would do this otherwise, while the stream is held.
+    // Otherwise the first launch would upload it, while the gate blocks the stream.
     stream.finish([&] { driver.graph_upload(handle, stream.handle()); });
   }
   return stream.time(samples, [&] { driver.graph_launch(handle, stream.handle()); });

@@ -11,7 +11,7 @@
 #include "devices/device.hpp"
 #include "devices/driver/stream.hpp"
 
-// Buffers, and what points into them, for CUDA and HIP.
+// Device buffers, and copies between them, for CUDA and HIP.
 namespace warpfold {
 
 template <typename Context>
@@ -22,7 +22,7 @@ class StreamBuffer final : public Buffer {
 
   StreamBuffer(Stream<Context>& stream, std::size_t size) : stream_(stream), size_(size) {
     const Scope scope(stream_.context());
-    // Drivers refuse to allocate nothing.
+    // Drivers refuse to allocate 0 bytes.
     const int code = stream_.driver().allocate.unchecked(&address_, std::max<std::size_t>(size, 1));
     stream_.driver().check(fmt::format("allocating {} bytes on the device", size), code);
   }

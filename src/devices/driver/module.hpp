@@ -7,9 +7,10 @@
 #include "devices/admitted.hpp"
 #include "devices/driver/memory.hpp"
 
+// The Module of CUDA and HIP: a loaded binary that runs on its device's stream.
 namespace warpfold {
 
-// Code that runs on a device's own stream, for CUDA and HIP. `Context::time` is as Stream::time.
+// `Context::time` has the contract of Stream::time, and may use a graph.
 template <typename Context>
 class StreamModule final : public Module {
  public:

@@ -9,11 +9,12 @@
 #include "devices/driver/gate.hpp"
 #include "devices/threads.hpp"
 
+// The single stream through which a CUDA or HIP device runs, times and transfers everything.
 namespace warpfold {
 
-// The one stream that all of a device's work goes through. CUDA and HIP differ here only in names,
-// so `Context` supplies them: a `driver` with the calls used below, its handle types, `hold`, and a
-// `Scope` that makes the device current on the calling thread. Callers hold a Scope.
+// `Context` supplies what differs between the two APIs: a `driver` with the calls used below, the
+// handle types, `hold` to block the stream on a Gate, and a `Scope` that makes the device current
+// on the calling thread. Callers must hold a Scope.
 template <typename Context>
 class Stream {
  public:
@@ -52,8 +53,8 @@ class Stream {
     driver().stream_synchronize(handle_);
   }
 
-  // Runs a pass to warm up, and times `samples` more. They run back to back, unless the host is
-  // slow to queue them: the gate would then give up, so each has a gate of its own.
+  // Runs one pass to warm up, then times `samples` more. They are all queued behind one gate,
+  // unless this API queues so slowly that the gate would time out; then each pass has its own.
   template <typename Enqueue>
   std::vector<double> time(int samples, const Enqueue& enqueue_pass) {
     std::vector<double> times(static_cast<std::size_t>(std::max(samples, 0)));
@@ -97,8 +98,9 @@ class Stream {
   }
 
  private:
-  // A driver stages pageable memory on one thread, well below the speed of the bus. Large
-  // transfers go through two pinned chunks instead: all threads copy one while the other travels.
+  // A driver copies pageable memory on one thread, well below the speed of the bus. Large transfers
+  // are double-buffered through pinned chunks instead: all threads copy one while the other is in
+  // flight.
   static constexpr std::size_t kChunk = std::size_t{8} << 20;
 
   template <typename WarmUp, typename Enqueue>

@@ -6,9 +6,9 @@
 
 #include "devices/driver/module.hpp"
 
+// The Device of CUDA and HIP, written once over each API's `Context` (see Stream).
 namespace warpfold {
 
-// A CUDA or HIP device.
 template <typename Context>
 class StreamDevice final : public Device {
  public:

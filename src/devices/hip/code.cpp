@@ -14,8 +14,8 @@ namespace {
 
 void* tag(Extra which) { return reinterpret_cast<void*>(static_cast<std::uintptr_t>(which)); }
 
-// It reports no resources: the compiler's are exact for a code object, while older releases give
-// the registers available as those used, and shared memory as spills.
+// It does not override `resources`: the compiler's figures are exact for a code object, whereas
+// older HIP releases report available registers as used ones, and shared memory as spills.
 class HipCode final : public Code {
  public:
   HipCode(const Driver& driver, int device, const Binary& binary)
@@ -33,7 +33,7 @@ class HipCode final : public Code {
 
   void start(const Dispatch& launch, void* kernel, const RawArguments& arguments,
              const LaunchQueue& queue) const override {
-    // In order, each aligned to its size.
+    // Pack the arguments in order, each aligned to its size.
     alignas(std::uint64_t) std::array<std::byte, kMaxArguments * sizeof(std::uint64_t)> packed;
     std::memset(packed.data(), 0, arguments.slots.size_bytes());
     std::size_t size = 0;

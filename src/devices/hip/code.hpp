@@ -5,9 +5,10 @@
 #include "devices/code.hpp"
 #include "devices/hip/driver.hpp"
 
+// Loads an AMDGPU code object through HIP, and launches its kernels.
 namespace warpfold::hip {
 
-// Into the current context, which is of that device. The code must not outlive the driver.
+// `device` must be the current device. The code must not outlive the driver.
 std::unique_ptr<Code> load_code(const Driver& driver, int device, const Binary& binary);
 
 }  // namespace warpfold::hip

@@ -8,9 +8,9 @@
 
 #include "devices/driver/call.hpp"
 
-// The part of HIP that we use, declared here so that building needs no ROCm. But for the device's
-// properties, it is the same in releases 5, 6 and 7. tests/devices/declarations_test.cpp holds
-// every line against hip_runtime_api.h.
+// The part of HIP that we use, declared here so that building needs no ROCm. Except for the device
+// properties, it is the same in releases 5, 6 and 7. tests/devices/declarations_test.cpp checks
+// every declaration against hip_runtime_api.h.
 namespace warpfold::hip {
 
 using Address = std::byte*;
@@ -27,7 +27,7 @@ inline constexpr int kNotFound = 500;
 // The runtime cannot use a code object: it is invalid, for another GPU, or does not link.
 inline constexpr std::array kImageErrors = {200, 209, 218, 303};
 
-// Faults of memory or of a running kernel. Most of those end the process before it sees a code.
+// Memory errors and kernel faults. Most of these abort the process before it sees an error code.
 inline constexpr std::array kStickyErrors = {214, 700, 702, 710, 719};
 
 enum class DeviceAttribute {
@@ -43,7 +43,7 @@ enum class DeviceAttribute {
 enum class FunctionAttribute { max_threads = 0, static_shared_bytes = 1 };
 enum class CaptureMode { thread_local_mode = 1 };
 
-// The tags in a launch's list of extras.
+// The tags of hipModuleLaunchKernel's `extra` list.
 enum class Extra : std::uintptr_t { buffer = 1, size = 2, end = 3 };
 
 inline constexpr unsigned kStreamNonBlocking = 1;
@@ -63,7 +63,7 @@ struct Names {
   std::string arch;  // Without features: "gfx942", not "gfx942:sramecc+:xnack-".
 };
 
-// The runtime, loaded and initialised, with a device at least. Throws an InputError otherwise.
+// The HIP runtime, loaded and initialised. Throws an InputError if that fails or there is no GPU.
 struct Driver final : DriverLibrary {
   static constexpr int kNoSuchKernel = kNotFound;
 

@@ -11,7 +11,8 @@
 namespace warpfold::hip {
 namespace {
 
-// HIP has no contexts to speak of: each thread has a current device.
+// The `Context` for the templates in devices/driver. HIP has no real contexts, only a current
+// device for each thread.
 struct Context {
   using Address = hip::Address;
   using StreamHandle = hip::StreamHandle;

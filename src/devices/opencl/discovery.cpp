@@ -36,7 +36,7 @@ int shuffle_width(const Driver& driver, DeviceId device) {
 }  // namespace
 
 std::vector<DeviceId> find_devices(const Driver& driver) {
-  // Having no platform is an error to the loader, and so is a platform's having no device.
+  // The loader returns an error if there is no platform, and so does a platform with no device.
   unsigned count = 0;
   if (driver.platforms.unchecked(0, nullptr, &count) != 0) count = 0;
   std::vector<Platform> platforms(count);
@@ -79,7 +79,7 @@ DeviceInfo describe(const Driver& driver, DeviceId device, int ordinal) {
           .warp = is_cpu ? 0 : shuffle_width(driver, device),
           .max_threads = static_cast<int>(threads),
           .max_shared_bytes = ask<std::int64_t>(info, device, DeviceQuery::local_bytes),
-          // For a GPU, AMD's and NVIDIA's drivers tell of a cache far smaller than the last.
+          // For a GPU, AMD's and NVIDIA's drivers report a cache far smaller than the last level.
           .cache_bytes = is_cpu ? ask<std::int64_t>(info, device, DeviceQuery::cache_bytes) : 0,
           .memory_bytes = ask<std::int64_t>(info, device, DeviceQuery::memory_bytes),
           .has_f64 = has_extension(driver, device, "cl_khr_fp64"),
@@ -87,7 +87,8 @@ DeviceInfo describe(const Driver& driver, DeviceId device, int ordinal) {
 }
 
 std::size_t max_threads_of(const Driver& driver, DeviceId device, Kernel kernel) {
-  // NVIDIA's driver says 256 of kernels that run with more. It refuses a launch that is too large.
+  // NVIDIA's driver reports 256 even for kernels that run with more, so use the device's limit. It
+  // still refuses a launch that is too large.
   if (has_extension(driver, device, "cl_nv_device_attribute_query")) {
     return ask<std::size_t>(driver.device_info, device, DeviceQuery::max_threads);
   }
@@ -96,7 +97,8 @@ std::size_t max_threads_of(const Driver& driver, DeviceId device, Kernel kernel)
 
 void check_sub_groups(const Driver& driver, DeviceId device, Kernel kernel,
                       const Dispatch& launch) {
-  // Elsewhere a kernel requires its size, or does not build.
+  // On other devices, a kernel declares its sub-group size, and fails to build if it cannot have
+  // it.
   if (!has_extension(driver, device, "cl_qcom_subgroup_shuffle")) return;
   constexpr const char* kName = "clGetKernelSubGroupInfoKHR";
   const auto platform = ask<Platform>(driver.device_info, device, DeviceQuery::platform);

@@ -7,9 +7,10 @@
 
 #include "devices/opencl/driver.hpp"
 
+// Finds OpenCL devices, and queries what they and their kernels support.
 namespace warpfold::opencl {
 
-// The answer to one of the clGet*Info calls, whose last three arguments are left out.
+// Calls a clGet*Info function, supplying its last three arguments, and returns the value.
 template <typename Value, typename Query, typename... Args>
 Value ask(const Query& query, Args... args) {
   Value value{};
@@ -38,11 +39,11 @@ std::vector<DeviceId> find_devices(const Driver& driver);
 
 DeviceInfo describe(const Driver& driver, DeviceId device, int ordinal);
 
-// To a work-group.
+// The kernel's largest work-group size.
 std::size_t max_threads_of(const Driver& driver, DeviceId device, Kernel kernel);
 
-// Throws a DeviceError if the driver gave a kernel that shuffles smaller sub-groups than the warp
-// of `describe`, as it may on the smallest Adrenos.
+// For a kernel that shuffles: throws a DeviceError if its sub-groups are smaller than the warp that
+// `describe` reported, as they may be on the smallest Adrenos.
 void check_sub_groups(const Driver& driver, DeviceId device, Kernel kernel, const Dispatch& launch);
 
 bool uses_sub_groups(std::string_view source);

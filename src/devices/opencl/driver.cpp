@@ -7,7 +7,8 @@
 namespace warpfold::opencl {
 namespace {
 
-// OpenCL has no call for this. These are the codes that a sound caller can meet.
+// OpenCL has no function that describes an error. These are the codes that a correct caller can
+// get.
 std::string_view describe(int code) {
   switch (code) {
     case -2: return "the device is not available";

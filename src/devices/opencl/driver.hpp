@@ -8,7 +8,7 @@
 #include "devices/driver/call.hpp"
 
 // The part of OpenCL 1.2 that we use, declared here so that building needs no headers.
-// tests/devices/declarations_test.cpp holds every line against CL/cl.h.
+// tests/devices/declarations_test.cpp checks every declaration against CL/cl.h.
 namespace warpfold::opencl {
 
 using Platform = struct OpaquePlatform*;
@@ -23,8 +23,9 @@ using Flags = std::uint64_t;
 
 inline constexpr int kInvalidKernelName = -46;
 
-// How drivers tell a later call that a kernel has faulted; the last is NVIDIA's own. The first may
-// also mean a mere shortage, but a needless restart costs less than trials on a dead queue.
+// The codes by which a later call reports that a kernel has faulted; the last is NVIDIA's own. The
+// first may also mean only a lack of resources, but a needless restart costs less than running
+// trials on a dead queue.
 inline constexpr std::array kStickyErrors = {-5, -14, -36, -9999};
 
 inline constexpr Flags kGpuType = 1 << 2;
@@ -61,7 +62,8 @@ enum class GroupQuery : unsigned { max_threads = 0x11b0, local_bytes = 0x11b2 };
 enum class SubGroupQuery : unsigned { size = 0x2033 };
 enum class ProfileQuery : unsigned { start = 0x1282, end = 0x1283 };
 
-// clGetKernelSubGroupInfoKHR, which only a platform gives. It takes the size of a work-group.
+// clGetKernelSubGroupInfoKHR, an extension that is looked up per platform. Its input is the
+// work-group size.
 using SubGroupInfo = int(Kernel, DeviceId, SubGroupQuery, std::size_t, const void*, std::size_t,
                          void*, std::size_t*);
 

@@ -22,7 +22,7 @@ class OpenclBuffer final : public Buffer {
     if (size > most) {
       fail<DeviceError>("cannot allocate {} bytes: the device's largest buffer has {}", size, most);
     }
-    // Drivers refuse to allocate nothing.
+    // Drivers refuse to allocate 0 bytes.
     memory_ = own(
         driver.create_buffer(queue.context(), kReadWrite, std::max<std::size_t>(size, 1), nullptr),
         driver.release_buffer);

@@ -42,7 +42,7 @@ void CommandQueue::finish(const Enqueue& enqueue) {
   try {
     enqueue();
   } catch (...) {
-    wait();  // If an earlier command has faulted, that is the cause.
+    wait();  // If an earlier command has faulted, report that instead.
     throw;
   }
   wait();
@@ -51,10 +51,10 @@ void CommandQueue::finish(const Enqueue& enqueue) {
 void CommandQueue::wait() const {
   std::vector<Event> events;
   for (const Owned<Event>& event : events_) events.push_back(event.get());
-  // Some drivers tell of a failed command only here, and others only through its event.
+  // Some drivers report a failed command only from clFinish, and others only through its event.
   int code = driver.finish.unchecked(handle());
   if (code == 0 && !events.empty()) code = driver.wait.unchecked(events.size(), events.data());
-  // What the context is then good for is not defined.
+  // The context's state is undefined after a failed command, so the error is sticky.
   if (code != 0)
     throw DeviceError(driver.error("running on the device", code).what(), /*sticky=*/true);
 }
@@ -83,7 +83,7 @@ bool CommandQueue::enqueue_behind_gate(const Enqueue& enqueue) {
 std::vector<double> CommandQueue::time(int samples, const Enqueue& enqueue_pass) {
   std::vector<double> times(static_cast<std::size_t>(std::max(samples, 0)));
   finish(enqueue_pass);
-  // A driver that blocks once while its queue is held would do so for every sample.
+  // If the gate times out once, it would for every sample, so stop using it.
   bool can_hold = true;
   for (double& time : times) {
     finish([&] {

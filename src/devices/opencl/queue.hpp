@@ -7,6 +7,7 @@
 
 #include "devices/opencl/driver.hpp"
 
+// The command queue through which an OpenCL device runs and times everything.
 namespace warpfold::opencl {
 
 template <typename Handle>
@@ -31,8 +32,8 @@ class CommandQueue {
 
   void finish(const Enqueue& enqueue);
 
-  // As Module::time. A pass lasts from the start of its first command to the end of its last, and
-  // all are queued before the first starts, so the gaps between them are the device's own.
+  // As Module::time. A pass lasts from the start of its first command to the end of its last. All
+  // are queued before the first starts, so the host's launch overhead is not measured.
   std::vector<double> time(int samples, const Enqueue& enqueue_pass);
 
   const Driver driver;
@@ -41,7 +42,7 @@ class CommandQueue {
  private:
   void wait() const;
 
-  // Holds the queue back during `enqueue`. False if that took so long that the queue was let go.
+  // Blocks the queue during `enqueue`. Returns false if the gate timed out.
   bool enqueue_behind_gate(const Enqueue& enqueue);
 
   Owned<Context> context_;
