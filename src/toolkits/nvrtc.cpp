@@ -39,9 +39,9 @@ int generation_of(std::string_view arch) {
   return generation;
 }
 
-// Offers `accept` each library of that major version or an earlier one, until it takes one.
+// Calls `accept` with each library of that major version or an earlier one, until it returns true.
 void search_libraries(int latest_major, const std::function<bool(const fs::path&)>& accept) {
-  // With no folder, the loader searches.
+  // An empty folder leaves the search to the dynamic loader.
   const auto in_folder = [&](const fs::path& folder) {
     for (int major = latest_major; major >= kEarliestMajor; --major) {
       const fs::path name = folder / fmt::format("libnvrtc.so.{}", major);
@@ -74,7 +74,7 @@ Choice choose(const std::string& arch, int latest_major) {
         return false;
       }
       choice.library = std::move(library);
-      // An older one serves if the search finds no other.
+      // Keep searching past a version too old for clusters, but use it if no other is found.
       return version >= cuda::kOldestForClusters;
     } catch (const InputError& error) {
       if (name.has_parent_path()) choice.refusals.insert(error.what());
@@ -119,7 +119,8 @@ int driver_major() {
   return std::clamp(cuda::installed_major().value_or(kLatestMajor), kEarliestMajor, kLatestMajor);
 }
 
-// For any machine. The one that suits this machine's driver is preferred, as its code was timed.
+// An NVRTC for code that may run on another machine. One that suits the local driver is preferred,
+// since its code is what was timed.
 const Library& any_library(const std::string& arch) {
   const int major = driver_major();
   return require_library(arch, chosen(arch, major).library ? major : kLatestMajor);
@@ -135,7 +136,8 @@ class Compilation {
     program_.reset(created);
     const std::string architecture = "--gpu-architecture=" + arch;
     std::vector options = {architecture.c_str(), "--fmad=false", "--ptxas-options=-v"};
-    // The cache would start the driver in this process, and fill the user's disk with candidates.
+    // NVRTC's cache would start the driver in this process, and fill the user's disk with
+    // candidates.
     if (library_.version >= cuda::Version{12, 9}) options.push_back("--no-cache");
     const int code = library_.compile.unchecked(created, options.size(), options.data());
     if (code == kInvalidOption || code == kBuiltinsFailure) {

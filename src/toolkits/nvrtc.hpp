@@ -8,7 +8,8 @@
 #include "devices/cuda/version.hpp"
 #include "devices/driver/call.hpp"
 
-// The part of NVRTC that we use, declared here so that building needs no toolkit.
+// Compiles CUDA C with NVRTC, which is found and loaded at run time. The part of its API that we
+// use is declared here, so that building needs no toolkit.
 namespace warpfold::nvrtc {
 
 using Program = struct OpaqueCompilation*;
@@ -21,7 +22,7 @@ struct Library final : DriverLibrary {
   explicit Library(const std::string& name);
   DeviceError error(std::string_view what, int code) const override;
 
-  // 90 for sm_90.
+  // `generation` is 90 for sm_90.
   bool compiles_for(int generation) const;
 
   const char* (*error_string)(int) = get<const char*(int)>("nvrtcGetErrorString");
@@ -52,10 +53,10 @@ namespace warpfold {
 Binary nvrtc_cubin(const std::string& source, const std::string& arch);
 std::string nvrtc_ptx(const std::string& source, const std::string& arch);
 
-// As nvrtc_cubin, by an NVRTC whose cubins the installed driver takes.
+// As nvrtc_cubin, but uses only an NVRTC whose cubins the installed driver can load.
 Binary nvrtc_cubin_for_driver(const std::string& source, const std::string& arch);
 
-// Whether that NVRTC is older than the instructions of cluster kernels.
+// Whether the NVRTC that nvrtc_cubin_for_driver would use is too old to compile cluster kernels.
 bool nvrtc_lacks_clusters(const std::string& arch);
 
 }  // namespace warpfold

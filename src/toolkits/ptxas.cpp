@@ -34,20 +34,20 @@ std::optional<int> largest(std::string_view log, std::string_view unit) {
   return most;
 }
 
-// Offers `accept` each ptxas once, until it takes one.
+// Calls `accept` once with each distinct ptxas, until it returns true.
 void search_ptxas(const std::function<bool(const fs::path&)>& accept) {
-  std::set<fs::path> offered;
+  std::set<fs::path> seen;
   const auto in_folder = [&](const fs::path& folder) {
     const fs::path ptxas = folder / "ptxas";
     std::error_code absent;
     return access(ptxas.c_str(), X_OK) == 0 && fs::is_regular_file(ptxas, absent) &&
-           offered.insert(fs::canonical(ptxas, absent)).second && accept(ptxas);
+           seen.insert(fs::canonical(ptxas, absent)).second && accept(ptxas);
   };
   if (std::ranges::any_of(folders_in("PATH"), in_folder)) return;
   search_toolkits([&](const fs::path& toolkit) { return in_folder(toolkit / "bin"); });
 }
 
-// 0 if it does not tell.
+// 0 if it does not print a version.
 int major_version(const fs::path& ptxas) {
   static std::mutex mutex;
   static std::map<fs::path, int> known;
@@ -91,7 +91,7 @@ Resources parse_ptxas_log(std::string_view log) {
   Resources resources{.registers = largest(log, " registers"),
                       .shared_bytes = largest(log, " bytes smem"),
                       .spill_bytes = largest(log, " bytes spill stores")};
-  // Shared memory goes unmentioned when there is none.
+  // ptxas does not mention shared memory when there is none.
   if (resources.registers && !resources.shared_bytes) resources.shared_bytes = 0;
   return resources;
 }

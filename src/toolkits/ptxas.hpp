@@ -7,19 +7,22 @@
 
 #include "devices/binary.hpp"
 
+// Finds NVIDIA's ptxas, and assembles PTX into cubins with it.
 namespace warpfold {
 
-// From what `ptxas -v` prints, which NVRTC's log holds too.
+// Reads the registers, shared memory and spills from the output of `ptxas -v`, which NVRTC's log
+// also contains.
 Resources parse_ptxas_log(std::string_view log);
 
 // The first on the PATH, else in the order of search_toolkits.
 std::optional<std::filesystem::path> find_ptxas();
 
-// The cubin of the first ptxas that knows this architecture and version of PTX, and whose cubins
-// the installed driver takes; nothing if there is none. Throws CompileError.
+// Uses the first ptxas that knows this architecture and PTX version, and whose cubins the installed
+// driver can load. Returns nothing if there is no such ptxas. Throws CompileError.
 std::optional<Binary> assemble_ptx_for_driver(const std::string& ptx, const std::string& arch);
 
-// For any machine: as the above, or failing that, by a ptxas that is newer than the driver.
+// For code that may run on another machine: as above, but falls back on a ptxas that is newer than
+// the driver.
 std::optional<Binary> assemble_ptx(const std::string& ptx, const std::string& arch);
 
 }  // namespace warpfold

@@ -29,7 +29,7 @@ Folders split(const std::string& text, char separator) {
   return folders;
 }
 
-// The entries whose names start so, with the latest version first.
+// The entries whose names begin with `start`, the latest version first.
 Folders children(const fs::path& folder, std::string_view start) {
   Folders found;
   std::error_code unreadable;
@@ -50,7 +50,7 @@ Folders installed_toolkits() {
   return folders;
 }
 
-// The folders of Python packages that can be told without running Python.
+// The site-packages folders that can be found without running Python.
 Folders known_sites() {
   Folders sites;
   // The command in our own wheel is <site>/warpfold/bin/warpfold.
@@ -69,7 +69,8 @@ Folders known_sites() {
   return sites;
 }
 
-// Those of the python3 on the PATH. The working folder is left out: it may hold anyone's files.
+// The sys.path of the python3 on the PATH, without the working folder, whose files cannot be
+// trusted.
 Folders ask_python_for_sites() {
   constexpr const char* kScript =
       "import sys; sys.stdout.buffer.write('\\n'.join(['', *sys.path, '']).encode("

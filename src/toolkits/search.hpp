@@ -4,14 +4,15 @@
 #include <functional>
 #include <vector>
 
-// Where NVIDIA's compilers may be: in a CUDA toolkit, a conda environment, or pip's wheels.
+// Lists the folders where NVIDIA's compilers may be installed: CUDA toolkits, conda environments
+// and pip's wheels.
 namespace warpfold {
 
-// The folders that an environment variable lists, with colons between them.
+// The folders in a colon-separated environment variable.
 std::vector<std::filesystem::path> folders_in(const char* variable);
 
-// Offers `accept` each folder whose bin may hold ptxas, or whose lib or lib64 may hold NVRTC, in
-// the order of preference. Stops at the first that it takes, and says whether there was one.
+// Calls `accept` with each folder whose bin may hold ptxas, or whose lib or lib64 may hold NVRTC,
+// in order of preference, until it returns true. Returns whether it did.
 bool search_toolkits(const std::function<bool(const std::filesystem::path&)>& accept);
 
 }  // namespace warpfold
