@@ -55,7 +55,7 @@ void read_fields(const toml::table& table, Target& target) {
   }
 }
 
-// The space divides by these.
+// The schedule space divides by these figures.
 void check_figures(const Target& target, std::string_view stem) {
   for (const auto& [key, value] : {std::pair<std::string_view, std::int64_t>("units", target.units),
                                    {"max_threads", target.max_threads},
@@ -109,7 +109,7 @@ TargetCatalogue read_catalogue(std::span<const EmbeddedFile> texts) {
       if (!file["kin"].is_table()) continue;
       for (const auto& [arch, changes] : *file["kin"].as_table()) {
         if (!changes.is_table()) fail_at(changes.source(), "expected a table of figures");
-        Target& relative = all.kin.emplace_back(target);
+        Target& relative = all.related_archs.emplace_back(target);
         relative.model = relative.arch = arch.str();
         read_fields(*changes.as_table(), relative);
         check_figures(relative, stem);

@@ -8,16 +8,17 @@
 #include "base/embedded.hpp"
 #include "target/target.hpp"
 
-// The files of configs/targets/.
+// Parses the target files of configs/targets/ into Targets.
 namespace warpfold {
 
 struct TargetCatalogue {
-  // The first of each architecture stands for it, so the files that are `like` another come last.
+  // A lookup by architecture takes the first match, so the files that are `like` another come last.
   std::vector<Target> models;
-  std::vector<Target> kin;  // Architectures that have no file of their own.
+  // Architectures that have no file of their own, from the files' `kin` tables.
+  std::vector<Target> related_archs;
 };
 
-// Throws InputError, with the place.
+// Throws an InputError that says where the mistake is.
 TargetCatalogue read_catalogue(std::span<const EmbeddedFile> texts);
 
 std::optional<Backend> find_backend(std::string_view text);

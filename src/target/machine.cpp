@@ -17,7 +17,8 @@ namespace {
 constexpr std::array kDefaultBackends = {Backend::nvptx, Backend::rocm, Backend::cpu,
                                          Backend::opencl};
 
-// The largest first. Throws InputError if the back end has no driver.
+// GPUs before CPUs, and those with the most units first. Throws InputError if the back end has no
+// driver.
 std::vector<Machine> machines_of(Backend backend) {
   std::vector<Machine> machines;
   for (const DeviceInfo& device : list_devices(api_of(backend))) {
@@ -39,7 +40,8 @@ std::vector<Machine> machines_if_any(Backend backend) {
   }
 }
 
-// An OpenCL device runs what is written for any other, and an x86 what is for a narrower one.
+// Whether a device can run code for another target. An OpenCL device runs the code for any other,
+// and an x86 CPU that for narrower vectors.
 bool can_stand_in(const Target& own, const Target& wanted) {
   if (own.backend == Backend::opencl) return true;
   return own.backend == Backend::cpu && own.arch != "neon" && wanted.arch != "neon" &&
@@ -72,9 +74,10 @@ Found find_by_model(std::string_view model, std::optional<int> ordinal) {
 Found find_live(std::string_view target, std::string_view model, bool stand_ins,
                 std::optional<int> ordinal = {}) {
   if (target.empty()) return find_by_model(model, ordinal);
-  const std::string_view family = target.substr(0, target.find(':'));
+  const std::string_view backend_name = target.substr(0, target.find(':'));
   const auto all = {Backend::cpu, Backend::nvptx, Backend::cuda, Backend::rocm, Backend::opencl};
-  const auto backend = std::ranges::find(all, family, [](Backend each) { return name(each); });
+  const auto backend =
+      std::ranges::find(all, backend_name, [](Backend each) { return name(each); });
   if (backend == all.end()) return {};
 
   std::vector<Machine> machines;
@@ -87,7 +90,7 @@ Found find_live(std::string_view target, std::string_view model, bool stand_ins,
   for (Machine& machine : machines) {
     present.push_back(fmt::format("{} (--target {})", machine.name, machine.target.spelling()));
     if (!fits(machine, model, ordinal)) continue;
-    if (target == family || target == machine.target.spelling()) return {std::move(machine)};
+    if (target == backend_name || target == machine.target.spelling()) return {std::move(machine)};
     if (const Target wanted = find_target(target);
         stand_ins && can_stand_in(machine.target, wanted)) {
       // The code differs, so its times must not mix with the device's own.
@@ -109,7 +112,8 @@ Machine find_machine(std::string_view target, std::string_view model) {
 Machine require_machine(std::string_view target, std::string_view model) {
   Found found = find_live(target, model, true);
   if (found.machine) return std::move(*found.machine);
-  // A misspelt name is the likelier cause, so it is reported first. "nvptx" alone is not one.
+  // Report a misspelt name first, as it is the likelier cause. A bare back end such as "nvptx" is
+  // valid here, though find_target would reject it.
   if (found.reason.empty() || target.empty() || target.find(':') != std::string_view::npos) {
     find_target(target, model);
   }
@@ -169,19 +173,20 @@ Target live_target(Target description, const DeviceInfo& device) {
   const auto take = [](auto& field, auto reported) {
     if (reported > 0) field = reported;
   };
-  // An OpenCL kernel may get smaller work-groups than its device's, so a model's own limit stays.
+  // An OpenCL kernel's work-group limit may be below its device's, so a known model keeps its own.
   const bool keeps_limit = target.backend == Backend::opencl && !target.arch.empty();
   take(target.max_threads,
        keeps_limit ? std::min(target.max_threads, device.max_threads) : device.max_threads);
-  // A cut-down part or a partition may have no group of multiprocessors as large as the model's.
+  // A cut-down GPU or a partition may be unable to hold clusters as large as the full model's.
   if (device.units < target.units)
     target.max_cluster = std::min(target.max_cluster, kPortableCluster);
   take(target.units, device.units);
   take(target.warp, device.warp);
   take(target.threads_per_unit, device.threads_per_unit);
   take(target.max_shared_bytes, device.max_shared_bytes);
-  // HIP understates these. Releases 6.0 to 6.2 say 65,536 registers of GPUs that have two or three
-  // times as many, and on RDNA the shared memory is that of half a unit.
+  // HIP understates these, so it may only raise them. Releases 6.0 to 6.2 report 65,536 registers
+  // for GPUs that have two or three times as many, and on RDNA it reports the shared memory of half
+  // a unit.
   const auto take_size = [&](auto& field, auto reported) {
     if (target.backend != Backend::rocm || reported > field) take(field, reported);
   };

@@ -21,7 +21,8 @@ const TargetCatalogue& catalogue() {
 
 const Target* by_model(std::optional<Backend> backend, std::string_view model) {
   for (const Target& target : catalogue().models) {
-    // Many devices have "OpenCL" in their names, and a CPU's name does not give its vector unit.
+    // Skip plain OpenCL, as many devices have "OpenCL" in their names, and CPUs, as a CPU's name
+    // does not tell its vector width.
     if (target.arch.empty() || !target.is_gpu()) continue;
     if (backend.value_or(target.backend) == target.backend && mentions_model(model, target.model)) {
       return &target;
@@ -31,7 +32,7 @@ const Target* by_model(std::optional<Backend> backend, std::string_view model) {
 }
 
 const Target* by_arch(Backend backend, std::string_view arch) {
-  for (const auto* list : {&catalogue().models, &catalogue().kin}) {
+  for (const auto* list : {&catalogue().models, &catalogue().related_archs}) {
     for (const Target& target : *list) {
       if (target.backend == backend && target.arch == arch) return &target;
     }
@@ -41,7 +42,7 @@ const Target* by_arch(Backend backend, std::string_view arch) {
 
 std::string_view host_arch() {
 #if defined(__x86_64__)
-  // The back end builds these for the levels x86-64-v3 and v4, which need more than the one name.
+  // The back end compiles avx2 and avx512 as x86-64-v3 and v4, which need further features.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return "sse2";
   const bool wide = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                     __builtin_cpu_supports("avx512vl");
@@ -69,7 +70,7 @@ std::string target_choices(std::optional<Backend> backend) {
   if (!backend) return "cpu, nvptx:sm_90, cuda:sm_90, rocm:gfx942, opencl, opencl:adreno";
   std::vector<std::string> choices;
   if (backend == Backend::cpu) choices.emplace_back("cpu");
-  for (const auto* list : {&catalogue().models, &catalogue().kin}) {
+  for (const auto* list : {&catalogue().models, &catalogue().related_archs}) {
     for (const Target& target : *list) {
       if (target.backend == backend) add_once(choices, target.spelling());
     }
@@ -103,7 +104,8 @@ Target find_target(std::string_view target, std::string_view model) {
   const std::optional<Backend> backend = find_backend(target.substr(0, colon));
   if (!backend) fail("unknown target '{}'; targets are like {}", target, target_choices(backend));
 
-  // OpenCL runs on every maker's devices; the other back ends do not.
+  // A device may be named with another back end than its own only if that is OpenCL, which runs on
+  // every vendor's.
   const Target* known = by_model(backend, model);
   const Target* named = known != nullptr ? known : by_model(std::nullopt, model);
   if (known != nullptr && (arch.empty() || arch == known->arch)) return *known;
