@@ -66,7 +66,7 @@ std::string_view forms_of(Backend backend) {
 
 Binary compile(const ir::Program& program, const Target& target) {
   Binary binary = build_for_driver(program, target);
-  // A toolchain counts only the shared memory that a kernel declares.
+  // The toolchain reports only static shared memory, so account for the dynamic kind too.
   if (std::optional<int>& shared = binary.resources.shared_bytes) {
     for (const Launch& launch : program.plan.launches) {
       shared = std::max(*shared, launch.shared_bytes);
@@ -75,7 +75,7 @@ Binary compile(const ir::Program& program, const Target& target) {
   return binary;
 }
 
-// A cubin loads at once, and PTX also on GPUs and drivers that the cubin does not suit.
+// A cubin loads fastest, and PTX serves the GPUs and drivers that cannot load the cubin.
 std::vector<Binary> compile_portably(const ir::Program& program, const Target& target) {
   if (target.backend != Backend::nvptx && target.backend != Backend::cuda) {
     return {compile(program, target)};

@@ -8,20 +8,22 @@
 #include "ir/ir.hpp"
 #include "target/target.hpp"
 
+// The entry points of the back ends, which compile kernel IR to a binary or to readable text. They
+// are thread-safe.
 namespace warpfold {
 
-// These may be called from several threads at once.
-
-// What the target's device loads.
+// A binary for this machine's driver, for tuning and running.
 Binary compile(const ir::Program& program, const Target& target);
 
-// For any device of the target's architecture, whatever its driver. The best binary comes first.
+// Binaries for a bundle, in order of preference. Together they serve any device of the target's
+// architecture, whatever its driver.
 std::vector<Binary> compile_portably(const ir::Program& program, const Target& target);
 
 // What the emulator loads. Throws InputError unless the back end is nvptx or rocm.
 Binary compile_for_emulator(const ir::Program& program, const Target& target);
 
-// Throws an InputError, naming the forms that it has, if the back end lacks this one.
+// The program in the given form, for `warpfold emit`. If the back end lacks that form, throws an
+// InputError that lists those it has.
 std::string emit(const ir::Program& program, const Target& target, Form form);
 
 }  // namespace warpfold

@@ -14,8 +14,9 @@ namespace {
 using ir::Op;
 using llvm::Value;
 
-// Only the level counts, never this machine's model, so a bundle holds the very code that was
-// timed, wherever it is made, and runs on any processor of that level.
+// Code is compiled for an instruction-set level, never for this machine's model. A bundle thus
+// holds exactly the code that was timed, wherever it is exported, and runs on any processor of that
+// level.
 Processor processor_for(const Target& target) {
   if (target.arch == "neon") return {"aarch64-unknown-linux-gnu", "generic", "+neon"};
   const char* level = target.arch == "avx512" ? "x86-64-v4"
@@ -24,7 +25,8 @@ Processor processor_for(const Target& target) {
   return {"x86_64-unknown-linux-gnu", level};
 }
 
-// For the next four, LLVM would call a library on a processor that lacks the instruction.
+// Inline fallbacks for f16 conversions and FMA, for which LLVM would call a library on a processor
+// that lacks the instructions.
 
 Value* widen_f16(Builder& b, Value* half) {
   llvm::Type* words = half->getType()->getWithNewType(b.getInt32Ty());
@@ -50,7 +52,7 @@ Value* round_to_f16(Builder& b, Value* value) {
   const auto if_below = [&](std::uint32_t limit, Value* then, Value* otherwise) {
     return b.CreateSelect(b.CreateICmpSLT(magnitude, word(limit)), then, otherwise);
   };
-  // The last place of 0.5 is that of a denormal half, so the sum does the rounding.
+  // One ulp of 0.5 is that of a denormal half, so adding 0.5 does the rounding.
   Value* sum = b.CreateFAdd(b.CreateBitCast(magnitude, floats), llvm::ConstantFP::get(floats, 0.5));
   Value* denormal = b.CreateSub(b.CreateBitCast(sum, words), word(0x3f000000));
   Value* odd = b.CreateAnd(b.CreateLShr(magnitude, 13), 1);
@@ -88,7 +90,7 @@ Value* fma_f64(Builder& b, Operands in) {
   Value* added = b.CreateFSub(sum, product);
   Value* lost = b.CreateFSub(product, b.CreateFSub(sum, added));
   error = b.CreateFAdd(error, b.CreateFAdd(lost, b.CreateFSub(in[2], added)));
-  // Near overflow, the error cannot be had.
+  // Near overflow the error term is not finite, so it is left out.
   Value* finite = b.CreateFCmpOLT(b.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, error),
                                   llvm::ConstantFP::getInfinity(type));
   return b.CreateSelect(finite, b.CreateFAdd(sum, error), sum);
@@ -182,7 +184,8 @@ class CpuDialect final : public Dialect {
     block_->addIncoming(next, b.GetInsertBlock());
     b.CreateCondBr(b.CreateICmpSLT(next, end_block_), block_->getParent(), exit_);
     b.SetInsertPoint(exit_);
-    // Streaming stores escape x86's ordering, so the thread that waits might not see them.
+    // Streaming stores are weakly ordered on x86, so without a fence the waiting thread might not
+    // see them.
     if (streamed_ && x86_) b.CreateIntrinsic(llvm::Intrinsic::x86_sse_sfence, {});
     b.CreateRetVoid();
   }
@@ -210,7 +213,8 @@ class CpuDialect final : public Dialect {
     }
   }
 
-  // AVX2 masks only words, and AMD's processors take dozens of cycles over its masked store.
+  // AVX2 masks only elements of 4 or 8 bytes, and its masked store takes dozens of cycles on AMD's
+  // processors.
   Masks masks(DType element, bool store) const override {
     if (vector_bytes_ == 64) return Masks::as_fast;
     return vector_bytes_ == 32 && size_of(element) >= 4 && !store ? Masks::cheap : Masks::slow;
@@ -247,7 +251,7 @@ class CpuDialect final : public Dialect {
   bool has_fma_;
   bool has_f16_;
 
-  // Of the open kernel.
+  // The state of the kernel being emitted.
   llvm::PHINode* block_ = nullptr;
   Value* end_block_ = nullptr;
   llvm::BasicBlock* exit_ = nullptr;

@@ -31,7 +31,7 @@ Value* cast(Builder& b, Value* value, DType from, DType to, llvm::Type* type) {
   return from == DType::boolean ? b.CreateUIToFP(value, type) : b.CreateSIToFP(value, type);
 }
 
-// The f32 that a half was rounded from, and the half's type.
+// If the half was made by rounding an f32, returns that f32 and the half's type; otherwise nulls.
 std::pair<Value*, llvm::Type*> unrounded(Value* half) {
   auto* bits = llvm::dyn_cast<llvm::BitCastInst>(half);
   auto* rounding = bits ? llvm::dyn_cast<llvm::FPTruncInst>(bits->getOperand(0)) : nullptr;
@@ -48,7 +48,7 @@ Value* pack(Builder& b, Operands lanes) {
   return vector;
 }
 
-// One instruction rounds two floats into a word.
+// Packs in pairs, since one instruction rounds two floats into a 32-bit word.
 Value* pack_halves(Builder& b, Operands lanes, llvm::Type* type) {
   llvm::SmallVector<Value*> words;
   for (std::size_t i = 0; i < lanes.size(); i += 2) {
@@ -63,7 +63,7 @@ Value* pack_halves(Builder& b, Operands lanes, llvm::Type* type) {
   return b.CreateBitCast(pack(b, words), type);
 }
 
-// By a shift, so that it folds with the shift that widens a bf16.
+// Uses a shift, so that it folds with the shift that widens a bf16.
 Value* extract_half(Builder& b, Value* vector, int lanes, int lane) {
   Value* words = b.CreateBitCast(vector, type_of(b, {DType::i32, lanes / 2}));
   Value* word = lanes == 2 ? words : b.CreateExtractElement(words, lane / 2);

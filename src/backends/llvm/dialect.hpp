@@ -14,6 +14,7 @@ class Module;
 class Value;
 }  // namespace llvm
 
+// The interface between the shared LLVM emitter and the cpu, nvptx and rocm back ends.
 namespace warpfold::codegen {
 
 using Builder = llvm::IRBuilderBase;
@@ -27,36 +28,39 @@ struct Processor {
   auto operator<=>(const Processor&) const = default;
 };
 
-// What a kernel's body starts from.
+// The values that a kernel's body can use on entry: its parameters and its shared memory.
 struct Frame {
   std::vector<llvm::Value*> parameters;
   llvm::Value* shared = nullptr;
 };
 
-// How one back end spells the few things that LLVM has no common spelling for. In every dialect a
-// half is an i16, so that LLVM never computes on one, and a bool is an i1.
+// Emits the few things that differ between back ends, such as thread ids, shuffles and barriers. In
+// every dialect a half is an i16, so that LLVM never computes on one, and a bool is an i1.
 class Dialect {
  public:
   virtual ~Dialect() = default;
 
   virtual Processor processor() const = 0;
 
-  // Between these two, the builder stands where the work of one thread of one block goes.
+  // The prologue and the epilogue. Between them, the builder is positioned for the body of one
+  // thread of one block.
   virtual Frame open_kernel(Builder& builder, llvm::Module& module, const Plan& plan,
                             const ir::Kernel& kernel) = 0;
   virtual void close_kernel(Builder& builder) = 0;
 
-  // Null leaves the operation to the common spelling. `from` is the first operand's element type.
+  // Returns null to leave the operation to the shared emitter. `from` is the first operand's
+  // element type.
   virtual llvm::Value* compute(Builder& builder, ir::Op op, DType from, DType to,
                                Operands operands) = 0;
 
   // Whether vectors of narrow elements live packed in 32-bit registers.
   virtual bool packs_words() const { return false; }
 
+  // The cost of a masked vector access.
   enum class Masks {
     slow,     // Worth a branch to avoid.
     cheap,    // Slower only than an access of a fixed, smaller size.
-    as_fast,  // As a plain access.
+    as_fast,  // As fast as a plain access.
   };
   virtual Masks masks(DType /*element*/, bool /*store*/) const { return Masks::slow; }
 
@@ -70,8 +74,8 @@ class Dialect {
   }
   virtual void barrier(Builder& builder, ir::Barrier::Kind kind) = 0;
 
-  // `value` has 1, 2 or 4 words. Both pointers are to this block's shared memory, and stand for the
-  // same places in block `rank` of the cluster.
+  // `value` is 1, 2 or 4 words. Both pointers are into this block's shared memory, and are mapped
+  // to the same offsets in block `rank` of the cluster.
   virtual void store_async(Builder&, llvm::Value* /*value*/, llvm::Value* /*pointer*/,
                            llvm::Value* /*mbarrier*/, llvm::Value* /*rank*/) {
     throw std::logic_error("this back end has no clusters");
@@ -81,7 +85,7 @@ class Dialect {
     throw std::logic_error("this back end has no clusters");
   }
 
-  // Last changes for the hardware, which the emulator does not see.
+  // Final changes before machine code is generated. The emulator runs the IR from before them.
   virtual void finish(llvm::Module& /*module*/) {}
 };
 

@@ -35,7 +35,8 @@ class Emitter {
     for (std::size_t i = 0; i < program_.parameters.size(); ++i) {
       Value* parameter = frame_.parameters[i];
       parameter->setName(program_.parameters[i].name);
-      // Without this, AMD's scheduler moves no load above a store, and each waits for the last.
+      // Without these attributes, AMD's scheduler moves no load above a store, so loads cannot
+      // overlap.
       auto* argument = llvm::dyn_cast<llvm::Argument>(parameter);
       if (argument && argument->getType()->isPointerTy() && program_.parameters[i].read_only) {
         argument->addAttr(llvm::Attribute::NoAlias);
@@ -65,7 +66,7 @@ class Emitter {
     }
   }
 
-  // Each arm gives a value, or both give null.
+  // An if-else. Either both arms return a value, which a phi merges, or both return null.
   Value* branch(Value* condition, llvm::function_ref<Value*()> then,
                 llvm::function_ref<Value*()> otherwise) {
     BasicBlock* first = new_block("then");
@@ -205,8 +206,9 @@ class Emitter {
     return type.element == DType::boolean ? plain->getWithNewBitWidth(8) : plain;
   }
 
-  // As whole words, an access stays one instruction whatever its elements, and nothing is unpacked
-  // inside a predicated load's branch, where it would wait for the data.
+  // The type in which memory is accessed. On a GPU that is whole words, so that an access stays one
+  // instruction whatever its elements, and nothing is unpacked inside a predicated load's branch,
+  // where it would wait for the data.
   llvm::Type* moved_type(ir::Type type) {
     if (!dialect_.packs_words() || type.lanes == 1) return stored_type(type);
     if (type.bytes() <= 4) return b_.getIntNTy(8 * type.bytes());
@@ -228,7 +230,7 @@ class Emitter {
     }
   }
 
-  // The three ways to touch some first lanes of a vector. Stores give null.
+  // The three ways to access the first lanes of a vector. For a store, each returns null.
   struct Ways {
     llvm::function_ref<Value*()> whole;
     llvm::function_ref<Value*(int lanes)> narrow;
@@ -249,7 +251,8 @@ class Emitter {
       const bool one_piece = std::has_single_bit(static_cast<unsigned>(lanes));
       return lanes > 0 && (one_piece || masks != Masks::as_fast) ? ways.narrow(lanes) : masked();
     }
-    // No masked store streams.
+    // A masked store cannot be non-temporal, so a streaming one branches to a whole store when it
+    // can.
     if (masks != Masks::slow && !(store && access.streaming)) return masked();
     return branch(b_.CreateICmpSGE(count, b_.getInt32(type.lanes)), ways.whole, masked);
   }
@@ -274,7 +277,7 @@ class Emitter {
       return value;
     };
     const auto narrow = [&](int lanes) {
-      // Told of more alignment, LLVM would round the load up and read past the array's end.
+      // Given more alignment, LLVM would widen the load and read past the array's end.
       Value* part = b_.CreateAlignedLoad(llvm::FixedVectorType::get(moved->getScalarType(), lanes),
                                          pointer, llvm::Align(1));
       llvm::SmallVector<int> places(type.lanes, lanes);
@@ -325,8 +328,8 @@ class Emitter {
   void emit(const ir::Prefetch& prefetch) {
     predicated(prefetch.access, nullptr, [&]() -> Value* {
       Value* pointer = address(prefetch.access, llvm::GEPNoWrapFlags::none());
-      // The first-level cache has room for few misses at once, and prefetches into it take those
-      // from the loads. Into the second level, gathers ran twice as fast.
+      // L1 can track only a few misses at once, and prefetches into it compete with the loads for
+      // them. Prefetching into L2 made gathers twice as fast.
       constexpr int kSecondLevel = 2;
       constexpr int kData = 1;
       b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {pointer->getType()},
@@ -370,7 +373,7 @@ Frame GpuDialect::open_kernel(Builder& builder, llvm::Module& module, const Plan
   for (llvm::Argument& argument : function->args()) frame.parameters.push_back(&argument);
   if (kernel.shared.empty()) return frame;
 
-  // The launch's buffer is spelt as an external array of no size.
+  // Dynamic shared memory is declared as an external array of size 0.
   const bool given = kernel.dynamic_shared;
   auto* type = llvm::ArrayType::get(builder.getInt8Ty(), given ? 0 : kernel.shared_bytes);
   auto* buffer = new llvm::GlobalVariable(

@@ -6,13 +6,15 @@ namespace llvm {
 class Type;
 }  // namespace llvm
 
+// Translates kernel IR to LLVM IR, for the cpu, nvptx and rocm back ends. What differs between them
+// is left to a Dialect.
 namespace warpfold::codegen {
 
 void emit_kernels(const ir::Program& program, Dialect& dialect, llvm::Module& module);
 
 llvm::Type* type_of(Builder& builder, ir::Type type);
 
-// Any operation but `parameter` and `read`, which need the kernel's state.
+// Emits any operation except `parameter` and `read`, which need the kernel's state.
 llvm::Value* emit_compute(Builder& builder, Dialect& dialect, const ir::Kernel& kernel,
                           const ir::Compute& compute, Operands operands);
 

@@ -52,7 +52,8 @@ const llvm::Target& llvm_target(const llvm::Triple& triple) {
   return *target;
 }
 
-// A machine takes longer to make than a small kernel to compile, and serves one thread at a time.
+// Cached per thread: a TargetMachine takes longer to create than a small kernel takes to compile,
+// and is not thread-safe.
 llvm::TargetMachine& machine_for(const Processor& processor) {
   thread_local std::map<Processor, std::unique_ptr<llvm::TargetMachine>> machines;
   std::unique_ptr<llvm::TargetMachine>& machine = machines[processor];
@@ -105,8 +106,9 @@ std::string machine_code(llvm::Module& module, llvm::TargetMachine& machine, Out
   return std::string(bytes);
 }
 
-// All that `write` puts into the path that it is given. lld cannot write to a MemoryFile, as it
-// first makes a file beside any regular one; and a pipe, too, leaves nothing behind.
+// Returns what `write` writes to the path that it is given, which is a pipe. lld cannot write to a
+// MemoryFile, as it first creates a temporary file beside any regular one. A pipe leaves nothing on
+// disk either.
 std::string piped(llvm::function_ref<void(const std::string&)> write) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0)

@@ -4,14 +4,15 @@
 
 #include "backends/llvm/dialect.hpp"
 
-// The way through LLVM and lld, with none of their headers. Failures are CompileErrors.
+// Runs LLVM's optimiser and code generator, and the lld linker, without exposing their headers.
+// Failures are CompileErrors.
 namespace warpfold::codegen {
 
 enum class Output { llvm, assembly, object };
 
 std::string generate(const ir::Program& program, Dialect& dialect, Output output);
 
-// An ELF shared object that needs no other.
+// Links an object into an ELF shared object with no dependencies.
 std::string link(const std::string& object);
 
 bool is_known(const Processor& processor);

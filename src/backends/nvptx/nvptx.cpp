@@ -20,11 +20,11 @@ using ir::Op;
 using llvm::Value;
 namespace Intrinsic = llvm::Intrinsic;
 
-// Older drivers refuse newer PTX, so the version is LLVM's least for the processor unless an
+// Older drivers refuse newer PTX, so the version is LLVM's minimum for the processor, unless an
 // instruction needs more.
 Processor processor_for(const ir::Program& program, const Target& target, int generation) {
   Processor processor{"nvptx64-nvidia-cuda", target.arch};
-  // A driver compiles older PTX for a GPU that is newer than LLVM.
+  // For a GPU that LLVM does not know yet, emit sm_90 PTX, which the driver can compile for it.
   if (!is_known(processor)) processor.name = "sm_90";
   const bool clusters =
       std::ranges::any_of(program.kernels, [](const ir::Kernel& k) { return k.cluster > 1; });
@@ -42,8 +42,8 @@ Value* call_assembly(Builder& b, llvm::Type* result, llvm::ArrayRef<Value*> oper
                       operands);
 }
 
-// LLVM drops the hint of a non-temporal access, so the instruction is spelt out.
-void spell_streaming(llvm::Instruction& access) {
+// LLVM drops the hint of a non-temporal access, so this replaces the access with inline PTX.
+void inline_streaming_ptx(llvm::Instruction& access) {
   llvm::IRBuilder<> b(&access);
   auto* store = llvm::dyn_cast<llvm::StoreInst>(&access);
   llvm::Type* type = llvm::getLoadStoreType(&access);
@@ -106,7 +106,7 @@ class NvptxDialect final : public GpuDialect {
       case Op::exp2: return b.CreateUnaryIntrinsic(Intrinsic::nvvm_ex2_approx_ftz, in[0]);
       case Op::min:
       case Op::max: {
-        // There is no max.NaN for doubles, and LLVM's stand-in also orders the zeros.
+        // There is no max.NaN for doubles, and LLVM's expansion needlessly orders -0 and +0.
         if (to != DType::f64) return nullptr;
         Value* beats =
             op == Op::min ? b.CreateFCmpOLT(in[0], in[1]) : b.CreateFCmpOGT(in[0], in[1]);
@@ -125,8 +125,8 @@ class NvptxDialect final : public GpuDialect {
     if (shuffle.mode == Mode::index) id = Intrinsic::nvvm_shfl_sync_idx_i32;
     if (shuffle.mode == Mode::up) id = Intrinsic::nvvm_shfl_sync_up_i32;
     if (shuffle.mode == Mode::down) id = Intrinsic::nvvm_shfl_sync_down_i32;
-    // The high byte has the bits of the lane that number its run; the low one, the end of the run
-    // that a source may not pass.
+    // The high byte is the segment mask: the lane bits that select a group of `width` lanes. The
+    // low byte is the clamp: the end of the group, which a source lane may not pass.
     const int control = (warp_ - shuffle.width) << 8 | (shuffle.mode == Mode::up ? 0 : warp_ - 1);
     return b.CreateIntrinsic(id, {b.getInt32(~0U), word, lane, b.getInt32(control)});
   }
@@ -182,8 +182,8 @@ class NvptxDialect final : public GpuDialect {
                         {pointer, operand});
       return;
     }
-    // The data lands in the block's own shared memory, which no cache holds, so the block's scope
-    // is enough. The cluster's would invalidate the first-level cache.
+    // The data lands in the block's own shared memory, which is not cached, so block scope is
+    // enough. Cluster scope would invalidate L1.
     llvm::Function* function = b.GetInsertBlock()->getParent();
     auto* poll = llvm::BasicBlock::Create(b.getContext(), "poll", function);
     auto* landed = llvm::BasicBlock::Create(b.getContext(), "landed", function);
@@ -198,7 +198,7 @@ class NvptxDialect final : public GpuDialect {
   void finish(llvm::Module& module) override {
     for (llvm::Function& function : module) {
       for (llvm::Instruction& access : llvm::make_early_inc_range(llvm::instructions(function))) {
-        if (access.hasMetadata(llvm::LLVMContext::MD_nontemporal)) spell_streaming(access);
+        if (access.hasMetadata(llvm::LLVMContext::MD_nontemporal)) inline_streaming_ptx(access);
       }
     }
   }

@@ -55,7 +55,7 @@ class RocmDialect final : public GpuDialect {
             b.CreateIntrinsic(Intrinsic::amdgcn_ballot, {b.getIntNTy(warp_)}, {b.getTrue()}),
             b.getInt64Ty());
       case Op::exp2: return b.CreateUnaryIntrinsic(Intrinsic::amdgcn_exp2, in[0]);
-      // RDNA 4 has no IEEE mode to turn off, but has instructions that spread NaN.
+      // RDNA 4 has no IEEE mode to turn off, but has instructions that propagate NaN.
       case Op::fast_min: return spreads_nan_ ? b.CreateMinimum(in[0], in[1]) : nullptr;
       case Op::fast_max: return spreads_nan_ ? b.CreateMaximum(in[0], in[1]) : nullptr;
       default: return nullptr;
@@ -117,8 +117,8 @@ class RocmDialect final : public GpuDialect {
     function.addFnAttr("amdgpu-flat-work-group-size", fmt::format("{0},{0}", kernel.threads));
     function.addFnAttr("uniform-work-group-size", "true");
     function.addFnAttr("denormal-fp-math-f32", "ieee,ieee");
-    // The mode only makes min and max quieten a signalling NaN, and to undo that LLVM would spend
-    // an instruction on each of their operands.
+    // IEEE mode only changes how min and max treat a signalling NaN, and LLVM would spend an
+    // instruction on each of their operands to compensate.
     function.addFnAttr("amdgpu-ieee", "false");
     for (const char* input : kUnusedInputs) function.addFnAttr(fmt::format("amdgpu-no-{}", input));
   }
@@ -129,7 +129,7 @@ class RocmDialect final : public GpuDialect {
     return warp_ == 64 ? b.CreateIntrinsic(Intrinsic::amdgcn_mbcnt_hi, {all, below}) : below;
   }
 
-  // The DPP control by which each lane of a row of 16 reads its own place xor `bits`.
+  // The DPP control that makes lane i of each row of 16 read lane i ^ bits, if there is one.
   std::optional<int> dpp_control(int bits) const {
     if (bits < 4) return 0b11'10'01'00 ^ (bits * 0b01'01'01'01);  // quad_perm
     if (bits == 8) return 0x128;                                  // row_ror:8

@@ -8,7 +8,8 @@
 namespace warpfold::source {
 namespace {
 
-// OpenCL C has no overloading, so these are spelt out for each type. A dialect's own come first.
+// OpenCL C has no overloading, so there is a helper for each type. One that the dialect already
+// defines is kept.
 void add_arithmetic_helpers(Dialect& dialect, std::string_view qualifiers) {
   const auto add = [&](std::string_view stem, DType type, std::string_view body) {
     const std::string use = fmt::format("{}_{}(", stem, name(type));
@@ -29,8 +30,8 @@ void add_arithmetic_helpers(Dialect& dialect, std::string_view qualifiers) {
   }
 }
 
-// Clang gets a builtin in place of the instruction, so that its IR holds no assembly and the
-// emulator can run it.
+// A helper that wraps one PTX instruction. Under Clang it uses `builtin` instead, so that the IR
+// has no inline assembly and the emulator can run it.
 Helper instruction(std::string_view result, std::string_view function, std::string_view parameters,
                    std::string_view builtin, std::string_view ptx, int least_arch = 0) {
   return {fmt::format("{}(", function),
@@ -194,7 +195,7 @@ Dialect make_cuda() {
   return dialect;
 }
 
-// Words are what every vendor's shuffle takes.
+// It shuffles 32-bit words, the only type that every vendor's shuffle takes.
 Helper butterfly(DType type, std::string_view element) {
   const std::string use = fmt::format("shuffle_xor_{}(", name(type));
   const char* body = size_of(type) == 4

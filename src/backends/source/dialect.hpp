@@ -8,28 +8,30 @@
 
 #include "ir/ir.hpp"
 
+// The syntax of CUDA C and of OpenCL C, as tables from which one renderer writes either language.
 namespace warpfold::source {
 
-// A definition that goes at the top of a file whose text has `use` in it. It may use the helpers
-// listed before it.
+// A function, type or macro that is prepended to the generated source if `use` occurs in it. It may
+// use the helpers listed before it.
 struct Helper {
   std::string use;
   std::string definition;
 };
 
-// All that differs between the languages. The patterns are fmt's; an empty one is a feature that
-// the language lacks.
+// Each Pattern is an fmt format string, with its arguments listed beside it. An empty one means
+// that the language lacks the feature.
 struct Dialect {
   using Pattern = std::string_view;
 
   std::string_view language;
-  std::string_view advice;  // To whoever pastes the code, as comment lines.
+  std::string_view advice;  // Comment lines that tell the user how to compile the code.
   std::string_view preamble;
   std::string_view f64_preamble;
 
-  std::array<std::string_view, 7> elements;  // By DType, as in memory. Halves are their bits.
+  // The storage type of each DType. Halves are 16-bit integers.
+  std::array<std::string_view, 7> elements;
   std::string_view i64_suffix;
-  std::string_view infinity;  // An f32, as is the next.
+  std::string_view infinity;  // This and `nan` are f32.
   std::string_view nan;
 
   Pattern vector_type;   // element, lanes
@@ -58,7 +60,7 @@ struct Dialect {
   Pattern streaming_load;                    // type, address
   Pattern streaming_store;                   // type, address, value
 
-  // Calls that stand for an operation, by a key such as "multiply f32" or "cast f16 f32".
+  // Function calls that replace an operation, by a key such as "multiply f32" or "cast f16 f32".
   std::map<std::string_view, Pattern> calls;
   std::vector<Helper> helpers;
 

@@ -67,7 +67,7 @@ Expression cast(const Dialect& dialect, ir::Type to, const Expression& value) {
   return {value.within(Binding::sum) + " != 0", Binding::comparison};
 }
 
-// The operations that all dialects spell alike.
+// The operations that are written the same way in every dialect.
 Expression apply_in_c(const Dialect& dialect, const ir::Compute& compute, ir::Type from,
                       ir::Type to, std::span<const Expression> in) {
   using enum Binding;
@@ -90,7 +90,7 @@ Expression apply_in_c(const Dialect& dialect, const ir::Compute& compute, ir::Ty
     case Op::cast:
       if (is_half(from.element) || is_half(to.element)) break;
       return cast(dialect, to, in[0]);
-    case Op::reinterpret: return cast(dialect, to, in[0]);  // A half is its bits already.
+    case Op::reinterpret: return cast(dialect, to, in[0]);  // A half is already stored as its bits.
     case Op::negate: return negated();
     case Op::abs: return real ? call("fabs", in) : call("max", std::array{in[0], negated()});
     case Op::sqrt: return call("sqrt", in);
@@ -147,7 +147,7 @@ Expression literal(const Dialect& dialect, ir::Type type, std::int64_t integer, 
                 std::vector(type.lanes, literal(dialect, {type.element}, integer, real)));
   }
   if (type.element == DType::boolean) return {integer != 0 ? "true" : "false"};
-  if (is_half(type.element)) return {"0"};  // Only what a load gives when it is not made.
+  if (is_half(type.element)) return {"0"};  // The only half literal is a skipped load's 0.
   return is_float(type.element) ? real_literal(dialect, type.element, real)
                                 : integer_literal(dialect, type.element, integer);
 }

@@ -9,10 +9,12 @@
 #include "backends/source/dialect.hpp"
 #include "ir/ir.hpp"
 
-// How values are spelt.
+// Writes types, literals and operations as C expressions, with parentheses where precedence needs
+// them.
 namespace warpfold::source {
 
-// From the tightest. `loose` stands for all the operators whose order readers do not remember.
+// Operator precedence, tightest first. `loose` groups the bitwise, logical and conditional
+// operators, whose order readers do not remember.
 enum class Binding { primary, unary, product, sum, comparison, loose };
 
 struct Expression {
@@ -23,7 +25,7 @@ struct Expression {
   std::string within(Binding loosest) const { return binding > loosest ? "(" + text + ")" : text; }
 };
 
-// Throws a CompileError, naming `feature`, if the dialect has no such pattern.
+// Returns `pattern`. If it is empty, throws a CompileError that says the language lacks `feature`.
 std::string_view need(const Dialect& dialect, std::string_view pattern, std::string_view feature);
 
 template <typename... Args>
@@ -39,7 +41,8 @@ Expression convert(std::string_view type, const Expression& value);
 Expression lane_of(const Dialect& dialect, ir::Type type, const Expression& vector, int lane);
 Expression pack(const Dialect& dialect, ir::Type type, std::span<const Expression> lanes);
 
-// For the operations that depend on their operands alone. `from` is the first operand's type.
+// Writes an operation whose result depends only on its operands. `from` is the first operand's
+// type.
 Expression apply(const Dialect& dialect, const ir::Compute& compute, ir::Type from, ir::Type to,
                  std::span<const Expression> operands);
 

@@ -10,7 +10,7 @@ namespace {
 using ir::Op;
 using ir::Value;
 
-constexpr int kDeepest = 3;  // Levels of operations below a statement's own.
+constexpr int kDeepest = 3;  // How deeply expressions may be nested in a statement.
 
 // Statements are numbered in the order of the text.
 struct Line {
@@ -47,7 +47,7 @@ void flatten(const ir::Block& block, std::vector<Line>& lines) {
 // What the lines after a value's definition do with it.
 struct Uses {
   int count = 0;
-  int last = 0;  // The last line whose text holds it, once its users are folded in turn.
+  int last = 0;  // The last line on which it appears, after its users are folded too.
   int depth = 0;
   const ir::Block* block = nullptr;
 };

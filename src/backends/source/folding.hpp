@@ -4,10 +4,12 @@
 
 #include "ir/ir.hpp"
 
+// Decides which values to inline into their users, so that the generated source reads like
+// handwritten code. This is not constant folding.
 namespace warpfold::source {
 
-// For each Value, whether its expression is written where it is used, as a person would write it,
-// rather than given a line and a name of its own.
+// For each Value, true if its expression is written where it is used, and false if it gets a
+// variable.
 std::vector<bool> choose_folded(const ir::Kernel& kernel);
 
 }  // namespace warpfold::source

@@ -7,8 +7,9 @@
 
 #include "ir/ir.hpp"
 
-// Each name that comes from a user is put in lower case and given an ending: `_ptr`, `_arg` or a
-// number. No keyword, builtin or macro that we use looks like that, so no list of them is needed.
+// Makes safe identifiers for generated source. A name from the user is put in lower case and given
+// a suffix: `_ptr`, `_arg` or a number. No keyword, builtin or macro that we use has that form, so
+// no list of reserved words is needed.
 namespace warpfold::source {
 
 // Distinct names, one for each of the plan's parameters.

@@ -7,9 +7,10 @@
 #include "ir/ir.hpp"
 #include "target/target.hpp"
 
+// Writes the comment at the top of generated source, which says what the kernels compute and how to
+// launch them.
 namespace warpfold::source {
 
-// The comment that opens a file: what the kernels are for, and how to call them.
 std::string preface(const ir::Program& program, const Target& target, const Dialect& dialect,
                     const std::vector<std::string>& parameter_names);
 

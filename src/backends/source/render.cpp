@@ -122,7 +122,7 @@ class KernelWriter {
 
   ir::Type type(Value value) const { return kernel_.types[value]; }
 
-  // Names the value, and gives the start of its declaration.
+  // Names the value, and returns the start of its declaration: "float sum_0".
   std::string declare(Value value) {
     values_[value] = {locals_.fresh(kernel_.hints[value])};
     return fmt::format("{} {}", value_type(dialect_, type(value)), values_[value].text);
@@ -144,7 +144,7 @@ class KernelWriter {
     --depth_;
   }
 
-  Expression spell(const ir::Compute& compute) const {
+  Expression expression_for(const ir::Compute& compute) const {
     const auto builtin = [&](std::string_view pattern) {
       return Expression{std::string(need(dialect_, pattern, name(compute.op))), Binding::unary};
     };
@@ -167,9 +167,9 @@ class KernelWriter {
 
   void write(const ir::Compute& compute) {
     if (folded_[compute.result]) {
-      values_[compute.result] = spell(compute);
+      values_[compute.result] = expression_for(compute);
     } else {
-      define(compute.result, spell(compute));
+      define(compute.result, expression_for(compute));
     }
   }
 
@@ -181,7 +181,7 @@ class KernelWriter {
     return fmt::format("{} + {}", array(access), values_[access.offset].within(Binding::product));
   }
 
-  // The elements, as something to read or assign.
+  // The accessed elements, as an lvalue.
   std::string place(const ir::Access& access, ir::Type held, bool read_only) const {
     if (access.count != kNone) fail<CompileError>("{} has no masked accesses", dialect_.language);
     const std::string pointer = pointer_type(memory_type(dialect_, held), access.shared, read_only);

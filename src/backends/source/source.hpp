@@ -4,6 +4,7 @@
 
 #include "backends/backend.hpp"
 
+// The cuda and opencl back ends' code generator, which renders kernel IR as readable source.
 namespace warpfold {
 
 // CUDA C for an NVIDIA target, OpenCL C for an OpenCL one.
