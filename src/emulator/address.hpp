@@ -2,12 +2,14 @@
 
 #include <cstdint>
 
+// Tagged pointers. An emulated kernel's pointers are not host addresses: the top bits name the
+// array that a pointer was derived from, so an access that leaves its array is caught even if it
+// would land in another.
 namespace warpfold::emulator {
 
 enum class Space { none, global, shared, local };
 
-// A kernel's pointers are not host addresses. The top bits name the array that a pointer was made
-// from, so an access that strays from its array is caught even where another array would lie.
+// The fields of a tagged pointer.
 struct Address {
   static constexpr int kOffsetBits = 42;
   static constexpr int kArrayBits = 14;

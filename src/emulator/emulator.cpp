@@ -13,7 +13,7 @@ namespace {
 using emulator::fault;
 using emulator::Machine;
 
-// What a Moment and an Address have bits for.
+// These are limited by the widths of the fields of Moment and Address.
 constexpr int kMaxThreads = 16384;
 constexpr int kMaxCluster = 32;
 

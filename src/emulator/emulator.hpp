@@ -9,6 +9,8 @@
 
 #include "devices/device.hpp"
 
+// A Device that runs GPU kernels on the host, and checks them for races, bad accesses and misused
+// barriers. It shows whether a kernel is right, never how fast it is. See docs/emulator.md.
 namespace warpfold {
 
 // What the emulated GPU allows.
@@ -16,12 +18,12 @@ struct EmulatorLimits {
   int warp = 32;
   int max_threads = 1024;
   std::int64_t max_blocks = 2147483647;
-  std::int64_t max_shared_bytes = 49152;  // Static and dynamic together, to a block.
+  std::int64_t max_shared_bytes = 49152;  // Per block, static and dynamic together.
   int max_cluster = 1;
 };
 
-// What kernels moved to and from one buffer. Sectors are the distinct 32-byte sectors that one
-// warp touches in one execution of one load or store instruction, summed.
+// The memory traffic of one buffer. Each time that a warp executes a load or store, the distinct
+// 32-byte sectors that it touches are counted, which shows how well accesses coalesce.
 struct Traffic {
   std::int64_t bytes_read = 0;
   std::int64_t bytes_written = 0;
@@ -35,12 +37,12 @@ enum class FaultKind {
   unwritten_shared,
   race,
   barrier_divergence,
-  mbarrier,  // One that is used before it is initialised, miscounted, or overwritten.
+  mbarrier,  // An mbarrier is used before it is initialised, miscounted, or overwritten.
   inactive_lane,
-  launch_limit,       // Past EmulatorLimits, or against the kernel's own attributes.
-  unknown_intrinsic,  // Also any other call or construct that has no model.
-  absent_block,       // Shared memory of a block that may not have started, or may have exited.
-  bad_argument,       // A launch that does not fit the kernel's name or parameters.
+  launch_limit,       // Beyond EmulatorLimits, or against the kernel's own attributes.
+  unknown_intrinsic,  // Also any other call or construct that is not emulated.
+  absent_block,       // An access to the shared memory of a block that may not be running.
+  bad_argument,       // A launch that does not match the kernel's name or parameters.
   invalid_ir,
   trap,  // A trap, `unreachable`, a false assumption, or an integer division by zero.
 };
@@ -60,8 +62,8 @@ namespace emulator {
 struct Machine;
 }  // namespace emulator
 
-// Runs NVPTX or AMDGPU IR on the host, with checks; see docs/emulator.md. It never gives a time:
-// time_copies and Module::time throw. Separate emulators may be used on separate threads at once.
+// Runs NVPTX or AMDGPU IR. It measures no times: time_copies and Module::time throw. Separate
+// emulators may be used on separate threads at once.
 class Emulator : public Device {
  public:
   explicit Emulator(EmulatorLimits limits);
@@ -81,8 +83,8 @@ class Emulator : public Device {
   Traffic traffic(const Buffer& buffer) const;
   void reset_traffic();
 
-  // Later launches run only these blocks, with the rest of their clusters; empty means all. A
-  // negative number counts from the end of each launch's grid. One outside a grid is skipped.
+  // Restricts later launches to these blocks and the rest of their clusters; empty means all. A
+  // negative number counts from the end of each launch's grid, and a number outside it is skipped.
   void choose_blocks(std::vector<std::int64_t> blocks);
 
  private:

@@ -6,6 +6,7 @@
 
 #include "emulator/emulator.hpp"
 
+// Throws an EmulatorFault with a formatted message.
 namespace warpfold::emulator {
 
 template <typename... Args>

@@ -26,14 +26,14 @@ using boost::context::detail::jump_fcontext;
 using boost::context::detail::make_fcontext;
 using boost::context::detail::transfer_t;
 
-// Enough to format and throw a fault. The odd cache lines keep the tops of the stacks, which are
-// all that is ever hot, out of one another's cache sets.
+// Enough stack to format and throw a fault. The 17 extra cache lines stagger the tops of the
+// stacks, which are their only hot part, across the cache's sets.
 constexpr std::int64_t kHostBytes = 128 * 1024 + 17 * 64;
 constexpr std::int64_t kFrameStep = 64 * 1024;
 
-// Kept between launches, since faulting the pages in again costs more than a small launch. There
-// are no guard pages: one to a stack would pass the kernel's limit on mappings, and the caller
-// knows its frame size.
+// The stacks are kept between launches, since faulting their pages in again costs more than a small
+// launch. They have no guard pages: one per stack would exceed Linux's limit on mappings, and the
+// caller knows its frame size.
 std::byte* reserve_stacks(std::size_t bytes) {
   thread_local std::optional<Mapping> stacks;
   if (!stacks || stacks->size() < bytes) stacks.emplace(bytes);

@@ -5,25 +5,28 @@
 #include <functional>
 #include <vector>
 
+// The stackful coroutines on which emulated GPU threads run, so that a thread can be suspended at a
+// barrier or a shuffle.
 namespace warpfold::emulator {
 
-// Numbered fibers that all run one function. A fiber holds a stack only from its start to its end,
-// so threads that never wait share a single stack. One set may exist on a host thread at a time.
+// Numbered fibers that all run one function. A fiber holds a stack only while it is in progress, so
+// threads that never wait reuse a single stack. A host thread may have only one Fibers at a time.
 //
-// This sits on Boost.Context's raw switch because boost::context::fiber unwinds a fiber that is
-// destroyed unfinished, and compiled kernels have no unwind tables.
+// This uses Boost.Context's raw context switch, because boost::context::fiber unwinds a fiber that
+// is destroyed unfinished, and compiled kernels have no unwind tables.
 class Fibers {
  public:
-  // `body` must not throw. `frame_bytes` is the stack that it needs beside the emulator's own use.
+  // `body` must not throw. `frame_bytes` is the stack that it needs, on top of the emulator's own.
   Fibers(int count, std::size_t frame_bytes, std::function<void()> body);
   Fibers(const Fibers&) = delete;
   Fibers& operator=(const Fibers&) = delete;
   ~Fibers();
 
-  // Runs a fiber until it yields or ends. One that has ended starts again. True if it ended.
+  // Runs a fiber until it yields or ends, and returns whether it ended. Resuming a fiber that has
+  // ended restarts it.
   bool resume(int fiber);
 
-  // From inside a fiber. `quit` ends it where it stands, and runs no destructors.
+  // Called from inside a fiber. `quit` ends it at once, without running destructors.
   void yield();
   [[noreturn]] void quit();
 

@@ -41,11 +41,12 @@ Part& part_of(const Launch& launch) {
   }
 }
 
-// Gives a typed function, of the Scheduler or the Memory, the one signature that kernels call.
+// Wraps a typed function, which takes the Scheduler or the Memory, in the common signature of
+// hooks.
 template <auto function, typename Result, typename Part, typename... Operands>
 Hook adapt(Result (*)(Part&, const Site&, Operands...), bool converges) {
   const auto call = +[](Launch* launch, const Site* site, AsBits<Operands>... bits) {
-    return launch->scheduler->shielded([&]() -> Bits {
+    return launch->scheduler->catching([&]() -> Bits {
       if constexpr (std::is_void_v<Result>) {
         function(part_of<Part>(*launch), *site, from_bits<Operands>(bits)...);
         return 0;
@@ -102,7 +103,7 @@ Bits dpp(Scheduler& scheduler, const Site& site, Bits old, Bits value, int contr
   return update_dpp(scheduler, site, old, value, {control, row_mask, bank_mask, bound_control});
 }
 
-// The old value and the two flags only say what an inactive source gives, and that is a fault.
+// `old` and the two flags matter only if the source lane is inactive, which is a fault here.
 Bits permlanex16(Scheduler& scheduler, const Site& site, Bits /*old*/, Bits value, Bits low,
                  Bits high, bool /*fetch_inactive*/, bool /*bound_control*/) {
   return permute_across_rows(scheduler, site, value, high << 32 | low);
@@ -140,7 +141,7 @@ void on_mbarrier(Memory& memory, const Site& site, Bits pointer, int operand) {
   (memory.mbarriers().*operation)(site, memory.find_mbarrier(site, pointer), operand);
 }
 
-// It waits as long as it takes, so the kernel's loop around it ends at once.
+// Unlike the hardware's, this blocks until the phase ends, so the kernel's polling loop runs once.
 bool try_wait(Memory& memory, const Site& site, Bits pointer, int parity) {
   on_mbarrier<&Mbarriers::wait>(memory, site, pointer, parity);
   return true;
@@ -329,7 +330,7 @@ std::optional<Hook> find_assembly(std::string text) {
 Hook access_hook() {
   const auto call =
       +[](Launch* launch, const Site* site, Bits pointer, std::int64_t size, Bits iteration) {
-        return launch->scheduler->shielded([&] {
+        return launch->scheduler->catching([&] {
           const auto& access = *static_cast<const AccessSite*>(site);
           return launch->memory->access(access, pointer, size, iteration);
         });

@@ -4,8 +4,9 @@
 
 #include "emulator/scheduler.hpp"
 
-// The instructions that move values between lanes, with each vendor's own meaning. Each is called
-// by the running thread. Reading a lane that does not execute the instruction is a fault.
+// Emulates the instructions that move values between the lanes of a warp, each as its vendor
+// defines it. They are called by the running thread. Reading from a lane that does not execute the
+// instruction is a fault.
 namespace warpfold::emulator {
 
 enum class ShuffleMode { up, down, butterfly, index };
@@ -14,7 +15,7 @@ enum class ShuffleMode { up, down, butterfly, index };
 std::uint64_t shuffle_sync(Scheduler& scheduler, const Site& site, ShuffleMode mode,
                            std::uint32_t members, std::uint64_t value, int operand, int control);
 
-// The lanes that execute this with a true predicate.
+// The mask of the active lanes whose predicate is true.
 Lanes ballot(Scheduler& scheduler, const Site& site, bool predicate);
 
 std::uint64_t read_lane(Scheduler& scheduler, const Site& site, std::uint64_t value, int lane);
@@ -33,7 +34,8 @@ struct Dpp {
 std::uint64_t update_dpp(Scheduler& scheduler, const Site& site, std::uint64_t old,
                          std::uint64_t value, Dpp dpp);
 
-// permlanex16. `selectors` gives each lane of a row four bits: its source in the paired row.
+// permlanex16. A row is 16 lanes. `selectors` has four bits for each, which pick its source in the
+// other row of the pair.
 std::uint64_t permute_across_rows(Scheduler& scheduler, const Site& site, std::uint64_t value,
                                   std::uint64_t selectors);
 

@@ -8,6 +8,7 @@
 #include "emulator/mapping.hpp"
 #include "emulator/program.hpp"
 
+// Runs one kernel launch on the emulator.
 namespace warpfold::emulator {
 
 struct Allocation {

@@ -8,7 +8,7 @@
 namespace warpfold::emulator {
 namespace {
 
-// On x86-64 and AArch64, a half travels in the low bits of the register that a float would take.
+// On x86-64 and AArch64, a half is passed in the low bits of the register that a float would use.
 float as_register(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits}); }
 
 float widen_f16(float half) {
@@ -20,7 +20,7 @@ float narrow_float(float value) {
   return as_register(to_half(type, value));
 }
 
-// Rounding first to the odd neighbour keeps the second rounding from seeing a false tie.
+// Rounds to odd on the way to float, so that the second rounding cannot see a false tie.
 template <DType type>
 float narrow_double(double value) {
   auto rounded = static_cast<float>(value);

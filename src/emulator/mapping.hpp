@@ -2,6 +2,8 @@
 
 #include <cstddef>
 
+// The host memory behind emulated buffers and fiber stacks. It is mapped lazily, so a huge buffer
+// is cheap if little of it is written.
 namespace warpfold::emulator {
 
 // Zeroed, page-aligned address space. Only the pages that are written take memory.
@@ -15,7 +17,7 @@ class Mapping {
   std::byte* data() const { return data_; }
   std::size_t size() const { return size_; }
 
-  // A fill of zero gives whole pages back instead of touching them.
+  // Filling with zero releases whole pages instead of writing to them.
   void fill(std::size_t offset, std::size_t size, std::byte value);
 
  private:

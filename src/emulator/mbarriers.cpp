@@ -74,7 +74,8 @@ void Mbarriers::count_store(const Site& site, SharedPlace place, int bytes) {
   end_phase_if_due(mbarrier);
 }
 
-// A parity names the present phase, or else the one before, which has ended.
+// Waits for the end of the phase with this parity: the current phase, or the previous one, which
+// has already ended.
 void Mbarriers::wait(const Site& site, SharedPlace place, int parity) {
   Mbarrier& mbarrier = find(site, place);
   if (place.rank != scheduler_.rank()) {

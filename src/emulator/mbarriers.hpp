@@ -6,9 +6,11 @@
 
 #include "emulator/scheduler.hpp"
 
+// Emulates PTX's mbarriers, through which the blocks of a cluster wait for each other's
+// asynchronous stores.
 namespace warpfold::emulator {
 
-// A byte of the shared memory of one block of the cluster.
+// A location in the shared memory of the block that has this rank in the cluster.
 struct SharedPlace {
   int rank = 0;
   int array = 0;
@@ -17,9 +19,9 @@ struct SharedPlace {
   bool operator==(const SharedPlace&) const = default;
 };
 
-// The mbarriers of the running cluster. A phase of one ends when it has had all its arrivals, and
-// the asynchronous stores that it counts have brought as many bytes as those arrivals expect.
-// Operations are the running thread's, and throw EmulatorFault.
+// The mbarriers of the running cluster. An mbarrier's phase ends when all its arrivals have come,
+// and asynchronous stores have delivered as many bytes as those arrivals expect. The operations act
+// for the running thread, and throw EmulatorFault.
 class Mbarriers {
  public:
   static constexpr int kBytes = 8;
@@ -30,8 +32,8 @@ class Mbarriers {
   void arrive(const Site& site, SharedPlace place, int expected_bytes);
   void wait(const Site& site, SharedPlace place, int parity);
 
-  // An asynchronous store takes its mbarrier's number, as in Moment, and is counted once it is
-  // made.
+  // An asynchronous store first gets its mbarrier's number, for Moment::mbarrier, and calls
+  // count_store after it has written.
   int number_of(const Site& site, SharedPlace place);
   void count_store(const Site& site, SharedPlace place, int bytes);
 
@@ -47,10 +49,10 @@ class Mbarriers {
     Moment init;
     int arrivals = 0;  // In each phase.
     int missing_arrivals = 0;
-    std::int64_t missing_bytes = 0;  // Negative while stores are ahead of what expects them.
+    std::int64_t missing_bytes = 0;  // Negative if stores land before they are expected.
     std::int64_t phase = 0;
     std::uint64_t last_end = 0;  // The time at which the previous phase ended.
-    // The latest store, until its block has waited for the phase that counts it.
+    // The fault to report if the block exits without waiting for the phase of the latest store.
     std::optional<EmulatorFault> unawaited;
     std::int64_t unawaited_phase = -1;
   };
@@ -59,7 +61,7 @@ class Mbarriers {
   void end_phase_if_due(Mbarrier& mbarrier);
 
   Scheduler& scheduler_;
-  std::deque<Mbarrier> all_;  // Waiting threads refer to them.
+  std::deque<Mbarrier> all_;  // A deque, since waiting threads hold references into it.
 };
 
 }  // namespace warpfold::emulator

@@ -63,15 +63,15 @@ Finding Memory::check_history(const Access& access, Shadow& shadow) const {
   const Action action = access.action;
   const Finding finding =
       shadow.record(scheduler_, action, access.address.offset, access.size, access.mbarrier);
-  if (!finding.rival) return finding;
-  const bool invariant = action == Action::invariant_read || finding.rival->timeless;
+  if (!finding.conflict) return finding;
+  const bool invariant = action == Action::invariant_read || finding.conflict->is_invariant;
   throw make_fault(
       FaultKind::race, access,
-      fmt::format("races with a {} by {}: {}", finding.rival_wrote ? "write" : "read",
-                  scheduler_.describe(*finding.rival),
-                  invariant                      ? "the load is marked invariant"
-                  : finding.rival->mbarrier != 0 ? "no wait at its mbarrier orders them"
-                                                 : "no barrier orders them"));
+      fmt::format("races with a {} by {}: {}", finding.conflict_is_write ? "write" : "read",
+                  scheduler_.describe(*finding.conflict),
+                  invariant                         ? "the load is marked invariant"
+                  : finding.conflict->mbarrier != 0 ? "no wait at its mbarrier orders them"
+                                                    : "no barrier orders them"));
 }
 
 std::byte* Memory::access_global(const Access& access, Global& global, std::uint64_t iteration) {
@@ -108,12 +108,13 @@ void Memory::check_peer(const Access& access, int rank) {
                                  "wait at a cluster barrier first",
                                  rank));
   }
-  if (access.mbarrier != 0) return;  // Mbarriers sees to it that the block waits for the store.
-  if (const int waits = scheduler_.cluster_arrivals() + 1; waits > visits_[rank].waits) {
-    visits_[rank] = {waits, make_fault(FaultKind::absent_block, access,
-                                       fmt::format("goes to rank {}, which may have exited: "
-                                                   "it waits at no later cluster barrier",
-                                                   rank))};
+  if (access.mbarrier != 0) return;  // Mbarriers checks that the block waits for the store.
+  if (const int waits = scheduler_.cluster_arrivals() + 1; waits > remote_accesses_[rank].waits) {
+    remote_accesses_[rank] = {waits,
+                              make_fault(FaultKind::absent_block, access,
+                                         fmt::format("goes to rank {}, which may have exited: "
+                                                     "it waits at no later cluster barrier",
+                                                     rank))};
   }
 }
 
@@ -182,10 +183,11 @@ void Memory::store_async(const Site& site, std::uint64_t pointer, std::span<cons
 
 void Memory::run_cluster(std::int64_t first_block) {
   mbarriers_.begin_cluster();
-  visits_.assign(scheduler_.grid().cluster, {});
+  remote_accesses_.assign(scheduler_.grid().cluster, {});
   for (OnChip& local : locals_) std::ranges::fill(local.data, kPoison);
 
-  // A read of unwritten memory is held back: if its writer only ran later, the fault is a race.
+  // A read of unwritten memory is reported only at the end: if a write to it turns up later, the
+  // real fault is a race.
   try {
     scheduler_.run_cluster(first_block);
   } catch (const EmulatorFault& fault) {
@@ -195,8 +197,8 @@ void Memory::run_cluster(std::int64_t first_block) {
   mbarriers_.end_cluster();
 
   for (int rank = 0; rank < scheduler_.grid().cluster; ++rank) {
-    const Visit& visit = visits_[rank];
-    if (scheduler_.most_cluster_waits(rank) < visit.waits) throw EmulatorFault(*visit.fault);
+    const RemoteAccess& remote = remote_accesses_[rank];
+    if (scheduler_.most_cluster_waits(rank) < remote.waits) throw EmulatorFault(*remote.fault);
   }
 }
 

@@ -14,12 +14,14 @@
 #include "emulator/sector_set.hpp"
 #include "emulator/shadow.hpp"
 
+// The emulator's memory model. It translates each access to a host address, checks it for bounds,
+// alignment and races, and counts the traffic to global memory.
 namespace warpfold::emulator {
 
 struct Array {
   std::string name;  // For messages.
   std::int64_t bytes = 0;
-  std::int64_t alignment = 1;  // All that the kernel may assume of its start.
+  std::int64_t alignment = 1;  // The most that the kernel may assume of its start.
 };
 
 // A load or store instruction.
@@ -28,8 +30,8 @@ struct AccessSite : Site {
   std::int64_t alignment = 1;
 };
 
-// The memory that one launch can reach, and the checks on each access to it. Within a space,
-// arrays are numbered in the order that they are added.
+// The arrays that one launch can reach. Within each space, they are numbered in the order that they
+// are added.
 class Memory {
  public:
   explicit Memory(Scheduler& scheduler);
@@ -39,12 +41,13 @@ class Memory {
   void add_shared(const Array& array);
   void add_local(const Array& array);
 
-  // Checks and counts an access by the running thread, and gives the host's address for it. Lanes
-  // with equal `iteration` are in the same pass of every loop around the site.
+  // Checks and counts an access by the running thread, and returns its host address. Lanes with
+  // equal `iteration` are in the same iteration of every enclosing loop, so their accesses can
+  // coalesce.
   std::byte* access(const AccessSite& site, std::uint64_t pointer, std::int64_t size,
                     std::uint64_t iteration);
 
-  // st.async: the bytes count at `mbarrier`, and may be read only after a wait there.
+  // st.async: `mbarrier` counts the bytes, which may be read only after a wait on it.
   void store_async(const Site& site, std::uint64_t pointer, std::span<const std::byte> bytes,
                    std::uint64_t mbarrier);
 
@@ -62,7 +65,7 @@ class Memory {
     std::optional<Shadow> shadow;
   };
 
-  // An array with one copy to a block, or to a thread.
+  // A shared array, with a copy for each block, or a local one, with a copy for each thread.
   struct OnChip {
     Array array;
     std::vector<std::byte> data;
@@ -79,8 +82,9 @@ class Memory {
     int mbarrier = 0;  // As in Moment.
   };
 
-  // The latest access to a block from outside. The block must live through `waits` barriers.
-  struct Visit {
+  // The latest access to a block's shared memory by another block. Unless the owner waits at
+  // `waits` cluster barriers, it may have exited by then, and `fault` is reported.
+  struct RemoteAccess {
     int waits = 0;
     std::optional<EmulatorFault> fault;
   };
@@ -100,7 +104,7 @@ class Memory {
   std::vector<OnChip> locals_;
   Mbarriers mbarriers_{scheduler_};
   SectorSet sectors_;
-  std::vector<Visit> visits_;
+  std::vector<RemoteAccess> remote_accesses_;
   std::optional<EmulatorFault> unwritten_;
 };
 

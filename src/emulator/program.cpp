@@ -78,7 +78,7 @@ struct Diagnostics {
 };
 
 std::unique_ptr<llvm::Module> parse(std::string_view ir, llvm::LLVMContext& context) {
-  // The text parser needs the terminator that a copy has.
+  // The text parser needs a null terminator, which the copy has.
   const auto buffer = llvm::MemoryBuffer::getMemBufferCopy(ir);
   llvm::SMDiagnostic problem;
   std::unique_ptr<llvm::Module> module = llvm::parseIR(*buffer, problem, context);
@@ -141,7 +141,7 @@ std::vector<std::string> retarget(llvm::Module& module, Program& program) {
     if (!function->hasKernelCallingConv()) continue;
     HostKernel& kernel = program.kernels.emplace_back(HostKernel{read_signature(*function)});
     llvm::Function& host = rewrite(*function, kernel);
-    // The warning is how the code generator tells a frame's size.
+    // This warning is how we get each frame's size out of the code generator.
     host.addFnAttr("warn-stack-size", "0");
     names.push_back(host.getName().str());
   }

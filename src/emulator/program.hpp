@@ -12,6 +12,7 @@
 #include "emulator/hooks.hpp"
 #include "emulator/memory.hpp"
 
+// JIT-compiles a module of GPU IR into host functions that the emulator can call.
 namespace warpfold::emulator {
 
 // In the order of Argument's alternatives.
@@ -23,7 +24,7 @@ struct Parameter {
   bool may_write = false;
 };
 
-// What a kernel declares of itself.
+// A kernel's parameters, and the launch bounds that its attributes declare.
 struct Signature {
   std::string name;
   std::vector<Parameter> parameters;
@@ -36,10 +37,10 @@ struct Signature {
 
 struct HostKernel {
   Signature signature;
-  // Shared array 0 is the dynamic one, whose size each launch gives.
+  // `shared[0]` is the dynamic shared memory, whose size each launch sets.
   std::vector<Array> shared;
   std::vector<Array> locals;
-  std::deque<AccessSite> sites;  // The code holds their addresses.
+  std::deque<AccessSite> sites;  // A deque, since the compiled code holds their addresses.
   void (*entry)(Launch* launch, const std::uint64_t* arguments) = nullptr;
 };
 

@@ -50,7 +50,7 @@ bool is_portable(const llvm::IntrinsicInst& call) {
          !call.isConvergent();
 }
 
-// Between the threads of a block. An AMDGPU fence may name the spaces that it is for.
+// The spaces that a fence orders between the threads of a block. An AMDGPU fence may name them.
 std::vector<Space> spaces_ordered_by(const llvm::FenceInst& fence) {
   const llvm::StringRef scope =
       fence.getContext().getSyncScopeName(fence.getSyncScopeID()).value_or("");
@@ -159,7 +159,8 @@ class Rewriter {
         const bool needs_convergence = converges(*owner);
         visit_loop(owner, count_iterations(*owner, iteration));
         if (needs_convergence) {
-          // Numbered after the body, so no lane starts a pass while another is still in the last.
+          // Numbered after the body, so that no lane starts an iteration while another is still in
+          // the previous one.
           builder_.SetInsertPoint(block->getFirstInsertionPt());
           call_hook(converge_hook(), add_site("the head of a loop"), {});
         }
@@ -167,7 +168,7 @@ class Rewriter {
     }
   }
 
-  // A hash of the pass that this loop and each loop around it are in.
+  // Emits a hash of the iteration numbers of this loop and of those that enclose it.
   Value* count_iterations(const llvm::Loop& loop, Value* outer) {
     llvm::BasicBlock* header = loop.getHeader();
     builder_.SetInsertPoint(header->begin());
@@ -360,7 +361,7 @@ class Rewriter {
   const llvm::DataLayout& layout_;
   llvm::IRBuilder<> builder_;
   llvm::LoopInfo loops_;
-  std::vector<Block> blocks_;  // Each comes after its predecessors, but for those that loop back.
+  std::vector<Block> blocks_;  // In reverse post-order.
   Value* iteration_ = nullptr;
   int position_ = 0;  // Of the present instruction in its block, from 1.
 };

@@ -28,7 +28,7 @@ Scheduler::Scheduler(Grid grid, std::size_t frame_bytes, std::function<void()> k
       warps_(grid_.cluster * warps_per_block_),
       blocks_(grid_.cluster),
       fibers_(grid_.cluster * grid_.threads, frame_bytes,
-              [this, run = std::move(kernel)] { shielded(run); }) {}
+              [this, run = std::move(kernel)] { catching(run); }) {}
 
 void Scheduler::reset() {
   arrivals_ = 0;
@@ -87,7 +87,7 @@ void Scheduler::run_warp(Warp& warp) {
 }
 
 // The lanes that wait at the same instruction as `thread`, with the same mask.
-Lanes Scheduler::company(const Warp& warp, const Thread& thread) const {
+Lanes Scheduler::lanes_waiting_with(const Warp& warp, const Thread& thread) const {
   Lanes lanes = 0;
   for_each_lane(warp.meeting, [&](int lane) {
     const Thread& other = threads_[warp.first + lane];
@@ -97,26 +97,26 @@ Lanes Scheduler::company(const Warp& warp, const Thread& thread) const {
 }
 
 bool Scheduler::finish_meetings(Warp& warp) {
-  const Thread* hindmost = nullptr;
+  const Thread* earliest = nullptr;
   for (Lanes left = warp.meeting; left != 0;) {
     const Thread& thread = threads_[warp.first + std::countr_zero(left)];
-    const Lanes lanes = company(warp, thread);
+    const Lanes lanes = lanes_waiting_with(warp, thread);
     left &= ~lanes;
     if (lanes == thread.members) {
       finish_meeting(warp, lanes);
-    } else if (thread.members == 0 && (!hindmost || thread.site->order < hindmost->site->order)) {
-      hindmost = &thread;
+    } else if (thread.members == 0 && (!earliest || thread.site->order < earliest->site->order)) {
+      earliest = &thread;
     }
   }
   // A meeting with no mask is complete only when no other lane can still come to it.
-  if (warp.ready == 0 && hindmost) finish_meeting(warp, company(warp, *hindmost));
+  if (warp.ready == 0 && earliest) finish_meeting(warp, lanes_waiting_with(warp, *earliest));
   return warp.ready != 0;
 }
 
 void Scheduler::finish_meeting(Warp& warp, Lanes lanes) {
   for_each_lane(lanes, [&](int lane) {
     Thread& thread = threads_[warp.first + lane];
-    warp.values[lane] = thread.offered;
+    warp.values[lane] = thread.operand;
     thread.members = lanes;
     thread.state = State::ready;
   });
@@ -163,7 +163,7 @@ Meeting Scheduler::converge(const Site& site, std::uint64_t value) {
 
 Meeting Scheduler::gather(const Site& site, std::uint64_t value) {
   Warp& warp = warps_[current_->warp];
-  current_->offered = value;
+  current_->operand = value;
   warp.meeting |= bit(lane());
   wait(State::at_lanes, site);
   return {current_->members, warp.values.data()};
@@ -176,7 +176,7 @@ void Scheduler::rendezvous(const Site& site) {
   } else if (block.first_waiter->site != &site) {
     throw make_fault(FaultKind::barrier_divergence, site,
                      fmt::format("thread {} {}, a different barrier", block.first_waiter->thread,
-                                 whereabouts(*block.first_waiter)));
+                                 describe_state(*block.first_waiter)));
   }
   wait(State::at_barrier, site);
 }
@@ -234,7 +234,8 @@ void Scheduler::observe(int mbarrier, std::uint64_t time) {
   observations_[mbarrier].push_back({now(), time});
 }
 
-// From the latest observation back, since the running thread's own is usually among the last.
+// Searches from the latest observation back, since the running thread's own is usually among the
+// last.
 bool Scheduler::has_landed(Moment store) const {
   if (store.mbarrier >= observations_.size()) return false;
   const std::vector<Observation>& all = observations_[store.mbarrier];
@@ -248,12 +249,13 @@ bool Scheduler::sees_mbarrier_init(Moment init) const {
          init.time < threads_[init.thread].cluster_fenced[current_->waits % kPhases];
 }
 
-std::string Scheduler::whereabouts(const Thread& thread) {
+std::string Scheduler::describe_state(const Thread& thread) {
   if (thread.state == State::exited) return "has exited";
   return "waits at " + thread.site->label;
 }
 
-// Blames the narrowest wait, since a lane stuck at a shuffle also holds up its block's barrier.
+// Blames the wait with the narrowest scope, since a lane stuck at a shuffle also holds up its
+// block's barrier.
 void Scheduler::report_deadlock() {
   const auto stuck = std::ranges::min_element(threads_, {}, &Thread::state);
   if (stuck->state == State::exited) return;
@@ -261,12 +263,13 @@ void Scheduler::report_deadlock() {
 
   if (stuck->state == State::at_lanes) {
     const Warp& warp = warps_[stuck->warp];
-    const int lane = std::countr_zero(stuck->members & ~company(warp, *stuck));
+    const int lane = std::countr_zero(stuck->members & ~lanes_waiting_with(warp, *stuck));
     const Thread& absent = threads_[warp.first + lane];
     const bool here = absent.state == State::at_lanes && absent.site == stuck->site;
-    throw make_fault(FaultKind::inactive_lane, *stuck->site,
-                     fmt::format("lane {} is in the member mask {:#x}, but {}", lane,
-                                 stuck->members, here ? "gave another mask" : whereabouts(absent)));
+    throw make_fault(
+        FaultKind::inactive_lane, *stuck->site,
+        fmt::format("lane {} is in the member mask {:#x}, but {}", lane, stuck->members,
+                    here ? "gave another mask" : describe_state(absent)));
   }
   if (stuck->state == State::at_mbarrier) {
     throw make_fault(FaultKind::mbarrier, *stuck->site, stuck->condition->why_not());
@@ -279,7 +282,7 @@ void Scheduler::report_deadlock() {
   throw make_fault(FaultKind::barrier_divergence, *stuck->site,
                    fmt::format("block {}, thread {} never comes: it {}",
                                clusters_.back().first_block + absent->rank, absent->thread,
-                               whereabouts(*absent)));
+                               describe_state(*absent)));
 }
 
 std::string Scheduler::describe(Moment moment) const {

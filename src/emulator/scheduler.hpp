@@ -14,13 +14,15 @@
 #include "emulator/emulator.hpp"
 #include "emulator/fiber.hpp"
 
+// The emulator's thread model. It runs each GPU thread as a fiber, implements barriers and warp
+// convergence, and tracks the happens-before order that race detection needs.
 namespace warpfold::emulator {
 
-// A place in a kernel, told from others by its address.
+// An instruction of a kernel. Sites are compared by address.
 struct Site {
   std::string label;  // "load %x in %loop"
-  // Rises along the flow of control. Lanes that have diverged run the lowest site first, so that
-  // they meet again at the first site that they share.
+  // Increases along the control flow. When lanes have diverged, those at the lowest site run first,
+  // so that all reconverge at the first site that they share.
   int order = 0;
 };
 
@@ -33,24 +35,25 @@ struct Grid {
   std::optional<int> gfx;  // As in Signature.
 };
 
-using Lanes = std::uint64_t;  // One bit to a lane.
+using Lanes = std::uint64_t;  // A mask with one bit per lane.
 
-// What the lanes of a warp brought to one instruction. It holds until this lane next waits.
+// The lanes that executed a warp-level instruction together, and their operands. It is valid until
+// this lane next waits.
 struct Meeting {
   Lanes active;
   const std::uint64_t* values;  // By lane.
 };
 
-// A point in the run of one thread. Time 0 is never.
+// A logical timestamp, with the thread that it belongs to. Time 0 means never.
 struct Moment {
   static constexpr int kMostMbarriers = 511;
 
   std::uint64_t time : 35 = 0;
   std::uint64_t thread : 19 = 0;  // Within its cluster.
-  // Of an asynchronous store: the mbarrier that counts it, numbered from 1 within the cluster.
+  // For an asynchronous store, the mbarrier that counts it, numbered from 1 within the cluster.
   std::uint64_t mbarrier : 9 = 0;
-  // No barrier orders this moment against another thread's. Invariant loads set it.
-  std::uint64_t timeless : 1 = 0;
+  // Set for invariant loads, which no barrier orders against another thread's accesses.
+  std::uint64_t is_invariant : 1 = 0;
 };
 
 // What a thread waits for at an mbarrier.
@@ -59,30 +62,31 @@ struct Condition {
   std::function<std::string()> why_not;
 };
 
-// The GPU's thread model: runs one cluster of blocks at a time, with a fiber to a thread, and knows
-// which moments its barriers have ordered. It knows nothing of how the kernel was compiled.
+// Runs one cluster of blocks at a time. It does not depend on how the kernel was compiled.
 class Scheduler {
  public:
   // Each thread calls `kernel`, which needs at most `frame_bytes` of stack.
   Scheduler(Grid grid, std::size_t frame_bytes, std::function<void()> kernel);
 
-  // Throws what a thread threw, or the reason that the threads cannot go on. That ends its use.
+  // Rethrows what a thread threw, or throws a fault on deadlock. After either, the scheduler cannot
+  // be used again.
   void run_cluster(std::int64_t first_block);
 
   const Grid& grid() const { return grid_; }
 
-  // The rest is for the running thread.
+  // The members from here on refer to the running thread.
   int thread() const { return current_->thread; }
   int lane() const { return current_->lane; }
   int rank() const { return current_->rank; }
   std::int64_t block() const { return clusters_.back().first_block + rank(); }
 
-  // Waits for the lanes in `members` that exist. All must come to this site with the same mask.
+  // Waits for those lanes of `members` that exist. All must reach this site with the same mask.
   Meeting meet(const Site& site, Lanes members, std::uint64_t value);
-  // Waits for whichever lanes of the warp come this way.
+  // Waits for whichever lanes of the warp reach this site.
   Meeting converge(const Site& site, std::uint64_t value);
 
-  // A block's barrier orders memory only from before a release to after an acquire.
+  // The three parts of a block barrier. It orders the accesses before one thread's release against
+  // those after another's acquire.
   void release(Space space) { current_->order(space).released = ++clock_; }
   void rendezvous(const Site& site);
   void acquire(Space space) { current_->order(space).acquired = blocks_[rank()].met; }
@@ -96,19 +100,20 @@ class Scheduler {
   int most_cluster_waits(int rank) const { return blocks_[rank].most_waits; }
 
   void wait_until(const Site& site, const Condition& condition);
-  // The thread has seen this mbarrier end a phase at `time`, so the stores that it counted before
-  // then have landed.
+  // Records that the thread has seen a phase of this mbarrier end at `time`, so it can see the
+  // stores that the mbarrier counted before then.
   void observe(int mbarrier, std::uint64_t time);
   std::uint64_t tick() { return ++clock_; }
 
-  // After this fence, even a relaxed cluster arrival publishes the mbarriers that the thread made.
+  // After this fence, even a relaxed cluster arrival publishes the mbarriers that the thread has
+  // initialised.
   void fence_mbarrier_init() { current_->fenced = ++clock_; }
   bool sees_mbarrier_init(Moment init) const;
 
   Moment now() const { return {clock_, static_cast<std::uint64_t>(current_ - threads_.data())}; }
   bool in_this_cluster(Moment moment) const { return moment.time >= clusters_.back().start; }
   int rank_of(Moment moment) const { return threads_[moment.thread].rank; }
-  // Whether every possible schedule puts `earlier` before the running thread's present.
+  // Whether `earlier` precedes the running thread's current point in every possible interleaving.
   bool happened_before(Moment earlier, Space space) const;
 
   // Changes whenever another warp starts to run. A warp runs until it needs a barrier.
@@ -117,9 +122,10 @@ class Scheduler {
   std::string describe(Moment moment) const;  // "block 3, thread 17"
   EmulatorFault make_fault(FaultKind kind, const Site& site, std::string_view what) const;
 
-  // For calls from code that exceptions cannot pass: one that `call` throws stops the cluster.
+  // Runs `call` on behalf of compiled code, which exceptions cannot unwind. If it throws, the fiber
+  // ends, and run_cluster rethrows the exception.
   template <typename Call>
-  auto shielded(const Call& call) {
+  auto catching(const Call& call) {
     try {
       return call();
     } catch (...) {
@@ -151,8 +157,9 @@ class Scheduler {
     int lane = 0;
     State state = State::ready;
     const Site* site = nullptr;
-    Lanes members = 0;  // While it waits, whom for (0 for anyone); afterwards, who came.
-    std::uint64_t offered = 0;
+    // While it waits, the lanes it waits for (0 for any); afterwards, those that came.
+    Lanes members = 0;
+    std::uint64_t operand = 0;
     Order shared;
     Order global;
     int arrivals = 0;
@@ -195,7 +202,7 @@ class Scheduler {
   void run_warp(Warp& warp);
   Meeting gather(const Site& site, std::uint64_t value);
   bool finish_meetings(Warp& warp);
-  Lanes company(const Warp& warp, const Thread& thread) const;
+  Lanes lanes_waiting_with(const Warp& warp, const Thread& thread) const;
   void finish_meeting(Warp& warp, Lanes lanes);
   bool finish_waits();
   int completed_phases() const { return arrivals_ / static_cast<std::int64_t>(threads_.size()); }
@@ -203,14 +210,14 @@ class Scheduler {
   void wait(State state, const Site& site);
   void wake(Thread& thread);
   void report_deadlock();
-  static std::string whereabouts(const Thread& thread);
+  static std::string describe_state(const Thread& thread);
 
   Grid grid_;
   int warps_per_block_;
   std::vector<Thread> threads_;
   std::vector<Warp> warps_;
   std::vector<Block> blocks_;
-  std::vector<Cluster> clusters_;  // All so far, to name the other side of a race.
+  std::vector<Cluster> clusters_;  // Every cluster so far, to name the other thread of a race.
   std::vector<std::vector<Observation>> observations_;  // By mbarrier.
   Thread* current_ = nullptr;
   std::uint64_t clock_ = 0;
@@ -225,7 +232,7 @@ inline bool Scheduler::happened_before(Moment earlier, Space space) const {
   if (earlier.mbarrier != 0) return has_landed(earlier);
   const Thread& other = threads_[earlier.thread];
   if (&other == current_) return true;
-  if (earlier.timeless) return false;
+  if (earlier.is_invariant) return false;
   if (other.rank == rank() && earlier.time < other.order(space).published &&
       earlier.time < current_->order(space).acquired) {
     return true;

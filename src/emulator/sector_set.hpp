@@ -5,13 +5,14 @@
 #include <utility>
 #include <vector>
 
+// A hash set for counting the distinct memory sectors that a warp touches.
 namespace warpfold::emulator {
 
-// The sectors that the running warp has touched, as well-mixed 64-bit hashes. It is on the path of
-// every global access, so it is open-addressed, and is emptied by a change of `turn` alone.
+// Holds well-mixed 64-bit hashes. It is on the path of every global access, so it uses open
+// addressing, and is cleared in constant time by a change of `turn` (see Scheduler::turn).
 class SectorSet {
  public:
-  // True if the hash is new in this turn. Turns start at 1 and never fall.
+  // True if the hash is new in this turn. Turns start at 1 and never decrease.
   bool insert(std::uint64_t turn, std::uint64_t hash) {
     if (turn != turn_) {
       turn_ = turn;

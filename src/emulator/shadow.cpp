@@ -25,15 +25,15 @@ Shadow::Page& Shadow::page_at(std::int64_t number, int shift) {
 void Shadow::read(const Scheduler& scheduler, Cell& cell, Moment now, Finding& finding) const {
   if (cell.writer.time == 0) {
     finding.unwritten = true;
-  } else if (now.timeless || !scheduler.happened_before(cell.writer, space_)) {
+  } else if (now.is_invariant || !scheduler.happened_before(cell.writer, space_)) {
     // An invariant load may come from a cache that misses even this thread's own write.
-    finding.rival = cell.writer;
-    finding.rival_wrote = true;
+    finding.conflict = cell.writer;
+    finding.conflict_is_write = true;
   }
 
   for (Moment& reader : cell.readers) {
     if (reader.time == 0 || scheduler.happened_before(reader, space_)) {
-      now.timeless |= reader.timeless;
+      now.is_invariant |= reader.is_invariant;
       reader = now;
       return;
     }
@@ -45,19 +45,19 @@ void Shadow::read(const Scheduler& scheduler, Cell& cell, Moment now, Finding& f
   const bool second_is_foreign = scheduler.rank_of(second) != scheduler.rank();
   const bool drop_first = second_is_foreign && scheduler.rank_of(first) == scheduler.rank();
   Moment& dropped = cell.readers[drop_first ? 0 : 1];
-  if (!dropped.timeless) dropped = now;
+  if (!dropped.is_invariant) dropped = now;
 }
 
 void Shadow::write(const Scheduler& scheduler, Cell& cell, Moment now, Finding& finding) const {
   for (const Moment reader : cell.readers) {
     if (reader.time != 0 && !scheduler.happened_before(reader, space_)) {
-      finding.rival = reader;
-      finding.rival_wrote = false;
+      finding.conflict = reader;
+      finding.conflict_is_write = false;
     }
   }
   if (cell.writer.time != 0 && !scheduler.happened_before(cell.writer, space_)) {
-    finding.rival = cell.writer;
-    finding.rival_wrote = true;
+    finding.conflict = cell.writer;
+    finding.conflict_is_write = true;
   }
   cell.writer = now;
 }
@@ -66,7 +66,7 @@ Finding Shadow::record(const Scheduler& scheduler, Action action, std::int64_t o
                        std::int64_t size, int mbarrier) {
   Moment now = scheduler.now();
   now.mbarrier = mbarrier;
-  now.timeless = action == Action::invariant_read;
+  now.is_invariant = action == Action::invariant_read;
   const int shift =
       std::min(kCoarsestShift, std::countr_zero(static_cast<std::uint64_t>(offset | size)));
 

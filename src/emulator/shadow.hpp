@@ -8,22 +8,23 @@
 
 #include "emulator/scheduler.hpp"
 
+// Shadow memory for detecting races: it records who last wrote and read each byte of an array.
 namespace warpfold::emulator {
 
 enum class Action { read, invariant_read, write };
 
-// What the earlier accesses to some bytes say of a new one.
+// The result of checking a new access against the earlier ones to the same bytes.
 struct Finding {
-  std::optional<Moment> rival;  // An access that no barrier orders against it.
-  bool rival_wrote = false;
+  std::optional<Moment> conflict;  // An earlier access that races with it.
+  bool conflict_is_write = false;
   bool unwritten = false;
 };
 
-// The history of one array, in enough detail to find a race whichever side of it ran first. It is
-// sparse, and each page is kept no finer than the accesses to it.
+// The access history of one array, with enough detail to find a race whichever side of it ran
+// first. Pages are allocated on demand, and a page's cells are only as fine as its accesses need.
 class Shadow {
  public:
-  // Shared memory forgets what earlier clusters did.
+  // For Space::shared, the accesses of earlier clusters are ignored.
   explicit Shadow(Space space) : space_(space) {}
 
   // `mbarrier` is as in Moment.
@@ -34,7 +35,7 @@ class Shadow {
   static constexpr int kPageShift = 10;
   static constexpr int kCoarsestShift = 5;
 
-  // Two readers that are not ordered are enough: a later writer cannot be both of them.
+  // Keeping two unordered readers is enough, since a later writer cannot be both of them.
   struct Cell {
     Moment writer;
     std::array<Moment, 2> readers;

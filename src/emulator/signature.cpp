@@ -27,7 +27,8 @@ ParameterType type_of(const llvm::Argument& argument) {
         argument.getParent()->getName().str(), argument.getArgNo());
 }
 
-// It follows the stores rather than `readonly`, which is one of the claims under test.
+// Finds the written parameters by tracing the stores. It does not trust `readonly`, which is one of
+// the claims being checked.
 void mark_written(const llvm::Function& kernel, std::vector<Parameter>& parameters) {
   for (const llvm::Instruction& instruction : llvm::instructions(kernel)) {
     llvm::SmallVector<const llvm::Value*> bases;

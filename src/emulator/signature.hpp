@@ -6,6 +6,7 @@ namespace llvm {
 class Function;
 }  // namespace llvm
 
+// Reads a kernel's parameters and launch bounds from its LLVM IR.
 namespace warpfold::emulator {
 
 Signature read_signature(const llvm::Function& kernel);
