@@ -16,7 +16,7 @@ namespace {
 
 static_assert(WARPFOLD_ALIGNMENT == kFullAlignment);
 
-// Not a string, so that telling of a failure cannot fail.
+// A fixed buffer, not a string, so that recording a failure cannot itself fail.
 thread_local std::array<char, 2048> last_error{};
 
 warpfold_status failed(warpfold_status status, const std::exception& error) {
@@ -52,7 +52,7 @@ std::span<const DLTensor* const> list_of(const DLTensor* const* tensors, std::si
   return {&required(tensors, "tensors"), count};
 }
 
-// A caller that was built with a later header may pass more, as long as it asks for nothing new.
+// A caller built against a later header may pass a larger struct, as long as the new fields are 0.
 template <typename Options>
 const Options& or_defaults(const Options* options) {
   static constexpr Options kDefaults{};

@@ -9,14 +9,14 @@
 namespace warpfold {
 namespace {
 
-// An architecture's place in a line where each runs the code of those before it.
+// An architecture's position in a sequence in which each one runs the code of those before it.
 std::optional<int> generation(Api api, std::string_view arch) {
   if (api == Api::cpu) {
     constexpr std::array<std::string_view, 3> kLevels = {"sse2", "avx2", "avx512"};
     const auto* level = std::ranges::find(kLevels, arch);
     if (level != kLevels.end()) return static_cast<int>(level - kLevels.begin());
   } else if (api == Api::cuda && arch.starts_with("sm_")) {
-    // One with a suffix, as sm_90a has, is in no line.
+    // An architecture with a suffix, such as sm_90a, is compatible only with itself.
     int number = 0;
     if (std::from_chars(arch.begin() + 3, arch.end(), number).ptr == arch.end()) return number;
   }

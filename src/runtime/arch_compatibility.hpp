@@ -5,22 +5,26 @@
 
 #include "runtime/contents.hpp"
 
+// Decides whether a kernel that was compiled for one device can run on another, and how similar the
+// two are.
 namespace warpfold {
 
-// How near the device that a kernel was made for is to the one at hand. Less is nearer.
+// How close a kernel's own device is to the present one. A smaller value is a closer match.
 struct ArchCompatibility {
-  enum class Model { timed_here, same, other };  // The first has the same architecture and units.
+  // `timed_here` is the same model, with the same architecture and number of units.
+  enum class Model { timed_here, same, other };
   Model model = Model::other;
-  int generations = 0;  // By which its architecture is older.
+  // How much older the kernel's architecture is. Only the order is meaningful.
+  int generations = 0;
 
   auto operator<=>(const ArchCompatibility&) const = default;
 };
 
-// None if the device cannot run code of that architecture in any format.
+// Nothing if `device` cannot run code for that architecture in any binary format.
 std::optional<ArchCompatibility> compatibility(const BundleContents::Device& made_for,
                                                const DeviceInfo& device);
 
-// A cubin is for its own architecture, while PTX is for later ones too.
+// A cubin loads only on its own architecture, while PTX loads on later ones too.
 bool can_load(BinaryFormat format, const ArchCompatibility& compatibility);
 
 }  // namespace warpfold

@@ -16,7 +16,7 @@ bool has_nothing_to_write(const Problem& problem) {
   });
 }
 
-// Binding speaks of the command's flags, which here are fields of the options.
+// The errors of `bind` name command-line flags. Here those are option fields, so the dashes go.
 Problem bind_call(const Signature& signature, const ProblemRequest& request) {
   try {
     return bind(signature, request);
@@ -118,8 +118,9 @@ Prepared::Handle OpenBundle::make_plan(const Operator& op, const PrepareCall& ca
                               catalogue.index_uses));
       return std::nullopt;
     } catch (const UnfitError& error) {
-      // Another device's kernel may ask more than this one has, and then the next is tried. Any
-      // other failure may pass, and must not leave a slower kernel in the cache.
+      // A kernel for another device may need more resources than this one has, so the next is
+      // tried. Any other failure may be transient, so it propagates, and no slower kernel is
+      // cached.
       return error.what();
     }
   };
@@ -142,10 +143,11 @@ std::shared_ptr<LoadedCode> OpenBundle::load(const Choice& choice, Place place,
       auto code =
           std::make_shared<LoadedCode>(backends_.at(static_cast<std::size_t>(place.api)).platform,
                                        place.ordinal, context, reader_.binary(binary));
-      // Makes a lazy driver load each kernel, while another binary can still be tried.
+      // Force a driver that loads lazily to load each kernel now, while another binary can still be
+      // tried.
       for (const Launch& launch : choice.plan.launches) code->code->resources(launch.kernel);
       return loaded_[key(binary)] = std::move(code);
-    } catch (const UnfitError& error) {  // An old driver refuses a new cubin, but takes its PTX.
+    } catch (const UnfitError& error) {  // An old driver refuses a new cubin, but may take its PTX.
       refusal = error.what();
     }
   }

@@ -10,12 +10,13 @@
 #include "runtime/cache.hpp"
 #include "runtime/reader.hpp"
 
+// An open bundle: it finds operators by name, and chooses, loads and caches a plan for each call.
 namespace warpfold {
 
-// What is behind a warpfold_bundle. Any number of threads may use it.
+// The implementation of warpfold_bundle. It is thread-safe.
 class OpenBundle {
  public:
-  // What is behind a warpfold_operator. It points into itself, so it never moves.
+  // The implementation of warpfold_operator. It points into itself, so it must not move.
   struct Operator : warpfold_operator {
     Operator(OpenBundle& of, std::size_t at, const Signature& declared);
     Operator(const Operator&) = delete;
@@ -51,12 +52,12 @@ class OpenBundle {
   PlanCache cache_;
   std::deque<Operator> operators_;
 
-  // loading_mutex guards all below. A plan that is in the cache does not wait for it.
+  // loading_mutex guards the members below. A call that hits the plan cache does not take it.
   BundleReader reader_;
-  std::array<Backend, 4> backends_;  // By Api.
+  std::array<Backend, 4> backends_;  // Indexed by Api.
   std::map<std::size_t, Catalogue> catalogues_;
-  // By API, context and checksum. Code stays while the bundle is open, since work that was queued,
-  // or captured in a graph, outlives its plan.
+  // Keyed by API, context and checksum. Code stays loaded while the bundle is open, because
+  // launches that were queued, or captured in a graph, may outlive their plan.
   std::map<std::tuple<Api, std::uint64_t, std::string>, std::shared_ptr<LoadedCode>> loaded_;
 };
 

@@ -9,22 +9,23 @@ namespace warpfold {
 namespace {
 
 template <typename Emit>
-void spell(const PlanCache::Key& key, Emit emit) {
+void emit_key(const PlanCache::Key& key, Emit emit) {
   emit(key.op);
   emit(key.context);
-  key.call.spell(emit);
+  key.call.emit_key(emit);
 }
 
 std::uint64_t hash_of(const PlanCache::Key& key) {
   std::uint64_t hash = 0;
-  spell(key, [&](std::uint64_t word) { hash = (std::rotl(hash, 5) ^ word) * 0x9e3779b97f4a7c15; });
+  emit_key(key,
+           [&](std::uint64_t word) { hash = (std::rotl(hash, 5) ^ word) * 0x9e3779b97f4a7c15; });
   return mix(hash);
 }
 
-bool spells(const PlanCache::Key& key, std::span<const std::uint64_t> words) {
+bool key_equals(const PlanCache::Key& key, std::span<const std::uint64_t> words) {
   std::size_t count = 0;
   bool equal = true;
-  spell(key, [&](std::uint64_t word) {
+  emit_key(key, [&](std::uint64_t word) {
     equal = equal && count < words.size() && words[count] == word;
     ++count;
   });
@@ -38,7 +39,7 @@ Prepared::Handle PlanCache::find(const Key& key) {
   Set& set = sets_[hash % kSets];
   const std::scoped_lock lock(set.mutex);
   for (Way& way : set.ways) {
-    if (way.hash != hash || !spells(key, way.words)) continue;
+    if (way.hash != hash || !key_equals(key, way.words)) continue;
     way.used = ++set.clock;
     return way.plan->share();
   }
@@ -47,7 +48,7 @@ Prepared::Handle PlanCache::find(const Key& key) {
 
 void PlanCache::add(const Key& key, Prepared::Handle plan) {
   Way way{.hash = hash_of(key), .plan = std::move(plan)};
-  spell(key, [&](std::uint64_t word) { way.words.push_back(word); });
+  emit_key(key, [&](std::uint64_t word) { way.words.push_back(word); });
   Set& set = sets_[way.hash % kSets];
   const std::scoped_lock lock(set.mutex);
   way.used = ++set.clock;

@@ -7,10 +7,11 @@
 #include "runtime/fork.hpp"
 #include "runtime/prepared.hpp"
 
+// Caches prepared plans, so that a repeated call does not choose and load a kernel again.
 namespace warpfold {
 
-// The plans that were asked for lately. It has a fixed size, since a service may meet new shapes
-// without end. A call's hash picks a set, which has its own lock and drops its stalest plan.
+// A set-associative cache of fixed size, since a service may see any number of shapes. A call's
+// hash picks a set, which has its own lock and evicts its least recently used plan.
 class PlanCache {
  public:
   static constexpr std::size_t kSets = 512;
@@ -22,9 +23,9 @@ class PlanCache {
     const PrepareCall& call;
   };
 
-  // Null if there is none. It allocates nothing.
+  // Null on a miss. It does not allocate.
   Prepared::Handle find(const Key& key);
-  // With loading_mutex held.
+  // The caller must hold loading_mutex.
   void add(const Key& key, Prepared::Handle plan);
 
  private:

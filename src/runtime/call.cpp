@@ -17,8 +17,9 @@ bool is_plain(const TensorDeclaration& tensor) {
   return tensor.role == TensorDeclaration::Role::data && !tensor.dtype;
 }
 
-// As `warpfold run` has it. A graph's features have more indices than its edge weights, which may
-// be listed before them.
+// The problem's element type, chosen as `warpfold run` does: that of the first tensor if it is a
+// plain input, else that of the plain input with the most indices. So a graph's features decide,
+// even if its edge weights are listed first.
 DType problem_type(const Signature& signature, const ProblemRequest& request) {
   const TensorDeclaration* chosen = nullptr;
   for (const TensorDeclaration& tensor : signature.tensors) {
@@ -29,7 +30,7 @@ DType problem_type(const Signature& signature, const ProblemRequest& request) {
   return chosen != nullptr ? request.layouts.at(chosen->name).dtype : DType::f32;
 }
 
-std::string spell(DLDataType type) {
+std::string describe_type(DLDataType type) {
   if (type.lanes == 1 && (type.code == kDLInt || type.code == kDLUInt)) {
     return fmt::format("is {}int{}", type.code == kDLUInt ? "u" : "", type.bits);
   }
@@ -61,7 +62,8 @@ DType dtype_of(const DLTensor& tensor, const TensorDeclaration& declared) {
   for (const DType each : {f32, f16, bf16, f64, i32, i64, boolean}) {
     if (code == code_of(each) && type.bits == 8 * size_of(each) && type.lanes == 1) return each;
   }
-  fail("{} {}; the types are f16, bf16, f32, f64, i32, i64 and bool", declared.name, spell(type));
+  fail("{} {}; the types are f16, bf16, f32, f64, i32, i64 and bool", declared.name,
+       describe_type(type));
 }
 
 DLDataType to_dlpack(DType type) {

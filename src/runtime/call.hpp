@@ -10,9 +10,11 @@
 #include "devices/device.hpp"
 #include "problem/problem.hpp"
 
-// A caller's DLPack tensors, in our terms. What is wrong with them is an InputError.
+// Converts a caller's DLPack tensors into layouts and a problem request. Invalid tensors throw an
+// InputError.
 namespace warpfold {
 
+// The device that a tensor is on.
 struct Place {
   Api api = Api::cpu;
   int ordinal = 0;
@@ -32,8 +34,8 @@ inline int alignment_of(const DLTensor& tensor) {
   return 1 << std::countr_zero(origin_of(tensor) | kFullAlignment);
 }
 
-// The strides that are never stepped are made those of a contiguous tensor, since frameworks put
-// anything there.
+// Strides that are never used (of an axis of size 1, or of an empty tensor) are replaced by the
+// contiguous ones, because frameworks leave arbitrary values there.
 Layout layout_of(const DLTensor& tensor, const TensorDeclaration& declared);
 
 // The arguments of warpfold_prepare.
@@ -41,14 +43,15 @@ struct PrepareCall {
   std::span<const DLTensor* const> tensors;
   const warpfold_prepare_options& options;
 
-  // Checks that what the pointers lead to can be read, and gives the first tensor's place.
+  // Checks the counts and pointers, so that the other members can safely read through them. Returns
+  // the first tensor's device.
   Place check(const Signature& signature) const;
 
   ProblemRequest request(const Signature& signature) const;
 
-  // Gives `emit` words that are equal for two calls only if the same plan serves both.
+  // Calls `emit` with each word of the call's cache key. Calls with equal keys can share a plan.
   template <typename Emit>
-  void spell(Emit&& emit) const {
+  void emit_key(Emit&& emit) const {
     const auto emit_all = [&](const std::int64_t* values, int count) {
       for (int i = 0; i < count; ++i) emit(values[i]);
     };

@@ -16,12 +16,14 @@ namespace {
 
 using Entry = BundleContents::Entry;
 
-// Less is better, member by member.
+// A sort key, compared member by member. Smaller is better.
 struct Candidate {
   bool varies_with_batch;
   bool fallback;
   ArchCompatibility compatibility;
-  bool inexact;  // It depends on the kept sizes, so it must not move a batch-invariant entry.
+  // Always true of a batch-invariant entry: exactness depends on the batch size, which must not
+  // affect the choice among those.
+  bool inexact;
   double distance;
   int rank;
   const Entry* entry;
@@ -36,14 +38,14 @@ double distance(const Entry& entry, const Signature& signature, const Extents& s
     return size_distance(entry.sizes, sizes, signature.reduced, ~batch_indices(signature));
   }
   if (!indices_are_alike(signature)) return size_distance(entry.sizes, sizes, signature.reduced);
-  // Such dims merge across indices, so only their product means anything.
+  // When all indices are alike, dims merge across indices, so only the total size can be compared.
   const auto total = [](const Extents& all) {
     return Extents{std::reduce(all.begin(), all.end(), std::int64_t{1}, std::multiplies())};
   };
   return size_distance(total(entry.sizes), total(sizes), 0);
 }
 
-// The problem as tuning saw it: with the plan's symbolic sizes, which change how dims merge.
+// Binds the request as tuning did: with the plan's symbolic sizes, which change how dims merge.
 Problem bind_as_tuned(const Signature& signature, ProblemRequest request, const Plan& plan,
                       const Entry& entry) {
   request.batch_invariant = entry.batch_invariant;
@@ -54,7 +56,8 @@ Problem bind_as_tuned(const Signature& signature, ProblemRequest request, const 
   return bind(signature, request);
 }
 
-// A key starts with the problem's own type, which a call cannot state beyond its tensors' types.
+// Compares the keys without their first word, the problem's own element type, since a call states
+// only the types of its tensors.
 bool is_problem_of(const Entry& entry, const Problem& problem) {
   const auto tensors_of = [](const std::string& key) { return key.substr(key.find(' ') + 1); };
   return tensors_of(entry.problem) == tensors_of(problem.key());
@@ -67,14 +70,14 @@ std::vector<Candidate> list_candidates(const BundleReader& reader, Catalogue& ca
   std::vector<Candidate> candidates;
   for (const Entry& entry : catalogue.entries) {
     StoredKernel& kernel = catalogue.kernels[entry.kernel];
-    const std::optional<ArchCompatibility> kin = compatibility(kernel.device, device);
-    if (!kin) continue;
+    const std::optional<ArchCompatibility> closeness = compatibility(kernel.device, device);
+    if (!closeness) continue;
     const double apart = distance(entry, signature, sizes);
     const bool exact =
-        apart == 0 && !entry.fallback && kin->model == ArchCompatibility::Model::timed_here &&
+        apart == 0 && !entry.fallback && closeness->model == ArchCompatibility::Model::timed_here &&
         (is_problem_of(entry, problem) ||
          is_problem_of(entry, bind_as_tuned(signature, request, reader.plan(kernel), entry)));
-    candidates.push_back({!entry.batch_invariant, entry.fallback, *kin,
+    candidates.push_back({!entry.batch_invariant, entry.fallback, *closeness,
                           entry.batch_invariant || !exact, apart, entry.rank, &entry, exact});
   }
   return candidates;
@@ -107,7 +110,7 @@ void choose(const BundleReader& reader, Catalogue& catalogue, const Signature& s
 
   std::set<std::size_t> tried;
   std::string cause;
-  // A heap, since one of the first few is nearly always taken.
+  // A heap, not a sort, since one of the first few candidates is nearly always accepted.
   std::ranges::make_heap(candidates, std::greater());
   for (auto end = candidates.end(); end != candidates.begin(); --end) {
     std::pop_heap(candidates.begin(), end, std::greater());
@@ -127,14 +130,14 @@ void choose(const BundleReader& reader, Catalogue& catalogue, const Signature& s
         cause = fmt::format("the nearest, for {}, does not: {}", entry.label, refusal);
       continue;
     }
-    // The kernel may have been timed on this very problem, under an entry that ranks lower.
+    // Report an exact match if this kernel has one, even under an entry that ranks lower.
     const auto exact = std::ranges::find_if(candidates, [&](const Candidate& other) {
       return other.exact && other.entry->kernel == entry.kernel &&
              other.entry->batch_invariant == entry.batch_invariant;
     });
-    const Candidate& told = exact != candidates.end() ? *exact : candidate;
-    const auto reason =
-        take({*told.entry, kernel, plan, told.compatibility, told.exact, std::move(*fitted)});
+    const Candidate& reported = exact != candidates.end() ? *exact : candidate;
+    const auto reason = take({*reported.entry, kernel, plan, reported.compatibility, reported.exact,
+                              std::move(*fitted)});
     if (!reason) return;
     cause = fmt::format("one for {} would, but this device refuses it: {}", kernel.device.model,
                         *reason);

@@ -11,10 +11,11 @@
 #include "problem/index_uses.hpp"
 #include "problem/plan.hpp"
 
-// What `export` puts into a bundle.
+// A bundle's contents as plain data, which `export` fills in and writes to a file.
 namespace warpfold {
 
-// By position, the scalars that were tuned with another value than their default, with that value.
+// The scalars that were tuned with a value other than their default: position in the signature, to
+// that value.
 using TunedScalars = std::map<std::size_t, double>;
 
 struct BundleContents {
@@ -34,21 +35,22 @@ struct BundleContents {
     std::size_t op = 0;
     std::string config;
     Plan plan;
-    std::vector<Binary> binaries;  // The best first: a cubin, then its PTX.
+    std::vector<Binary> binaries;  // In order of preference: a cubin, then its PTX.
   };
-  // A kernel's claim to a problem. Of the entries whose plans fit it, a batch-invariant one wins;
-  // then an exact match; then the nearest by its sizes, and the lowest rank among those; and last a
-  // fallback, by rank.
+  // Says that a kernel is meant for a problem; a kernel may have several entries. Among the entries
+  // whose plans accept a call, the runtime prefers, in this order: batch-invariant ones, tuned ones
+  // over fallbacks, the closest device, an exact match, the nearest sizes, and the lowest rank.
   struct Entry {
     std::size_t kernel = 0;
     bool fallback = false;
-    bool batch_invariant = false;  // Only the reduced indices count for its nearness.
-    Extents sizes;                 // Each index's, in the problem that it was tuned on.
+    bool batch_invariant = false;  // If so, batch sizes are ignored in finding the nearest.
+    Extents sizes;                 // The extent of each index in the problem that it was tuned on.
     int rank = 0;
-    std::string label;              // Of that problem.
-    std::optional<double> time_us;  // Only if this very kernel was timed on that problem.
-    std::string problem;   // Its key in the log. Without one, the entry is never an exact match.
-    TunedScalars scalars;  // A launch must give these.
+    std::string label;              // That problem's label.
+    std::optional<double> time_us;  // Present only if this kernel was timed on that problem.
+    // The problem's key in the log. If empty, the entry never matches exactly.
+    std::string problem;
+    TunedScalars scalars;  // A launch must pass these explicitly.
   };
 
   int generator = 0;
@@ -61,7 +63,7 @@ struct BundleContents {
 // Throws InputError if there is something at the path that is neither a bundle nor an empty file.
 void check_bundle_path(const std::filesystem::path& path);
 
-// The file appears whole or not at all, so a service may be reading the one that it replaces.
+// Replaces the file atomically, so a service may go on reading the old one.
 void write_bundle(const std::filesystem::path& path, const BundleContents& contents);
 
 }  // namespace warpfold

@@ -25,7 +25,9 @@ std::optional<DType> type_of(const BoundTensor& tensor) {
   return tensor.present ? std::optional(tensor.layout.dtype) : std::nullopt;
 }
 
-std::string_view spell(std::optional<DType> type) { return type ? name(*type) : "left out"; }
+std::string_view describe_type(std::optional<DType> type) {
+  return type ? name(*type) : "left out";
+}
 
 // `export --dtype` gives all tensors one type, so a mix of them has to be tuned.
 std::string advice(const Signature& signature, const ProblemRequest& request,
@@ -61,13 +63,13 @@ bool has_types_of(const Plan& plan, const Problem& problem) {
 std::optional<std::string> match_types(const BundleReader& reader, Catalogue& catalogue,
                                        const Signature& signature, const Problem& problem,
                                        const DeviceInfo& device, ProblemRequest& request) {
-  std::set<Types> offered;
+  std::set<Types> available;
   for (StoredKernel& kernel : catalogue.kernels) {
     if (!compatibility(kernel.device, device)) continue;
     if (has_types_of(reader.plan(kernel), problem)) return std::nullopt;
-    offered.insert(types_of(reader.plan(kernel)));
+    available.insert(types_of(reader.plan(kernel)));
   }
-  if (offered.empty()) return std::nullopt;
+  if (available.empty()) return std::nullopt;
 
   std::vector<std::size_t> open;
   for (std::size_t t = 0; t < signature.tensors.size(); ++t) {
@@ -77,16 +79,16 @@ std::optional<std::string> match_types(const BundleReader& reader, Catalogue& ca
       continue;
     }
     std::set<std::string_view> taken;
-    for (const Types& types : offered) taken.insert(spell(types[t]));
+    for (const Types& types : available) taken.insert(describe_type(types[t]));
     const std::optional<DType> given = type_of(problem.tensors[t]);
-    std::erase_if(offered, [&](const Types& types) { return types[t] != given; });
-    if (offered.empty()) {
+    std::erase_if(available, [&](const Types& types) { return types[t] != given; });
+    if (available.empty()) {
       return fmt::format("no kernel in {} runs {} with these types: {} must be {}, but is {}; {}",
                          reader.path(), signature.name, tensor.name, fmt::join(taken, " or "),
-                         spell(given), advice(signature, request, tensor));
+                         describe_type(given), advice(signature, request, tensor));
     }
   }
-  const Types& widest = *std::ranges::max_element(offered, {}, [&](const Types& types) {
+  const Types& widest = *std::ranges::max_element(available, {}, [&](const Types& types) {
     int bytes = 0;
     for (const std::size_t t : open) bytes += size_of(types[t].value_or(DType::boolean));
     return bytes;

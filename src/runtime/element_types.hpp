@@ -8,13 +8,13 @@
 // Matches the element types of a call with those that a bundle has kernels for.
 namespace warpfold {
 
-// Whether the plan is for these very types, and the same optional inputs.
+// Whether the plan has exactly the problem's element types, and the same optional inputs present.
 bool has_types_of(const Plan& plan, const Problem& problem);
 
-// An output that the caller left out has the type that binding gave it in `problem`, if a kernel
-// for this device writes that. If none does, this asks in `request` for the widest types that one
-// writes. It gives a message if no kernel takes the caller's own tensors. A device with no kernel
-// at all is left for `choose` to tell of.
+// Picks the types of the outputs that the caller left out. They keep the types in `problem` if some
+// kernel for this device has those. Otherwise this sets `request.dtypes` to the widest output types
+// that a kernel writes. Returns an error message if no kernel accepts the types of the tensors that
+// were given. If the device has no kernels at all, it leaves that for `choose` to report.
 std::optional<std::string> match_types(const BundleReader& reader, Catalogue& catalogue,
                                        const Signature& signature, const Problem& problem,
                                        const DeviceInfo& device, ProblemRequest& request);

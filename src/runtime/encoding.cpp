@@ -30,12 +30,12 @@ WARPFOLD_JSON(IndexUses, nodes, uses)
 
 namespace {
 
-// JSON has no number for an infinity or a NaN, so a bundle spells them as strings.
-void spell_non_finite(Json& json) {
+// JSON has no number for an infinity or a NaN, so a bundle writes them as strings.
+void write_non_finite(Json& json) {
   if (json.is_number_float() && !std::isfinite(json.get<double>())) {
     json = fmt::format("{}", json.get<double>());
   } else if (json.is_structured()) {
-    for (Json& member : json) spell_non_finite(member);
+    for (Json& member : json) write_non_finite(member);
   }
 }
 
@@ -47,7 +47,7 @@ void read_non_finite(Json& objects, const char* key) {
 }
 
 std::string dump_for_bundle(Json json) {
-  spell_non_finite(json);
+  write_non_finite(json);
   return json.dump();
 }
 
@@ -64,7 +64,7 @@ Value decode(std::string_view text) try {
   if constexpr (std::same_as<Value, Signature>) {
     read_non_finite(json.at("tensors"), "fallback");
     read_non_finite(json.at("scalars"), "value");
-    // The first bundles lack it.
+    // Older bundles lack this key.
     for (Json& tensor : json["tensors"]) tensor.emplace("for_integers", nullptr);
   }
   return json.get<Value>();

@@ -8,8 +8,8 @@
 #include "problem/index_uses.hpp"
 #include "problem/plan.hpp"
 
-// How a bundle spells things. Users' files hold these forms, so they change only with the bundle's
-// version. Decoding throws InputError.
+// Converts signatures, plans and enums to and from the text that a bundle stores. Users' files hold
+// this text, so it may change only with the bundle's format version. Decoding throws InputError.
 namespace warpfold {
 
 // As JSON, for a Signature, a Plan or Extents.

@@ -11,13 +11,14 @@ namespace {
 
 constexpr int kSpare = -1;
 
-// For each dim of the plan, the problem's dim that it takes, or kSpare.
+// For each of the plan's dims, the problem's dim that is mapped to it, or kSpare for a padding dim
+// of size 1.
 using Placement = std::vector<int>;
 
 Problem padded(const Plan& plan, const Problem& problem, const Placement& placement) {
   const Guard& guard = plan.guard;
-  // A spare dim's stride is never stepped, so it is whatever the guard wants. Where that is a
-  // parameter, it must agree with the real strides that share it.
+  // A spare dim has size 1, so its stride is unused and can be whatever the guard wants. If the
+  // guard makes it a kernel parameter, it must equal the real strides that share that parameter.
   std::map<int, std::int64_t> parameters;
   for (std::size_t t = 0; t < guard.tensors.size(); ++t) {
     for (std::size_t d = 0; d < placement.size(); ++d) {
@@ -50,33 +51,33 @@ struct Search {
   const Problem& problem;
   bool alike;
   std::string& refusal;
-  std::vector<int> real;  // The problem's dims, less those of size 1.
+  std::vector<int> real;  // The problem's dims, except those of size 1.
   Placement placement;
 
-  // Places the first `count` real dims among the first `room` of the plan's, in order, and as far
-  // inwards as they fit.
-  std::optional<Problem> place(std::size_t count, std::size_t room) {
-    if (count > room) return std::nullopt;
-    if (room == 0) {
+  // Maps the first `count` real dims, in order, onto the plan's first `slots` dims. It tries the
+  // innermost positions first, and backtracks.
+  std::optional<Problem> place(std::size_t count, std::size_t slots) {
+    if (count > slots) return std::nullopt;
+    if (slots == 0) {
       Problem candidate = padded(plan, problem, placement);
       const std::optional<std::string> reason = plan.refusal(candidate);
       if (!reason) return candidate;
       refusal = *reason;
       return std::nullopt;
     }
-    const Guard::Size& allowed = plan.guard.sizes[room - 1];
+    const Guard::Size& allowed = plan.guard.sizes[slots - 1];
     const auto allows = [&](std::int64_t size) {
       return size >= allowed.least && size <= allowed.most;
     };
     if (count > 0) {
       const Dim& dim = problem.dims[real[count - 1]];
       if ((alike || dim.index == allowed.index) && allows(dim.size)) {
-        placement[room - 1] = real[count - 1];
-        if (auto found = place(count - 1, room - 1)) return found;
+        placement[slots - 1] = real[count - 1];
+        if (auto found = place(count - 1, slots - 1)) return found;
       }
     }
-    placement[room - 1] = kSpare;
-    return allows(1) ? place(count, room - 1) : std::nullopt;
+    placement[slots - 1] = kSpare;
+    return allows(1) ? place(count, slots - 1) : std::nullopt;
   }
 };
 

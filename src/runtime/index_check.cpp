@@ -74,7 +74,8 @@ Integer sign_of_range(Integer value, Integer most) {
   return value | static_cast<Integer>(static_cast<Bits>(most) - static_cast<Bits>(value));
 }
 
-// A quick look at all the memory that the tensor spans. False proves that all is in range.
+// A fast, conservative scan of the memory that the tensor spans. False proves that every index is
+// in range.
 bool may_leave_range(const DLTensor& tensor, const Layout& layout, std::int64_t extent,
                      const LaunchQueue& queue) {
   const std::int64_t count = layout.bytes() / size_of(layout.dtype);
@@ -89,8 +90,8 @@ bool may_leave_range(const DLTensor& tensor, const Layout& layout, std::int64_t 
 }
 
 // "label[1, 2] is 7", for the element at that offset from the origin.
-std::string spell_element(const std::string& name, const DLTensor& tensor, const Layout& layout,
-                          std::int64_t offset) {
+std::string describe_element(const std::string& name, const DLTensor& tensor, const Layout& layout,
+                             std::int64_t offset) {
   std::int64_t position = 0;
   while (offset_of(layout, position) != offset) ++position;
   Extents point = layout.shape;
@@ -102,7 +103,8 @@ std::string spell_element(const std::string& name, const DLTensor& tensor, const
       with_integers(tensor, [&](const auto* values) -> std::int64_t { return values[offset]; }));
 }
 
-// The position of the first that is out of place.
+// The position of the first offset that breaks the rule: start at 0, never decrease, end at
+// `extent`.
 template <typename Integer>
 std::optional<std::int64_t> find_bad_offset(const Integer* offsets, std::int64_t last,
                                             std::int64_t extent, const LaunchQueue& queue) {
@@ -131,8 +133,8 @@ std::unique_ptr<const IndexCheck> IndexCheck::make(const Signature& signature,
 void IndexCheck::run(const Signature& signature, std::span<const DLTensor* const> tensors,
                      std::span<const double> scalars, const LaunchQueue& queue) const {
   const auto element = [&](std::size_t t, std::int64_t offset) {
-    return spell_element(signature.tensors[t].name, *tensors[t], problem_.tensors[t].layout,
-                         offset);
+    return describe_element(signature.tensors[t].name, *tensors[t], problem_.tensors[t].layout,
+                            offset);
   };
   for (std::size_t t = 0; t < tensors.size(); ++t) {
     if (signature.tensors[t].role != Role::offsets) continue;

@@ -22,7 +22,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 double truth(bool value) { return value ? 1 : 0; }
 
-// NaN spreads, as it does in a kernel.
+// NaN propagates, as it does in a kernel.
 double combine(IndexUses::Operation operation, double a, double b) {
   using enum IndexUses::Operation;
   switch (operation) {
@@ -43,7 +43,8 @@ double combine(IndexUses::Operation operation, double a, double b) {
   }
 }
 
-// Evaluates nodes at one point at a time. A node keeps its value until one of its indices moves.
+// Evaluates nodes at one point of the index space at a time. A node's value is cached until one of
+// its indices changes.
 class Evaluator {
  public:
   Evaluator(const HostArguments& arguments, const std::vector<Node>& nodes)
@@ -85,6 +86,7 @@ class Evaluator {
     int member = 0;
   };
 
+  // Whether a loop runs over both the segments and their members, which the offsets then link.
   bool is_tied(IndexSet loop) const {
     return segments_.row != segments_.member && contains(loop, segments_.row) &&
            contains(loop, segments_.member);
@@ -95,7 +97,7 @@ class Evaluator {
     moved_[index] = ++time_;
   }
 
-  // Calls `visit` at each point of the indices until it gives true, and says whether it did.
+  // Calls `visit` at each point of `indices` until it returns true. Returns whether it did.
   template <typename Visit>
   bool any_point(IndexSet indices, bool tied, const Visit& visit) {
     if (indices == 0) return visit();
@@ -211,10 +213,10 @@ class Evaluator {
 
   const HostArguments& a_;
   const std::vector<Node>& nodes_;
-  Segments segments_;  // Its indices are equal if there are none.
+  Segments segments_;  // `row == member` if the operator has no segments.
   std::array<std::int64_t, kIndices> extents_{};
   std::array<std::int64_t, kIndices> point_{};  // Each index's position, in C order of its dims.
-  std::array<std::int64_t, kIndices> moved_{};  // The time of its latest move.
+  std::array<std::int64_t, kIndices> moved_{};  // When each index last changed, by `time_`.
   std::int64_t time_ = 1;
   std::array<std::byte, 4096> stack_;
   std::pmr::monotonic_buffer_resource memory_{stack_.data(), stack_.size()};

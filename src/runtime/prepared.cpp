@@ -32,7 +32,7 @@ std::uint64_t fixed_slot(const Plan& plan, const Problem& problem, const Paramet
   }
 }
 
-// For a tensor of the layout's shape.
+// The tensor must have the layout's shape.
 bool has_strides(const DLTensor& tensor, const Layout& layout) {
   std::int64_t dense = 1;
   for (int axis = tensor.ndim; axis-- > 0; dense *= layout.shape[axis]) {
@@ -42,12 +42,12 @@ bool has_strides(const DLTensor& tensor, const Layout& layout) {
   return true;
 }
 
-// From a tensor's lowest byte to its highest.
-struct Reach {
+// The addresses from a tensor's lowest byte to its highest.
+struct AddressRange {
   std::uintptr_t first;
   std::size_t bytes;
 
-  bool overlaps(const Reach& other) const {
+  bool overlaps(const AddressRange& other) const {
     return bytes > 0 && other.bytes > 0 && first < other.first + other.bytes &&
            other.first < first + bytes;
   }
@@ -80,15 +80,15 @@ Prepared::Prepared(std::shared_ptr<const Signature> signature, const Problem& pr
     layout.alignment = 1;
     operand.before = layout.bytes_before();
     operand.bytes = tensor.present ? layout.bytes() : 0;
-    operand.told = {.device = on,
-                    .ndim = static_cast<int>(layout.shape.size()),
-                    .dtype = to_dlpack(layout.dtype),
-                    .shape = layout.shape.data(),
-                    .strides = layout.strides.data()};
-    told_.push_back(tensor.present ? &operand.told : nullptr);
+    operand.descriptor = {.device = on,
+                          .ndim = static_cast<int>(layout.shape.size()),
+                          .dtype = to_dlpack(layout.dtype),
+                          .shape = layout.shape.data(),
+                          .strides = layout.strides.data()};
+    descriptors_.push_back(tensor.present ? &operand.descriptor : nullptr);
   }
-  tensor_count = told_.size();
-  tensors = told_.data();
+  tensor_count = descriptors_.size();
+  tensors = descriptors_.data();
 }
 
 Prepared::Prepared(std::shared_ptr<const Signature> signature, const Choice& choice, DLDevice on,
@@ -129,7 +129,7 @@ Prepared::Prepared(std::shared_ptr<const Signature> signature, const Choice& cho
                       sharing_of(problem)};
     if (dispatch.blocks == 0) continue;
     void* kernel = loaded_->code->admit(dispatch);
-    dispatch.arguments = std::vector<Argument>();  // Only their count was of use.
+    dispatch.arguments = std::vector<Argument>();  // Only `admit` needed them, for their count.
     steps_.push_back({std::move(dispatch), kernel});
   }
 }
@@ -145,7 +145,7 @@ bool Prepared::may_alias(std::size_t output, std::size_t input) const {
 
 void Prepared::check_tensor(std::size_t t, const DLTensor* given) const {
   const std::string& called = signature_->tensors[t].name;
-  if ((given != nullptr) != (told_[t] != nullptr)) {
+  if ((given != nullptr) != (descriptors_[t] != nullptr)) {
     fail("{} is {}, but the plan was prepared {} it", called,
          given != nullptr ? "given" : "left out", given != nullptr ? "without" : "with");
   }
@@ -178,25 +178,25 @@ void Prepared::check_tensor(std::size_t t, const DLTensor* given) const {
 
 void Prepared::check_memory(std::span<const DLTensor* const> given,
                             const warpfold_launch_options& options) const {
-  const Reach scratch{reinterpret_cast<std::uintptr_t>(options.scratch), scratch_bytes};
+  const AddressRange scratch{reinterpret_cast<std::uintptr_t>(options.scratch), scratch_bytes};
   if (scratch_bytes > 0 && (options.scratch == nullptr || options.scratch_bytes < scratch_bytes ||
                             scratch.first % WARPFOLD_ALIGNMENT != 0)) {
     fail("the plan needs {} bytes of scratch memory aligned to {}, and has {} at {}", scratch_bytes,
          WARPFOLD_ALIGNMENT, options.scratch_bytes, options.scratch);
   }
-  const auto reach = [&](std::size_t t) {
-    if (given[t] == nullptr) return Reach{};
-    return Reach{origin_of(*given[t]) - operands_[t].before,
-                 static_cast<std::size_t>(operands_[t].bytes)};
+  const auto range_of = [&](std::size_t t) {
+    if (given[t] == nullptr) return AddressRange{};
+    return AddressRange{origin_of(*given[t]) - operands_[t].before,
+                        static_cast<std::size_t>(operands_[t].bytes)};
   };
   const std::vector<TensorDeclaration>& declared = signature_->tensors;
   for (std::size_t t = 0; t < given.size(); ++t) {
-    const Reach own = reach(t);
+    const AddressRange own = range_of(t);
     if (own.overlaps(scratch)) fail("{} overlaps the scratch memory", declared[t].name);
-    // The outputs come last, so this meets every pair that has one.
+    // Outputs are listed last, so this visits every pair that includes an output.
     for (std::size_t other = 0; other < t && declared[t].output; ++other) {
-      if (!own.overlaps(reach(other))) continue;
-      if (own.first == reach(other).first && may_alias(t, other)) continue;
+      if (!own.overlaps(range_of(other))) continue;
+      if (own.first == range_of(other).first && may_alias(t, other)) continue;
       fail("the output {} overlaps {}; {}", declared[t].name, declared[other].name,
            may_alias(t, other) ? "it may be that very tensor, but not a part of it"
                                : "this plan needs them apart");

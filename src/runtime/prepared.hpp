@@ -9,11 +9,12 @@
 #include "runtime/choose.hpp"
 #include "runtime/index_check.hpp"
 
+// A kernel that has been chosen and loaded for a call, ready to be launched any number of times.
 namespace warpfold {
 
-// A binary in one of the caller's contexts.
+// A binary that is loaded into one of the caller's device contexts.
 struct LoadedCode {
-  // Within the scope of that context.
+  // That context must be current.
   LoadedCode(std::shared_ptr<Platform> on, int device, std::uint64_t in, const Binary& binary);
   LoadedCode(const LoadedCode&) = delete;
   LoadedCode& operator=(const LoadedCode&) = delete;
@@ -25,8 +26,8 @@ struct LoadedCode {
   std::unique_ptr<Code> code;
 };
 
-// What is behind a warpfold_plan: a problem's launches, with all worked out that the next call's
-// addresses and scalars do not change.
+// The implementation of warpfold_plan. Everything that does not depend on a launch's addresses and
+// scalars is computed in advance.
 class Prepared : public warpfold_plan {
  public:
   struct Release {
@@ -34,12 +35,12 @@ class Prepared : public warpfold_plan {
       if (plan->holders_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete plan;
     }
   };
-  // The count is inside, since a C caller holds a bare pointer.
+  // The reference count is intrusive, since a C caller holds a raw pointer.
   using Handle = std::unique_ptr<const Prepared, Release>;
 
-  // With nothing to launch.
+  // A plan that launches nothing, for a problem whose outputs are all empty.
   Prepared(std::shared_ptr<const Signature> signature, const Problem& problem, DLDevice on);
-  // Within the code's scope. Throws DeviceError if the device cannot run the launches.
+  // The code's context must be current. Throws DeviceError if the device cannot run the launches.
   Prepared(std::shared_ptr<const Signature> signature, const Choice& choice, DLDevice on,
            std::shared_ptr<LoadedCode> loaded, std::shared_ptr<const IndexUses> index_uses);
 
@@ -54,9 +55,9 @@ class Prepared : public warpfold_plan {
  private:
   struct Operand {
     Layout layout;            // With the alignment that the kernels need.
-    std::int64_t before = 0;  // As in the layout.
+    std::int64_t before = 0;  // Layout::bytes_before, cached.
     std::int64_t bytes = 0;
-    DLTensor told{.device = {kDLCPU, 0}};
+    DLTensor descriptor{.device = {kDLCPU, 0}};
   };
   struct Step {
     Dispatch dispatch;
@@ -72,7 +73,7 @@ class Prepared : public warpfold_plan {
   std::shared_ptr<const Signature> signature_;
   std::optional<Place> place_;
   std::vector<Operand> operands_;
-  std::vector<const DLTensor*> told_;
+  std::vector<const DLTensor*> descriptors_;
   std::string config_;
   std::string label_;
   std::string model_;
@@ -80,7 +81,8 @@ class Prepared : public warpfold_plan {
   std::vector<int> required_scalars_;
 
   std::shared_ptr<LoadedCode> loaded_;
-  std::unique_ptr<const IndexCheck> index_check_;  // On a GPU it would have to wait, so none.
+  // CPU only: on a GPU it would have to synchronise.
+  std::unique_ptr<const IndexCheck> index_check_;
   std::vector<Alias> aliases_;
   std::vector<Parameter> parameters_;
   std::vector<std::uint64_t> slots_;  // Sizes, strides, and offsets into the scratch memory.

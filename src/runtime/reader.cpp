@@ -15,7 +15,8 @@ namespace {
                     cause);
 }
 
-// The database's errors name the file and the cause. Those of decoding give only a detail.
+// Turns any InputError from `read` into a BundleError. Database errors already name the file and
+// the cause; a decoding error means that the file is damaged.
 template <typename Read>
 auto reading(const std::string& path, const Read& read) {
   try {
@@ -38,7 +39,7 @@ Database open_bundle(const std::filesystem::path& path) {
   return database;
 }
 
-// Gives each kernel's place by its id.
+// Returns a map from each kernel's row id to its position in `kernels`.
 std::map<std::int64_t, std::size_t> read_kernels(const Database& database, std::int64_t op,
                                                  std::vector<StoredKernel>& kernels) {
   std::map<std::int64_t, std::size_t> places;
@@ -58,7 +59,7 @@ std::map<std::int64_t, std::size_t> read_kernels(const Database& database, std::
   return places;
 }
 
-// By the entry's id.
+// Keyed by the entry's row id.
 std::map<std::int64_t, TunedScalars> read_scalars(const Database& database, std::int64_t op,
                                                   const Signature& signature) {
   std::map<std::int64_t, TunedScalars> scalars;
@@ -142,7 +143,7 @@ Catalogue BundleReader::catalogue(std::size_t op) const {
       entry.kernel = place_of(kernel);
       if (auto own = scalars.extract(entry_id)) entry.scalars = std::move(own.mapped());
       entry.sizes = decode<Extents>(text);
-      entry.sizes.resize(signatures_[op].indices.size(), 1);  // A fallback needs none.
+      entry.sizes.resize(signatures_[op].indices.size(), 1);  // A fallback may have no sizes.
     }
     return found;
   });

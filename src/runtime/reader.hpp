@@ -10,6 +10,7 @@
 #include "log/database.hpp"
 #include "runtime/contents.hpp"
 
+// Reads a bundle file: its signatures when it is opened, and kernels and binaries on demand.
 namespace warpfold {
 
 // The file is missing, damaged, too new, or not a bundle.
@@ -29,7 +30,7 @@ struct StoredKernel {
   std::string config;
   std::string checksum;
   std::string encoded_plan;
-  std::optional<Plan> plan;  // Once BundleReader::plan has been asked for it.
+  std::optional<Plan> plan;  // Decoded on first use, by BundleReader::plan.
   std::vector<StoredBinary> binaries;
 };
 
@@ -40,9 +41,9 @@ struct Catalogue {
   std::shared_ptr<const IndexUses> index_uses;  // Null if the bundle did not record them.
 };
 
-// Reads each part only when it is asked for, and checks it against its checksum, so a file that is
-// overwritten in place meanwhile gives an error and never a wrong kernel. One thread at a time.
-// Every failure is a BundleError.
+// Each signature, plan and binary is checked against its checksum, so a file that is overwritten in
+// place while open gives an error and never a wrong kernel. It is not thread-safe. Every failure is
+// a BundleError.
 class BundleReader {
  public:
   explicit BundleReader(const std::filesystem::path& path);

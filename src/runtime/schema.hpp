@@ -2,12 +2,13 @@
 
 #include "log/format.hpp"
 
+// The SQLite schema of a bundle.
 namespace warpfold {
 
 const FileFormat& bundle_format();
 
-// Makes the tables that a bundle may lack. A runtime that does not know them passes them over, so
-// they need no new version.
+// Creates the tables that a bundle may lack. An older runtime ignores them, so they need no new
+// format version.
 void create_optional_tables(const Database& database);
 
 }  // namespace warpfold
