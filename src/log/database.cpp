@@ -14,7 +14,8 @@ namespace {
 
 constexpr int kBusySeconds = 60;
 constexpr int kBusyMilliseconds = 4;
-constexpr int kWaitsAfterStop = 50;  // Enough for another's commit, so a finished trial is kept.
+// Long enough for another process to commit, so that a finished trial is still saved.
+constexpr int kWaitsAfterStop = 50;
 
 int wait_for_lock(void* stop, int waits) {
   const bool stopped = stop != nullptr && *static_cast<const std::atomic<bool>*>(stop);
@@ -25,7 +26,7 @@ int wait_for_lock(void* stop, int waits) {
 
 std::string system_cause(sqlite3* connection) {
   int number = sqlite3_system_errno(connection);
-  // A failed commit leaves its cause with the file alone.
+  // After a failed commit, only the file object has the errno.
   if (number == 0) sqlite3_file_control(connection, "main", SQLITE_FCNTL_LAST_ERRNO, &number);
   return number != 0 ? std::generic_category().message(number) : sqlite3_errmsg(connection);
 }
@@ -113,9 +114,9 @@ void Query::get(int column, std::string& value) const {
 
 void Database::Close::operator()(sqlite3* connection) const { sqlite3_close_v2(connection); }
 
-// A reader too asks for write access, which SQLite drops if it cannot have it: a connection that is
-// read-only cannot roll back the journal of a killed writer, and so cannot read at all.
-// The leading "./" keeps names such as ":memory:" and "file:x" ordinary.
+// A reader asks for write access too, and SQLite falls back to read-only if it cannot have it. A
+// read-only connection cannot roll back the journal of a killed writer, and so cannot read at all.
+// The leading "./" makes names such as ":memory:" and "file:x" ordinary file names.
 Database::Database(const std::filesystem::path& path, Access access, const std::atomic<bool>* stop)
     : Database(path, ("." / path).string(),
                SQLITE_OPEN_READWRITE | (access == Access::write ? SQLITE_OPEN_CREATE : 0), stop) {}
@@ -180,7 +181,8 @@ void Database::check(int code) const {
   if (code != SQLITE_OK) fail("{}: {}", path_.string(), explain(handle_.get(), code));
 }
 
-// A writer takes its lock at the start: SQLite does not wait for one that is wanted after a read.
+// A writer takes its lock at the start, because SQLite fails at once, without waiting, if a read
+// lock cannot be upgraded.
 Transaction::Transaction(const Database& database, Access access) : database_(database) {
   database.execute(access == Access::write ? "BEGIN IMMEDIATE" : "BEGIN");
 }

@@ -14,16 +14,19 @@
 struct sqlite3;
 struct sqlite3_stmt;
 
+// A thin wrapper over SQLite, with connections, queries and transactions. Logs and bundles both use
+// it.
 namespace warpfold {
 
 class Database;
 
-// A prepared statement with its values bound. It must not outlive its database, nor see it moved.
+// A prepared statement with its values bound. Its database must not be moved or destroyed while it
+// exists.
 class Query {
  public:
   bool next();  // Steps to the next row; false after the last.
 
-  // Reads the row's columns in order. NULL suits only an optional.
+  // Reads the row's columns in order. A column that may be NULL needs a std::optional.
   template <typename... Values>
   void read(Values&... values) const {
     int column = 0;
@@ -74,14 +77,14 @@ enum class Access { read, write };
 // One SQLite connection. Every failure is an InputError that names the file and the cause.
 class Database {
  public:
-  // Only `write` creates an absent file. Once `stop` is set, a long wait for a lock throws
+  // Only Access::write creates a missing file. Once `stop` is set, a long wait for a lock throws
   // Interrupted.
   Database(const std::filesystem::path& path, Access access,
            const std::atomic<bool>* stop = nullptr);
 
-  // A copy that no other process sees, and that is gone when it closes.
+  // A temporary copy that no other process sees, and that is deleted when it closes.
   Database private_copy() const;
-  // Puts such a copy of `source` beside this database's own tables, as `schema`.
+  // Attaches a temporary copy of `source` under the name `schema`.
   void attach_copy(const Database& source, const std::string& schema) const;
 
   const std::filesystem::path& path() const { return path_; }
@@ -100,7 +103,7 @@ class Database {
     return statement;
   }
 
-  // Runs the statement to its end. Gives the first column of its row, if it had one.
+  // Runs the statement to completion. Returns the first column of its last row, if it had any.
   template <typename Result = std::int64_t, typename... Values>
   std::optional<Result> run(std::string_view sql, const Values&... values) const {
     Query statement = query(sql, values...);
@@ -126,7 +129,7 @@ class Database {
   std::unique_ptr<sqlite3, Close> handle_;
 };
 
-// Rolls back unless committed. One for reading gives its queries a single state of the file.
+// Rolls back unless committed. A read transaction gives its queries one consistent snapshot.
 class Transaction {
  public:
   Transaction(const Database& database, Access access);

@@ -16,8 +16,9 @@ constexpr int kApplicationIdOffset = 68;
        database.path().string());
 }
 
-// Goes by the raw header, because even a query may change another program's database: it recovers
-// journals, and makes and folds in write-ahead logs.
+// Checks that the file is of this format by reading its raw header. Even a query could change
+// another program's database, since SQLite recovers journals, and creates and checkpoints
+// write-ahead logs.
 void check_owner(const Database& database, const FileFormat& format) {
   if (!database.peek(1)) return;
   const std::string path = database.path().string();
@@ -30,7 +31,7 @@ void check_owner(const Database& database, const FileFormat& format) {
   }
 }
 
-// Refuses a version that the format lacks. An empty file has version 0.
+// How many migrations the file has had. Fails for an unknown version. An empty file has version 0.
 std::size_t scripts_applied(const Database& database, const FileFormat& format) {
   const std::size_t version = *database.run<std::uint32_t>("PRAGMA user_version");
   if (version > format.newest()) {
@@ -46,7 +47,8 @@ std::size_t scripts_applied(const Database& database, const FileFormat& format) 
   return version - format.oldest + 1;
 }
 
-// In a transaction, so that the file does not change size meanwhile.
+// As scripts_applied, and also fails for a truncated file. The transaction keeps the file's size
+// from changing meanwhile.
 std::size_t inspect(const Database& database, const FileFormat& format) {
   const Transaction snapshot(database, Access::read);
   const std::size_t applied = scripts_applied(database, format);

@@ -7,13 +7,16 @@
 
 #include "log/database.hpp"
 
+// Versioning for warpfold's SQLite files: recognises a file's format, and migrates it to the newest
+// version.
 namespace warpfold {
 
-// A kind of SQLite file, with its history.
+// A kind of SQLite file, with the scripts that create and upgrade it.
 struct FileFormat {
   std::string_view noun;  // For messages: "log"
   std::uint32_t application_id = 0;
-  // The first script takes an empty file to the oldest version, and each other one to the next.
+  // The first script takes an empty file to the oldest version, and each later one to the next
+  // version.
   std::span<const std::string_view> migrations;
   std::size_t oldest = 1;
 
@@ -25,7 +28,7 @@ struct FileFormat {
 Database open_formatted(const std::filesystem::path& path, Access access, const FileFormat& format,
                         const std::atomic<bool>* stop = nullptr);
 
-// Whether the file's header names the format. It may yet be damaged, or too new.
+// Whether the file's header has the format's application id. It may still be damaged, or too new.
 bool claims_format(const Database& database, const FileFormat& format);
 
 const FileFormat& log_format();

@@ -11,8 +11,8 @@
 namespace warpfold {
 namespace {
 
-// Now, or just after the latest row of its kind if the clock has not passed it: the last row
-// written is the last by time, even where the clocks of two hosts disagree.
+// A timestamp for a new row: now, or just after the owner's latest row if the clock is behind that.
+// The row written last thus sorts last, even if the clocks of two hosts disagree.
 std::string next_stamp(const Database& database, std::string_view table, std::string_view column,
                        const auto& owner, std::string_view of_owner = "task_id = ?1") {
   return *database.run<std::string>(
@@ -23,7 +23,7 @@ std::string next_stamp(const Database& database, std::string_view table, std::st
       owner, "%Y-%m-%d %H:%M:%f");
 }
 
-// Ids follow the order in which logs were merged, which no answer may depend on.
+// An ORDER BY list for tasks. It avoids ids, which depend on the order in which logs were merged.
 std::string task_order(std::string_view tasks) {
   return fmt::format(
       "(SELECT min(started) FROM runs WHERE task_id = {0}.id), {0}.meaning, {0}.problem, "
@@ -108,7 +108,7 @@ void count_trials(const Database& database, TaskSummary& summary) {
   }
 }
 
-// The views choose the trials and their times, so a query by hand gets the same answer.
+// The SQL views choose the trials and their times, so a user's own query gets the same answer.
 template <typename... Values>
 std::vector<TaskSummary> read_summaries(const Database& database, std::string_view condition,
                                         const Values&... values) {
@@ -174,7 +174,8 @@ TaskId Log::add_task(const Task& task) {
 RunId Log::add_run(TaskId task, const Run& run) {
   const Database& database = state_->database;
   Transaction transaction(database, Access::write);
-  // After the run before it too, since tasks are listed by their first runs.
+  // It is also later than the previous run of any task, since tasks are listed in the order of
+  // their first runs.
   const std::string started = next_stamp(database, "runs", "started", task,
                                          "task_id = ?1 OR id = (SELECT max(id) FROM runs)");
   const RunId id = *database.run(

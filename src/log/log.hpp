@@ -11,6 +11,8 @@
 
 #include "base/outcome.hpp"
 
+// The tuning log: an SQLite file that records every task and trial, the winners, and what is needed
+// to compile them again. It is the counterpart of TVM's tuning database.
 namespace warpfold {
 
 using TaskId = std::int64_t;
@@ -22,13 +24,13 @@ struct TaskKey {
   std::string problem;  // The bound problem: sizes, strides, types and alignment.
   std::string cache;    // "cold" or "warm"
   std::string backend;  // "cpu", "nvptx", "cuda", "rocm" or "opencl"
-  std::string device;   // The model.
+  std::string device;   // The device's model.
   std::string arch;     // "sm_90". Some drivers give several architectures one name.
-  int units = 0;        // Its multiprocessors or threads, so that a MIG slice differs.
+  int units = 0;        // Multiprocessors or threads, so that a MIG slice is a different device.
   int generator = 0;    // The code generator's version.
 };
 
-// One problem on one device, with what a person or a lookup needs beside the key.
+// One problem on one device: its key, and the details that reports and lookups need.
 struct Task {
   TaskKey key;
   std::string op;                   // The first operator that was tuned for it.
@@ -46,14 +48,14 @@ struct Recipe {
   bool operator==(const Recipe&) const = default;
 };
 
-// An operator for which `tune` was asked for a task. Operators that differ only in their names and
-// defaults share tasks, and each has its own use of them.
+// Records that `tune` asked for a task on behalf of an operator. Operators that differ only in
+// their names and defaults share a task, and each has its own Use.
 struct Use {
   TaskId task = 0;
   std::string op;
-  std::string label;    // The task's, in this operator's names.
+  std::string label;    // The task's label, written with this operator's names.
   std::string source;   // The operator's file.
-  std::string scalars;  // Those that were set to another value than their default: "eps=1e-06".
+  std::string scalars;  // Those set to a value other than their default: "eps=1e-06".
 };
 
 // One run of `tune`.
@@ -65,6 +67,7 @@ struct Run {
   std::optional<double> copy_gbps;  // The device's measured copy bandwidth, read plus written.
 };
 
+// The outcome of compiling, checking and timing one config.
 struct Trial {
   std::string config;  // "reduce=warp,group=32,...": every knob, in a fixed order.
   std::string code;    // A hash of the generated code; empty if there was none.
@@ -72,26 +75,26 @@ struct Trial {
   Resources resources;
   double compile_ms = 0;
   bool is_default = false;
-  bool in_doubt = false;  // It failed, and the machine may be to blame.
-  bool noisy = false;     // Its run was. It is only read from the log.
+  bool in_doubt = false;  // It failed, but possibly through a fault of the machine.
+  bool noisy = false;     // Its run was noisy. Set when reading; ignored when writing.
 };
 
-// A config's time from a round in which the finalists took turns.
+// A config's time in a final, in which the fastest trials are timed again in turns.
 struct Retiming {
   std::string config;
   double time_us = 0;
   double spread_us = 0;
 };
 
-// A few size-generic kernels that together serve a range of sizes. A kernel is a trial of one task,
-// and was timed on the others that its guard admits.
+// A few kernels with symbolic sizes that together serve a shape range. Each is a trial of one
+// sample shape's task, and was cross-evaluated at the other sample shapes that its guard accepts.
 struct KernelSet {
   struct Timing {
-    TaskId point = 0;  // The task that it was timed on.
-    TaskId home = 0;   // The task that it was compiled for.
+    TaskId point = 0;  // The sample shape at which it was timed.
+    TaskId home = 0;   // The sample shape for which it was tuned.
     std::string config;
     double time_us = 0;
-    int rank = 0;  // Of the kernels at this point; 0 is the one to prefer.
+    int rank = 0;  // Among the kernels at this sample shape; 0 is preferred.
   };
   std::string label;  // "1..4096x16..16384 f32 axis 1"
   std::vector<Timing> timings;
@@ -101,12 +104,12 @@ struct KernelSet {
 struct TaskSummary {
   TaskId id = 0;
   Task task;
-  // The fastest winner of the finals that stand; with no final, the fastest correct trial. The
-  // times of both are those of the view `timings`.
+  // `best` is the fastest winner of the finals that are not superseded or, with no final, the
+  // fastest correct trial. Both trials have their times from the SQL view `timings`.
   std::optional<Trial> best;
   std::optional<Trial> default_trial;
   std::optional<double> copy_gbps;  // From the last run that measured it.
-  std::string last_run;             // When it started, in UTC; empty if there has been none.
+  std::string last_run;             // When the last run started, in UTC; empty if there is none.
   std::array<std::int64_t, kStatusNames.size()> counts{};
   bool noisy = false;  // The best trial was chosen and timed in a noisy run.
 };
@@ -125,32 +128,34 @@ class Log {
   Log& operator=(Log&&) noexcept;
   ~Log();
 
-  TaskId add_task(const Task& task);  // Finds it, if its key is there.
+  TaskId add_task(const Task& task);  // Returns the existing task if the key is known.
   RunId add_run(TaskId task, const Run& run);
   void mark_noisy(RunId run);
   // A config already in the task is left as it is, unless it is in doubt.
   void add_trial(RunId run, const Trial& trial);
-  // Gives the failure to each correct trial of the task that has this code.
+  // Marks each correct trial of the task that has this code hash as failed, with `failure`.
   void overturn(TaskId task, const std::string& code, const Outcome& failure);
   void forget_doubtful(TaskId task);  // Drops the trials that are in doubt.
   // The winner is one of the finalists, and each must have a correct trial in the task.
   void add_final(RunId run, const std::vector<Retiming>& finalists, const std::string& winner);
   void set_recipe(TaskId task, const Recipe& recipe);
-  void add_use(const Use& use);  // It becomes the latest of its operator's name.
-  // It takes the place of an earlier cover with the same label, operator, device and cache mode.
-  // Each kernel must be a correct trial of its home.
+  void add_use(const Use& use);  // It becomes the latest use of that operator name.
+  // Replaces an earlier kernel set with the same label, operator, device and cache mode. Each
+  // kernel must be a correct trial of its `home` task.
   void add_kernel_set(const KernelSet& kernel_set);
 
   std::optional<Recipe> recipe(TaskId task) const;
   std::vector<Use> uses() const;                                         // The latest first.
   std::vector<KernelSet> kernel_sets(const std::string& meaning) const;  // The oldest first.
   std::optional<TaskId> find_task(const TaskKey& key) const;
-  std::vector<Trial> trials(TaskId task) const;  // In the order they ended, with first timings.
-  std::int64_t trials_since_final(TaskId task) const;  // All, if no final has been held.
+  // In the order they ended, with their original times, not those of a final.
+  std::vector<Trial> trials(TaskId task) const;
+  // Counts them all if there has been no final.
+  std::int64_t trials_since_final(TaskId task) const;
   TaskSummary summary(TaskId task) const;
   std::vector<TaskSummary> summaries() const;
   std::vector<TaskSummary> summaries(const std::string& meaning) const;
-  // Also the tasks of other operators with this name, such as its earlier forms.
+  // Also includes the tasks of other operators named `op`, such as earlier versions of it.
   std::vector<TaskSummary> summaries(const std::string& meaning, const std::string& op) const;
 
  private:

@@ -17,7 +17,7 @@
 namespace warpfold {
 namespace {
 
-// The columns, each behind the table's name.
+// Qualifies each column of a comma-separated list with the table's name.
 std::string of(std::string_view table, std::string_view columns) {
   std::string list = fmt::format("{}.", table);
   for (const char c : columns) list += c == ' ' ? fmt::format(" {}.", table) : std::string(1, c);
@@ -28,7 +28,8 @@ std::string equal(std::string_view columns) {
   return fmt::format("({}) = ({})", of("ours", columns), of("theirs", columns));
 }
 
-// `pairs` joins the two tables, as `theirs` and `ours`.
+// Creates the table `name`, from the source's ids to the target's. `pairs` is a join of the
+// source's table, as `theirs`, with the target's, as `ours`.
 void map_ids(const Database& log, std::string_view name, std::string_view pairs) {
   log.execute(fmt::format(R"sql(
     DROP TABLE IF EXISTS temp.{0};
@@ -37,7 +38,7 @@ void map_ids(const Database& log, std::string_view name, std::string_view pairs)
                           name, pairs));
 }
 
-// A task keeps the names from the log that ran it first, so this comes before the runs.
+// A task keeps its names from the log that ran it first, so tasks must be merged before runs.
 void merge_tasks(const Database& log) {
   constexpr std::string_view kKey =
       "meaning, problem, cache, backend, device, arch, units, generator";
@@ -65,9 +66,10 @@ void merge_runs(const Database& log) {
   map_ids(log, "run_ids", "other.runs theirs JOIN runs ours USING (uid)");
 }
 
-// A kernel that misbehaved once is not to be trusted, however often it was right. One that was
-// never run, or whose failure is in doubt, says more of that machine than of itself. Among equals
-// the first stays.
+// A sort key for two trials of one config; the smaller is kept. A failure at run time beats a
+// success, since a kernel that misbehaved once cannot be trusted. A success beats a trial that
+// never ran or whose failure is in doubt, which says more about that machine than about the kernel.
+// Ties go to the earlier trial.
 std::string trial_order(std::string_view trial) {
   return fmt::format(R"sql((
     {0}.in_doubt,
@@ -133,7 +135,7 @@ void merge_recipes(const Database& log) {
                           kRecipe, of("excluded", kRecipe), order("excluded"), order("ours")));
 }
 
-// After the recipes, which bring the sources.
+// Must follow merge_recipes, which merges the sources.
 void merge_uses(const Database& log) {
   constexpr std::string_view kUse = "tuned, scalars, op, label";
   log.execute(fmt::format(R"sql(
@@ -144,8 +146,9 @@ void merge_uses(const Database& log) {
                           kUse, of("excluded", kUse)));
 }
 
-// A cover's kernels were chosen together, so the later cover is taken whole.
-void merge_covers(const Database& log) {
+// The kernels of a kernel set were chosen together, so the later set replaces the earlier one
+// whole.
+void merge_kernel_sets(const Database& log) {
   constexpr std::string_view kKey =
       "meaning, label, cache, backend, device, arch, units, generator";
   const auto order = [](std::string_view schema, std::string_view kernel_set) {
@@ -175,12 +178,12 @@ void merge_covers(const Database& log) {
 
 void merge_attached(const Database& log) {
   for (const auto merge : {merge_tasks, merge_runs, merge_trials, merge_finals, merge_recipes,
-                           merge_uses, merge_covers}) {
+                           merge_uses, merge_kernel_sets}) {
     merge(log);
   }
 }
 
-// What is wrong with a source must not spread to the target, nor be blamed on it.
+// Checks a source first, so that its damage neither spreads to the target nor is blamed on it.
 Database open_source(const std::filesystem::path& path) {
   Database source = open_formatted(path, Access::read, log_format());
   if (source.run<std::string>("PRAGMA quick_check(1)") != "ok") {
@@ -200,8 +203,8 @@ std::int64_t count(const Database& log, std::string_view table) {
 
 }  // namespace
 
-// The sources gather in a private log first. No two users' files are ever locked at once, so merges
-// cannot wait for each other, and the target may be among its own sources.
+// The sources are first merged into a temporary log. No two of the user's files are ever locked at
+// once, so merges cannot deadlock, and the target may be one of its own sources.
 MergeResult merge_logs(const std::filesystem::path& target,
                        std::span<const std::filesystem::path> sources) {
   const Database gathered = open_source(sources.front()).private_copy();

@@ -5,15 +5,17 @@
 namespace warpfold {
 namespace {
 
-// Users' logs have the tables of these scripts, so a released one never changes: append another.
-// Row ids mean something only within a file. Across files a task is known by its key, a run by its
-// uid, a trial by its task and config, a final by its run and time, a source by its text, a recipe
-// by its task, a use by its task and source, and a cover by its key; and "last" goes by time.
+// Users' logs were made by these scripts, so never change a released one: append another.
 //
-// A final supersedes those that were in its log. Merged logs may thus hold several that stand, and
-// finalists that another log found wrong.
+// Row ids mean something only within a file. Across files, a task is identified by its key, a run
+// by its uid, a trial by its task and config, a final by its run and time, a source by its text, a
+// recipe by its task, a use by its task and source, and a kernel set (table `covers`) by its key.
+// "Last" always means by timestamp.
 //
-// Of what the next script replaces, this one has only the columns that are carried over.
+// A final supersedes only the earlier finals of its own log. A merged log may thus hold several
+// current finals for a task, and finalists that another log found to be wrong.
+//
+// Where the next script replaces a table, this one declares only the columns that are carried over.
 constexpr std::string_view kVersion2 = R"sql(
 CREATE TABLE tasks (id, op, label, backend, device, units, arch, cache, meaning, problem, generator,
                     sizes, bytes);

@@ -19,9 +19,9 @@ Status status_named(const Database& database, std::string_view text) {
   return static_cast<Status>(found - kStatusNames.begin());
 }
 
-// `ids` has each task's best trial and then its default one, or 0 for none.
-void read_standing_trials(const Database& database, const std::vector<std::int64_t>& ids,
-                          std::vector<TaskSummary>& tasks) {
+// `ids` holds two trial ids for each task, its best and its default, with 0 for none.
+void read_best_and_default(const Database& database, const std::vector<std::int64_t>& ids,
+                           std::vector<TaskSummary>& tasks) {
   Query rows = database.query(
       "SELECT j.key, t.config, code, t.status, message, m.time_us, m.spread_us, samples, "
       "registers, shared_bytes, spill_bytes, compile_ms, is_default FROM json_each(?) j "
@@ -84,7 +84,7 @@ Survey read_tasks(const Database& database) {
     survey.places[summary.id] = tasks.size() - 1;
     ids.insert(ids.end(), {best_id, default_id});
   }
-  read_standing_trials(database, ids, tasks);
+  read_best_and_default(database, ids, tasks);
   read_sizes(database, survey);
   read_aliases(database, survey);
   return survey;

@@ -10,26 +10,29 @@
 
 #include "log/log.hpp"
 
+// Reads a whole log in bulk, for reports. It takes a fixed number of queries, where Log::summaries
+// takes several for each task.
 namespace warpfold {
 
-// A whole log, in a fixed number of queries, where Log::summaries takes several for each task.
 struct Survey {
-  // Another operator that shares a task with the one that the task names.
+  // An operator that shares a task but is not the one in Task::op.
   struct Alias {
     std::string op;
     std::string label;
   };
-  std::vector<TaskSummary> tasks;         // In Log's order. Their `last_run` is not read.
-  std::map<TaskId, std::size_t> places;   // Of the tasks.
-  std::map<std::string, TaskId> recipes;  // For each meaning, a task that has one.
+  std::vector<TaskSummary> tasks;         // In the order of Log::summaries, but without `last_run`.
+  std::map<TaskId, std::size_t> places;   // Each task's position in `tasks`.
+  std::map<std::string, TaskId> recipes;  // For each meaning, a task that has a recipe.
   std::map<TaskId, std::vector<Alias>> aliases;
 };
 
-// It gets a trial's config, status, message and first time. `ended` only tells which came first.
+// Only the trial's config, status, message and original time are set. `ended` is for ordering
+// trials; it is not a time in any unit.
 using TrialVisitor = std::function<void(TaskId task, std::int64_t ended, const Trial& trial)>;
 
-// Trials come task by task, in the order of the file. Without a visitor they are not counted.
-// They are read beside the tasks, so if the log grows meanwhile, either may be a moment ahead.
+// Calls `visit` for each trial, task by task, in the order of the file. Without a visitor,
+// TaskSummary::counts stay 0. Trials and tasks are read on separate connections, so if the log is
+// growing, one may be slightly ahead of the other.
 Survey survey_log(const std::filesystem::path& path, const TrialVisitor& visit = {});
 
 }  // namespace warpfold
