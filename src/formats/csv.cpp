@@ -24,8 +24,9 @@ std::string_view trim_blanks(std::string_view text) {
   return text;
 }
 
-// The first one outside quotes, so that a decimal comma later on makes no column. A space stands
-// for runs of blanks, which is how numbers are aligned; a name may have spaces in it.
+// Returns the first delimiter outside quotes, so that a decimal comma later in the line does not
+// split a field. ' ' means runs of blanks, as in aligned numbers; in a line that starts with text
+// it is the last resort, since names may contain spaces.
 char find_delimiter(std::string_view line) {
   const std::string_view content = trim_blanks(line);
   const std::string_view first = content.substr(0, content.find_first_of(" \t"));
@@ -34,7 +35,7 @@ char find_delimiter(std::string_view line) {
     return !after.empty() && is_mark(after.front()) ? after.front() : ' ';
   }
   bool quoted = false;
-  std::optional<char> tab;  // It yields to a mark that follows it.
+  std::optional<char> tab;  // Ignored if a comma, semicolon or bar comes next.
   for (const char c : line.substr(0, content.end() - line.begin())) {
     quoted ^= c == '"';
     if (!quoted && is_mark(c)) return c;
@@ -44,7 +45,8 @@ char find_delimiter(std::string_view line) {
   return tab.value_or(' ');
 }
 
-// A quoted field may go on past the end of its line.
+// Whether the record that starts with this line may contain the delimiter. A quoted field may
+// continue on the next line.
 bool may_have(std::string_view line, char delimiter) {
   if (line.find('"') != std::string_view::npos) return true;
   return delimiter == ' ' ? std::ranges::any_of(trim_blanks(line), is_blank)
@@ -60,7 +62,7 @@ void CsvReader::Free::operator()(csv_parser* parser) const {
 
 CsvReader::CsvReader(LineReader& lines, Comments comments)
     : lines_(lines), comments_(comments), parser_(new csv_parser) {
-  // Unless it is strict, a stray quote makes one field of all the lines up to the next.
+  // Without CSV_STRICT, a stray quote would join all the lines up to the next quote into one field.
   csv_init(parser_.get(), CSV_STRICT | CSV_REPALL_NL | CSV_EMPTY_IS_NULL);
   csv_set_blk_size(parser_.get(), 1 << 16);
 }
@@ -125,7 +127,7 @@ void CsvReader::parse_line(std::string_view line) {
   for (; end < line.size(); ++end) {
     is_quoted_ ^= line[end] == '"';
     if (!starts_comment(line[end]) || is_quoted_ || end == 0) continue;
-    // "50%" and "C#" start none.
+    // "50%" and "C#" do not start a comment.
     if (!is_blank(line[end - 1]) && !(line[end] == '#' && is_digit(line[end - 1]))) continue;
     feed(line.substr(fed, end - fed));
     fed = end;
@@ -171,7 +173,7 @@ std::optional<std::int64_t> find_header(std::string_view head, Comments comments
       const auto numbers = std::ranges::count_if(fields, is_number);
       if (numbers > 1 && (reader.has_delimiter() || is_number(fields[0]))) return std::nullopt;
     } catch (const InputError&) {
-      continue;  // A title need not be CSV. In a row, the fault shows when it is read in earnest.
+      continue;  // A title need not be valid CSV. A bad row is reported later, when it is read.
     }
   }
 }

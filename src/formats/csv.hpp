@@ -12,17 +12,18 @@
 
 struct csv_parser;
 
-// Tables as text. libcsv does the parsing; this adds the choice of delimiter, and comments.
+// Reads and writes delimited text. libcsv does the parsing; this adds delimiter detection,
+// comments, and finding the header.
 namespace warpfold {
 
 using Fields = std::vector<std::string_view>;
 
-// A comment runs from # or % to the end of a line. It has the line to itself, or follows the last
-// column.
+// A comment runs from # or % to the end of the line. It is either alone on its line, or follows the
+// last column.
 enum class Comments { none, skipped };
 
-// Gives the records that are not blank, with their fields trimmed. Commas, semicolons, bars or tabs
-// part the fields, or else runs of blanks do. All throw InputError.
+// Reads the records that are not blank, and trims their fields. The delimiter is a comma,
+// semicolon, bar or tab, or else a run of blanks. Errors are InputErrors.
 class CsvReader {
  public:
   CsvReader(LineReader& lines, Comments comments);
@@ -30,17 +31,17 @@ class CsvReader {
   CsvReader& operator=(const CsvReader&) = delete;
 
   bool next();
-  const Fields& fields() const { return fields_; }  // They last until the next record.
+  const Fields& fields() const { return fields_; }  // Valid until the next record.
 
-  // Until this is called each record has a delimiter of its own, as a title may. From then on that
-  // of the present record holds, for records of so many columns.
+  // Fixes the delimiter to that of the current record, and the number of columns to `width`. Until
+  // then, it is detected anew for each record, since a title may use another.
   void settle(std::size_t width);
 
-  // For a table whose first column is text, which may itself start with # or %: from now on, a
-  // comment that would pass for a row is an error.
+  // From now on, a comment that looks like a row is an error. This is for a table whose first
+  // column is text, which may itself start with # or %.
   void refuse_comments_like_rows() { refuses_comments_like_rows_ = true; }
 
-  // With runs of blanks, a field that is missing moves all those after it.
+  // False if blanks separate the fields, in which case a missing field shifts the later ones.
   bool has_delimiter() const { return delimiter_ != ' '; }
 
   std::int64_t line() const { return line_; }  // Where the record starts.
@@ -62,7 +63,7 @@ class CsvReader {
   std::size_t width_ = 2;
   bool refuses_comments_like_rows_ = false;
 
-  // Of the present record.
+  // The state of the current record.
   char delimiter_ = ',';
   std::int64_t line_ = 0;
   bool is_quoted_ = false;
@@ -73,20 +74,21 @@ class CsvReader {
   Fields fields_;
 };
 
-// The line of the first record that is a header. Titles may come before it, but no row of a table.
+// The line number of the first record that `is_header` accepts. Titles may come before it, but the
+// search stops at a row of numbers.
 std::optional<std::int64_t> find_header(std::string_view head, Comments comments,
                                         const std::function<bool(const Fields&)>& is_header);
 
 // In lower case, without spaces or punctuation: "Time (ms)" is "timems".
 std::string plain_name(std::string_view name);
 
-// Whether this, as the first column's name, is what pandas and R put above their numbers of rows.
+// Whether a first column with this name holds the row numbers that pandas and R write.
 bool heads_row_numbers(std::string_view name);
 
 // "'a', 'b', 'c'", cut short if there are many.
 std::string list_columns(const Fields& names);
 
-// In quotes, if it would be misread without them.
+// The text as a CSV field, quoted if necessary.
 std::string csv_field(std::string_view text);
 
 }  // namespace warpfold

@@ -15,7 +15,7 @@ bool may_group_thousands(std::string_view text) {
   return comma >= 1 && comma <= 3 && text.size() == comma + 4 && !text.starts_with('0');
 }
 
-// "1,234.5", "1.234,5" or "1 234", less its marks between thousands.
+// Removes the thousands separators from "1,234.5", "1.234,5" or "1 234".
 std::string without_thousands(std::string_view text) {
   constexpr std::string_view kDigits = "0123456789";
   const std::size_t lead = std::min(text.find_first_not_of(kDigits, 1), text.size());

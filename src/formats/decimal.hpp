@@ -4,21 +4,21 @@
 #include <string>
 #include <string_view>
 
-// Numbers in tables, which some spreadsheets write with a decimal comma.
+// Parses the numbers in tables, which some spreadsheets write with a decimal comma.
 namespace warpfold {
 
 class CsvReader;
 
-// With a decimal point.
+// Accepts only a decimal point.
 std::optional<double> as_number(std::string_view text);
 
 std::string with_decimal_point(std::string_view text);
 
-// With either mark.
+// Accepts a decimal point or a decimal comma.
 bool is_number(std::string_view text);
 
-// Reads the numbers of one column. A comma in them is taken for the decimal mark, and `finish`
-// throws InputError unless the column as a whole shows that it is.
+// Reads the numbers of one column, taking a comma as the decimal mark. `finish` throws InputError
+// if the column mixes commas and points, or if every comma could be a thousands separator.
 class DecimalColumn {
  public:
   std::optional<double> read(std::string_view text, const CsvReader& from);
@@ -27,9 +27,9 @@ class DecimalColumn {
   bool has_commas() const { return !first_comma_.empty(); }
 
  private:
-  std::string first_comma_;  // Each is a place and a number, for messages.
+  std::string first_comma_;  // The first number with each mark, and its location, for messages.
   std::string first_point_;
-  bool is_proven_ = false;  // Some comma cannot be one between thousands.
+  bool is_proven_ = false;  // Some comma cannot be a thousands separator.
 };
 
 }  // namespace warpfold

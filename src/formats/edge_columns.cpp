@@ -14,7 +14,7 @@ namespace {
 
 using Places = std::vector<std::size_t>;
 
-// Names that go together, as plain_name spells them.
+// Matching names for the source and target columns, as lists of words in plain_name's form.
 struct EndNames {
   std::string_view sources;
   std::string_view targets;
@@ -32,8 +32,8 @@ constexpr std::array<EndNames, 8> kEndNames = {{
 
 constexpr std::string_view kWeightNames = "weight weights value values val wt w";
 
-// What stands beside edges, and is known to be no weight. "time" alone may be the time of travel,
-// but far more often it is a date.
+// Names of columns that are known not to be weights. "time" could be a travel time, but is far more
+// often a date.
 constexpr std::string_view kOtherNames =
     "id index idx key type kind label name note notes comment description "
     "timestamp time ts unixts date datetime year month day";
@@ -46,7 +46,7 @@ std::string_view without_prefix(std::string_view name, std::string_view prefix) 
   return name.substr(name.starts_with(prefix) ? prefix.size() : 0);
 }
 
-// "src_id", "FromNodeId" and "node_from" too.
+// Also accepts decorated names, such as "src_id", "FromNodeId" and "node_from".
 bool names_end(std::string_view field, std::string_view list) {
   const std::string plain = plain_name(field);
   std::string_view stem = plain;
@@ -88,8 +88,8 @@ std::vector<EdgeColumns> named_ends(const Fields& header) {
   return pairs;
 }
 
-// Two columns and perhaps a weight are the layout of a file with no header, unless a name says
-// that they are something else.
+// Two columns, or two and a weight, are taken as source and target, as in a file with no header,
+// unless a name contradicts that.
 std::optional<EdgeColumns> ends_by_layout(const Fields& header) {
   const std::size_t first = heads_row_numbers(header[0]) ? 1 : 0;
   const std::size_t count = header.size() - first;
@@ -196,8 +196,8 @@ EdgeColumns choose_columns(const Fields& header, std::size_t width, const GraphO
 
 void fail_on_doubtful_weight(const Fields& header, const EdgeColumns& columns, std::size_t column,
                              std::string_view why, const std::string& place) {
-  // As it can be typed.
-  const auto spell = [&](std::size_t i) {
+  // A column as the user can type it in --columns.
+  const auto as_argument = [&](std::size_t i) {
     const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
     const bool by_name = !header.empty() && !header[i].empty() && !is_position(header[i]) &&
                          std::ranges::all_of(header[i], is_plain) &&
@@ -207,8 +207,8 @@ void fail_on_doubtful_weight(const Fields& header, const EdgeColumns& columns, s
   fail(
       "{0}: column {1} {2}; {3}. Pass --columns {4},{5},{1} if it is the weight, or --columns "
       "{4},{5} for no weight",
-      place, spell(column), why, found(header, column + 1), spell(columns.source),
-      spell(columns.target));
+      place, as_argument(column), why, found(header, column + 1), as_argument(columns.source),
+      as_argument(columns.target));
 }
 
 }  // namespace warpfold

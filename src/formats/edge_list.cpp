@@ -17,7 +17,7 @@ using Names = std::vector<std::string>;
 
 constexpr std::int64_t kMostId = std::numeric_limits<std::int64_t>::max() - 1;
 
-// From 1985 to 2039, in seconds or in their thousandths, millionths or billionths.
+// From 1985 to 2039, in seconds, milliseconds, microseconds or nanoseconds.
 bool is_unix_time(double number) {
   return std::ranges::any_of(std::array{1.0, 1e3, 1e6, 1e9}, [&](double unit) {
     return number >= 5e8 * unit && number <= 2.2e9 * unit;
@@ -52,7 +52,7 @@ class EdgeList {
  private:
   Fields header() const { return {header_.begin(), header_.end()}; }
 
-  // Fills `fields_`, less the empty ones at the end.
+  // Reads a record into `fields_`, dropping the empty fields at its end.
   bool next() {
     fields_.clear();
     if (!reader_.next()) return false;
@@ -76,7 +76,7 @@ class EdgeList {
     if (fields_[0].empty()) fail("{}: this edge has no source", reader_.place());
   }
 
-  // Gives false if the file has no record. One that is no header stays in `fields_`.
+  // Returns false if the file has no records. If the first is not a header, it stays in `fields_`.
   bool read_header(const Fields& comments) {
     const std::optional<std::int64_t> named =
         find_header(lines_.head(), Comments::skipped,
@@ -84,7 +84,7 @@ class EdgeList {
     while (named && lines_.number() + 1 < *named) lines_.next();
     if (!next()) return false;
     reader_.settle(fields_.size());
-    // How pandas heads the columns of an array, after its own numbers of the rows.
+    // pandas writes an array with the header ",0,1", where the first column has its row numbers.
     is_numbered_ =
         fields_.size() > 2 && fields_[0].empty() && fields_[1] == "0" && fields_[2] == "1";
     if (named || is_numbered_ || std::ranges::none_of(fields_, is_number)) {
@@ -110,7 +110,7 @@ class EdgeList {
   }
 
   void check_width(std::size_t width) const {
-    // Below a header, the last fields of a row may be left out where a delimiter shows which.
+    // If the columns are known, a row may omit its last fields, unless only blanks separate them.
     const std::size_t least =
         reader_.has_delimiter() && (!header_.empty() || !options_.columns.empty())
             ? std::max(columns_.source, columns_.target) + 1
@@ -141,7 +141,7 @@ class EdgeList {
     graph_.row_count = graph_.column_count = std::max({graph_.row_count, row + 1, column + 1});
   }
 
-  // Also as a spreadsheet formats it: "$1,200.50" or "5%".
+  // Also accepts a spreadsheet's formats, such as "$1,200.50" and "5%".
   static bool holds_number(std::string_view field) {
     std::string bare(field);
     std::erase_if(bare, [](unsigned char c) {

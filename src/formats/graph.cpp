@@ -31,7 +31,8 @@ Graph read_any(LineReader& lines, const GraphOptions& options) {
   const Fields comments = leading_comments(lines.head());
   if (auto graph = read_matrix_market(lines, comments, options)) return std::move(*graph);
   if (auto graph = read_konect(lines, comments, options)) return std::move(*graph);
-  // As an edge list, its line of sizes would pass for an edge, and its ids would be off by one.
+  // Read as an edge list, its line of sizes would be taken for an edge, and its ids would be off by
+  // one.
   if (const std::string name = lower_case(lines.name());
       name.ends_with(".mtx") || name.ends_with(".mtx.gz")) {
     fail("{}:1: a Matrix Market file must start with '%%MatrixMarket matrix'", lines.name());

@@ -10,9 +10,12 @@
 
 #include "problem/tensor.hpp"
 
+// Reads graphs and sparse matrices from files, as inputs for operators that gather or reduce over
+// segments.
 namespace warpfold {
 
-// Edges in the file's order, counted from 0. Repeated edges and stored zeros stay.
+// A list of edges (COO) in the file's order, with ids from 0. Repeated edges and stored zeros are
+// kept.
 struct Graph {
   Extents rows;
   Extents columns;
@@ -20,29 +23,31 @@ struct Graph {
 
   std::int64_t row_count = 0;
   std::int64_t column_count = 0;
-  bool states_counts = false;  // An edge list does not: its counts are the least that hold its ids.
+  // Whether the file gave the counts. If not, they are the smallest that hold its ids.
+  bool states_counts = false;
 
   std::int64_t edges() const { return std::ssize(rows); }
 };
 
 struct GraphOptions {
-  // An edge list's source, target and perhaps weight, by their names or their numbers from 1.
+  // An edge list's source, target and optional weight columns, by name or by number from 1.
   std::vector<std::string> columns{};
   bool wants_values = true;  // If not, it does not matter which column is the weight.
-  std::int64_t most_bytes = std::numeric_limits<std::int64_t>::max();  // Unpacked.
+  std::int64_t most_bytes = std::numeric_limits<std::int64_t>::max();  // After decompression.
   std::int64_t most_edges = std::numeric_limits<std::int64_t>::max();
 };
 
-// Matrix Market, KONECT or else an edge list; a file may be packed by gzip. The mirror images of
-// undirected edges come after all the edges of the file. Both throw InputError.
+// These read Matrix Market, KONECT or a plain edge list, and throw InputError. A file may be
+// gzipped. The reversed copies of undirected edges come after all of the file's own edges.
 Graph parse_graph(std::string_view text, const std::string& name, const GraphOptions& options = {});
 Graph read_graph(const std::filesystem::path& path, const GraphOptions& options = {});
 
-// If most of an edge list's ids are too large to be positions among its nodes, they are names, such
-// as those of papers. Gives the graph with them numbered from 0 in rising order.
+// If most of an edge list's ids are far larger than its number of nodes, they are labels, such as
+// the ids of papers. This then returns the graph with its nodes numbered from 0, in increasing
+// order of id. Otherwise it returns nothing.
 std::optional<Graph> renumbered(const Graph& graph);
 
-// Into CSR order. The edges of a row keep their order. Gives whether any edge moved.
+// A stable sort into CSR order. Returns whether any edge moved.
 bool sort_by_row(Graph& graph);
 
 }  // namespace warpfold

@@ -24,7 +24,8 @@ std::optional<std::int64_t> as_integer(std::string_view text) {
 
 std::int64_t GraphBuilder::integer(std::string_view text, std::int64_t least, std::int64_t most,
                                    std::string_view what) const {
-  // The parser that names the fault needs the place, which is too slow to spell for every line.
+  // Try a quick parse first, since parse_integer needs the location, which is too slow to format
+  // for every line.
   const std::optional<std::int64_t> quick = as_integer(text);
   const std::int64_t number = quick ? *quick : parse_integer(text, reader_.place());
   if (number < least || number > most) {
@@ -54,17 +55,17 @@ void GraphBuilder::add(std::int64_t row, std::int64_t column, std::string_view v
 void GraphBuilder::mirror() {
   if (graph.rows.back() == graph.columns.back()) return;
   count_edge();
-  has_twin_.resize(graph.edges() - 1);
-  has_twin_.push_back(true);
+  is_mirrored_.resize(graph.edges() - 1);
+  is_mirrored_.push_back(true);
 }
 
-Graph GraphBuilder::finish(int twin_sign) {
+Graph GraphBuilder::finish(int mirror_sign) {
   values_.finish();
-  for (std::size_t e = 0; e < has_twin_.size(); ++e) {
-    if (!has_twin_[e]) continue;
+  for (std::size_t e = 0; e < is_mirrored_.size(); ++e) {
+    if (!is_mirrored_[e]) continue;
     graph.rows.push_back(graph.columns[e]);
     graph.columns.push_back(graph.rows[e]);
-    if (graph.values) graph.values->push_back(twin_sign * (*graph.values)[e]);
+    if (graph.values) graph.values->push_back(mirror_sign * (*graph.values)[e]);
   }
   return std::move(graph);
 }

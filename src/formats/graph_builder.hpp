@@ -8,27 +8,28 @@
 #include "formats/decimal.hpp"
 #include "formats/graph.hpp"
 
+// The part that all graph readers share: turning the fields of a record into an edge, with checks
+// of ranges and limits.
 namespace warpfold {
 
-// What the readers of graph files share: from the fields of the present record to an edge. All
-// throw InputError, with the record's place.
+// Errors are InputErrors that give the location of the reader's current record.
 class GraphBuilder {
  public:
   GraphBuilder(const CsvReader& reader, const GraphOptions& options)
       : reader_(reader), options_(options) {}
 
-  // `what` is for the message: "row".
+  // Parses an integer and checks its range. `what` names it in the message: "row".
   std::int64_t integer(std::string_view text, std::int64_t least, std::int64_t most,
                        std::string_view what) const;
 
   // `value` is read only if the graph has values.
   void add(std::int64_t row, std::int64_t column, std::string_view value);
 
-  // Gives the last edge a twin in the other direction, unless it is a loop.
+  // Marks the last edge to be added in reverse too, unless it is a self-loop.
   void mirror();
 
-  // The twins come after all other edges, with their values times `twin_sign`.
-  Graph finish(int twin_sign = 1);
+  // Appends the reversed edges, with their values multiplied by `mirror_sign`.
+  Graph finish(int mirror_sign = 1);
 
   Graph graph;
 
@@ -38,8 +39,8 @@ class GraphBuilder {
   const CsvReader& reader_;
   const GraphOptions& options_;
   DecimalColumn values_;
-  std::vector<bool> has_twin_;
-  std::int64_t edges_ = 0;  // With the twins.
+  std::vector<bool> is_mirrored_;
+  std::int64_t edges_ = 0;  // Including the reversed ones.
 };
 
 }  // namespace warpfold

@@ -3,11 +3,11 @@
 #include "formats/csv.hpp"
 #include "formats/graph.hpp"
 
-// One reader for each format of graph. `comments` are those above the first record, each without
-// its marks. All throw InputError.
+// One reader for each graph format. `comments` are the comment lines before the first record,
+// without their leading # or %. All throw InputError.
 namespace warpfold {
 
-// These two give nothing, and read nothing, unless a comment announces their format.
+// These two return nothing, and consume no input, unless a comment announces their format.
 std::optional<Graph> read_matrix_market(LineReader& lines, const Fields& comments,
                                         const GraphOptions& options);
 std::optional<Graph> read_konect(LineReader& lines, const Fields& comments,
@@ -15,7 +15,7 @@ std::optional<Graph> read_konect(LineReader& lines, const Fields& comments,
 
 Graph read_edge_list(LineReader& lines, const Fields& comments, const GraphOptions& options);
 
-// In lower case. Blanks, commas and semicolons part them.
+// Splits at blanks, commas and semicolons, and converts to lower case.
 std::vector<std::string> words_of(std::string_view comment);
 
 }  // namespace warpfold

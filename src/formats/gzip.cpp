@@ -46,7 +46,8 @@ bool GzipReader::append_to(std::string& text) {
 std::string read_gzip(const std::string& path, std::uintmax_t most_bytes) {
   GzipReader reader(path, most_bytes);
   std::string text;
-  // Untouched pages are free, where growing would touch twice as many.
+  // Reserved pages cost nothing until they are written, whereas growing the string would touch
+  // twice as many.
   text.reserve(most_bytes + kPieceBytes);
   while (reader.append_to(text)) {
   }

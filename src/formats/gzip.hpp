@@ -7,15 +7,16 @@
 
 struct gzFile_s;
 
-// Files that may be packed by gzip. All throw InputError.
+// Reads and writes files that may be gzipped, with a limit on the size that is read. Errors are
+// InputErrors.
 namespace warpfold {
 
-// Reads a file or a pipe piece by piece. One that is not packed passes through as it is.
+// Reads a file or a pipe in chunks. Uncompressed input passes through unchanged.
 class GzipReader {
  public:
   GzipReader(std::string path, std::uintmax_t most_bytes);
 
-  // Gives false at the end.
+  // Appends the next chunk. Returns false at the end.
   bool append_to(std::string& text);
 
  private:
@@ -32,7 +33,7 @@ class GzipReader {
 
 std::string read_gzip(const std::string& path, std::uintmax_t most_bytes);
 
-// The bytes of a file of this name: packed if it ends in .gz.
+// The bytes to write to `path`: `text`, compressed if the name ends in .gz.
 std::string pack_for(const std::filesystem::path& path, std::string text);
 
 }  // namespace warpfold

@@ -16,7 +16,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int kMostDepth = 64;
-constexpr int kEntryDepth = 2;  // Of a config: within the file's object and its list.
+constexpr int kEntryDepth = 2;  // A config is nested in the file's object and in its list.
 
 // Older Kernel Tuners give a failed config this time.
 constexpr double kFailedTime = 1e20;
@@ -26,8 +26,9 @@ struct Mended {
   bool was_open = false;
 };
 
-// Kernel Tuner writes two things that are not JSON: Python's NaN and Infinity, and a cache that it
-// closes only when it finishes. That one is closed here, after its last whole config.
+// Kernel Tuner writes two things that are not JSON: Python's NaN and Infinity, which become null
+// here, and a cache whose braces it closes only when it finishes, which is closed here after its
+// last complete config.
 Mended mend(std::string_view text, const std::string& name) {
   std::string json;
   std::size_t whole = 0;
@@ -64,7 +65,8 @@ struct Document {
   std::vector<Json> entries;
 };
 
-// The entries are taken out as they end, since an ordered object finds its keys one by one.
+// Entries are moved out as they are parsed, since an ordered object looks keys up linearly, which
+// would take quadratic time.
 Document parse_document(std::string_view text, const std::string& name) {
   const Mended mended = mend(text, name);
   Document document;
@@ -88,19 +90,19 @@ Document parse_document(std::string_view text, const std::string& name) {
   return document;
 }
 
-// Null if it has none, or is no object.
+// Null if the key is missing, or `object` is not an object.
 const Json& member(const Json& object, const std::string& key) {
   static const Json kNull;
   const auto found = object.find(key);
   return found != object.end() ? *found : kNull;
 }
 
-std::string spell(const Json& value) {
+std::string text_of(const Json& value) {
   return value.is_string() ? value.get<std::string>() : value.dump();
 }
 
 std::string lowered(const Json& value) {
-  std::string text = spell(value);
+  std::string text = text_of(value);
   for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return text;
 }
@@ -132,7 +134,7 @@ std::optional<Status> failure_in(const Json& value) {
   return std::nullopt;
 }
 
-// Of a list, its mean.
+// A list of times gives their mean.
 Outcome timed(const Json& time, double microseconds) {
   double mean = 0;
   for (const Json& each : time) {
@@ -170,7 +172,8 @@ const Json* find_time(const Json& entry) {
   return named("totalduration");
 }
 
-// Of a time that states none. It is in doubt if the config has another time that is not in ms.
+// The unit, in microseconds, of a time that states none: the file's, or else ms. It fails rather
+// than assume ms if another of the config's times has a different unit.
 double assumed_unit(const Json& entry, const Json& usual_unit) {
   if (!usual_unit.is_null()) return microseconds_in(usual_unit);
   const double usual = microseconds_in("ms");
@@ -178,14 +181,14 @@ double assumed_unit(const Json& entry, const Json& usual_unit) {
     const Json& unit = member(measurement, "unit");
     if (as_time_unit(unit).value_or(usual) == usual) continue;
     fail("its time has no unit, and {} is in {}; give the file a metadata.timeunit",
-         member(measurement, "name").dump(), spell(unit));
+         member(measurement, "name").dump(), text_of(unit));
   }
   return usual;
 }
 
 Outcome t4_outcome(const Json& entry, const Json& usual_unit) {
   const Json& invalidity = member(entry, "invalidity");
-  const auto* known = std::ranges::find(kStatusNames, spell(invalidity));
+  const auto* known = std::ranges::find(kStatusNames, text_of(invalidity));
   if (known == kStatusNames.end()) {
     fail("unknown invalidity {:.40}; choose from {}", invalidity.dump(),
          fmt::join(kStatusNames, ", "));
@@ -203,7 +206,7 @@ Outcome t4_outcome(const Json& entry, const Json& usual_unit) {
     return timed(member(member(entry, "times"), "runtimes"), assumed_unit(entry, usual_unit));
   }
   const Json& unit = member(*time, "unit");
-  const bool has_unit = unit.is_string() && !spell(unit).empty();
+  const bool has_unit = unit.is_string() && !text_of(unit).empty();
   return timed(member(*time, "value"),
                has_unit ? microseconds_in(unit) : assumed_unit(entry, usual_unit));
 }
@@ -221,7 +224,7 @@ JsonResults parse_json_results(std::string_view text, const std::string& name) {
   JsonResults results;
   if (is_cache) {
     for (const Json& knob : member(header, "tune_params_keys"))
-      results.knobs.push_back(spell(knob));
+      results.knobs.push_back(text_of(knob));
   } else if (const Json& first = member(entries.front(), "configuration"); first.is_object()) {
     for (const auto& setting : first.items()) results.knobs.push_back(setting.key());
   }
@@ -236,7 +239,7 @@ JsonResults parse_json_results(std::string_view text, const std::string& name) {
       std::vector<std::string>& values = results.values.emplace_back();
       for (const std::string& knob : results.knobs) {
         if (!config.contains(knob)) fail("the knob '{}' has no value", knob);
-        values.push_back(spell(config[knob]));
+        values.push_back(text_of(config[knob]));
       }
       if (!is_cache && config.size() != values.size()) fail("it has more knobs than the first");
       results.outcomes.push_back(is_cache ? cache_outcome(entry) : t4_outcome(entry, unit));

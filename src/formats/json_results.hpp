@@ -6,6 +6,7 @@
 
 #include "base/outcome.hpp"
 
+// Reads other tuners' results from JSON, so that searches can be replayed on them.
 namespace warpfold {
 
 struct JsonResults {
@@ -14,7 +15,7 @@ struct JsonResults {
   std::vector<Outcome> outcomes;
 };
 
-// Reads T4 results or a Kernel Tuner cache, which has at least one config. Throws InputError.
+// Reads T4 results or a Kernel Tuner cache. Throws InputError if it is malformed or has no configs.
 JsonResults parse_json_results(std::string_view text, const std::string& name);
 
 }  // namespace warpfold

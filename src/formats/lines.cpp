@@ -56,7 +56,7 @@ std::optional<std::string_view> LineReader::next() {
       fail("{}:{}: this line is too long; the limit is {} MiB", name_, number_ + 1,
            kMostLineBytes >> 20);
     }
-    // The character after a CR may be its LF.
+    // Read on if a CR ends the buffer, since an LF may follow.
   } while (end + 1 >= rest_.size() && read_more());
   if (rest_.empty()) return std::nullopt;
 

@@ -7,12 +7,13 @@
 
 #include "formats/gzip.hpp"
 
+// Reads UTF-8 text line by line, from memory or from a file that may be gzipped.
 namespace warpfold {
 
 inline constexpr std::size_t kMostLineBytes = std::size_t{4} << 20;
 
-// The lines of UTF-8 text, however they end. Of a file it holds only a piece at a time. All throw
-// InputError.
+// Accepts LF, CRLF and CR, and skips a byte-order mark. Only a chunk of a file is in memory at a
+// time. Errors are InputErrors.
 class LineReader {
  public:
   LineReader(std::string_view text, std::string name);
@@ -20,14 +21,14 @@ class LineReader {
   LineReader(const LineReader&) = delete;
   LineReader& operator=(const LineReader&) = delete;
 
-  // The line lasts until the next call.
+  // The line is valid until the next call.
   std::optional<std::string_view> next();
 
-  // The whole lines of the first 64 KiB, for a look ahead at the format.
+  // The complete lines in the first 64 KiB, for detecting the format.
   std::string_view head() const { return head_; }
 
   const std::string& name() const { return name_; }
-  std::int64_t number() const { return number_; }  // Of the last line given, from 1.
+  std::int64_t number() const { return number_; }  // Of the last line read, from 1.
   std::string place() const;                       // "name:number"
 
  private:

@@ -12,10 +12,10 @@ namespace {
 struct Banner {
   bool dense = false;
   bool has_values = false;
-  int mirror = 0;  // What a value is multiplied by across the diagonal; 0 if it has no twin.
+  int mirror = 0;  // The factor for an entry's mirror image; 0 if the matrix has no symmetry.
 };
 
-// Also one that is damaged, which must not pass for an edge list's comment.
+// Also accepts a damaged banner, so that it is reported and not taken for an edge list's comment.
 bool is_banner(std::string_view comment) {
   const std::string plain = plain_name(comment);
   const auto has = [&](std::string_view word) { return plain.find(word, 1) != std::string::npos; };

@@ -6,10 +6,11 @@
 
 #include "problem/tensor.hpp"
 
+// Reads and writes tensors in NumPy's .npy format.
 namespace warpfold {
 
-// NumPy's format, versions 1 to 3, in either order and either byte order. A file in Fortran order
-// becomes a tensor with those strides. `place` starts each InputError.
+// These accept versions 1 to 3, C or Fortran order, and either byte order. A file in Fortran order
+// becomes a tensor with those strides. `place` is the prefix of each InputError.
 Tensor parse_npy(std::string_view bytes, const std::string& place);
 Tensor read_npy(const std::filesystem::path& path);
 

@@ -25,7 +25,7 @@ using Cells = std::vector<std::string>;
 
 constexpr std::uintmax_t kMostBytes = std::uintmax_t{256} << 20;
 
-// The names of the column of times, as plain_name spells them, and the microseconds in their units.
+// The accepted names of the time column, in plain_name's form, with their units in microseconds.
 constexpr std::array<std::pair<std::string_view, double>, 5> kTimeNames = {
     {{"timems", kUsPerMs}, {"timeus", 1}, {"timeµs", 1}, {"timeμs", 1}, {"timens", 1e-3}}};
 
@@ -146,8 +146,8 @@ std::vector<ConfigId> sorted_configs(const ConfigTable& table) {
   return order;
 }
 
-// As `format_recording` would leave them, so that a seed gives one search whatever the format and
-// the order of the file. Tuners repeat configs, of which the first counts.
+// Sorts the configs and drops constant knobs, as `format_recording` does, so that a seed gives the
+// same search whatever the file's format and order. If a config is repeated, the first is kept.
 Recording as_if_recorded(const JsonResults& results) {
   const ConfigTable all = tabulate(results.knobs, results.values);
   std::map<std::vector<ConfigTable::Position>, ConfigId> firsts;
@@ -221,10 +221,10 @@ Recording parse_recording(std::string_view text, const std::string& name) {
 
   const ConfigTable& table = recording.table = tabulate(header.names, rows);
   const std::vector<ConfigId> order = sorted_configs(table);
-  const auto twin = std::ranges::adjacent_find(
+  const auto duplicate = std::ranges::adjacent_find(
       order, [&](ConfigId a, ConfigId b) { return knobs_apart(table.row(a), table.row(b)) == 0; });
-  if (twin != order.end()) {
-    const auto [earlier, later] = std::minmax(lines[twin[0]], lines[twin[1]]);
+  if (duplicate != order.end()) {
+    const auto [earlier, later] = std::minmax(lines[duplicate[0]], lines[duplicate[1]]);
     fail("{}:{}: the same config as on line {}; keep one", name, later, earlier);
   }
   return recording;
@@ -235,7 +235,8 @@ Recording record_trials(const std::vector<Trial>& trials) {
   Cells names;
   std::vector<Cells> rows;
   for (const Trial& trial : trials) {
-    // By place: the runs of one task have the same knobs, but may call its stages by other names.
+    // Match knobs by position: the runs of one task have the same knobs, but may name its stages
+    // differently.
     Cells& row = rows.emplace_back();
     for (auto& [knob, value] : parse_assignments(trial.config, "the log")) {
       if (rows.size() == 1) names.push_back(knob);

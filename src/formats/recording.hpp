@@ -9,12 +9,14 @@
 #include "log/log.hpp"
 #include "space/table.hpp"
 
+// Reads and writes recordings: tables of configs and their measured times, on which `replay` runs a
+// search strategy without a device.
 namespace warpfold {
 
 // Other tuners give times in milliseconds.
 inline constexpr double kUsPerMs = 1000;
 
-// Configs with what became of each. As a file, it is CSV: a column for each knob, `time_ms` and
+// Configs, and the outcome of each. The file is CSV, with a column for each knob, `time_ms` and
 // `status`.
 struct Recording {
   ConfigTable table;
@@ -23,13 +25,15 @@ struct Recording {
   std::optional<double> best_us() const;
 };
 
-// Also T4 results or a Kernel Tuner cache; a file may be packed by gzip. Both throw InputError.
+// These also accept T4 results and Kernel Tuner caches, and a file may be gzipped. Both throw
+// InputError.
 Recording read_recording(const std::filesystem::path& path);
 Recording parse_recording(std::string_view text, const std::string& name);
 
 Recording record_trials(const std::vector<Trial>& trials);
 
-// Leaves out the knobs that have one value, unless all do. A name that ends in .gz is packed.
+// These omit the knobs that have only one value, unless all do. A path that ends in .gz is
+// compressed.
 void write_recording(const std::filesystem::path& path, const Recording& recording);
 std::string format_recording(const Recording& recording);
 

@@ -15,13 +15,13 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-
 std::string dump(const Json& json) {
   // Drivers' messages need not be UTF-8.
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-// By place: the runs of one task have the same knobs, but may call its stages by other names.
+// Knobs are matched by position: the runs of one task have the same knobs, but may name its stages
+// differently.
 Json configuration(const std::string& config, std::vector<std::string>& knobs) {
   const auto settings = parse_assignments(config, "the log");
   if (knobs.empty()) {
