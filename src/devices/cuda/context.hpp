@@ -7,11 +7,11 @@
 #include "devices/cuda/driver.hpp"
 #include "devices/driver/stream.hpp"
 
+// The CUDA-specific part of a device: the `Context` that the templates in devices/driver take.
 namespace warpfold::cuda {
 
 // The driver's handle for an ordinal. Throws an InputError if there is no such device.
 int device_at(const Driver& driver, int ordinal);
-int count_devices(const Driver& driver);
 
 // A device's primary context: the one that the CUDA runtime, and so PyTorch, uses too.
 class Context {
@@ -44,7 +44,7 @@ class Context {
   Context& operator=(const Context&) = delete;
   ~Context();
 
-  // Queues a wait for the gate.
+  // Queues a host callback that blocks the stream until the gate opens.
   void hold(StreamHandle stream, Gate& gate) const;
 
   // As time_graph.

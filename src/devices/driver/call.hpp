@@ -4,10 +4,13 @@
 #include <array>
 #include <cstddef>
 #include <string_view>
+#include <type_traits>
 
 #include "devices/device.hpp"
 #include "devices/shared_library.hpp"
 
+// Typed wrappers for the functions of a dynamically loaded driver, which turn error codes into
+// exceptions.
 namespace warpfold {
 
 // A library whose functions return 0 or the code of an error.
@@ -32,7 +35,7 @@ struct SymbolName {
   std::array<char, Size> text{};
 };
 
-// One function of a driver. Its name and signature are part of the type, so that tests can hold
+// One function of a driver. Its name and signature are part of the type, so that tests can check
 // them against the vendor's header at compile time.
 template <SymbolName Name, typename... Args>
 class Call {
@@ -50,5 +53,13 @@ class Call {
   const DriverLibrary* library_;
   Function* function_;
 };
+
+// Calls a function that returns its result through its first parameter, and gives that result.
+template <SymbolName Name, typename Result, typename... Args>
+Result query(const Call<Name, Result*, Args...>& call, std::type_identity_t<Args>... args) {
+  Result result{};
+  call(&result, args...);
+  return result;
+}
 
 }  // namespace warpfold
