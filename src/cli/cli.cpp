@@ -58,8 +58,8 @@ int parse_and_run(int argc, char** argv) {
   Options options{.setup = {.command = kOwnProgram, .stop = &stop_asked, .on_note = note}};
   Handler handler = nullptr;
   declare_all({app, options, handler});
-  set_example(app,
-              {"warpfold tune softmax --shape 1024x1024 --axis 0 --seconds 3", "warpfold report"});
+  set_example(
+      app, {"warpfold tune mean --shape 32x64x32x32 --axis 0,2,3 --seconds 5", "warpfold report"});
   try {
     const std::vector<std::string> words = repeat_list_flags(arguments);
     app.parse(std::vector(words.rbegin(), words.rend()));  // CLI11 takes them from the back.

@@ -114,7 +114,7 @@ void declare_tune(const Subcommands& subcommands) {
   tune.text("--shard", "I/N", options.shard,
             "Only this part of the problems, or of one problem's space and trials: 3/8");
   tune.flag("--dry-run", options.dry_run, "Only check the problems, and list them");
-  tune.example({"warpfold tune softmax --shape 1024x1024 --axis 0 --seconds 3"});
+  tune.example({"warpfold tune mean --shape 32x64x32x32 --axis 0,2,3 --seconds 5"});
 }
 
 }  // namespace warpfold::cli

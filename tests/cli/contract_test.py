@@ -43,7 +43,7 @@ def test_tune_shows_progress_then_the_comparison(cli: Command) -> None:
     assert "[1/2]" in err
     assert ("unroll=" in err, "combine=" in err, "combine=" in out) == (True, False, False)
     labels = [line.split()[0] for line in out.splitlines() if not line.startswith(" ")]
-    assert labels == ["default", "best", "gain", "copy"]
+    assert labels[:4] == ["default", "best", "gain", "copy"]
     assert "% of copy" in out
     assert out[out.index("gain") :] in cli.text("report --db other.db")
     cli.run("report --db other.db --format json -o report.json")

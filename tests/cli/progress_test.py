@@ -18,7 +18,7 @@ TUNE = "tune sum --cache warm"
         f"{TUNE} --shape {{8,16}}x100 --trials 2",
         f"{TUNE} --shape 8..16x100 --trials 2",
         "check sum --shape 16x100 --sample 4",
-        "export -o kernels.bundle --op copy --target cpu",
+        "export -o kernels.bundle --op sum --target cpu",
     ],
 )
 def test_the_bar_fills_and_is_then_erased(cli: Command, line: str) -> None:
