@@ -68,7 +68,7 @@ class Reduction : public Accumulator {
   Reducer reducer(NodeId node) const { return c.stage.op.nodes[node].reducer; }
   Expr number(double value) const { return b.number(type, value); }
 
-  void give(Values& row, NodeId node, Expr total) const {
+  void set_result(Values& row, NodeId node, Expr total) const {
     const auto [begin, length, is_valid] = row_span(c, row.row());
     if (reducer(node) == Reducer::mean) total = total / b.cast(length, type);
     total = b.cast(total, c.stage.types[node].result);
@@ -104,7 +104,7 @@ class Plain : public Reduction {
   Tuple merge(const Tuple& x, const Tuple& y) const override {
     return {b.apply(op(), {x[0], y[0]})};
   }
-  void finish(const Tuple& total, Values& row) const override { give(row, first, total[0]); }
+  void finish(const Tuple& total, Values& row) const override { set_result(row, first, total[0]); }
   bool rounds() const override { return is_float(type) && op() == Op::add; }
 
  private:
@@ -147,7 +147,7 @@ class Products : public Plain {
 
 // argmin or argmax: the best value and its position. NaN beats all, and the first position wins a
 // tie.
-class Search : public Reduction {
+class ArgExtremum : public Reduction {
  public:
   using Reduction::Reduction;
 
@@ -172,7 +172,7 @@ class Search : public Reduction {
     return choose(beats(y[0], x[0]) | (~beats(x[0], y[0]) & (y[1] < x[1])), y, x);
   }
 
-  void finish(const Tuple& total, Values& row) const override { give(row, first, total[1]); }
+  void finish(const Tuple& total, Values& row) const override { set_result(row, first, total[1]); }
   bool rounds() const override { return false; }
 
  private:
@@ -215,10 +215,10 @@ class Exponentials : public Pair {
   }
 
   void finish(const Tuple& total, Values& row) const override {
-    give(row, first, total[0]);
+    set_result(row, first, total[0]);
     // The formula as written gives NaN for a row with a NaN, or with nothing but -inf.
     const Expr sound = (number(-kInfinity) < total[0]) | equal(row_span(c, row.row()).length, 0);
-    give(row, second, select(sound, total[1], number(kNan)));
+    set_result(row, second, select(sound, total[1], number(kNan)));
   }
 
  private:
@@ -260,8 +260,8 @@ class Deviations : public Pair {
   }
 
   void finish(const Tuple& total, Values& row) const override {
-    give(row, first, total[1]);
-    give(row, second, total[2]);
+    set_result(row, first, total[1]);
+    set_result(row, second, total[2]);
   }
 };
 
@@ -345,7 +345,7 @@ class Custom : public Reduction {
   void finish(const Tuple& total, Values& row) const override {
     const std::vector<Node>& nodes = c.stage.op.nodes;
     for (NodeId id = first; id < std::ssize(nodes); ++id) {
-      if (same_combination(nodes[id], nodes[first])) give(row, id, total[nodes[id].part]);
+      if (same_combination(nodes[id], nodes[first])) set_result(row, id, total[nodes[id].part]);
     }
   }
 
@@ -380,7 +380,7 @@ Accumulators make_accumulators(const Context& c, const Sweep& sweep) {
       if (*std::ranges::find_if(sweep.reductions, is_sibling) == id)
         all.push_back(std::make_unique<Custom>(c, id));
     } else if (finds_position(nodes[id].reducer)) {
-      all.push_back(std::make_unique<Search>(c, id));
+      all.push_back(std::make_unique<ArgExtremum>(c, id));
     } else if (std::ranges::count(c.stage.centres, id) > 0) {
       all.push_back(std::make_unique<Centre>(c, id, std::make_unique<Plain>(c, id)));
     } else if (Products::suits(c.stage, id)) {

@@ -75,8 +75,8 @@ CrossThreadReduction::CrossThreadReduction(const Context& c) : c_(c) {
   thread = threads == 1 ? c.b.integer(DType::i32, 0)
                         : c.b.assume(c.b.special(ir::Op::thread_id, DType::i32), {0, threads - 1});
   const bool rows_fastest = c.geometry.rows_fastest();
-  member = (rows_fastest ? thread / schedule.rows : thread % schedule.group).named("member");
-  slot = rows_fastest ? thread % schedule.rows : thread / schedule.group;
+  thread_in_row = (rows_fastest ? thread / schedule.rows : thread % schedule.group).named("member");
+  row_in_block = rows_fastest ? thread % schedule.rows : thread / schedule.group;
   if (schedule.reduce == Reduce::cluster) start_cluster();
 }
 
@@ -95,16 +95,16 @@ void CrossThreadReduction::start_cluster() {
 }
 
 // The difference in thread index between neighbouring threads of a row.
-int CrossThreadReduction::member_step() const {
+int CrossThreadReduction::thread_stride() const {
   return c_.geometry.rows_fastest() ? c_.schedule.rows : 1;
 }
 
-Partials CrossThreadReduction::butterfly(Partials partials, int members) {
-  for (int distance = members / 2; distance > 0; distance /= 2) {
-    const Expr lane = thread.like(distance * member_step());
+Partials CrossThreadReduction::butterfly(Partials partials, int threads) {
+  for (int distance = threads / 2; distance > 0; distance /= 2) {
+    const Expr lane = thread.like(distance * thread_stride());
     partials = merge(partials, map_values(partials, [&](Expr value, int) {
                        return c_.b.shuffle(ir::Shuffle::Mode::butterfly, value, lane,
-                                           members * member_step());
+                                           threads * thread_stride());
                      }));
   }
   return partials;
@@ -112,16 +112,18 @@ Partials CrossThreadReduction::butterfly(Partials partials, int members) {
 
 // Merges a row's `count` entries in shared memory. Each warp does so for itself, which saves a
 // second barrier. There may be more entries than it has lanes.
-Partials CrossThreadReduction::join_places(const SharedPartials& shared, int count) {
+Partials CrossThreadReduction::merge_shared(const SharedPartials& shared, int count) {
   const int rows = c_.schedule.rows;
-  const int readers =
-      c_.schedule.combine == Combine::shuffle ? std::min(count, c_.geometry.members_in_warp()) : 1;
-  return butterfly(shared.gather(member % readers * rows + slot, count / readers, readers * rows),
-                   readers);
+  const int readers = c_.schedule.combine == Combine::shuffle
+                          ? std::min(count, c_.geometry.row_threads_in_warp())
+                          : 1;
+  return butterfly(
+      shared.gather(thread_in_row % readers * rows + row_in_block, count / readers, readers * rows),
+      readers);
 }
 
-Partials CrossThreadReduction::join_by_shuffles(Partials partials) {
-  const int in_warp = c_.geometry.members_in_warp();
+Partials CrossThreadReduction::reduce_by_shuffles(Partials partials) {
+  const int in_warp = c_.geometry.row_threads_in_warp();
   const int warps = c_.schedule.group / in_warp;
   partials = butterfly(std::move(partials), in_warp);
   if (warps == 1) return partials;
@@ -129,30 +131,31 @@ Partials CrossThreadReduction::join_by_shuffles(Partials partials) {
   const int rows = c_.schedule.rows;
   const SharedPartials shared(c_, partials, warps * rows);
   used_shared_ = true;
-  shared.write(partials, member / in_warp * rows + slot, equal(member % in_warp, 0));
+  shared.write(partials, thread_in_row / in_warp * rows + row_in_block,
+               equal(thread_in_row % in_warp, 0));
   c_.b.barrier();
-  return join_places(shared, warps);
+  return merge_shared(shared, warps);
 }
 
-Partials CrossThreadReduction::join_by_tree(const Partials& partials) {
+Partials CrossThreadReduction::reduce_by_tree(const Partials& partials) {
   Builder& b = c_.b;
   const SharedPartials shared(c_, partials, c_.geometry.threads());
   used_shared_ = true;
   shared.write(partials, thread, b.truth(true));
   b.barrier();
   for (int half = c_.schedule.group / 2; half > 0; half /= 2) {
-    b.when(member < half, [&] {
-      shared.write(shared.gather(thread, 2, half * member_step()), thread, b.truth(true));
+    b.when(thread_in_row < half, [&] {
+      shared.write(shared.gather(thread, 2, half * thread_stride()), thread, b.truth(true));
     });
     b.barrier();
   }
-  return shared.read(thread - member * member_step());
+  return shared.read(thread - thread_in_row * thread_stride());
 }
 
-Partials CrossThreadReduction::join_block(Partials partials) {
+Partials CrossThreadReduction::reduce_block(Partials partials) {
   if (c_.schedule.group == 1) return partials;
-  return c_.schedule.combine == Combine::tree ? join_by_tree(partials)
-                                              : join_by_shuffles(std::move(partials));
+  return c_.schedule.combine == Combine::tree ? reduce_by_tree(partials)
+                                              : reduce_by_shuffles(std::move(partials));
 }
 
 void CrossThreadReduction::await_cluster() {
@@ -163,13 +166,14 @@ void CrossThreadReduction::await_cluster() {
 // Partial results are stored into every block of the cluster, where an mbarrier counts their bytes.
 // A cluster barrier would instead cost a GPU-wide fence and the first-level cache's contents. Each
 // block waits for all that is sent to it, so none exits while another still writes to it.
-Partials CrossThreadReduction::join_cluster(Partials partials, Expr rank) {
+Partials CrossThreadReduction::reduce_cluster(Partials partials, Expr rank) {
   Builder& b = c_.b;
   const int splits = c_.schedule.splits;
   const int rows = c_.schedule.rows;
   const int parts = c_.geometry.cluster_parts();
   const int holders = c_.schedule.group / parts;  // The threads that hold each part.
-  partials = parts > 1 ? butterfly(std::move(partials), holders) : join_block(std::move(partials));
+  partials =
+      parts > 1 ? butterfly(std::move(partials), holders) : reduce_block(std::move(partials));
 
   const SharedPartials shared(c_, partials, splits * parts * rows);
   const int mbarrier = mbarriers_.back();
@@ -177,16 +181,17 @@ Partials CrossThreadReduction::join_cluster(Partials partials, Expr rank) {
   await_cluster();
   b.when(equal(thread, 0),
          [&] { b.mbarrier(Mbarrier::Kind::expect, mbarrier, thread.like(shared.bytes())); });
-  const Expr part = b.cast(rank, DType::i32) * parts + member / holders;
-  shared.write(partials, part * rows + slot, member % holders < splits, member % splits, mbarrier);
+  const Expr part = b.cast(rank, DType::i32) * parts + thread_in_row / holders;
+  shared.write(partials, part * rows + row_in_block, thread_in_row % holders < splits,
+               thread_in_row % splits, mbarrier);
   b.mbarrier(Mbarrier::Kind::wait, mbarrier, parity_);
-  return join_places(shared, splits * parts);
+  return merge_shared(shared, splits * parts);
 }
 
-Partials CrossThreadReduction::join(Partials partials, Expr rank) {
+Partials CrossThreadReduction::all_reduce(Partials partials, Expr rank) {
   if (partials.empty()) return partials;
-  return c_.schedule.reduce == Reduce::cluster ? join_cluster(std::move(partials), rank)
-                                               : join_block(std::move(partials));
+  return c_.schedule.reduce == Reduce::cluster ? reduce_cluster(std::move(partials), rank)
+                                               : reduce_block(std::move(partials));
 }
 
 void CrossThreadReduction::begin_round(Expr number) { parity_ = c_.b.cast(number & 1, DType::i32); }

@@ -11,13 +11,13 @@ class CrossThreadReduction {
  public:
   explicit CrossThreadReduction(const Context& c);
 
-  Expr thread;  // Its index in the block. This and the next two are i32.
-  Expr member;  // Its index among the `group` threads of its row.
-  Expr slot;    // Its row's index among the block's `rows`.
+  Expr thread;         // Its index in the block. This and the next two are i32.
+  Expr thread_in_row;  // Its index among the `group` threads of its row.
+  Expr row_in_block;   // Its row's index among the block's `rows`.
 
   // Returns the combined result in every one of the row's threads, in the block or the cluster.
   // `rank` is the block's index in its cluster.
-  Partials join(Partials partials, Expr rank);
+  Partials all_reduce(Partials partials, Expr rank);
 
   // Waits until the cluster's other blocks are running, if that has not been done yet.
   void await_cluster();
@@ -32,13 +32,13 @@ class CrossThreadReduction {
   class SharedPartials;
 
   void start_cluster();
-  int member_step() const;
-  Partials butterfly(Partials partials, int members);
-  Partials join_places(const SharedPartials& shared, int count);
-  Partials join_by_shuffles(Partials partials);
-  Partials join_by_tree(const Partials& partials);
-  Partials join_block(Partials partials);
-  Partials join_cluster(Partials partials, Expr rank);
+  int thread_stride() const;
+  Partials butterfly(Partials partials, int threads);
+  Partials merge_shared(const SharedPartials& shared, int count);
+  Partials reduce_by_shuffles(Partials partials);
+  Partials reduce_by_tree(const Partials& partials);
+  Partials reduce_block(Partials partials);
+  Partials reduce_cluster(Partials partials, Expr rank);
 
   const Context& c_;
   // One for each reduction across the cluster that is yet to be emitted.

@@ -179,7 +179,7 @@ class Splitter {
 };
 
 // Gives each stage its own knobs from the [space] table. The constraints go to the main stage.
-void share_out(const SpaceDeclaration& space, std::vector<Stage>& stages) {
+void distribute_space(const SpaceDeclaration& space, std::vector<Stage>& stages) {
   for (Stage& stage : stages)
     stage.op.space = {{}, stage.main ? space.constraints : std::vector<Snippet>{}};
   std::vector<std::string> names;
@@ -197,7 +197,7 @@ void share_out(const SpaceDeclaration& space, std::vector<Stage>& stages) {
 
 std::vector<Stage> make_stages(const Operator& op, const Problem& problem) {
   std::vector<Stage> stages = Splitter(recognise_means(op, problem), problem).stages();
-  share_out(op.space, stages);
+  distribute_space(op.space, stages);
   return stages;
 }
 

@@ -17,21 +17,21 @@ IndexSet looped_indices(const Stage& stage) {
   return looped & (stage.rows.kept | stage.rows.over) & ~stage.segment_owner();
 }
 
-Extents grain_of(const Stage& stage, const Node& access) {
+Extents access_strides(const Stage& stage, const Node& access) {
   const Problem& problem = stage.problem;
-  Extents grain(problem.dims.size());
+  Extents strides(problem.dims.size());
   for (const int d : problem.dims_of(looped_indices(stage))) {
     const int index = problem.dims[d].index;
     if (std::ranges::count(access.gathered, index) == 0)
-      grain[d] = std::abs(problem.tensors[access.item].strides[d]);
+      strides[d] = std::abs(problem.tensors[access.item].strides[d]);
     for (const NodeId operand : access.operands)
-      grain[d] = contains(stage.op.nodes[operand].free, index) ? kScattered : grain[d];
+      strides[d] = contains(stage.op.nodes[operand].free, index) ? kScattered : strides[d];
   }
-  return grain;
+  return strides;
 }
 
 // Finds the dominant tensor and the streamed ones.
-void study_accesses(Stage& stage) {
+void analyse_accesses(Stage& stage) {
   const Problem& problem = stage.problem;
   std::vector<Node> accesses;
   std::ranges::copy_if(stage.op.nodes, std::back_inserter(accesses), [&](const Node& node) {
@@ -42,12 +42,12 @@ void study_accesses(Stage& stage) {
   stage.streamed.resize(problem.tensors.size());
   std::tuple<double, bool, int> best{};
   for (const Node& access : accesses) {
-    const Extents grain = grain_of(stage, access);
+    const Extents strides = access_strides(stage, access);
     double elements = 1;
     bool everywhere = access.gathered.empty();
     for (const int d : problem.dims_of(looped_indices(stage))) {
-      if (grain[d] != 0) elements *= std::max<double>(problem.dims[d].size, 2);
-      everywhere = everywhere && grain[d] != 0;
+      if (strides[d] != 0) elements *= std::max<double>(problem.dims[d].size, 2);
+      everywhere = everywhere && strides[d] != 0;
     }
     if (everywhere) stage.streamed[access.item] = true;
     const bool is_data =
@@ -56,9 +56,9 @@ void study_accesses(Stage& stage) {
                           size_of(problem.tensors[access.item].layout.dtype));
     if (rank <= best) continue;
     best = rank;
-    stage.lead = access.item;
-    stage.lead_is_gathered = !access.gathered.empty();
-    stage.grain = grain;
+    stage.dominant = access.item;
+    stage.dominant_is_gathered = !access.gathered.empty();
+    stage.dominant_strides = strides;
   }
 }
 
@@ -207,9 +207,10 @@ void analyse(Stage& stage) {
   const Operator& op = stage.op;
   stage.kept = stage.problem.dims_of(stage.rows.kept);
   stage.reduced = stage.problem.dims_of(stage.rows.over);
-  study_accesses(stage);
-  order_by_stride(stage.kept, stage.grain);
-  if ((op.signature.searched & stage.rows.over) == 0) order_by_stride(stage.reduced, stage.grain);
+  analyse_accesses(stage);
+  order_by_stride(stage.kept, stage.dominant_strides);
+  if ((op.signature.searched & stage.rows.over) == 0)
+    order_by_stride(stage.reduced, stage.dominant_strides);
   stage.conditions = find_conditions(op);
 
   for (NodeId id = 0; id < std::ssize(op.nodes); ++id) {

@@ -56,7 +56,7 @@ struct Condition {
 
 // The part of an operator whose reductions all have the same rows.
 struct Stage {
-  // The operator, reduced to this stage's outputs, nodes and [space]. Values that pass between
+  // The operator, trimmed to this stage's outputs, nodes and [space]. Values that pass between
   // stages become temporary tensors. Nodes keep their ids, and unused ones become the constant 0.
   Operator op;
   Problem problem;
@@ -72,9 +72,9 @@ struct Stage {
   std::vector<int> kept;     // Dims, outermost first.
   std::vector<int> reduced;  // Likewise, but in C order under an argmin or argmax.
   // The dominant tensor: the one with the most elements to access. Threads follow its layout.
-  int lead = 0;
-  bool lead_is_gathered = false;
-  Extents grain;               // Its absolute stride along each dim. 0 if it does not vary there.
+  int dominant = 0;
+  bool dominant_is_gathered = false;
+  Extents dominant_strides;    // Its absolute stride along each dim. 0 if it does not vary there.
   std::vector<bool> streamed;  // By tensor: whether each element belongs to one place in one row.
   std::vector<std::vector<Condition>> conditions;  // By node: where its value is needed.
   std::vector<OnlinePair> pairs;

@@ -20,9 +20,9 @@ using Scratch = std::vector<std::vector<int>>;  // By sweep: a buffer for each v
 
 // Emits one kernel, which runs the sweeps from `first` up to `end`. It reads the results of earlier
 // sweeps from scratch memory.
-class Nest {
+class LoopNest {
  public:
-  Nest(const Context& c, Scratch& scratch, std::size_t first, std::size_t end)
+  LoopNest(const Context& c, Scratch& scratch, std::size_t first, std::size_t end)
       : c_(c),
         b_(c.b),
         scratch_(scratch),
@@ -80,7 +80,7 @@ class Nest {
       if (rows == 1) return build_rows(first, 1, true);
       return loop_over_tiles(first, min(first + rows * each, tiles_));
     }
-    const Expr tile = first + b_.cast(cross_thread_.slot, c_.interface.index_type());
+    const Expr tile = first + b_.cast(cross_thread_.row_in_block, c_.interface.index_type());
     if (rows == 1) return build_rows(tile, rows, true);
     // Threads with no row may skip the work, unless a shuffle or a barrier waits for them.
     const bool whole_warp =
@@ -139,9 +139,9 @@ class Nest {
     for (std::size_t sweep = 0; sweep < end_; ++sweep) {
       const Accumulators accumulators = make_accumulators(c_, sweeps[sweep]);
       Partials partials = sweep < first_ ? restore(sweep, accumulators, rows, tiles)
-                                         : emitter.walk(sweep, accumulators);
+                                         : emitter.emit(sweep, accumulators);
       if (c_.geometry.preloads() && sweep + 2 == sweeps.size()) emitter.preload();
-      partials = cross_thread_.join(std::move(partials), split_);
+      partials = cross_thread_.all_reduce(std::move(partials), split_);
       if (c_.schedule.reduce == Reduce::grid && sweep >= first_ && !partials.empty())
         return save(partials, rows, tiles);
       for (std::size_t i = 0; i < partials.size(); ++i)
@@ -154,13 +154,14 @@ class Nest {
     for (Values& row : rows) {
       for (const Output& output : c_.stage.row_outputs) {
         store_tensor(c_, output.tensor, row.where(), row.value(output.value),
-                     equal(cross_thread_.member, 0) & equal(split_, 0));
+                     equal(cross_thread_.thread_in_row, 0) & equal(split_, 0));
       }
     }
   }
 
   // The layout puts the partial results of neighbouring threads side by side.
-  ir::Access partial_place(int parameter, DType type, Expr tile, Expr split, Expr predicate) const {
+  ir::Access partial_access(int parameter, DType type, Expr tile, Expr split,
+                            Expr predicate) const {
     const int lanes = c_.geometry.row_lanes();
     const Expr place =
         c_.geometry.rows_fastest() ? split * tiles_ + tile : tile * c_.schedule.splits + split;
@@ -183,10 +184,10 @@ class Nest {
       if (row == 0)
         buffers.push_back(c_.interface.add_scratch(
             type, tile_formula(), std::int64_t{c_.schedule.splits} * lanes, "partials"));
-      const Expr writes =
-          rows[row].row().valid & equal(cross_thread_.member, 0) & (split_ < busy_splits_[row]);
+      const Expr writes = rows[row].row().valid & equal(cross_thread_.thread_in_row, 0) &
+                          (split_ < busy_splits_[row]);
       b_.store(b_.broadcast(value, lanes),
-               partial_place(buffers[number % per_row], type, tiles[row], split_, writes));
+               partial_access(buffers[number % per_row], type, tiles[row], split_, writes));
       return value;
     });
   }
@@ -203,24 +204,24 @@ class Nest {
       for (const auto& accumulator : accumulators)
         identities.push_back({accumulator.get(), accumulator->identity()});
     }
-    const std::int64_t turns = warpfold::ceil_div(splits, group);
+    const std::int64_t iterations = warpfold::ceil_div(splits, group);
     const auto batch = [&](Expr first) {
       std::vector<Partials> loaded;
-      for (int k = 0; k < std::min<std::int64_t>(turns, kPartialsAtOnce); ++k) {
+      for (int k = 0; k < std::min<std::int64_t>(iterations, kPartialsAtOnce); ++k) {
         const Expr split =
-            (first + k) * group + b_.cast(cross_thread_.member, c_.interface.index_type());
+            (first + k) * group + b_.cast(cross_thread_.thread_in_row, c_.interface.index_type());
         loaded.push_back(map_values(identities, [&](Expr identity, int number) {
           const DType type = identity.type().element;
           const std::size_t row = number / buffers.size();
           const ir::Access place =
-              partial_place(buffers[number % buffers.size()], type, tiles[row], split,
-                            rows[row].row().valid & (split < busy_splits_[row]));
+              partial_access(buffers[number % buffers.size()], type, tiles[row], split,
+                             rows[row].row().valid & (split < busy_splits_[row]));
           return select(split < busy_splits_[row], b_.load({type, lanes}, place), identity);
         }));
       }
       return fold_pairwise(loaded, merge);
     };
-    if (turns <= kPartialsAtOnce) return batch(c_.index(0));
+    if (iterations <= kPartialsAtOnce) return batch(c_.index(0));
 
     std::vector<Expr> variables;
     map_values(identities, [&](Expr identity, int) {
@@ -229,7 +230,7 @@ class Nest {
     const auto so_far = [&] {
       return map_values(identities, [&](Expr, int number) { return b_.read(variables[number]); });
     };
-    b_.loop(c_.index(0), c_.index(turns), kPartialsAtOnce, [&](Expr first) {
+    b_.loop(c_.index(0), c_.index(iterations), kPartialsAtOnce, [&](Expr first) {
       const Partials loaded = batch(first);
       map_values(merge(so_far(), loaded), [&](Expr value, int number) {
         b_.assign(variables[number], value);
@@ -260,7 +261,7 @@ void add_stage(const Geometry& geometry, Interface& interface, ir::Program& prog
     Builder builder(kernel);
     std::map<int, StoreRedirect> redirects;
     const Context context{geometry, interface, builder, redirects};
-    const CountFormula blocks = Nest(context, scratch, first, end).build();
+    const CountFormula blocks = LoopNest(context, scratch, first, end).build();
     const Target& target = context.target;
     kernel.dynamic_shared = target.is_gpu() && kernel.shared_bytes > target.static_shared_bytes;
     program.plan.launches.push_back(

@@ -8,7 +8,7 @@ namespace warpfold::lowering {
 namespace {
 
 // A gather's address is known early only if its indices are plain loads.
-bool can_foresee(const Stage& stage, NodeId id) {
+bool can_prefetch(const Stage& stage, NodeId id) {
   const std::vector<Node>& nodes = stage.op.nodes;
   return stage.is_bulk(id) && stage.along_row(id) &&
          stage.problem.tensors[nodes[id].item].present &&
@@ -25,7 +25,7 @@ Prefetcher::Prefetcher(const Context& c, std::vector<Values>& rows, const std::v
   const Geometry& g = c.geometry;
   if (c.schedule.prefetch == 0 || c.target.is_gpu() || c.stage.reduced.empty()) return;
   for (NodeId id = 0; id < std::ssize(c.stage.op.nodes); ++id) {
-    if (can_foresee(c.stage, id)) loads_.push_back(id);
+    if (can_prefetch(c.stage, id)) loads_.push_back(id);
   }
   const std::int64_t distance = std::int64_t{c.schedule.prefetch} << 10;
   const std::int64_t step_bytes = std::int64_t{c.schedule.vector} * c.schedule.rows_per_thread *
@@ -34,12 +34,12 @@ Prefetcher::Prefetcher(const Context& c, std::vector<Values>& rows, const std::v
   const bool has_next_row =
       !c.stage.kept.empty() && !c.stage.rows.segment && c.schedule.reduce != Reduce::grid;
   if (!has_next_row || (g.sweeps().size() == 1 && row_bytes >= 4 * distance)) {
-    turns_ = warpfold::ceil_div(distance, step_bytes);
+    ahead_ = warpfold::ceil_div(distance, step_bytes);
     return;
   }
-  turns_ = warpfold::ceil_div(distance, row_bytes);
+  ahead_ = warpfold::ceil_div(distance, row_bytes);
   for (const Expr tile : tiles) {
-    const Expr later = min(tile + turns_ * c.schedule.rows_per_thread, count - 1);
+    const Expr later = min(tile + ahead_ * c.schedule.rows_per_thread, count - 1);
     Values& row =
         next_.emplace_back(c, locate(c, g.tile_dims(), g.row_lanes(), later, c.b.truth(true)));
     // Emitted here, these indices are in scope in every loop along the row.
@@ -51,15 +51,15 @@ Prefetcher::Prefetcher(const Context& c, std::vector<Values>& rows, const std::v
   }
 }
 
-void Prefetcher::ask(std::size_t sweep, std::size_t row, const Point& step) {
-  if (turns_ == 0) return;
+void Prefetcher::emit(std::size_t sweep, std::size_t row, const Point& step) {
+  if (ahead_ == 0) return;
   const std::vector<Sweep>& sweeps = c_.geometry.sweeps();
   const bool stores = !sweeps[sweep].outputs.empty();
   if (next_.empty()) {
     // This may run past the segment's end, which is where the thread's next segment begins.
     Point later{step.dims, step.coordinates, step.lanes, c_.b.truth(true)};
     Expr& place = later.coordinates.back();
-    place = place + turns_ * step.lanes;
+    place = place + ahead_ * step.lanes;
     if (step.shift) place = place + step.shift;
     if (std::ranges::any_of(loads_,
                             [&](NodeId id) { return !c_.stage.op.nodes[id].gathered.empty(); })) {
@@ -70,22 +70,23 @@ void Prefetcher::ask(std::size_t sweep, std::size_t row, const Point& step) {
     }
     std::vector<NodeId> loads;
     std::ranges::set_intersection(loads_, sweeps[sweep].nodes, std::back_inserter(loads));
-    ask_at(rows_[row], later, loads);
-    if (stores) ask_outputs({rows_[row].row(), &later});
+    prefetch_inputs(rows_[row], later, loads);
+    if (stores) prefetch_outputs({rows_[row].row(), &later});
   } else if (sweep == std::min<std::size_t>(1, sweeps.size() - 1)) {
     // The second sweep finds its row in the cache, so memory is free to fetch a later row.
-    ask_at(next_[row], step, loads_);
-    ask_outputs({(turns_ == 1 && !stores ? rows_ : next_)[row].row(), &step});
+    prefetch_inputs(next_[row], step, loads_);
+    prefetch_outputs({(ahead_ == 1 && !stores ? rows_ : next_)[row].row(), &step});
   }
 }
 
-void Prefetcher::ask_at(Values& row, const Point& step, const std::vector<NodeId>& loads) const {
+void Prefetcher::prefetch_inputs(Values& row, const Point& step,
+                                 const std::vector<NodeId>& loads) const {
   Values values(row, step, false);
   for (const NodeId id : loads)
     prefetch_tensor(c_, c_.stage.op.nodes[id].item, values.where(), values.gather_of(id));
 }
 
-void Prefetcher::ask_outputs(Position where) const {
+void Prefetcher::prefetch_outputs(Position where) const {
   if (c_.schedule.stream >= Stream::stores) return;
   for (const Output& output : c_.geometry.sweeps().back().outputs)
     prefetch_tensor(c_, output.tensor, where, plain_access(c_));

@@ -17,17 +17,17 @@ class Prefetcher {
              Expr count);
 
   // Emits the prefetches that go with one step of one of the thread's rows, if there are any.
-  void ask(std::size_t sweep, std::size_t row, const Point& step);
+  void emit(std::size_t sweep, std::size_t row, const Point& step);
 
  private:
-  void ask_at(Values& row, const Point& step, const std::vector<NodeId>& loads) const;
-  void ask_outputs(Position where) const;
+  void prefetch_inputs(Values& row, const Point& step, const std::vector<NodeId>& loads) const;
+  void prefetch_outputs(Position where) const;
 
   const Context& c_;
   std::vector<Values>& rows_;
   std::vector<NodeId> loads_;
   // The distance: in steps along the row, or in the thread's batches of rows.
-  std::int64_t turns_ = 0;
+  std::int64_t ahead_ = 0;
   std::vector<Values> next_;  // The rows that far ahead. Empty if it looks along the current row.
 };
 

@@ -13,7 +13,9 @@ constexpr int kLeastPeeledOnCpu = 16;
 
 RowPartition::RowPartition(const Context& c, const CrossThreadReduction& cross_thread, Expr split,
                            const Point& row)
-    : c_(c), member_(c.b.cast(cross_thread.member, c.interface.index_type())), head_(c.index(0)) {
+    : c_(c),
+      thread_in_row_(c.b.cast(cross_thread.thread_in_row, c.interface.index_type())),
+      head_(c.index(0)) {
   const std::vector<int>& dims = c.stage.reduced;
   const int lanes = c.geometry.step_lanes();
   const int group = c.schedule.group;
@@ -37,30 +39,31 @@ RowPartition::RowPartition(const Context& c, const CrossThreadReduction& cross_t
   // A row that is held between sweeps has a fixed number of iterations, whatever its length.
   const bool fixed = !c.geometry.profile.dynamic_length || c.geometry.keep() != Keep::reload;
   const int splits = c.schedule.splits;
-  stretch_ =
+  split_iterations_ =
       ceil_div(fixed ? c.index(vectors.bounds().most) : vectors, std::int64_t{group} * splits);
   busy_splits = c.index(splits);
   if (c.stage.rows.segment && splits > 1) {
-    stretch_ = max(stretch_, kLeastSegmentTurns);
-    busy_splits = max((vectors + stretch_ * group - 1) / (stretch_ * group), 1);
+    split_iterations_ = max(split_iterations_, kLeastSegmentIterations);
+    busy_splits = max((vectors + split_iterations_ * group - 1) / (split_iterations_ * group), 1);
   }
-  start_ = split * (stretch_ * group);
+  start_ = split * (split_iterations_ * group);
   end_ = vectors;
   const Expr left = max(end_ - start_, 0);
-  sure_turns = min(left / group, stretch_);
-  turns = fixed || splits == 1 ? stretch_ : min(ceil_div(left, group), stretch_);
+  least_iterations = min(left / group, split_iterations_);
+  iterations =
+      fixed || splits == 1 ? split_iterations_ : min(ceil_div(left, group), split_iterations_);
 }
 
 void RowPartition::find_head(const Point& row, Expr length) {
-  const BoundTensor& lead = c_.stage.problem.tensors[c_.stage.lead];
+  const BoundTensor& dominant = c_.stage.problem.tensors[c_.stage.dominant];
   const int lanes = c_.geometry.step_lanes();
-  const int unit = std::min(lanes, lead.layout.alignment / size_of(lead.layout.dtype));
+  const int unit = std::min(lanes, dominant.layout.alignment / size_of(dominant.layout.dtype));
   const int least = c_.target.is_gpu() ? kLeastPeeledOnGpu : kLeastPeeledOnCpu;
-  const Expr offset = tensor_offset(c_, c_.stage.lead, {row});
+  const Expr offset = tensor_offset(c_, c_.stage.dominant, {row});
   // The head's length depends on the row's address, and so would the order of a sum. Batch
   // invariance forbids that.
-  if (c_.stage.problem.batch_invariant || c_.stage.lead_is_gathered ||
-      c_.interface.stride(c_.b, c_.stage.lead, c_.stage.reduced[0]).constant() != 1 ||
+  if (c_.stage.problem.batch_invariant || c_.stage.dominant_is_gathered ||
+      c_.interface.stride(c_.b, c_.stage.dominant, c_.stage.reduced[0]).constant() != 1 ||
       (offset + begin_).bounds().multiple >= unit || c_.geometry.profile.length < least * lanes) {
     return;
   }
@@ -90,7 +93,7 @@ void RowPartition::add_edges(Expr split, Expr vectors, Expr tail) {
   // The elements of the head and then the tail go to the row's threads round-robin, as scalars.
   const Expr count = head_ + tail;
   for (std::int64_t first = 0; first < count.bounds().most; first += c_.schedule.group) {
-    const Expr number = member_ + first;
+    const Expr number = thread_in_row_ + first;
     edges.push_back({dims,
                      {select(number < head_, number, number + body)},
                      1,
@@ -100,12 +103,14 @@ void RowPartition::add_edges(Expr split, Expr vectors, Expr tail) {
   }
 }
 
-Point RowPartition::step(Expr turn, bool guarded) const {
+Point RowPartition::step(Expr iteration, bool guarded) const {
   const std::vector<int>& dims = c_.stage.reduced;
   const int lanes = c_.geometry.step_lanes();
-  const Expr number = start_ + member_ + turn * c_.schedule.group;
+  const Expr number = start_ + thread_in_row_ + iteration * c_.schedule.group;
   Expr valid = c_.b.truth(true);
-  if (guarded) valid = c_.schedule.splits > 1 ? (number < end_) & (turn < stretch_) : number < end_;
+  if (guarded)
+    valid =
+        c_.schedule.splits > 1 ? (number < end_) & (iteration < split_iterations_) : number < end_;
   if (dims.size() != 1) return locate(c_, dims, lanes, number, valid);
   return {dims, {number * lanes}, lanes, valid, {}, begin_ + head_};
 }

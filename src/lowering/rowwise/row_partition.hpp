@@ -17,25 +17,25 @@ class RowPartition {
   RowPartition(const Context& c, const CrossThreadReduction& cross_thread, Expr split,
                const Point& row);
 
-  Expr sure_turns;           // Every thread of the split has at least this many.
-  Expr turns;                // No thread of the split has more.
+  Expr least_iterations;     // Every thread of the split has at least this many.
+  Expr iterations;           // No thread of the split has more.
   Expr busy_splits;          // Only this many splits, the first ones, have any work.
   std::vector<Point> edges;  // This thread's steps in the head and the tail.
 
   // The thread's step in the body. Without `guarded`, it is assumed to be in bounds.
-  Point step(Expr turn, bool guarded) const;
+  Point step(Expr iteration, bool guarded) const;
 
  private:
   void find_head(const Point& row, Expr length);
   void add_edges(Expr split, Expr vectors, Expr tail);
 
   const Context& c_;
-  Expr member_;
-  Expr begin_;    // Where the row starts along the reduced dim.
-  Expr head_;     // The head's length, in elements.
-  Expr stretch_;  // The length of each split's piece.
-  Expr start_;    // The split's first vector in the body.
-  Expr end_;      // The number of vectors in the body.
+  Expr thread_in_row_;
+  Expr begin_;             // Where the row starts along the reduced dim.
+  Expr head_;              // The head's length, in elements.
+  Expr split_iterations_;  // Iterations per thread in a split's piece.
+  Expr start_;             // The split's first vector in the body.
+  Expr end_;               // The number of vectors in the body.
 };
 
 }  // namespace warpfold::lowering

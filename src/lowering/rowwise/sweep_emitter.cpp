@@ -27,7 +27,7 @@ int SweepEmitter::state_lanes() const {
   return c_.geometry.row_lanes() * (c_.target.is_gpu() ? 1 : c_.geometry.step_lanes());
 }
 
-Partials SweepEmitter::settle(const State& state) const {
+Partials SweepEmitter::to_partials(const State& state) const {
   Partials partials;
   for (std::size_t i = 0; i < state.size(); ++i) {
     const Accumulator& accumulator = *(*accumulators_)[i % accumulators_->size()];
@@ -37,7 +37,7 @@ Partials SweepEmitter::settle(const State& state) const {
                     [&](Expr value, int) { return c_.b.broadcast(value, state_lanes()); });
 }
 
-Partials SweepEmitter::walk(std::size_t sweep_number, const Accumulators& accumulators) {
+Partials SweepEmitter::emit(std::size_t sweep_number, const Accumulators& accumulators) {
   sweep_ = sweep_number;
   accumulators_ = &accumulators;
   std::vector<NodeId> needed = sweep().nodes;
@@ -63,12 +63,12 @@ Partials SweepEmitter::walk(std::size_t sweep_number, const Accumulators& accumu
     }
     if (combining_.parts == WriteCombining::Parts::steps && !sweep().outputs.empty())
       combiner_.emplace(c_, combining_, offset_of(c_.index(0)));
-    walk_body(state);
-    if (combiner_) combiner_->close(offset_of(partitions_[0].turns));
+    emit_body(state);
+    if (combiner_) combiner_->close(offset_of(partitions_[0].iterations));
     visit(state, edges);
   }
 
-  Partials partials = settle(state);
+  Partials partials = to_partials(state);
   for (int lanes = state_lanes() / 2; lanes >= c_.geometry.row_lanes(); lanes /= 2) {
     const auto half = [&](int first) {
       return map_values(partials,
@@ -85,8 +85,8 @@ void SweepEmitter::preload() {
   for (std::size_t row = 0; row < rows_.size(); ++row) {
     const RowPartition& partition = partitions_[row];
     std::vector<Point> steps = partition.edges;
-    for (std::int64_t turn = 0; turn < partition.turns.bounds().most; ++turn)
-      steps.push_back(partition.step(c_.index(turn), true));
+    for (std::int64_t iteration = 0; iteration < partition.iterations.bounds().most; ++iteration)
+      steps.push_back(partition.step(c_.index(iteration), true));
     for (const Point& step : steps) {
       Values values(rows_[row], step, true);
       for (const NodeId id : c_.geometry.late_loads()) values.raw(id);
@@ -95,62 +95,66 @@ void SweepEmitter::preload() {
 }
 
 // The offset at which that iteration's elements begin in the write-combined outputs.
-Expr SweepEmitter::offset_of(Expr turn) const {
+Expr SweepEmitter::offset_of(Expr iteration) const {
   return tensor_offset(c_, combining_.tensors[0], {rows_[0].row()}) +
-         min(turn, partitions_[0].turns) * c_.stage.problem.dims[c_.stage.kept.back()].size;
+         min(iteration, partitions_[0].iterations) *
+             c_.stage.problem.dims[c_.stage.kept.back()].size;
 }
 
-void SweepEmitter::walk_body(State& state) {
-  Expr sure = partitions_[0].sure_turns;
-  Expr turns = partitions_[0].turns;
+void SweepEmitter::emit_body(State& state) {
+  Expr sure = partitions_[0].least_iterations;
+  Expr iterations = partitions_[0].iterations;
   for (const RowPartition& partition : partitions_) {
-    sure = partition.sure_turns.id == sure.id ? sure : min(sure, partition.sure_turns);
-    turns = partition.turns.id == turns.id ? turns : max(turns, partition.turns);
+    sure = partition.least_iterations.id == sure.id ? sure : min(sure, partition.least_iterations);
+    iterations = partition.iterations.id == iterations.id ? iterations
+                                                          : max(iterations, partition.iterations);
   }
   if (c_.geometry.keep() == Keep::registers)
-    return take_turns(state, c_.index(0), turns.bounds().most, true);
+    return emit_iterations(state, c_.index(0), iterations.bounds().most, true);
 
   // Unrolled batches that every thread has in full need no guards. The remainder is straight-line
   // code if it is short for every row, and otherwise a second loop.
   const int unroll = c_.schedule.unroll;
   const std::int64_t whole = sure.bounds().least / unroll * unroll;
-  if (const std::int64_t left = turns.bounds().most - whole; left <= unroll + 1) {
-    walk_loop(state, c_.index(0), c_.index(whole), unroll, false);
-    return take_turns(state, c_.index(whole), left, true);
+  if (const std::int64_t left = iterations.bounds().most - whole; left <= unroll + 1) {
+    emit_loop(state, c_.index(0), c_.index(whole), unroll, false);
+    return emit_iterations(state, c_.index(whole), left, true);
   }
   const Expr done = sure / unroll * unroll;
-  walk_loop(state, c_.index(0), done, unroll, false);
+  emit_loop(state, c_.index(0), done, unroll, false);
   // The last split may end long before the others, so this guarded loop may be long too.
-  walk_loop(state, done, turns, c_.target.is_gpu() ? unroll : 1, true);
+  emit_loop(state, done, iterations, c_.target.is_gpu() ? unroll : 1, true);
 }
 
-void SweepEmitter::walk_loop(State& state, Expr begin, Expr end, int width, bool guarded) {
-  const auto batch = [&](State& inner, Expr turn) { take_turns(inner, turn, width, guarded); };
+void SweepEmitter::emit_loop(State& state, Expr begin, Expr end, int width, bool guarded) {
+  const auto batch = [&](State& inner, Expr iteration) {
+    emit_iterations(inner, iteration, width, guarded);
+  };
   const std::int64_t chunk = kLongestChain * width;
   const bool rounds = std::ranges::any_of(
       *accumulators_, [](const auto& accumulator) { return accumulator->rounds(); });
   // A guarded loop is long only where a thread's segments differ in length.
   const bool is_short =
       end.bounds().most <= chunk || (guarded && (!c_.stage.rows.segment || rows_.size() == 1));
-  if (!rounds || is_short) return carry(state, begin, end, width, batch);
+  if (!rounds || is_short) return emit_stateful_loop(state, begin, end, width, batch);
 
-  carry(state, begin, end, chunk, [&](State& outer, Expr first) {
+  emit_stateful_loop(state, begin, end, chunk, [&](State& outer, Expr first) {
     State inner(outer.size());
-    carry(inner, first, min(first + chunk, end), width, batch);
-    const Partials merged = merge(settle(outer), settle(inner));
+    emit_stateful_loop(inner, first, min(first + chunk, end), width, batch);
+    const Partials merged = merge(to_partials(outer), to_partials(inner));
     std::ranges::transform(merged, outer.begin(), &Partial::state);
   });
 }
 
 // Emits a loop that carries the accumulators' state from each iteration to the next.
-void SweepEmitter::carry(State& state, Expr begin, Expr end, std::int64_t step,
-                         const std::function<void(State&, Expr)>& body) {
+void SweepEmitter::emit_stateful_loop(State& state, Expr begin, Expr end, std::int64_t step,
+                                      const std::function<void(State&, Expr)>& body) {
   Builder& b = c_.b;
   if (ir::decide(ir::Op::less, begin.bounds(), end.bounds()) == false) return;
   if (begin.constant() && end.constant() && *end.constant() - *begin.constant() <= step)
     return body(state, begin);
-  const Partials variables =
-      map_values(settle(state), [&](Expr value, int) { return b.declare(value).named("partial"); });
+  const Partials variables = map_values(
+      to_partials(state), [&](Expr value, int) { return b.declare(value).named("partial"); });
   const auto read = [&] {
     std::ranges::transform(
         map_values(variables, [&](Expr variable, int) { return b.read(variable); }), state.begin(),
@@ -167,7 +171,7 @@ void SweepEmitter::carry(State& state, Expr begin, Expr end, std::int64_t step,
   read();
 }
 
-void SweepEmitter::take_turns(State& state, Expr first, std::int64_t count, bool guarded) {
+void SweepEmitter::emit_iterations(State& state, Expr first, std::int64_t count, bool guarded) {
   std::vector<std::vector<Visit>> visits(rows_.size());
   for (std::size_t row = 0; row < rows_.size(); ++row) {
     for (std::int64_t k = 0; k < count; ++k)
@@ -201,18 +205,18 @@ void SweepEmitter::visit(State& state, const std::vector<std::vector<Visit>>& vi
     for (std::size_t k = 0; k < visits[row].size(); ++k) {
       Values& here = values[row][k];
       // Once for each cache line.
-      if (k * step_bytes % kFullAlignment == 0) prefetcher_.ask(sweep_, row, visits[row][k].step);
+      if (k * step_bytes % kFullAlignment == 0) prefetcher_.emit(sweep_, row, visits[row][k].step);
       for (std::size_t a = 0; a < terms.size(); ++a)
         add_terms(terms[a], here, *(*accumulators_)[a]);
       for (const Output& output : sweep().outputs) {
         store_tensor(c_, output.tensor, here.where(), here.value(output.value), c_.b.truth(true));
       }
-      set_aside(here, row, visits[row][k]);
+      save_carried(here, row, visits[row][k]);
     }
     for (std::size_t a = 0; a < terms.size(); ++a) {
       std::optional<Tuple>& so_far = state[row * terms.size() + a];
-      so_far =
-          (*accumulators_)[a]->absorb(so_far, terms[a], static_cast<bool>(visits[row][0].turn));
+      so_far = (*accumulators_)[a]->absorb(so_far, terms[a],
+                                           static_cast<bool>(visits[row][0].iteration));
     }
   }
 }
@@ -234,46 +238,46 @@ void SweepEmitter::add_terms(std::vector<Term>& terms, Values& values,
 }
 
 // The head and the tail are outside every loop, so their values stay in registers anyway.
-bool SweepEmitter::is_kept(NodeId id, const Visit& visit) const {
-  return visit.turn && c_.geometry.keep() == Keep::shared &&
+bool SweepEmitter::is_carried(NodeId id, const Visit& visit) const {
+  return visit.iteration && c_.geometry.keep() == Keep::shared &&
          std::ranges::binary_search(c_.geometry.carried(), id);
 }
 
 // A thread reads back only what it wrote itself, so no barrier is needed.
-ir::Access SweepEmitter::kept_place(NodeId id, std::size_t row, const Visit& visit) {
+ir::Access SweepEmitter::carried_access(NodeId id, std::size_t row, const Visit& visit) {
   const int lanes = c_.geometry.row_lanes() * c_.geometry.step_lanes();
   const int threads = c_.geometry.threads();
   const DType type = carried_type(c_.stage, id);
-  if (!kept_.contains(id)) {
-    kept_[id] = {c_.b.add_shared(type, partitions_[0].turns.bounds().most * std::ssize(rows_) *
-                                           threads * lanes),
-                 sweep_};
+  if (!carried_.contains(id)) {
+    carried_[id] = {c_.b.add_shared(type, partitions_[0].iterations.bounds().most *
+                                              std::ssize(rows_) * threads * lanes),
+                    sweep_};
   }
-  const Expr place = (visit.turn * rows_.size() + row) * threads +
+  const Expr place = (visit.iteration * rows_.size() + row) * threads +
                      c_.b.cast(cross_thread_.thread, c_.interface.index_type());
   return {.shared = true,
-          .array = kept_[id].array,
+          .array = carried_[id].array,
           .offset = (place * lanes).id,
           .predicate = visit.step.valid.id,
           .alignment = std::min(lanes * size_of(type), kFullAlignment)};
 }
 
 void SweepEmitter::fetch(NodeId id, Values& values, std::size_t row, const Visit& visit) {
-  if (is_kept(id, visit) && kept_.contains(id) && kept_[id].sweep < sweep_) {
+  if (is_carried(id, visit) && carried_.contains(id) && carried_[id].sweep < sweep_) {
     values.set(id, c_.b.load({carried_type(c_.stage, id),
                               c_.geometry.row_lanes() * c_.geometry.step_lanes()},
-                             kept_place(id, row, visit)));
+                             carried_access(id, row, visit)));
   } else if (c_.stage.is_bulk(id) ||
              (c_.stage.op.nodes[id].operation == Operation::load && c_.stage.gathers())) {
     values.raw(id);
   }
 }
 
-void SweepEmitter::set_aside(Values& values, std::size_t row, const Visit& visit) {
+void SweepEmitter::save_carried(Values& values, std::size_t row, const Visit& visit) {
   for (const NodeId id : sweep().nodes) {
-    if (!is_kept(id, visit) || (kept_.contains(id) && kept_[id].sweep < sweep_)) continue;
+    if (!is_carried(id, visit) || (carried_.contains(id) && carried_[id].sweep < sweep_)) continue;
     c_.b.store(c_.b.broadcast(values.raw(id), c_.geometry.row_lanes() * c_.geometry.step_lanes()),
-               kept_place(id, row, visit));
+               carried_access(id, row, visit));
   }
 }
 

@@ -20,7 +20,7 @@ class SweepEmitter {
 
   // Emits the sweep and the stores of its outputs. Returns the thread's partial results row by row,
   // one for each accumulator, with a lane for each row of a tile.
-  Partials walk(std::size_t sweep, const Accumulators& accumulators);
+  Partials emit(std::size_t sweep, const Accumulators& accumulators);
 
   // Issues the loads that only the last sweep needs, so that they overlap the cross-thread
   // reduction.
@@ -35,24 +35,24 @@ class SweepEmitter {
 
   struct Visit {
     Point step;
-    Expr turn;  // Absent in the head and the tail.
+    Expr iteration;  // Absent in the head and the tail.
   };
 
   const Sweep& sweep() const { return c_.geometry.sweeps()[sweep_]; }
   int state_lanes() const;
-  Partials settle(const State& state) const;
+  Partials to_partials(const State& state) const;
 
-  Expr offset_of(Expr turn) const;
-  void walk_body(State& state);
-  void walk_loop(State& state, Expr begin, Expr end, int width, bool guarded);
-  void carry(State& state, Expr begin, Expr end, std::int64_t step,
-             const std::function<void(State&, Expr)>& body);
-  void take_turns(State& state, Expr first, std::int64_t count, bool guarded);
+  Expr offset_of(Expr iteration) const;
+  void emit_body(State& state);
+  void emit_loop(State& state, Expr begin, Expr end, int width, bool guarded);
+  void emit_stateful_loop(State& state, Expr begin, Expr end, std::int64_t step,
+                          const std::function<void(State&, Expr)>& body);
+  void emit_iterations(State& state, Expr first, std::int64_t count, bool guarded);
   void visit(State& state, const std::vector<std::vector<Visit>>& visits);
   void fetch(NodeId id, Values& values, std::size_t row, const Visit& visit);
-  void set_aside(Values& values, std::size_t row, const Visit& visit);
-  ir::Access kept_place(NodeId id, std::size_t row, const Visit& visit);
-  bool is_kept(NodeId id, const Visit& visit) const;
+  void save_carried(Values& values, std::size_t row, const Visit& visit);
+  ir::Access carried_access(NodeId id, std::size_t row, const Visit& visit);
+  bool is_carried(NodeId id, const Visit& visit) const;
   void add_terms(std::vector<Term>& terms, Values& values, const Accumulator& accumulator);
 
   const Context& c_;
@@ -66,11 +66,11 @@ class SweepEmitter {
   std::optional<WriteCombiner> combiner_;  // Only in the last sweep, which stores all the outputs.
 
   // The shared array in which keep=shared saves a node's values.
-  struct Kept {
+  struct CarriedArray {
     int array = 0;
     std::size_t sweep = 0;  // The sweep that fills it.
   };
-  std::map<NodeId, Kept> kept_;
+  std::map<NodeId, CarriedArray> carried_;
 };
 
 }  // namespace warpfold::lowering

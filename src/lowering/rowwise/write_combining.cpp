@@ -24,72 +24,75 @@ WriteCombiner::WriteCombiner(const Context& c, const WriteCombining& combining, 
     const std::int64_t live = combining.largest_part + (kLinesBehind + 2L) * line;
     const auto size = static_cast<std::int64_t>(
         std::bit_ceil<std::uint64_t>(std::max(live, std::int64_t{kLeastLines} * line)));
-    rings_.push_back({tensor, type, line, size,
-                      c.b.add_shared(type, size + combining.largest_part + line),
-                      c.b.declare(round_down(begin, line)).named("sent")});
+    buffers_.push_back({tensor, type, line, size,
+                        c.b.add_shared(type, size + combining.largest_part + line),
+                        c.b.declare(round_down(begin, line)).named("sent")});
   }
 }
 
 void WriteCombiner::fill(Expr begin, Expr end, const std::function<void()>& stores) {
-  for (const Ring& ring : rings_)
-    c_.redirects[ring.tensor] = {ring.array, round_down(begin, ring.size)};
+  for (const Buffer& buffer : buffers_)
+    c_.redirects[buffer.tensor] = {buffer.array, round_down(begin, buffer.size)};
   stores();
-  for (const Ring& ring : rings_) {
-    const Expr overhang = end - c_.redirects.extract(ring.tensor).mapped().origin - ring.size;
-    c_.b.loop(c_.index(0), overhang, ring.line, [&](Expr at) {
+  for (const Buffer& buffer : buffers_) {
+    const Expr overhang = end - c_.redirects.extract(buffer.tensor).mapped().origin - buffer.size;
+    c_.b.loop(c_.index(0), overhang, buffer.line, [&](Expr at) {
       const auto place = [&](Expr offset) {
-        return ir::Access{
-            .shared = true, .array = ring.array, .offset = offset.id, .alignment = kFullAlignment};
+        return ir::Access{.shared = true,
+                          .array = buffer.array,
+                          .offset = offset.id,
+                          .alignment = kFullAlignment};
       };
-      c_.b.store(c_.b.load({ring.type, ring.line}, place(at + ring.size)), place(at));
+      c_.b.store(c_.b.load({buffer.type, buffer.line}, place(at + buffer.size)), place(at));
     });
-    send_lines(ring, max(end - kLinesBehind * ring.line, begin_));
+    flush_lines(buffer, max(end - kLinesBehind * buffer.line, begin_));
   }
 }
 
 void WriteCombiner::close(Expr end) {
-  for (const Ring& ring : rings_) {
-    send_lines(ring, end);
-    const Expr rest = max(round_down(end, ring.line), begin_);
-    c_.b.when(rest < end, [&] { send_piece(ring, rest, end); });
+  for (const Buffer& buffer : buffers_) {
+    flush_lines(buffer, end);
+    const Expr rest = max(round_down(end, buffer.line), begin_);
+    c_.b.when(rest < end, [&] { flush_partial_line(buffer, rest, end); });
   }
 }
 
-Expr WriteCombiner::read(const Ring& ring, Expr place) const {
-  const std::int64_t aligned = place.bounds().multiple * size_of(ring.type);
+Expr WriteCombiner::read(const Buffer& buffer, Expr place) const {
+  const std::int64_t aligned = place.bounds().multiple * size_of(buffer.type);
   return c_.b.load(
-      {ring.type, ring.line},
+      {buffer.type, buffer.line},
       {.shared = true,
-       .array = ring.array,
-       .offset = (place % ring.size).id,
+       .array = buffer.array,
+       .offset = (place % buffer.size).id,
        .alignment = static_cast<int>(std::min<std::int64_t>(aligned, kFullAlignment))});
 }
 
 // Flushes the whole lines before `end`. The run's first line may be shared with another thread's
 // run, and is then written with an ordinary masked store.
-void WriteCombiner::send_lines(const Ring& ring, Expr end) const {
+void WriteCombiner::flush_lines(const Buffer& buffer, Expr end) const {
   Builder& b = c_.b;
-  const Expr last = round_down(end, ring.line);
-  b.loop(b.assume(b.read(ring.sent), {.multiple = ring.line}), last, ring.line, [&](Expr place) {
-    b.when(
-        begin_.bounds().multiple % ring.line == 0 ? b.truth(false) : place < begin_,
-        [&] { send_piece(ring, begin_, place + ring.line); },
-        [&] {
-          b.store(read(ring, place),
-                  {.array = c_.interface.pointer(ring.tensor),
-                   .offset = place.id,
-                   .alignment = c_.interface.alignment(ring.tensor, place, kFullAlignment),
-                   .streaming = true});
-        });
-  });
-  b.assign(ring.sent, last);
+  const Expr last = round_down(end, buffer.line);
+  b.loop(b.assume(b.read(buffer.flushed), {.multiple = buffer.line}), last, buffer.line,
+         [&](Expr place) {
+           b.when(
+               begin_.bounds().multiple % buffer.line == 0 ? b.truth(false) : place < begin_,
+               [&] { flush_partial_line(buffer, begin_, place + buffer.line); },
+               [&] {
+                 b.store(read(buffer, place),
+                         {.array = c_.interface.pointer(buffer.tensor),
+                          .offset = place.id,
+                          .alignment = c_.interface.alignment(buffer.tensor, place, kFullAlignment),
+                          .streaming = true});
+               });
+         });
+  b.assign(buffer.flushed, last);
 }
 
-void WriteCombiner::send_piece(const Ring& ring, Expr begin, Expr end) const {
-  c_.b.store(read(ring, begin), {.array = c_.interface.pointer(ring.tensor),
-                                 .offset = begin.id,
-                                 .count = c_.b.cast(end - begin, DType::i32).id,
-                                 .alignment = size_of(ring.type)});
+void WriteCombiner::flush_partial_line(const Buffer& buffer, Expr begin, Expr end) const {
+  c_.b.store(read(buffer, begin), {.array = c_.interface.pointer(buffer.tensor),
+                                   .offset = begin.id,
+                                   .count = c_.b.cast(end - begin, DType::i32).id,
+                                   .alignment = size_of(buffer.type)});
 }
 
 }  // namespace warpfold::lowering

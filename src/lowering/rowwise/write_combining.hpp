@@ -25,22 +25,22 @@ class WriteCombiner {
   void close(Expr end);
 
  private:
-  struct Ring {
+  struct Buffer {
     int tensor;
     DType type;
     int line;           // Elements in a cache line.
     std::int64_t size;  // In elements. A part may overrun it, and is then copied to the front.
     int array;
-    Expr sent;  // A variable: the offset of the first line that is not flushed yet.
+    Expr flushed;  // A variable: the offset of the first line that is not flushed yet.
   };
 
-  Expr read(const Ring& ring, Expr place) const;
-  void send_lines(const Ring& ring, Expr end) const;
-  void send_piece(const Ring& ring, Expr begin, Expr end) const;
+  Expr read(const Buffer& buffer, Expr place) const;
+  void flush_lines(const Buffer& buffer, Expr end) const;
+  void flush_partial_line(const Buffer& buffer, Expr begin, Expr end) const;
 
   const Context& c_;
   Expr begin_;
-  std::vector<Ring> rings_;
+  std::vector<Buffer> buffers_;
 };
 
 }  // namespace warpfold::lowering

@@ -45,7 +45,7 @@ std::vector<NodeId> find_late_loads(const Stage& stage, const std::vector<Sweep>
 }
 
 std::int64_t inner_stride(const Stage& stage, const std::vector<int>& dims) {
-  return dims.empty() ? 0 : stage.grain[dims.back()];
+  return dims.empty() ? 0 : stage.dominant_strides[dims.back()];
 }
 
 std::int64_t count_vectors(const Stage& stage, const std::vector<int>& dims, int lanes) {
@@ -71,7 +71,7 @@ StageProfile::StageProfile(const Stage& of, const Target& on)
                       std::max<std::int64_t>(of.problem.extent(of.segment_owner()), 1))),
       dynamic_rows(of.is_dynamic(of.kept)),
       dynamic_length(of.is_dynamic(of.reduced) || of.rows.segment),
-      element_bytes(size_of(of.problem.tensors[of.lead].layout.dtype)),
+      element_bytes(size_of(of.problem.tensors[of.dominant].layout.dtype)),
       kept_stride(inner_stride(of, of.kept)),
       reduced_stride(inner_stride(of, of.reduced)),
       carried{find_carried(of, of.separate, on.is_gpu()), find_carried(of, of.online, on.is_gpu())},
@@ -138,13 +138,14 @@ bool Geometry::reads_slabs() const {
          profile.rows * profile.element_bytes <= kWidestBytes;
 }
 
-int Geometry::members_in_warp() const {
+int Geometry::row_threads_in_warp() const {
   return std::clamp(profile.target.warp / (rows_fastest() ? schedule.rows : 1), 1, schedule.group);
 }
 
 int Geometry::cluster_parts() const {
-  const bool by_warp = schedule.combine == Combine::shuffle && members_in_warp() >= schedule.splits;
-  return by_warp ? schedule.group / members_in_warp() : 1;
+  const bool by_warp =
+      schedule.combine == Combine::shuffle && row_threads_in_warp() >= schedule.splits;
+  return by_warp ? schedule.group / row_threads_in_warp() : 1;
 }
 
 std::vector<int> Geometry::tile_dims() const {
@@ -219,8 +220,8 @@ std::int64_t Geometry::shared_bytes() const {
   }
   if (schedule.combine == Combine::tree && schedule.group > 1) {
     slots += threads();
-  } else if (schedule.group > members_in_warp()) {
-    slots += threads() / members_in_warp();
+  } else if (schedule.group > row_threads_in_warp()) {
+    slots += threads() / row_threads_in_warp();
   }
   if (slots == 0) return bytes;
   // A kernel of reduce=grid combines both the partial results of earlier sweeps and its own.

@@ -14,7 +14,7 @@ namespace warpfold {
 
 // A segment is split only into pieces of at least this many iterations per thread. Most segments
 // then stay whole, and only the few huge ones are split.
-inline constexpr int kLeastSegmentTurns = 32;
+inline constexpr int kLeastSegmentIterations = 32;
 
 // The sizes and properties of a stage on a target that no schedule changes.
 struct StageProfile {
@@ -74,7 +74,7 @@ struct Geometry {
   bool reads_slabs() const;
 
   // How many of a row's threads share a warp.
-  int members_in_warp() const;
+  int row_threads_in_warp() const;
 
   // How many partial results per row each block of a cluster sends to the others. If a row has
   // enough threads in a warp to send to every block, each warp sends its own, which saves a

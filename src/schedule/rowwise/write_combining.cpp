@@ -56,9 +56,9 @@ std::vector<int> dims_in_order(const Stage& stage, bool across) {
 
 WriteCombining find_write_combining(const Geometry& g) {
   const Schedule& s = g.schedule;
-  const StageProfile& d = g.profile;
-  const Stage& stage = d.stage;
-  if (d.target.is_gpu() || !d.target.cache_hints || s.stream < Stream::stores || s.splits > 1 ||
+  const StageProfile& p = g.profile;
+  const Stage& stage = p.stage;
+  if (p.target.is_gpu() || !p.target.cache_hints || s.stream < Stream::stores || s.splits > 1 ||
       g.tile_dims() != stage.kept) {
     return {};
   }
@@ -71,26 +71,26 @@ WriteCombining find_write_combining(const Geometry& g) {
     width = stage.problem.dims[stage.kept.back()].size;
     if (ceil_div(width, g.row_lanes()) != s.rows_per_thread) return {};
   }
-  const std::int64_t most = kLargestPartBytes / d.streamed_outputs;
-  if (width * d.length <= most) {
+  const std::int64_t most = kLargestPartBytes / p.streamed_outputs;
+  if (width * p.length <= most) {
     if (s.rows == 1) return {};
-    return {WriteCombining::Parts::tiles, width * d.length, std::move(tensors)};
+    return {WriteCombining::Parts::tiles, width * p.length, std::move(tensors)};
   }
   // The last batch of a row may have one step more than `unroll`.
-  const std::int64_t batch = g.keep() == Keep::registers ? d.length : s.unroll + 1;
+  const std::int64_t batch = g.keep() == Keep::registers ? p.length : s.unroll + 1;
   if (!across || width * batch > most) return {};
   return {WriteCombining::Parts::steps, width * batch, std::move(tensors)};
 }
 
-int rows_for_write_combining(const StageProfile& d) {
-  const Stage& stage = d.stage;
-  if (d.target.is_gpu() || !d.target.cache_hints || stage.kept.empty()) return 1;
+int rows_for_write_combining(const StageProfile& p) {
+  const Stage& stage = p.stage;
+  if (p.target.is_gpu() || !p.target.cache_hints || stage.kept.empty()) return 1;
   for (const bool across : {false, true}) {
     if (ragged_outputs(stage, dims_in_order(stage, across)).empty()) continue;
-    std::int64_t elements = d.length;
+    std::int64_t elements = p.length;
     if (across) elements *= stage.problem.dims[stage.kept.back()].size;
-    if (stage.reduced.empty()) elements = d.target.vector_bytes / d.compute_bytes;
-    const std::int64_t bytes = elements * d.streamed_outputs;
+    if (stage.reduced.empty()) elements = p.target.vector_bytes / p.compute_bytes;
+    const std::int64_t bytes = elements * p.streamed_outputs;
     if (bytes <= kLargestPartBytes)
       return static_cast<int>(std::bit_ceil<std::uint64_t>(kGoodRunBytes / bytes));
   }

@@ -30,6 +30,6 @@ WriteCombining find_write_combining(const Geometry& g);
 
 // The value of `rows` that makes a block's run long enough to be worth buffering, or 1 if none
 // does.
-int rows_for_write_combining(const StageProfile& d);
+int rows_for_write_combining(const StageProfile& p);
 
 }  // namespace warpfold
