@@ -29,7 +29,7 @@ std::string spell_element(const std::string& name, const Tensor& tensor, std::in
 }
 
 // A mark at each element that is out of range, and 0 elsewhere. None if all are in range.
-std::optional<Tensor> mark_strays(const Tensor& indices, int tensor, std::int64_t extent) {
+std::optional<Tensor> mark_out_of_range(const Tensor& indices, int tensor, std::int64_t extent) {
   std::optional<Tensor> marks;
   for (std::int64_t i = indices.layout.elements(); i-- > 0;) {
     const long double value = indices.at(i);
@@ -68,7 +68,7 @@ class Tracer {
   }
 
   // The marks that reach a gather's positions where those are out of range.
-  Trace strays_of(const Node& load, const std::vector<Trace>& flows) {
+  Trace out_of_range_marks(const Node& load, const std::vector<Trace>& flows) {
     Trace trace;
     for (std::size_t k = 0; k < load.gathered.size(); ++k) {
       const NodeId position = load.operands[k];
@@ -128,7 +128,7 @@ std::int64_t find_used_mark(Operator op, Problem problem, std::span<const Tensor
     return tracer.add(std::move(node));
   });
   const auto faults =
-      tracer.follow([&](const Node& node) { return tracer.strays_of(node, flows); });
+      tracer.follow([&](const Node& node) { return tracer.out_of_range_marks(node, flows); });
   for (Output output : std::exchange(op.outputs, {})) {
     const Tracer::Trace fault = faults[output.value];
     if (!fault) continue;
@@ -188,7 +188,7 @@ std::optional<std::string> find_bad_index(const Operator& op, const Problem& pro
   std::map<int, Tensor> marks;
   for (int t = 0; t < std::ssize(declared); ++t) {
     if (declared[t].role != TensorDeclaration::Role::index) continue;
-    if (auto found = mark_strays(tensors[t], t, problem.extent(only(declared[t].target)))) {
+    if (auto found = mark_out_of_range(tensors[t], t, problem.extent(only(declared[t].target)))) {
       marks[t] = std::move(*found);
     }
   }

@@ -12,7 +12,7 @@ namespace warpfold {
 namespace reference {
 namespace {
 
-constexpr std::int64_t kGrain = 16384;
+constexpr std::int64_t kOutputGrain = 16384;
 constexpr std::int64_t kPieceElements = 1 << 21;
 
 // Writes the bounds on one output.
@@ -31,9 +31,9 @@ class OutputWriter {
   // Fills `piece`, whose origin is the output's element `first` in C order.
   void write(std::int64_t first, Expected& piece) {
     const std::int64_t end = first + piece.low.layout.elements();
-    tbb::parallel_for(first, end, kGrain, [&](std::int64_t begin) {
+    tbb::parallel_for(first, end, kOutputGrain, [&](std::int64_t begin) {
       Walk<Real>& walk = walks_.local();
-      for (std::int64_t at = begin; at < std::min(end, begin + kGrain); at += kStrip) {
+      for (std::int64_t at = begin; at < std::min(end, begin + kOutputGrain); at += kStrip) {
         const auto count = static_cast<int>(std::min<std::int64_t>(kStrip, end - at));
         walk.evaluate(at, count);
         write_strip(walk, count, first, piece);

@@ -56,7 +56,7 @@ class Reduction {
       search(later.total_);
       if (position_ == count) position_ += later.position_;
       runner_up_ = std::max(runner_up_, later.runner_up_);
-      inexact_ = std::max(inexact_, later.inexact_);
+      largest_error_ = std::max(largest_error_, later.largest_error_);
     } else if (reducer_ == Reducer::prod) {
       combine(Operation::multiply, later.total_);
     } else if (reducer_ == Reducer::min || reducer_ == Reducer::max) {
@@ -67,7 +67,7 @@ class Reduction {
       combine(Operation::add, later.total_);
     }
     count_ = count + later.count_;
-    mass_ += later.mass_;
+    abs_sum_ += later.abs_sum_;
     whole_ = whole_ && later.whole_;
     least_ = std::min(least_, later.least_);
     most_ = std::max(most_, later.most_);
@@ -78,10 +78,11 @@ class Reduction {
   Value result() const {
     if (finds_position(reducer_)) {
       const bool contested =
-          inexact_ > 0 && count_ > 1 && !(total_.value - runner_up_ > 2 * inexact_);
+          largest_error_ > 0 && count_ > 1 && !(total_.value - runner_up_ > 2 * largest_error_);
       return {position_, contested ? count_ : 0};
     }
-    if (arithmetic_.is_exact_i64() && !(std::max(mass_, std::abs(total_.value)) < kExactInDouble)) {
+    if (arithmetic_.is_exact_i64() &&
+        !(std::max(abs_sum_, std::abs(total_.value)) < kExactInDouble)) {
       throw NeedsLongDouble();
     }
     if (!is_float(arithmetic_.type) || reducer_ == Reducer::min || reducer_ == Reducer::max) {
@@ -99,12 +100,12 @@ class Reduction {
     // chunks.
     const Real growth = std::max(4 + std::sqrt(count_),
                                  is_constant ? std::min<Real>(count_, 128) / 2 + count_ / 128 : 0);
-    const bool exact = whole_ && total_.error == 0 && mass_ * arithmetic_.unit <= 1;
+    const bool exact = whole_ && total_.error == 0 && abs_sum_ * arithmetic_.unit <= 1;
     Value sum = total_;
     if (!exact) {
-      sum = arithmetic_.rounded(sum.value, sum.error + growth * arithmetic_.unit * mass_);
+      sum = arithmetic_.rounded(sum.value, sum.error + growth * arithmetic_.unit * abs_sum_);
     }
-    if (mass_ > arithmetic_.largest) sum.error = kInfinity;
+    if (abs_sum_ > arithmetic_.largest) sum.error = kInfinity;
     return reducer_ == Reducer::mean ? arithmetic_.binary(Operation::divide, sum, {count_, 0})
                                      : sum;
   }
@@ -116,7 +117,7 @@ class Reduction {
 
   [[gnu::always_inline]] void add_term(Value x) {
     total_ = {total_.value + x.value, total_.error + x.error};
-    mass_ += std::abs(x.value) < kInfinity ? std::abs(x.value) : 0;
+    abs_sum_ += std::abs(x.value) < kInfinity ? std::abs(x.value) : 0;
     whole_ &= x.value == std::trunc(x.value);
     least_ = std::min(least_, x.value);
     most_ = std::max(most_, x.value);
@@ -124,7 +125,7 @@ class Reduction {
 
   [[gnu::always_inline]] void add_integer(Value x) {
     combine(Operation::add, x);
-    mass_ += std::abs(x.value);
+    abs_sum_ += std::abs(x.value);
   }
 
   [[gnu::always_inline]] void multiply(Value x) {
@@ -135,7 +136,7 @@ class Reduction {
   }
 
   [[gnu::always_inline]] void search(Value x) {
-    inexact_ = std::max(inexact_, x.error);
+    largest_error_ = std::max(largest_error_, x.error);
     if (count_ == 0 || (!std::isnan(total_.value) && !(x.value <= total_.value))) {
       if (count_ > 0) runner_up_ = total_.value;
       total_ = x;
@@ -153,13 +154,13 @@ class Reduction {
   Real least_ = kInfinity;  // The least and the largest of a sum's terms.
   Real most_ = -kInfinity;
   Real count_ = 0;
-  Real mass_ = 0;      // The sum of the terms' magnitudes.
+  Real abs_sum_ = 0;   // The sum of the terms' magnitudes.
   bool whole_ = true;  // Whether all terms are integers, so that the sum may be exact.
   Real growth_ = 1;    // The product of the magnitudes above 1, to detect overflow in some order.
   Real decay_ = 1;     // The same for those below 1, and underflow.
   Real position_ = 0;
   Real runner_up_ = -kInfinity;
-  Real inexact_ = 0;  // The largest error of any term of an argmin or argmax.
+  Real largest_error_ = 0;  // The largest error of any term of an argmin or argmax.
 };
 
 }  // namespace warpfold::reference

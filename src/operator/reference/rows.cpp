@@ -68,7 +68,7 @@ class RowReducer {
 
   DType type() const { return c_.types[id_].operands; }
 
-  void give(NodeId part, std::int64_t row, std::int64_t length, Estimate<Real> result) {
+  void set_result(NodeId part, std::int64_t row, std::int64_t length, Estimate<Real> result) {
     if (node_.segment && length == 0 && c_.op.empty)
       result = Arithmetic<Real>(c_.types[part].result).constant(*c_.op.empty);
     c_.reduced[part][row] = result;
@@ -97,7 +97,7 @@ class RowReducer {
       rows.push_back(points_of(row));
     const Reductions all = fold(rows, 0, std::ranges::max(rows, {}, &Span::length).length);
     for (std::size_t k = 0; k < rows.size(); ++k)
-      give(id_, first + k, rows[k].length, all[k].result());
+      set_result(id_, first + k, rows[k].length, all[k].result());
   }
 
   // The part of each row from `begin` to `end`.
@@ -148,7 +148,8 @@ class RowReducer {
       const auto results = reduction.reduce(list_terms(first, starts), starts);
       for (const NodeId part : parts) {
         for (std::size_t k = 0; k + 1 < starts.size(); ++k)
-          give(part, first + k, starts[k + 1] - starts[k], results[c_.op.nodes[part].part][k]);
+          set_result(part, first + k, starts[k + 1] - starts[k],
+                     results[c_.op.nodes[part].part][k]);
       }
     });
   }

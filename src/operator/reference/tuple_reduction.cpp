@@ -11,13 +11,13 @@
 namespace warpfold::reference {
 namespace {
 
-enum class Push { none, up, random };
+enum class Perturbation { none, up, random };
 
 constexpr std::int64_t kShortRow = 64;
 constexpr std::int64_t kPairsToAThread = 16 * kStrip;
 
 // For each value of a strip, the fraction of its error bound by which it is perturbed.
-const double* shares_for(Push push, std::uint64_t seed) {
+const double* shares_for(Perturbation perturbation, std::uint64_t seed) {
   constexpr std::size_t kStarts = 4096;
   static const std::vector<double> none(kStrip, 0);
   static const std::vector<double> up(kStrip, 1);
@@ -27,12 +27,12 @@ const double* shares_for(Push push, std::uint64_t seed) {
     for (double& share : shares) share = static_cast<double>(random.below(2001)) / 1000 - 1;
     return shares;
   }();
-  if (push == Push::random) return &drawn[mix(seed) % kStarts];
-  return push == Push::up ? up.data() : none.data();
+  if (perturbation == Perturbation::random) return &drawn[mix(seed) % kStarts];
+  return perturbation == Perturbation::up ? up.data() : none.data();
 }
 
 template <typename Real>
-void push_values(Strip<Real>& strip, const double* __restrict shares, int count) {
+void perturb(Strip<Real>& strip, const double* __restrict shares, int count) {
   for (int i = 0; i < count; ++i) {
     const auto [value, error] = strip[i];
     const bool bounded = error < Arithmetic<Real>::kInfinity;
@@ -86,7 +86,7 @@ std::vector<Estimate<Real>> Combiner<Real>::identity() {
 }
 
 template <typename Real>
-bool Combiner<Real>::clashed(int pair) {
+bool Combiner<Real>::made_nan(int pair) {
   const auto is_nan = [&](NodeId id) { return std::isnan(formulas_[id].value[pair]); };
   const auto is_infinite = [&](NodeId id) { return std::isinf(formulas_[id].value[pair]); };
   return std::ranges::any_of(formulas_.nodes(), [&](NodeId id) {
@@ -105,7 +105,7 @@ class TupleReduction<Real>::Batch {
       : reduction_(reduction),
         columns_(std::move(columns)),
         starts_(starts),
-        clashed_(rows()),
+        made_nan_(rows()),
         partials_(columns_.size()) {
     for (std::int64_t gap = 1; add_level(gap); gap *= 2) {
     }
@@ -117,7 +117,7 @@ class TupleReduction<Real>::Batch {
   }
 
   Columns reduce() {
-    Columns result = fold(Push::none);
+    Columns result = fold(Perturbation::none);
     std::int64_t shortest = kShortRow;
     for (std::size_t row = 0; row < rows(); ++row) {
       if (length(row) > 1) shortest = std::min(shortest, length(row));
@@ -127,11 +127,11 @@ class TupleReduction<Real>::Batch {
     for (std::size_t key = 0; key <= columns_.size(); ++key) {
       if (key > 0 && !sort_by(key - 1)) continue;
       for (int attempt = 0; attempt < tries; ++attempt)
-        widen(result, fold(attempt == 0 ? Push::up : Push::random));
+        widen(result, fold(attempt == 0 ? Perturbation::up : Perturbation::random));
     }
     for (std::vector<Value>& column : result) {
       for (std::size_t row = 0; row < rows(); ++row) {
-        if (clashed_[row] && !std::isfinite(column[row].value))
+        if (made_nan_[row] && !std::isfinite(column[row].value))
           column[row].error = Arithmetic<Real>::kInfinity;
       }
     }
@@ -193,7 +193,7 @@ class TupleReduction<Real>::Batch {
   }
 
   // Reduces each row as a tree. The results carry only the errors of the last step.
-  Columns fold(Push push) {
+  Columns fold(Perturbation perturbation) {
     for (std::size_t part = 0; part < columns_.size(); ++part) {
       partials_[part].reserve(columns_[part].size() + 1);
       partials_[part] = columns_[part];
@@ -204,7 +204,7 @@ class TupleReduction<Real>::Batch {
       const auto combine_piece = [&](std::int64_t piece) {
         const std::int64_t end = std::min(std::ssize(level), (piece + 1) * kPairsToAThread);
         for (std::int64_t first = piece * kPairsToAThread; first < end; first += kStrip)
-          combine(level.subspan(first, std::min<std::int64_t>(kStrip, end - first)), push,
+          combine(level.subspan(first, std::min<std::int64_t>(kStrip, end - first)), perturbation,
                   mix(seed + first));
       };
       const std::int64_t pieces = ceil_div(std::ssize(level), kPairsToAThread);
@@ -218,7 +218,7 @@ class TupleReduction<Real>::Batch {
     return results;
   }
 
-  void combine(std::span<const Pair> pairs, Push push, std::uint64_t seed) {
+  void combine(std::span<const Pair> pairs, Perturbation perturbation, std::uint64_t seed) {
     Combiner<Real>& combiner = reduction_.combiners_.local();
     const int count = static_cast<int>(pairs.size());
     for (std::size_t part = 0; part < partials_.size(); ++part) {
@@ -230,8 +230,8 @@ class TupleReduction<Real>::Batch {
         right.set(i, partials[pairs[i].right]);
       }
       for (Strip<Real>* strip : {&left, &right}) {
-        const double* shares = shares_for(push, seed++);
-        vectorized([=] { push_values(*strip, shares, count); });
+        const double* shares = shares_for(perturbation, seed++);
+        vectorized([=] { perturb(*strip, shares, count); });
       }
     }
     combiner.combine(count);
@@ -240,23 +240,23 @@ class TupleReduction<Real>::Batch {
       Value* partials = partials_[part].data();
       for (int i = 0; i < count; ++i) {
         partials[pairs[i].left] = results[i];
-        if (!std::isfinite(results.value[i])) note_clash(combiner, i, pairs[i].left);
+        if (!std::isfinite(results.value[i])) note_nan(combiner, i, pairs[i].left);
       }
     }
   }
 
   // In another order, the infinity might not have become NaN.
-  void note_clash(Combiner<Real>& combiner, int pair, std::int64_t place) {
-    std::atomic<bool>& clashed =
-        clashed_[std::ranges::upper_bound(starts_, place) - starts_.begin() - 1];
-    if (!clashed && combiner.clashed(pair)) clashed = true;
+  void note_nan(Combiner<Real>& combiner, int pair, std::int64_t place) {
+    std::atomic<bool>& made_nan =
+        made_nan_[std::ranges::upper_bound(starts_, place) - starts_.begin() - 1];
+    if (!made_nan && combiner.made_nan(pair)) made_nan = true;
   }
 
   TupleReduction& reduction_;
   Columns columns_;
   std::span<const std::int64_t> starts_;
   std::vector<std::vector<Pair>> levels_;
-  std::vector<std::atomic<bool>> clashed_;  // By row.
+  std::vector<std::atomic<bool>> made_nan_;  // By row.
   Columns partials_;
   Random random_{0};  // A row's bound must not depend on which thread had it.
 };

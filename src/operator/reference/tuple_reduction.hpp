@@ -25,7 +25,7 @@ class Combiner {
   std::vector<Estimate<Real>> identity();
 
   // Whether an operation turned an infinity into NaN for this pair, as inf - inf does.
-  bool clashed(int pair);
+  bool made_nan(int pair);
 
  private:
   const Operator& op_;

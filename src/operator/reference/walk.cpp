@@ -167,9 +167,9 @@ void Walk<Real>::gather(NodeId id) {
     std::int64_t inner = 1;  // The elements of the index's dims after this one.
     const std::int64_t extent = problem.extent(only(node.gathered[k]));
     for (int i = 0; i < count_; ++i) {
-      const bool strays = !(positions.value[i] >= 0 && positions.value[i] < Real(extent));
-      outside[i] |= strays;
-      if (strays && gives_nan) out.value[i] = std::numeric_limits<Real>::quiet_NaN();
+      const bool out_of_range = !(positions.value[i] >= 0 && positions.value[i] < Real(extent));
+      outside[i] |= out_of_range;
+      if (out_of_range && gives_nan) out.value[i] = std::numeric_limits<Real>::quiet_NaN();
       if (positions.error[i] > 0) out.error[i] = Arithmetic<Real>::kInfinity;
     }
     for (std::size_t d = problem.dims.size(); d-- > 0;) {
