@@ -90,8 +90,8 @@ fs::path resolve_output(const fs::path& path) {
 }
 
 OutputFiles::~OutputFiles() {
-  for (const Draft& draft : drafts_) {
-    if (!draft.temporary.empty()) unlink(draft.temporary.c_str());
+  for (const PendingFile& file : pending_) {
+    if (!file.temporary.empty()) unlink(file.temporary.c_str());
   }
 }
 
@@ -116,18 +116,18 @@ void OutputFiles::add(const fs::path& path, std::string_view bytes) {
       open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666);
   if (number < 0) fail_to_write(path, exists ? ", for a new file in its folder" : "");
   const Descriptor file(number, path);
-  drafts_.push_back({path, target, temporary});
+  pending_.push_back({path, target, temporary});
   if (exists) file.copy_access(earlier);
   file.write(bytes);
   file.sync();
 }
 
 void OutputFiles::commit() {
-  for (Draft& draft : drafts_) {
-    if (rename(draft.temporary.c_str(), draft.target.c_str()) != 0) fail_to_write(draft.given);
-    draft.temporary.clear();
+  for (PendingFile& file : pending_) {
+    if (rename(file.temporary.c_str(), file.target.c_str()) != 0) fail_to_write(file.given);
+    file.temporary.clear();
   }
-  drafts_.clear();
+  pending_.clear();
 }
 
 void write_output(const fs::path& path, std::string_view bytes) {

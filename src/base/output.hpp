@@ -24,12 +24,12 @@ class OutputFiles {
   void commit();
 
  private:
-  struct Draft {
+  struct PendingFile {
     std::filesystem::path given;
     std::filesystem::path target;
     std::filesystem::path temporary;  // Beside the target. Empty once it is renamed.
   };
-  std::vector<Draft> drafts_;
+  std::vector<PendingFile> pending_;
 };
 
 void write_output(const std::filesystem::path& path, std::string_view bytes);

@@ -16,12 +16,12 @@ std::mutex limits_mutex;
 
 // Raises TBB's thread limit while it lives. TBB obeys the lowest of the limits that are set, so all
 // callers share one, which is the sum of their requests.
-class Allowance {
+class ThreadReservation {
  public:
-  explicit Allowance(int threads) : threads_(threads) { change(threads_); }
-  Allowance(const Allowance&) = delete;
-  Allowance& operator=(const Allowance&) = delete;
-  ~Allowance() { change(-threads_); }
+  explicit ThreadReservation(int threads) : threads_(threads) { change(threads_); }
+  ThreadReservation(const ThreadReservation&) = delete;
+  ThreadReservation& operator=(const ThreadReservation&) = delete;
+  ~ThreadReservation() { change(-threads_); }
 
  private:
   static void change(int by) {
@@ -46,7 +46,7 @@ int default_jobs() {
 }
 
 void with_threads(int count, const std::function<void()>& work) {
-  const Allowance allowed(count);
+  const ThreadReservation reservation(count);
   tbb::task_arena arena(count);
   std::unique_lock lock(limits_mutex);
   arena.initialize();

@@ -15,8 +15,8 @@ namespace {
 using Choice = std::vector<ConfigId> (*)(const ConfigTable&, std::uint64_t);
 
 // Picks configs of each stage with `choose`, and zips them. A stage with fewer repeats its own.
-std::vector<Config> side_by_side(const ConfigSpace& space, Choice choose, std::uint64_t seed,
-                                 std::size_t most) {
+std::vector<Config> zip_stages(const ConfigSpace& space, Choice choose, std::uint64_t seed,
+                               std::size_t most) {
   std::vector<std::vector<ConfigId>> chosen;
   std::size_t longest = 0;
   for (const Space& stage : space.stages()) {
@@ -87,12 +87,12 @@ std::vector<Config> list_configs(const ConfigSpace& space) {
 
 std::vector<Config> sample_configs(const ConfigSpace& space, std::int64_t count,
                                    std::uint64_t seed) {
-  return side_by_side(space, shuffled_configs, seed, count);
+  return zip_stages(space, shuffled_configs, seed, count);
 }
 
 std::vector<Config> covering_configs(const ConfigSpace& space, std::uint64_t seed) {
   require_listed(space, "pass --sample N");
-  return side_by_side(space, cover_pairs, seed, count_configs(space));
+  return zip_stages(space, cover_pairs, seed, count_configs(space));
 }
 
 std::vector<int> values_in_use(const Space& stage, std::size_t knob) {

@@ -100,7 +100,7 @@ class Enumerator {
     found_ = {.allowance = allowance};
     counts_.assign(rules_.size(), 0);
     steps_ = 0;
-    forks_.clear();
+    branches_.clear();
   }
 
   // Sets knob `k`, and returns the rule that rejects the value, if one does.
@@ -134,25 +134,25 @@ class Enumerator {
   }
 
   // Which of a knob's values the rules allow, given the earlier knobs.
-  struct Fork {
+  struct Branch {
     std::vector<int> allowed;
     std::map<std::size_t, int> rejected;  // A count for each rule.
   };
 
   // Cached, since draws share their first choices, and a long list of values takes long to test.
-  const Fork& fork_after(const std::vector<int>& path, int allowance) {
-    const auto [place, is_new] = forks_.try_emplace(path);
-    Fork& fork = place->second;
-    if (!is_new) return fork;
+  const Branch& branch_after(const std::vector<int>& path, int allowance) {
+    const auto [place, is_new] = branches_.try_emplace(path);
+    Branch& branch = place->second;
+    if (!is_new) return branch;
     for (const int value : domains_[path.size()]) {
       int left = allowance;
       if (const auto rule = set(path.size(), value, left)) {
-        ++fork.rejected[*rule];
+        ++branch.rejected[*rule];
       } else {
-        fork.allowed.push_back(value);
+        branch.allowed.push_back(value);
       }
     }
-    return fork;
+    return branch;
   }
 
   // Returns how many configs the draw stands for, which is 0 at a dead end.
@@ -160,13 +160,13 @@ class Enumerator {
     double weight = 1;
     std::vector<int> path;
     for (std::size_t k = 0; k < domains_.size(); ++k) {
-      const Fork& fork = fork_after(path, allowance);
-      for (const auto& [rule, count] : fork.rejected) {
+      const Branch& branch = branch_after(path, allowance);
+      for (const auto& [rule, count] : branch.rejected) {
         rejected[rule] += weight * count * static_cast<double>(below_[k]);
       }
-      if (fork.allowed.empty()) return 0;
-      weight *= static_cast<double>(fork.allowed.size());
-      set(k, path.emplace_back(fork.allowed[random.below(fork.allowed.size())]), allowance);
+      if (branch.allowed.empty()) return 0;
+      weight *= static_cast<double>(branch.allowed.size());
+      set(k, path.emplace_back(branch.allowed[random.below(branch.allowed.size())]), allowance);
     }
     found_.configs.push_back(values_);
     return weight;
@@ -185,7 +185,7 @@ class Enumerator {
 
   const Domains& domains_;
   const std::vector<Rule>& rules_;
-  std::map<std::vector<int>, Fork> forks_;
+  std::map<std::vector<int>, Branch> branches_;
   std::vector<std::vector<std::size_t>> by_knob_;
   std::vector<std::int64_t> below_;  // By knob: the number of combinations of all later knobs.
   KnobValues values_;
