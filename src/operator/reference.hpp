@@ -31,8 +31,8 @@ std::vector<Expected> evaluate_reference(const Operator& op, const Problem& prob
 // has no `value`, and the sink may modify it.
 using BoundsSink = std::function<void(int tensor, std::int64_t first_byte, Expected& piece)>;
 
-// Computes the same bounds without holding them all in memory. A contiguous output arrives in
-// pieces of a few MiB, and any other in one piece. A piece may arrive twice.
+// Computes the same bounds without holding them all in memory. An output that is computed in memory
+// order arrives in pieces of a few MiB, and any other in one piece. A piece may arrive twice.
 void stream_reference(const Operator& op, const Problem& problem, std::span<const Tensor> tensors,
                       const BoundsSink& sink);
 

@@ -258,7 +258,7 @@ TEST_F(Lookup, TheLogDescribesAModelThatIsNotHere) {
   EXPECT_EQ(ask_for("", "rtx 4070 ti"), "exact 64x64 2us");
   for (const std::string target : {"", "nvptx", "nvptx:sm_89"}) {
     EXPECT_EQ(ask_for(target, "RTX 4070"), "exact 64x64 3us");
-    EXPECT_EQ(find_machine(log, load_operator("sum"), target, "RTX 4070").target.arch, "sm_89");
+    EXPECT_EQ(find_machine(log, *load_provider("sum"), target, "RTX 4070").target.arch, "sm_89");
   }
   EXPECT_EQ(find_machine(log, *make_generated(op), "", "RTX 4070").target.units, 46);
   EXPECT_THROW(find_machine(log, *make_generated(op), "", "RTX 407"), InputError);

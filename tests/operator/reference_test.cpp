@@ -302,5 +302,26 @@ TEST(Tolerance, IsOpenOnlyWhereRoundingDecides) {
   EXPECT_FALSE(allows(of_formula("argmax(n: tanh(x[n]))", {1, 2}), 0, 0));
 }
 
+// The outputs are larger than a piece.
+TEST(StreamedReference, HasTheSameBoundsWhereverTheRowsLie) {
+  const Operator op = load_operator("softmax");
+  const Layout matrix = contiguous(DType::f16, {2100, 1001});
+  const Layout transposed{DType::f16, {2100, 1001}, {1, 2100}};
+  for (const auto& [x, axis] :
+       {std::pair(matrix, 1), {matrix, 0}, {transposed, 1}, {transposed, 0}}) {
+    const Problem problem = warpfold::bind(
+        op.signature, {.layouts = {{"x", x}}, .dtype = DType::f16, .axes = Extents{axis}});
+    std::vector<Tensor> tensors = {Tensor(problem.tensors[0].layout), {}};
+    for (std::int64_t i = 0; i < x.elements(); ++i) tensors[0].set(i, i % 13);
+    Tensor low(problem.tensors[1].layout);
+    stream_reference(op, problem, tensors, [&](int, std::int64_t first_byte, Expected& piece) {
+      ASSERT_LE(first_byte + piece.low.storage.size(), low.storage.size());
+      std::ranges::copy(piece.low.storage, low.storage.begin() + first_byte);
+    });
+    EXPECT_TRUE(low.storage == evaluate_reference(op, problem, tensors)[0].low.storage)
+        << problem.label;
+  }
+}
+
 }  // namespace
 }  // namespace warpfold

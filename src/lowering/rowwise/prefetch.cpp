@@ -87,7 +87,7 @@ void Prefetcher::prefetch_inputs(Values& row, const Point& step,
 }
 
 void Prefetcher::prefetch_outputs(Position where) const {
-  if (c_.schedule.stream >= Stream::stores) return;
+  if (c_.schedule.stream >= Streaming::stores) return;
   for (const Output& output : c_.geometry.sweeps().back().outputs)
     prefetch_tensor(c_, output.tensor, where, plain_access(c_));
 }

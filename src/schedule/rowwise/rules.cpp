@@ -194,7 +194,7 @@ void add_family(RuleList& list, const Target& target) {
   list.wasteful("unroll", "the registers would spill", WHEN(g.registers() > register_budget(g)));
   list.wasteful(
       "stream", "the outputs are a small part of the traffic",
-      WHEN(s.stream >= Stream::stores && p.streamed_outputs == 0 && !g.has_bulky_row_outputs()));
+      WHEN(s.stream >= Streaming::stores && p.streamed_outputs == 0 && !g.has_bulky_row_outputs()));
 }
 
 void add_gpu(RuleList& list, const Target& target) {

@@ -58,7 +58,7 @@ WriteCombining find_write_combining(const Geometry& g) {
   const Schedule& s = g.schedule;
   const StageProfile& p = g.profile;
   const Stage& stage = p.stage;
-  if (p.target.is_gpu() || !p.target.cache_hints || s.stream < Stream::stores || s.splits > 1 ||
+  if (p.target.is_gpu() || !p.target.cache_hints || s.stream < Streaming::stores || s.splits > 1 ||
       g.tile_dims() != stage.kept) {
     return {};
   }
