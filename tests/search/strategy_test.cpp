@@ -12,8 +12,6 @@
 namespace warpfold {
 namespace {
 
-using ::testing::ElementsAre;
-
 // Knobs of 6 values, of which the first two must agree in parity, so that neither can step alone.
 ConfigTable constrained_table(std::size_t knobs) {
   ConfigTable table{
