@@ -82,7 +82,7 @@ std::string target_choices(std::optional<Backend> backend) {
 
 std::string suggest_target(std::string_view typed) {
   std::vector<std::string> choices;
-  for (const auto* list : {&catalogue().models, &catalogue().kin}) {
+  for (const auto* list : {&catalogue().models, &catalogue().related_archs}) {
     for (const Target& target : *list) {
       add_once(choices, std::string(name(target.backend)));
       add_once(choices, target.spelling());
