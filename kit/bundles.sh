@@ -72,13 +72,13 @@ run_bundle_from_c() {
 
 # Python's stable ABI starts at 3.12. An extension for an earlier version serves only that one.
 can_run_from_pytorch() {
-  local built running why
+  local built present why
   built=$(<"$kit/python/VERSION")
-  running=$(python3 -c 'import sys; print(min(sys.version_info.minor, 12))' 2>/dev/null)
+  present=$(python3 -c 'import sys; print(min(sys.version_info.minor, 12))' 2>/dev/null)
   if [[ -z $packages ]]; then
     why="python3 has no PyTorch"
-  elif [[ $built != "3.$running" ]]; then
-    why="the kit was packed for Python $built; pack it with --python python3.$running"
+  elif [[ $built != "3.$present" ]]; then
+    why="the kit was packed for Python $built; pack it with --python python3.$present"
   else
     return 0
   fi
