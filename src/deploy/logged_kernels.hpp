@@ -8,7 +8,8 @@
 
 #include "log/log.hpp"
 
-// Lists the tuned kernels in a log, from which `lookup` and `export` choose.
+// Lists the tuned kernels in a log, from which `lookup` and `export` choose. A shape range is
+// tuned at some sample shapes, and keeps a kernel set: a few kernels that together serve it.
 namespace warpfold {
 
 // A config, with a problem that it was timed on.
@@ -19,7 +20,9 @@ struct LoggedKernel {
   const TaskSummary& home;
   std::string config;
   double time_us = 0;
-  int rank = 0;  // Among kernels whose problems are equally near, the lowest is preferred.
+  // Breaks ties between kernels whose problems are equally near the wanted one; the lowest wins.
+  // The kernels of a set are ranked by their time at `point`, and newer sets come first.
+  int rank = 0;
   bool noisy = false;
 };
 

@@ -24,7 +24,7 @@ class KernelSpace;
 enum class Runner {
   device,  // The device in this machine.
   emulator,
-  bundle,  // Any device of the target's architecture, with any driver.
+  bundle,  // For export: any device of the target's architecture, with any driver.
 };
 
 // The result of compiling one config.
@@ -32,8 +32,9 @@ struct Compiled {
   std::optional<Candidate> candidate;
   // For a bundle: binaries to try if the candidate's does not load.
   std::vector<Binary> alternatives;
-  Outcome failure;   // Why there is no candidate.
-  std::string code;  // A fingerprint. Configs that have the same one are measured only once.
+  Outcome failure;  // Why there is no candidate.
+  // A hash of the generated code. Configs that have the same one are measured only once.
+  std::string code;
   double milliseconds = 0;
 };
 
@@ -41,7 +42,7 @@ struct Compiled {
 struct Listing {
   std::string language;  // "CUDA C", "PTX"
   std::string text;
-  std::string code;  // As in Compiled.
+  std::string code;  // The hash, as in Compiled.
 };
 
 // Describes a logged config in plain words, for reports.
@@ -58,7 +59,8 @@ class KernelProvider {
   virtual OperatorFile file() const = 0;
   virtual const Signature& signature() const = 0;
 
-  // A hash of what it computes, for the log's key. Operators that have the same one share trials.
+  // A hash for the log's key. It must change whenever a config would compile to other code, but may
+  // ignore names and comments. Operators that have the same hash share their trials.
   virtual std::string meaning() const = 0;
 
   // Throws InputError if the file does not fit the problem.
@@ -68,11 +70,13 @@ class KernelProvider {
   // rejects is a failure in the result.
   virtual Compiled build(const KernelSpace& space, const Config& config, Runner runner) const = 0;
 
-  // A config's code as text. Without a `form`, it picks the most readable one that needs no vendor
-  // toolchain.
+  // A config's code as text. Without a `form` (IR, source, assembly), it picks the most readable
+  // one that needs no vendor toolchain.
   virtual Listing emit(const KernelSpace& space, const Config& config,
                        std::optional<Form> form) const = 0;
 
+  // The inputs to check candidates on, and their expected outputs. `given` holds the inputs that
+  // the user supplied.
   virtual Oracle oracle(const Problem& problem, std::uint64_t seed, GivenInputs given) const = 0;
 
   // The rest is optional.
@@ -80,7 +84,8 @@ class KernelProvider {
   // Throws InputError if no config could give the right result for this problem.
   virtual void validate(const Problem& /*problem*/) const {}
 
-  // Describes an out-of-range value in an index input, if there is one.
+  // Describes an out-of-range value in an input that gathers take their positions from, if there is
+  // one.
   virtual std::optional<std::string> find_bad_index(const Problem& /*problem*/,
                                                     std::span<const Tensor> /*inputs*/) const {
     return std::nullopt;
@@ -126,11 +131,12 @@ using ProviderKind = std::function<Provider(const OperatorFile&)>;
 // Registers a kind. Call it before starting any thread or serving as a child process.
 void add_provider_kind(ProviderKind kind);
 
-// A file that no registered kind accepts is read as an operator's formulas. Both throw InputError.
+// A file that no registered kind accepts is read in warpfold's own formula language. Both throw
+// InputError.
 Provider parse_provider(const OperatorFile& file);
 Provider load_provider(const std::string& name_or_path);
 
-// For a logged config whose recipe is lost or damaged.
+// For a logged config whose provider cannot be recreated, as the log's copy of its file is lost.
 Explain default_explainer();
 
 }  // namespace warpfold

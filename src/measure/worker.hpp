@@ -24,12 +24,12 @@ std::shared_ptr<WorkerProcess> make_worker_process(Launcher launcher);
 
 struct Measurement {
   Outcome outcome;
-  Resources resources;  // The driver's figures where it has them, else the compiler's.
+  Resources resources;  // Registers and memory, from the driver or else the compiler.
 };
 
 struct WorkerSettings {
   std::uint64_t seed = 0;      // For the inputs that candidates are checked on.
-  std::optional<Cache> cache;  // Absent: candidates are checked but not timed.
+  std::optional<Cache> cache;  // Cold or warm timing. If absent, candidates are only checked.
   Seconds timeout{10};         // For one candidate.
 };
 
@@ -57,20 +57,21 @@ class Worker {
   ~Worker();
 
   // Opens the device and generates the data, which otherwise happens at the first candidate.
-  // Returns the device's copy bandwidth if candidates are timed.
+  // Returns the device's copy bandwidth in GB/s, if candidates are timed.
   std::optional<double> start();
   bool is_started() const;
 
-  // See Checker::unproved. Empty until the worker has started.
+  // The outputs whose tolerance is so wide that a wrong kernel would pass. Empty until it starts.
   const std::vector<std::string>& unproved() const { return unproved_; }
 
-  // Checks the candidate, and times it if it is right. See Timer::time for `best_us`.
+  // Checks the candidate, and times it if it is right. One that is far slower than `best_us` gets
+  // few samples.
   Measurement measure(const Candidate& candidate, std::optional<double> best_us = {},
                       const GetCanaries& get_canaries = {});
 
   // Times candidates that have passed the check, interleaved, and then checks them again. If the
-  // timing fails and no candidate can be blamed, the outcomes are `correct`, with the cause and no
-  // time.
+  // timing fails and no candidate can be blamed, each outcome stays `correct`, but has the error's
+  // message in place of a time.
   std::vector<Outcome> time_interleaved(const std::vector<Candidate>& candidates,
                                         const GetCanaries& get_canaries = {});
 
@@ -81,11 +82,12 @@ class Worker {
   template <typename Message>
   Message call(Message request, Seconds timeout);
   Measurement attempt(const Candidate& candidate, std::optional<double> best_us, Seconds timeout);
+  // An attempt, and after a failure the canaries, to tell whether the candidate is to blame.
   Measurement judge(const Candidate& candidate, std::optional<double> best_us, Seconds timeout,
                     const GetCanaries& get_canaries);
   std::vector<Outcome> attempt_interleaved(const std::vector<Candidate>& candidates);
   bool process_was_healthy(const std::vector<Candidate>& canaries);
-  Seconds generous_timeout();
+  Seconds generous_timeout();  // For candidates that have passed before.
   void set_up(Seconds timeout);
 
   struct Setup;
@@ -102,9 +104,10 @@ class Worker {
 using MakeOracle =
     std::function<Oracle(const OperatorFile&, const Problem&, std::uint64_t seed, GivenInputs)>;
 
-// Compiles the Scanner's kernels for the device that was opened.
+// Compiles the kernels that compare outputs on the device.
 using CompileFor = std::function<Candidate(const DeviceInfo&, const Operator&, const Problem&)>;
-// The main loop of a worker process.
+
+// The main loop of a worker process. `bounds` says how stray accesses are caught.
 [[noreturn]] void serve_worker(const std::function<std::unique_ptr<Device>()>& open, Bounds bounds,
                                const MakeOracle& make_oracle, const CompileFor& compile = {});
 

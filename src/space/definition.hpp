@@ -19,7 +19,7 @@ struct Rule {
   enum class Kind {
     illegal,
     no_effect,  // `knob` changes nothing, so only the first value of its domain is kept.
-    wasteful,   // Legal, but not worth a trial while there are others.
+    wasteful,   // Legal, but left out unless the space would otherwise be empty.
   };
   Kind kind = Kind::illegal;
   // The last knob that it reads. The rule is tested as soon as that one is set.
@@ -39,18 +39,20 @@ struct SpaceDefinition {
   std::vector<Rule> rules;
 
   // The rest is optional.
-  std::string stage;    // Its name, if the kernel has several.
-  bool is_main = true;  // The knobs of the other stages have their stage's name as a prefix.
+  std::string stage;  // Its name, if the kernel has several.
+  // One stage is the main one, whose knobs have bare names. The others' are written `stage.knob`.
+  bool is_main = true;
 
-  // If the space is too large to list, its sample also gets the configs made of these values.
+  // A space that is too large to list is sampled at random. The sample also gets every combination
+  // of these values.
   Domains usual;
 
-  // `cost` estimates a config's time in any unit, and `features` gives the figures behind that. The
-  // default is the cheapest config or, with no `cost`, the first.
+  // `cost` estimates a config's time in any unit, and `features` gives the figures behind it, for
+  // display. The default is the cheapest config or, with no `cost`, the first.
   std::function<double(const KnobValues&)> cost;
   std::function<NamedFigures(const KnobValues&)> features;
 
-  // A config for which this holds is the default only if it holds for all of them.
+  // Marks configs to avoid as the default, unless all configs are marked.
   std::function<bool(const KnobValues&)> is_poor_default;
 
   // If it is legal, it is the default whatever the estimate says.

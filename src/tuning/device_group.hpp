@@ -28,7 +28,8 @@ class DeviceGroup {
   // let the error reach the caller.
   using GiveUp = std::function<bool(std::size_t card, std::string_view why)>;
 
-  // `cards` are indices into Processes::workers, and `jobs` is the number of compiler processes.
+  // `cards` number the machine's GPUs, as TuningTask's list of worker commands does, and `jobs` is
+  // the number of compiler processes.
   DeviceGroup(const std::vector<std::size_t>& cards, const Launcher& compiler, int jobs,
               const TuneSettings& settings, GiveUp give_up);
   ~DeviceGroup();
@@ -37,8 +38,9 @@ class DeviceGroup {
   int jobs() const { return jobs_; }
   CompilerPool& compilers() { return compilers_; }
 
-  // Waits for a free card, and calls `use` with the task's worker on it. If that card is given up,
-  // `use` runs again on another, so it must throw only what the worker throws. Thread-safe.
+  // Waits for a free card, and calls `use` with the task's worker on it. An InputError or NoResult
+  // from `use` counts as that card's failure. If the card is given up, `use` runs again on another.
+  // Thread-safe.
   void with_worker(const TuningTask& tuning_task, const std::function<void(Worker&)>& use);
 
   // Whether the task's data is already on a card, so that using it needs no setup.
@@ -53,7 +55,7 @@ class DeviceGroup {
     std::unique_ptr<Worker> worker;
   };
   struct Card {
-    std::size_t position;
+    std::size_t position;  // Its number, as given to the constructor.
     std::shared_ptr<WorkerProcess> process;
     std::list<Resident> residents;  // The most recently used first.
   };

@@ -55,17 +55,17 @@ Tuner::Tuner(const TuningTask& tuning_task, TuneSettings settings, Progress prog
   divide_budget();
 }
 
-Log Tuner::read_log() const {
+Log Tuner::open_log_to_read() const {
   return Log::open_for_reading(settings_.log, tuning_task_.processes.worker.stop);
 }
 
-Log Tuner::write_log() const {
+Log Tuner::open_log_to_write() const {
   return Log::open_for_writing(settings_.log, tuning_task_.processes.worker.stop);
 }
 
 void Tuner::resume() {
   if (std::error_code error; !std::filesystem::exists(settings_.log, error)) return;
-  Log log = write_log();
+  Log log = open_log_to_write();
   task_id_ = log.find_task(tuning_task_.task.key);
   if (!task_id_) return;
   record_operator(log);
@@ -83,7 +83,7 @@ void Tuner::resume() {
   if (summary.best && unjudged < std::ssize(trials)) incumbent_ = summary.best->config;
   status_.final_is_due = unjudged > 0 && choose_finalists(trials, incumbent_).size() > 1;
   was_noisy_ = summary.noisy;
-  final_is_redone_ = was_noisy_ && !status_.final_is_due;
+  final_only_for_noise_ = was_noisy_ && !status_.final_is_due;
   status_.final_is_due |= was_noisy_;
 }
 
@@ -97,21 +97,21 @@ void Tuner::share_with(const KernelSpace& space) {
   if (!use_.scalars.empty()) return;
   use_ = make_use(space);
   if (!task_id_ || use_.scalars.empty()) return;
-  Log log = write_log();
+  Log log = open_log_to_write();
   record_operator(log);
 }
 
 void Tuner::adopt(const std::vector<Trial>& trials) {
   for (const Trial& trial : trials) {
     const Config config = parse_logged(space_, trial.config);
-    if (!is_own(config)) continue;
+    if (!is_in_shard(config)) continue;
     learn(config, trial);
     ++reused_;
   }
 }
 
 // Other shards may write to the same log.
-bool Tuner::is_own(const Config& config) const {
+bool Tuner::is_in_shard(const Config& config) const {
   for (std::size_t s = 0; s < stages_.size() && settings_.shard.count > 1; ++s) {
     if (!stages_[s].owns(config[s])) return false;
   }
@@ -152,7 +152,7 @@ Log Tuner::begin(DeviceGroup& group) {
     group.with_worker(tuning_task_, [&](Worker& worker) { copy_gbps = worker.start(); });
     status_.setup = now() - start;
   }
-  Log log = write_log();
+  Log log = open_log_to_write();
   if (run_) return log;
   task_id_ = log.add_task(tuning_task_.task);
   record_operator(log);
@@ -286,7 +286,7 @@ void Tuner::with_worker(DeviceGroup& group,
   if (!unproved.empty()) status_.unproved = std::move(unproved);
   if (noise.empty() || !status_.noise.empty()) return;
   // The whole run is marked, since noise is detected only after it has lasted a while.
-  write_log().mark_noisy(*run_);
+  open_log_to_write().mark_noisy(*run_);
   status_.noise = noise;
 }
 
@@ -326,7 +326,7 @@ void Tuner::record(Log& log, const Config& config, const Trial& trial) {
   log.add_trial(*run_, trial);
   const bool improved = learn(config, trial);
   ++measured_;
-  final_is_redone_ = false;
+  final_only_for_noise_ = false;
   status_.final_is_due = reused_ + measured_ > 1;
   const bool only_timed = settings_.seconds && trial_budget(space_, settings_) == kNoLimit;
   progress_({trial, config, reused_ + measured_, only_timed ? std::nullopt : std::optional(total_),
@@ -368,7 +368,7 @@ Tuner::SearchStatus Tuner::status() const {
 TaskSummary Tuner::summary() const {
   TaskSummary summary = known_;
   try {
-    if (task_id_) summary = read_log().summary(*task_id_);
+    if (task_id_) summary = open_log_to_read().summary(*task_id_);
   } catch (const Interrupted&) {
     summary.id = *task_id_;
   }

@@ -9,7 +9,9 @@
 #include "tuning/device_group.hpp"
 #include "tuning/stage_record.hpp"
 
-// The search of one problem: measure the default schedule, search, and run the final.
+// The search of one problem: measure the default schedule, search, and run the final, in which the
+// fastest configs are timed again. A task is the problem as the log knows it, and a job is an entry
+// of a workload, which has a task for each of its shapes.
 namespace warpfold {
 
 using Moment = std::chrono::time_point<std::chrono::steady_clock, Seconds>;
@@ -27,13 +29,13 @@ class Tuner {
     std::optional<double> default_us;
     std::optional<double> best_us;
     std::optional<double> floor_us;  // The time that the device takes to copy the same bytes.
-    // See recent_gain in workload/budget.hpp.
+    // The share of the best time that the latest trials took off.
     double recent_gain = 0;
     bool can_search = false;
     bool final_is_due = false;
-    bool has_new_winner = false;
+    bool has_new_winner = false;        // The final changed the logged winner.
     std::string noise;                  // A warning about noisy timings, or empty.
-    std::vector<std::string> unproved;  // See Checker::unproved.
+    std::vector<std::string> unproved;  // Outputs whose tolerance is too wide to catch a fault.
     bool is_noisy = false;  // This run is noisy, or the winner still comes from a noisy run.
     // How long it takes to start a worker, and to run a trial. The initial values stand in until
     // these are measured.
@@ -50,8 +52,8 @@ class Tuner {
   // Resumes from the log's trials. Throws NoResult if the space is empty.
   Tuner(const TuningTask& tuning_task, TuneSettings settings, Progress progress);
 
-  // Lets a second job with the same operator and task use this search. Its scalars may differ, and
-  // are logged if no earlier job changed any.
+  // Lets a second job with the same operator and task use this search. The log keeps one set of
+  // scalar arguments for the task: that of the first job which departs from their defaults.
   void share_with(const KernelSpace& space);
 
   void run_default(DeviceGroup& group);
@@ -76,18 +78,18 @@ class Tuner {
 
   void resume();
   void adopt(const std::vector<Trial>& trials);
-  void divide_budget();
-  bool is_own(const Config& config) const;
-  Log read_log() const;
-  Log write_log() const;
-  Log begin(DeviceGroup& group);
+  void divide_budget();  // Among the stages.
+  bool is_in_shard(const Config& config) const;
+  Log open_log_to_read() const;
+  Log open_log_to_write() const;
+  Log begin(DeviceGroup& group);  // Starts the worker, and the log's run.
   void record_operator(Log& log);
   void search_round(DeviceGroup& group, Log& log, std::size_t stage, Moment last_proposal,
                     Moment deadline);
   void with_worker(DeviceGroup& group, const std::function<void(Worker&, const GetCanaries&)>& use);
   Trial measure(DeviceGroup& group, const Entry& entry);
   void record(Log& log, const Config& config, const Trial& trial);
-  bool learn(const Config& config, const Trial& trial);
+  bool learn(const Config& config, const Trial& trial);  // Returns whether it is the fastest yet.
   std::vector<Outcome> time_interleaved(DeviceGroup& group,
                                         const std::vector<Candidate>& candidates);
   std::string retime_finalists(DeviceGroup& group, std::vector<Trial>& finalists);
@@ -98,7 +100,7 @@ class Tuner {
   const Progress progress_;
   const Config default_;
 
-  Use use_;
+  Use use_;  // The operator's name, file and scalars, for the log.
   std::optional<TaskId> task_id_;
   std::optional<RunId> run_;
   // The winning config of an earlier run.
@@ -106,18 +108,18 @@ class Tuner {
   // Logged failures that may have been the machine's fault, held back while the task has no correct
   // trial. If the default now works they are forgotten, and otherwise they count.
   std::vector<Trial> in_doubt_;
-  bool was_noisy_ = false;        // The logged winner was chosen in a noisy run.
-  bool final_is_redone_ = false;  // That is the only reason why a final is due.
+  bool was_noisy_ = false;             // The logged winner was chosen in a noisy run.
+  bool final_only_for_noise_ = false;  // A final is due only to replace a noisy one.
   bool default_is_due_ = true;
   std::int64_t total_ = 0;  // The planned number of trials, logged ones included.
   std::int64_t measured_ = 0;
-  std::int64_t reused_ = 0;
+  std::int64_t reused_ = 0;  // Trials found in the log.
 
   std::mutex mutex_;  // During a search, guards the strategy and all that a trial changes.
   std::vector<StageRecord> stages_;
   std::map<std::string, Trial> by_code_;
   Config best_ = default_;
-  Canaries canaries_;
+  Canaries canaries_;  // Configs that are known to be right.
   // Stands in for the log's summary if that cannot be read.
   TaskSummary known_{.task = tuning_task_.task};
   std::vector<double> history_;  // The best time after each trial, once there is one.

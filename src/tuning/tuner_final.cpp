@@ -22,14 +22,14 @@ std::string Tuner::run_final(DeviceGroup& group) {
   bool is_settled = true;
   // If a finalist fails, the final is repeated with the next fastest trial in its place.
   for (bool again = true; std::exchange(again, false);) {
-    std::vector<Trial> finalists =
-        choose_finalists(read_log().trials(*task_id_), incumbent_, challengers * kChallengers);
+    std::vector<Trial> finalists = choose_finalists(open_log_to_read().trials(*task_id_),
+                                                    incumbent_, challengers * kChallengers);
     if (finalists.size() < (was_noisy_ ? 1U : 2U)) break;
     const std::string fault = retime_finalists(group, finalists);
     is_settled = false;
     for (const Trial& finalist : finalists) {
       if (finalist.outcome.status == Status::correct) continue;
-      write_log().overturn(*task_id_, finalist.code, finalist.outcome);
+      open_log_to_write().overturn(*task_id_, finalist.code, finalist.outcome);
       canaries_.drop(finalist.code);
       if (known_.best && known_.best->code == finalist.code) known_.best.reset();
       warnings.push_back(fmt::format("{} is dropped, as it failed when it ran again: {}",
@@ -41,7 +41,7 @@ std::string Tuner::run_final(DeviceGroup& group) {
       warnings.push_back("the fastest schedules could not be timed again: " + fault);
       break;
     }
-    if (final_is_redone_ && !status_.noise.empty() && warnings.empty()) {
+    if (final_only_for_noise_ && !status_.noise.empty() && warnings.empty()) {
       is_settled = true;  // These times are as noisy as the logged ones.
       break;
     }
@@ -106,12 +106,12 @@ void Tuner::record_final() {
     const Outcome& outcome = finalist.outcome;
     retimings.push_back({finalist.config, outcome.time_us.value(), outcome.spread_us});
   }
-  write_log().add_final(*run_, retimings, finalists_.front().config);
+  open_log_to_write().add_final(*run_, retimings, finalists_.front().config);
   finalists_.clear();
 }
 
 void Tuner::keep_noisy_final() {
-  if (final_is_redone_) status_.final_is_due = false;
+  if (final_only_for_noise_) status_.final_is_due = false;
 }
 
 }  // namespace warpfold

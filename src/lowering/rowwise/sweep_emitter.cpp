@@ -126,21 +126,21 @@ void SweepEmitter::emit_body(State& state) {
   emit_loop(state, done, iterations, c_.target.is_gpu() ? unroll : 1, true);
 }
 
-void SweepEmitter::emit_loop(State& state, Expr begin, Expr end, int width, bool guarded) {
+void SweepEmitter::emit_loop(State& state, Expr begin, Expr end, int unroll, bool guarded) {
   const auto batch = [&](State& inner, Expr iteration) {
-    emit_iterations(inner, iteration, width, guarded);
+    emit_iterations(inner, iteration, unroll, guarded);
   };
-  const std::int64_t chunk = kLongestChain * width;
+  const std::int64_t chunk = kLongestChain * unroll;
   const bool rounds = std::ranges::any_of(
       *accumulators_, [](const auto& accumulator) { return accumulator->rounds(); });
   // A guarded loop is long only where a thread's segments differ in length.
   const bool is_short =
       end.bounds().most <= chunk || (guarded && (!c_.stage.rows.segment || rows_.size() == 1));
-  if (!rounds || is_short) return emit_stateful_loop(state, begin, end, width, batch);
+  if (!rounds || is_short) return emit_stateful_loop(state, begin, end, unroll, batch);
 
   emit_stateful_loop(state, begin, end, chunk, [&](State& outer, Expr first) {
     State inner(outer.size());
-    emit_stateful_loop(inner, first, min(first + chunk, end), width, batch);
+    emit_stateful_loop(inner, first, min(first + chunk, end), unroll, batch);
     const Partials merged = merge(to_partials(outer), to_partials(inner));
     std::ranges::transform(merged, outer.begin(), &Partial::state);
   });

@@ -15,40 +15,44 @@ namespace warpfold::lowering {
 // Emits the sweeps over the rows that one thread handles at once. Call it for each sweep in order.
 class SweepEmitter {
  public:
+  // `split` numbers the block among those that share a row. `rows` has the computed values of each
+  // of the thread's tiles, where a tile is one row or a vector of rows.
   SweepEmitter(const Context& c, const CrossThreadReduction& cross_thread, Expr split,
                std::vector<Values>& rows, Prefetcher& prefetcher);
 
-  // Emits the sweep and the stores of its outputs. Returns the thread's partial results row by row,
-  // one for each accumulator, with a lane for each row of a tile.
+  // Emits the sweep and the stores of its outputs. Returns the thread's partial results tile by
+  // tile, one for each accumulator, with a lane for each row of a tile.
   Partials emit(std::size_t sweep, const Accumulators& accumulators);
 
   // Issues the loads that only the last sweep needs, so that they overlap the cross-thread
   // reduction.
   void preload();
 
+  // How many of the blocks that share the row have any of its elements.
   Expr busy_splits(std::size_t row) const { return partitions_[row].busy_splits; }
 
  private:
-  // The state of each row's accumulators. One is absent until it has a term, so that straight-line
-  // code need not start from the identity.
+  // The state of each row's accumulators. One is absent until it has had an element, so that
+  // straight-line code need not start from the identity.
   using State = std::vector<std::optional<Tuple>>;
 
+  // One element, or one vector of them, along a row.
   struct Visit {
     Point step;
-    Expr iteration;  // Absent in the head and the tail.
+    Expr iteration;  // Null in the unaligned head and tail, which are peeled off.
   };
 
   const Sweep& sweep() const { return c_.geometry.sweeps()[sweep_]; }
-  int state_lanes() const;
+  int state_lanes() const;  // The accumulators' vector width.
   Partials to_partials(const State& state) const;
 
   Expr offset_of(Expr iteration) const;
   void emit_body(State& state);
-  void emit_loop(State& state, Expr begin, Expr end, int width, bool guarded);
+  void emit_loop(State& state, Expr begin, Expr end, int unroll, bool guarded);
   void emit_stateful_loop(State& state, Expr begin, Expr end, std::int64_t step,
                           const std::function<void(State&, Expr)>& body);
   void emit_iterations(State& state, Expr first, std::int64_t count, bool guarded);
-  void visit(State& state, const std::vector<std::vector<Visit>>& visits);
+  void visit(State& state, const std::vector<std::vector<Visit>>& visits);  // By tile.
   void fetch(NodeId id, Values& values, std::size_t row, const Visit& visit);
   void save_carried(Values& values, std::size_t row, const Visit& visit);
   ir::Access carried_access(NodeId id, std::size_t row, const Visit& visit);
@@ -62,7 +66,7 @@ class SweepEmitter {
   std::vector<RowPartition> partitions_;
   std::size_t sweep_ = 0;
   const Accumulators* accumulators_ = nullptr;
-  WriteCombining combining_;
+  WriteCombining combining_;               // Whether and how the CPU gathers its streaming stores.
   std::optional<WriteCombiner> combiner_;  // Only in the last sweep, which stores all the outputs.
 
   // The shared array in which keep=shared saves a node's values.

@@ -12,8 +12,9 @@
 // cost estimate and lowering all read them from here, so they agree.
 namespace warpfold {
 
-// A segment is split only into pieces of at least this many iterations per thread. Most segments
-// then stay whole, and only the few huge ones are split.
+// A segment is a row of variable length, as in CSR. It is split over blocks only into pieces of at
+// least this many iterations per thread. Most segments then stay whole, and only the few huge ones
+// are split.
 inline constexpr int kLeastSegmentIterations = 32;
 
 // The sizes and properties of a stage on a target that no schedule changes.
@@ -26,7 +27,7 @@ struct StageProfile {
   std::int64_t length;  // Of a row, in elements. For segments, the mean.
   bool dynamic_rows;
   bool dynamic_length;
-  int element_bytes;          // Of the dominant tensor (see Stage).
+  int element_bytes;          // Of the dominant tensor: the one that moves most bytes.
   int compute_bytes = 4;      // Of the widest type that arithmetic is done in.
   int streamed_inputs = 0;    // Bytes read for each element of a row.
   int streamed_outputs = 0;   // Bytes written for each element of a row.
@@ -35,16 +36,17 @@ struct StageProfile {
   int transcendentals = 0;    // Calls of exp, log, sqrt, rsqrt and tanh per element.
   bool uses_f64 = false;
 
-  // The dominant tensor's absolute strides along the innermost kept and reduced dims, or 0 if there
-  // is no such dim.
+  // The dominant tensor's absolute strides along the innermost kept (not reduced) and reduced dims,
+  // or 0 if there is no such dim.
   std::int64_t kept_stride;
   std::int64_t reduced_stride;
 
-  // The values that keep=shared saves for later sweeps, indexed by Passes. A GPU saves the loaded
+  // The values that keep=shared saves for later sweeps along the row, with passes=separate and with
+  // passes=online. A GPU saves the loaded
   // inputs. The CPU's caches hold those anyway, so it saves the costly values computed from them.
   std::vector<NodeId> carried[2];
 
-  // The loads that only the last of several sweeps needs, such as weights, indexed by Passes.
+  // The loads that only the last of several sweeps needs, such as weights. Indexed likewise.
   std::vector<NodeId> late_loads[2];
 };
 
@@ -81,17 +83,18 @@ struct Geometry {
   // barrier.
   int cluster_parts() const;
 
-  std::vector<int> tile_dims() const;  // Outermost first.
+  std::vector<int> tile_dims() const;  // The kept dims that number the tiles, outermost first.
   std::int64_t tiles() const;
-  std::int64_t steps() const;  // Per row. For segments, in one of twice the mean length.
+  std::int64_t steps() const;  // Per row. A segment is taken to have twice the mean length.
   std::int64_t steps_per_thread() const;
-  std::int64_t blocks() const;     // Before `waves` caps them.
+  std::int64_t blocks() const;     // Before the knob `waves` caps the grid.
   std::int64_t block_cap() const;  // The most blocks that one launch may have.
 
   const std::vector<Sweep>& sweeps() const;
   const std::vector<NodeId>& carried() const;
   const std::vector<NodeId>& late_loads() const;
 
+  // Whether the late loads can be issued before the last cross-thread reduction.
   bool can_preload() const;
   bool preloads() const { return schedule.preload == Preload::weights && can_preload(); }
 

@@ -14,14 +14,15 @@
 // this finds a few kernels with symbolic sizes that together serve the whole range.
 namespace warpfold {
 
-// Checks and times each point's winner at the other points, and keeps the few that lose least.
+// Checks and times each point's winner at the other points, and keeps the few with the least mean
+// slowdown against each point's fastest.
 class CrossEvaluation {
  public:
   // There is one summary for each point, and each must have a best trial.
   CrossEvaluation(const Job& job, std::vector<TaskSummary> summaries);
 
   // Measures all kernels at one point. Device groups may run different points at once. `at` is the
-  // point's TuningTask, or another job's for the same task.
+  // point's problem, which may belong to another job that shares its search.
   void run(std::size_t point, const TuningTask& at, DeviceGroup& group);
 
   // Call it after all points have run. Chooses the kernel set and logs it. Throws NoResult if no
@@ -36,12 +37,13 @@ class CrossEvaluation {
     std::string config;
     std::optional<Candidate> candidate;
     std::string code;
-    std::vector<double> times;      // By point; kCannotServe where it has no time.
+    std::vector<double> times;      // By point; infinite where it has no time.
     std::vector<Outcome> outcomes;  // By point.
   };
 
   void gather_kernels(DeviceGroup& group);
   void time_kernels(std::size_t point, Worker& worker, const GetCanaries& get_canaries);
+  // Groups of points that must get the same kernel, for batch invariance.
   std::vector<std::vector<std::size_t>> tied_points() const;
   std::vector<std::vector<double>> losses(const std::vector<double>& best) const;
 

@@ -6,7 +6,8 @@
 #include "tuning/tuner.hpp"
 
 // The task scheduler: it tracks what is left to do of a workload, and picks the next step for a
-// device group. Not thread-safe.
+// device group. A job's points are the shapes that it is tuned at: one, or samples of its shape
+// range. The model is the neural network that the workload comes from. Not thread-safe.
 namespace warpfold {
 
 // The state of one search. Jobs that have a task in common share it.
@@ -22,7 +23,9 @@ struct SearchState {
   Tuner::SearchStatus status;  // A copy, which may be read while the tuner is busy.
   Phase phase = Phase::fresh;
   bool busy = false;
-  int owners = 0;  // The number of jobs that use it and have not yet succeeded.
+  // The jobs that use it and have not yet succeeded. Its final is logged only once there are none,
+  // so that a logged winner is always in the logged kernel sets too.
+  int owners = 0;
   std::string failure;
 };
 
@@ -30,8 +33,8 @@ struct SearchState {
 struct JobState {
   const Job& job;
   std::vector<SearchState*> searches;   // By point.
-  std::optional<KernelSet> kernel_set;  // From the log, if it can be reused.
-  // Set once the searches have closed, if one is needed.
+  std::optional<KernelSet> kernel_set;  // The range's logged kernels, if they can be reused.
+  // Set once the searches have closed, if needs_cross_evaluation holds.
   std::unique_ptr<CrossEvaluation> cross_evaluation;
   // The points at which the cross-evaluation has yet to run.
   std::set<std::size_t> unevaluated;
@@ -57,14 +60,15 @@ bool needs_cross_evaluation(const JobState& state);
 std::optional<Step> next_in_order(const std::deque<JobState>& states);
 
 struct Budget {
-  Seconds whole;
+  Seconds whole;  // The length of the run.
   Moment end;
   std::size_t groups;
 };
 
 // The next step with a time budget. Every default is measured first. Then it searches in slices,
-// keeping back enough time for the finals and cross-evaluations, which come last. The most
-// promising job closes last, so that it can use any time that the others leave.
+// keeping back enough time for the finals and cross-evaluations, which come last. The job
+// that is expected to save the model most time closes last, so that it can use any time that the
+// others leave.
 std::optional<Step> next_by_gain(const std::deque<JobState>& states, const Budget& budget,
                                  const DeviceGroup& group);
 
