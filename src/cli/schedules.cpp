@@ -143,7 +143,7 @@ int check_command(const Options& options) {
   progress.clear();
   const std::string caveat =
       unproved.empty() ? ""
-                       : fmt::format("; this proved nothing about {}", fmt::join(unproved, ", "));
+                       : fmt::format("\nthis proved nothing about {}", fmt::join(unproved, ", "));
   if (!unproved.empty()) {
     note(fmt::format(
         "on this data, rounding can move most of {} by more than its size, so a wrong kernel would "
