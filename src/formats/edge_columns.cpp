@@ -108,7 +108,7 @@ bool is_position(std::string_view asked) {
 }
 
 Places find_asked(const Fields& header, std::string_view asked) {
-  const Places exact = find_all(header, [&](auto name) { return name == asked; });
+  Places exact = find_all(header, [&](auto name) { return name == asked; });
   if (!exact.empty()) return exact;
   return find_all(header, [&](auto name) { return plain_name(name) == plain_name(asked); });
 }

@@ -32,8 +32,7 @@ struct WorkerProcess {
 };
 
 std::shared_ptr<WorkerProcess> make_worker_process(Launcher launcher) {
-  return std::shared_ptr<WorkerProcess>(
-      new WorkerProcess{RpcClient("the worker", std::move(launcher), Json())});
+  return std::make_shared<WorkerProcess>(RpcClient("the worker", std::move(launcher), Json()));
 }
 
 struct Worker::Setup {

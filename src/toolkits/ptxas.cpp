@@ -96,15 +96,6 @@ Resources parse_ptxas_log(std::string_view log) {
   return resources;
 }
 
-std::optional<fs::path> find_ptxas() {
-  std::optional<fs::path> first;
-  search_ptxas([&](const fs::path& ptxas) {
-    first = ptxas;
-    return true;
-  });
-  return first;
-}
-
 std::optional<Binary> assemble_ptx_for_driver(const std::string& ptx, const std::string& arch) {
   return assemble(ptx, arch, cuda::installed_major());
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,10 +13,7 @@ namespace warpfold {
 // also contains.
 Resources parse_ptxas_log(std::string_view log);
 
-// The first on the PATH, else in the order of search_toolkits.
-std::optional<std::filesystem::path> find_ptxas();
-
-// Uses the first ptxas that knows this architecture and PTX version, and whose cubins the installed
+// Looks on the PATH, and then in the order of search_toolkits. Uses the first ptxas that knows this architecture and PTX version, and whose cubins the installed
 // driver can load. Returns nothing if there is no such ptxas. Throws CompileError.
 std::optional<Binary> assemble_ptx_for_driver(const std::string& ptx, const std::string& arch);
 

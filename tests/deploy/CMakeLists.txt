@@ -1,1 +1,1 @@
-warpfold_test(warpfold_deploy warpfold_tuning_core warpfold_runtime)
+warpfold_test(warpfold_deploy warpfold_tuning_core warpfold_runtime ${CMAKE_DL_LIBS})

@@ -62,7 +62,7 @@ class RandomRequests {
     may_be_empty_ = true;
     for (int round = 0; round < 100; ++round) {
       try {
-        const ProblemRequest request = next();
+        ProblemRequest request = next();
         const Problem problem = warpfold::bind(signature_, request);
         const auto has_elements = [](const BoundTensor& each) {
           return each.layout.elements() > 0;

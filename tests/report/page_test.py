@@ -105,7 +105,6 @@ def test_every_chart_is_drawn_and_leads_to_its_problem(
 
     page.find("#problems tbody tr:last-child").click()
     assert page.texts("#detail h2")[0].startswith("sum ")
-    page.find("#map option:first-child").click()
     # The first of the two cells fills the left half of the canvas, but for its axis.
     click = webdriver.ActionChains(page.driver).move_to_element_with_offset
     click(page.find("#map canvas"), -100, -10).click().perform()
