@@ -255,8 +255,9 @@ TEST_F(ExportOfLog, ItIsMadeForGpusThatAreNotHere) {
     GROUP BY kernel_id)sql");
   // The probe does not look in pip's wheels, where the command may find one too.
   const std::string both = "cubin 7F454C46 BE,ptx 1";
-  EXPECT_THAT(kinds, ElementsAre(testing::AnyOf(both, installed::has_ptxas("sm_90") ? both : "ptx 1"),
-                                 "code_object 7F454C46 E0"));
+  EXPECT_THAT(kinds,
+              ElementsAre(testing::AnyOf(both, installed::has_ptxas("sm_90") ? both : "ptx 1"),
+                          "code_object 7F454C46 E0"));
 }
 
 TEST_F(ExportOfLog, ATypeThatTheDeviceLacksIsLeftOutOnce) {

@@ -63,7 +63,8 @@ void expect_agreement(const Operator& op, const ProblemRequest& request, bool so
         continue;
       }
       for (std::int64_t i = 0; i < inputs[t].layout.elements(); ++i) {
-        inputs[t].set(i, static_cast<long double>((random.below(3) == 2 ? 1 : 0) * (1 + random.below(3))));
+        inputs[t].set(
+            i, static_cast<long double>((random.below(3) == 2 ? 1 : 0) * (1 + random.below(3))));
       }
     }
     ASSERT_EQ(verdict(op, problem, inputs), find_bad_index(op, problem, inputs));
