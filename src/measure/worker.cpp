@@ -25,6 +25,8 @@ void throw_device_lost(std::string_view what, std::string_view why) {
 }
 
 struct WorkerProcess {
+  explicit WorkerProcess(Launcher launcher) : client("the worker", std::move(launcher), Json()) {}
+
   RpcClient client;
   Seconds opening{};  // What it took to open the device.
   int next_problem = 0;
@@ -32,7 +34,7 @@ struct WorkerProcess {
 };
 
 std::shared_ptr<WorkerProcess> make_worker_process(Launcher launcher) {
-  return std::make_shared<WorkerProcess>(RpcClient("the worker", std::move(launcher), Json()));
+  return std::make_shared<WorkerProcess>(std::move(launcher));
 }
 
 struct Worker::Setup {
