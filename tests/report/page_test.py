@@ -1,6 +1,7 @@
 """The HTML report, in Chromium."""
 
 import json
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -124,7 +125,9 @@ def test_hostile_names_stay_text(page: Page, log: Path, tmp_path: Path) -> None:
         page.driver.execute_script(f"choose(problems.rows[{row}])")
         assert page.texts("img, b:not(.tile b), main script") == []
     for table in ("#problems td", "#operators td", "#changes td"):
-        assert set(HOSTILE) <= set(page.texts(table))
+        # A name may be followed by badges.
+        names = {re.sub(r"(\d+ )?barely searched$", "", text) for text in page.texts(table)}
+        assert set(HOSTILE) <= names
     assert "<script>" in page.texts("#failures td")
     assert (page.texts("#log"), len(page.texts("script"))) == ([path.name], 3)
     assert page.driver.execute_script("return window.ran") is None
