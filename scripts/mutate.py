@@ -32,34 +32,76 @@ class Mutation(NamedTuple):
 MUTATIONS = [
     Mutation("no barrier between warps", "cross_thread_reduction", "0)); c_.b.barrier();", "0));"),
     Mutation("no barrier in the tree", "cross_thread_reduction", "}); b.barrier();", "});"),
-    Mutation("no barrier between rounds", "cross_thread_reduction", "else if (used_board_)", "else if (false)"),
-    Mutation("no wait for the cluster to start", "cross_thread_reduction", "await_cluster(); b.when", "b.when"),
+    Mutation(
+        "no barrier between rounds",
+        "cross_thread_reduction",
+        "else if (used_shared_)",
+        "else if (false)",
+    ),
+    Mutation(
+        "no wait for the cluster to start",
+        "cross_thread_reduction",
+        "await_cluster(); b.when",
+        "b.when",
+    ),
     Mutation(
         "no wait at the mbarrier",
         "cross_thread_reduction",
         "b.mbarrier(Mbarrier::Kind::wait, mbarrier, parity_);",
         "",
     ),
-    Mutation("too few bytes expected", "cross_thread_reduction", "like(board.bytes())", "like(board.bytes() - 4)"),
-    Mutation("one parity in every round", "cross_thread_reduction", "cast(number & 1,", "cast(number & 0,"),
+    Mutation(
+        "too few bytes expected",
+        "cross_thread_reduction",
+        "like(shared.bytes())",
+        "like(shared.bytes() - 4)",
+    ),
+    Mutation(
+        "one parity in every round",
+        "cross_thread_reduction",
+        "cast(number & 1,",
+        "cast(number & 0,",
+    ),
     Mutation(
         "a constant row's mean rounded",
         "accumulator",
         "is_constant, value, mean",
         "is_constant, mean, mean",
     ),
-    Mutation("a shuffle too narrow", "cross_thread_reduction", "distance = members / 2", "distance = members / 4"),
-    Mutation("a shuffle too wide", "cross_thread_reduction", "(partials), in_warp)", "(partials), c_.target.warp)"),
+    Mutation(
+        "a shuffle too narrow",
+        "cross_thread_reduction",
+        "distance = threads / 2",
+        "distance = threads / 4",
+    ),
+    Mutation(
+        "a shuffle too wide",
+        "cross_thread_reduction",
+        "(partials), in_warp)",
+        "(partials), c_.target.warp)",
+    ),
     Mutation("no guard on the tail", "row_partition", "if (guarded) valid", "if (false) valid"),
-    Mutation("an edge taken by every split", "row_partition", "equal(split, 0)", "c_.b.truth(true)"),
-    Mutation("a head that does not align", "row_partition", "-(offset + begin_)", "(offset + begin_)"),
-    Mutation("no guard on the last rows", "loop_nest", "exists = tile < tiles_", "exists = b_.truth(true)"),
+    Mutation(
+        "an edge taken by every split", "row_partition", "equal(split, 0)", "c_.b.truth(true)"
+    ),
+    Mutation(
+        "a head that does not align", "row_partition", "-(offset + begin_)", "(offset + begin_)"
+    ),
+    Mutation(
+        "no guard on the last rows",
+        "loop_nest",
+        "exists = tile < tiles_",
+        "exists = b_.truth(true)",
+    ),
     Mutation("a wrong identity", "accumulator", "kInfinity : -kInfinity", "kInfinity : 0.0"),
     Mutation("the last position wins a tie", "accumulator", "y[1] < x[1]", "x[1] < y[1]"),
     Mutation("no online rescaling", "accumulator", "x[1] * weight(x[0], peak)", "x[1]"),
     Mutation("offsets always 32-bit", "interface", "(problem) <= kNarrowLimit", "(problem) >= 0"),
     Mutation(
-        "no bound on a gather", "addressing", "& (value < c.b.cast(extent(c, only(index)), wide))", ""
+        "no bound on a gather",
+        "addressing",
+        "& (value < c.b.cast(extent(c, only(index)), wide))",
+        "",
     ),
     Mutation("bf16 truncated", "expand_casts", "+ 0x7fff})", "+ 0})"),
 ]

@@ -1,7 +1,6 @@
 """The HTML report, in Chromium."""
 
 import json
-import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -125,9 +124,7 @@ def test_hostile_names_stay_text(page: Page, log: Path, tmp_path: Path) -> None:
         page.driver.execute_script(f"choose(problems.rows[{row}])")
         assert page.texts("img, b:not(.tile b), main script") == []
     for table in ("#problems td", "#operators td", "#changes td"):
-        # A name may be followed by badges.
-        names = {re.sub(r"(\d+ )?barely searched$", "", text) for text in page.texts(table)}
-        assert set(HOSTILE) <= names
+        assert set(HOSTILE) <= set(page.texts(table))
     assert "<script>" in page.texts("#failures td")
     assert (page.texts("#log"), len(page.texts("script"))) == ([path.name], 3)
     assert page.driver.execute_script("return window.ran") is None

@@ -6,8 +6,9 @@ const places = distinct([...data.operators.items, ...data.tasks.items].map(({ on
 
 // A problem has a flag for each mark, and an operator a count.
 const marks = (row) => ["outdated", "noisy"].filter((mark) => row[mark] > 0)
-  .map((mark) => badge(row[mark] === true ? mark : `${row[mark]} ${mark}`, "warn"))
-  .concat(row.why_no_gain ? badge(row.why_no_gain, "") : [], row.barely_searched ? badge(`${row.barely_searched} barely searched`, "") : []);
+  .map((mark) => badge(row[mark] === true ? mark : `${row[mark]} ${mark}`, "warn"));
+const whyNoGain = (row) => row.why_no_gain ?? (row.barely_searched > 0 ? `${row.barely_searched} barely searched` : null);
+const gainColumn = (title) => ({ title, of: (row) => row.gain, format: times, show: (row) => [times(row.gain), whyNoGain(row)].filter(Boolean).join(", ") });
 const shareNote = (share) => share > 1 && note(data.summary.faster_than_copy);
 const opColumn = {
   title: "Operator",
@@ -104,7 +105,7 @@ function describeTask(task) {
   return box("",
     element("h2", {}, `${task.op} ${task.label}`, ...marks(task)), note(task.on),
     task.time === null ? element("p", { className: "bad" }, "No schedule was correct and timed.") : [
-      box("tiles", tile(duration(task.time), "best"), tile(duration(task.untuned), "default"), tile(times(task.gain), "gain"),
+      box("tiles", tile(duration(task.time), "best"), tile(duration(task.untuned), "default"), tile(times(task.gain), task.why_no_gain ?? "gain"),
         tile(orDash(digits)(task.gbps), "GB/s"), tile(percent(task.share), "of copy bandwidth")),
       shareNote(task.share),
       element("p", { className: "words" }, task.words), note(element("code", {}, task.config.split(/(?<=,)/).flatMap((part) => [part, element("wbr")])))],
@@ -115,7 +116,7 @@ function describeTask(task) {
 
 const detail = element("section", { id: "detail" });
 const problems = new Table(
-  [opColumn, labelColumn, places.length > 1 && deviceColumn, figure("Best", "time", duration), figure("Gain", "gain", times),
+  [opColumn, labelColumn, places.length > 1 && deviceColumn, figure("Best", "time", duration), gainColumn("Gain"),
     figure("Of copy", "share", percent), figure("Trials", "trials", count), figure("Failed", "failed", count),
     { title: "Schedule", of: (row) => row.words, className: "rest" }],
   data.tasks.items, { pageSize: 10, onChoose: (task) => choose(task) });
@@ -141,7 +142,7 @@ function problemsSection() {
 
 function operatorsSection() {
   const knobs = (row) => row.knobs.slice(0, 4).map(({ knob, share }) => `${knob} ${percent(share)}`).join(", ");
-  const columns = [opColumn, places.length > 1 && deviceColumn, figure("Problems", "problems", count), figure("Mean gain", "gain", times),
+  const columns = [opColumn, places.length > 1 && deviceColumn, figure("Problems", "problems", count), gainColumn("Mean gain"),
     figure("Most", "most_gain", times), figure("Default, summed", "default_time_us", duration), figure("Best, summed", "time_us", duration),
     figure("Of copy", "share_of_copy", percent), { title: "Knobs that matter", of: knobs, className: "rest" }];
   return section("operators", "Operators", "", new Table(columns, data.operators.items).node, shortfall(data.operators, "operators"));
