@@ -105,15 +105,18 @@ class Laws {
     std::vector<Tuple> tuples = first_row();
     const auto any = [&] { return tuples[random.below(tuples.size())]; };
     check_identity(identity_);
+    std::vector<Tuple> tried;
     for (int k = 0; k < kTriples && !tuples.empty(); ++k) {
       const std::array triple = {any(), any(), any()};
-      check_identity(triple[0]);
+      tried.push_back(triple[0]);
       check_commutes(triple[0], triple[1]);
       check_associates(triple[0], triple[1], triple[2]);
       if (k < kTriples - 2 * kPartials || k >= kTriples - kPartials) continue;
       if (Tuple partial = combine(triple[0], triple[1]); is_finite(partial))
         tuples.insert(tuples.end(), 2, partial);
     }
+    // Last, since no other identity would mend a reducer that breaks the laws above.
+    for (const Tuple& tuple : tried) check_identity(tuple);
   }
 
  private:

@@ -38,7 +38,7 @@ TEST(ReducerLaws, RefuseWithACounterExample) {
                                      "-[0-9] with the identity 0 gives 0"));
   EXPECT_THAT(refusal("0", "min(a.s + b.s, 1)", "min(x[m, n], 1)"),
               HasSubstr("not associative: for x = "));
-  EXPECT_NE(refusal("0", "min(a.s + b.s, 1)"), "");
+  EXPECT_THAT(refusal("0", "min(a.s + b.s, 1)"), HasSubstr("not associative"));
   EXPECT_NE(refusal("0", "min(a.s + b.s, 1e6)"), "");
   EXPECT_THAT(refusal("0", "select(a.s == 0, b.s, a.s)"), HasSubstr("not commutative"));
   EXPECT_THAT(refusal("0", "a.s * b.s", "x[m, n]", DType::i32), HasSubstr("wrong identity"));
