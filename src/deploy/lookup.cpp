@@ -39,7 +39,7 @@ std::optional<Config> usable_config(const KernelSpace& space, const LoggedKernel
     Config config = parse_logged(space, logged.config);
     if (!space.refusal(config)) return config;
   } catch (const InputError&) {
-    if (is_current(logged.point.task)) throw;  // Another generator may have had other knobs.
+    return std::nullopt;  // Another problem or generator may have other stages and knobs.
   }
   return std::nullopt;
 }

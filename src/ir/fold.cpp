@@ -123,6 +123,8 @@ Expr Builder::fold(const Compute& compute, Type type) {
       if (fixed) return at(compute.operands[*fixed != 0 ? 1 : 2]);
       return compute.operands[1] == compute.operands[2] ? at(compute.operands[1]) : Expr{};
     case Op::pack:
+    case Op::even_runs:
+    case Op::odd_runs:
     case Op::lookup:
     case Op::scale: return {};
     default:

@@ -44,6 +44,10 @@ enum class Op {
   pack,       // A vector from one scalar for each lane.
   extract,    // As many lanes as the result has, from lane `integer` on.
   iota,       // 0, 1, 2, ... in an integer vector.
+  // CPU only. These cut two vectors into runs of `integer` lanes, and take the even or the odd runs
+  // from each in turn. Together they are one step of a transpose.
+  even_runs,
+  odd_runs,
 
   // Between any two of f32, f64, i32, i64 and bool (nonzero is true), or between f32 and a half. A
   // float rounds to nearest even, but towards zero into an integer, where a value out of range

@@ -81,6 +81,9 @@ class Verifier {
       case Op::read: return all_are(1, result);
       case Op::broadcast: return all_are(1, {result.element});
       case Op::pack: return all_are(result.lanes, {result.element});
+      case Op::even_runs:
+      case Op::odd_runs:
+        return all_are(2, result) && s.integer > 0 && result.lanes % (2 * s.integer) == 0;
       case Op::extract:
         return all_are(1, {result.element, first.lanes}) && s.integer + result.lanes <= first.lanes;
       case Op::cast:

@@ -407,6 +407,13 @@ Partials merge(const Partials& a, const Partials& b) {
   return merged;
 }
 
+Tuple flatten(const Partials& partials) {
+  Tuple values;
+  for (const Partial& partial : partials)
+    values.insert(values.end(), partial.state.begin(), partial.state.end());
+  return values;
+}
+
 Partials map_values(const Partials& partials, const std::function<Expr(Expr, int)>& function) {
   Partials mapped = partials;
   int number = 0;

@@ -59,6 +59,8 @@ using Partials = std::vector<Partial>;
 
 Partials merge(const Partials& a, const Partials& b);
 
+Tuple flatten(const Partials& partials);  // All the values of all the states.
+
 // Applies `function` to each value of each state. Its second argument counts the values from 0.
 Partials map_values(const Partials& partials, const std::function<Expr(Expr, int)>& function);
 

@@ -139,14 +139,15 @@ void store_tensor(const Context& c, int tensor, Position where, Expr value, Expr
   const Elements elements(
       c, tensor, where,
       {0, c.index(0), where.step != nullptr ? predicate & where.step->valid : predicate});
-  const bool streaming = c.target.cache_hints && c.schedule.stream >= Streaming::stores &&
-                         (c.stage.streamed[tensor] || c.geometry.has_bulky_row_outputs());
+  const bool streaming =
+      c.target.cache_hints && c.hints.stores && (c.stage.streamed[tensor] || c.hints.row_stores);
   value = c.b.cast(value, elements.dtype());
   const auto store = [&](Expr stored, ir::Access access) {
-    if (const auto redirect = c.redirects.find(tensor); redirect != c.redirects.end()) {
+    if (c.redirects != nullptr && c.redirects->contains(tensor)) {
+      const StoreRedirect& redirect = c.redirects->at(tensor);
       access.shared = true;
-      access.array = redirect->second.array;
-      access.offset = (c.b.at(access.offset) - redirect->second.origin).id;
+      access.array = redirect.array;
+      access.offset = (c.b.at(access.offset) - redirect.origin).id;
       access.streaming = false;
     }
     c.b.store(stored, access);

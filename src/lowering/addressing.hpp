@@ -16,15 +16,21 @@ struct StoreRedirect {
   Expr origin;
 };
 
+// Which accesses get a non-temporal hint.
+struct CacheHints {
+  bool loads = false;
+  bool stores = false;
+  bool row_stores = false;  // Also the stores of outputs with one value per row.
+};
+
 // The state that all the emitters of one kernel share.
 struct Context {
-  const Geometry& geometry;
+  const Stage& stage;
+  const Target& target;
   Interface& interface;
   Builder& b;
-  std::map<int, StoreRedirect>& redirects;  // By tensor.
-  const Stage& stage = geometry.profile.stage;
-  const Schedule& schedule = geometry.schedule;
-  const Target& target = geometry.profile.target;
+  CacheHints hints;
+  std::map<int, StoreRedirect>* redirects = nullptr;  // By tensor.
 
   Expr index(std::int64_t value) const { return b.integer(interface.index_type(), value); }
 };

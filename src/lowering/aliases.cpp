@@ -23,15 +23,14 @@ bool is_private(const Stage& stage, int tensor) {
 
 // A thread stores only in its last sweep, and after it has loaded the same elements. So it is
 // enough that no other thread and no later stage reads them.
-std::vector<Alias> find_aliases(const std::vector<Geometry>& stages) {
+std::vector<Alias> find_aliases(const std::vector<StageNeeds>& stages) {
   std::vector<Alias> aliases;
   for (auto own = stages.begin(); own != stages.end(); ++own) {
-    const Stage& stage = own->profile.stage;
+    const Stage& stage = own->stage;
     const std::vector<BoundTensor>& tensors = stage.problem.tensors;
     for (int input = 0; input < stage.first_temporary; ++input) {
-      const auto reads = [&](const Geometry& later) {
-        return has_load(later.profile.stage, input, false) ||
-               has_load(later.profile.stage, input, true);
+      const auto reads = [&](const StageNeeds& later) {
+        return has_load(later.stage, input, false) || has_load(later.stage, input, true);
       };
       if (tensors[input].output || !is_private(stage, input) ||
           stage.op.signature.tensors[input].role != TensorDeclaration::Role::data ||

@@ -11,11 +11,12 @@ using ir::Mbarrier;
 // Each reduction has arrays of its own, so that two in a row need no barrier between them.
 class CrossThreadReduction::SharedPartials {
  public:
-  SharedPartials(const Context& c, const Partials& shape, int places)
-      : b_(c.b), shape_(shape), lanes_(c.geometry.row_lanes()) {
+  SharedPartials(const CrossThreadReduction& owner, const Partials& shape, int places)
+      : b_(owner.c_.b), shape_(shape) {
     map_values(shape, [&](Expr value, int) {
-      arrays_.push_back(b_.add_shared(stored_type(value), std::int64_t{places} * lanes_));
-      bytes_ += places * lanes_ * size_of(stored_type(value));
+      const int lanes = lanes_.emplace_back(std::max(owner.groups_.lanes, value.lanes()));
+      arrays_.push_back(b_.add_shared(stored_type(value), std::int64_t{places} * lanes));
+      bytes_ += places * lanes * size_of(stored_type(value));
       return value;
     });
   }
@@ -30,14 +31,14 @@ class CrossThreadReduction::SharedPartials {
       to.predicate = predicate.id;
       to.rank = rank.id;
       to.mbarrier = mbarrier;
-      b_.store(b_.broadcast(b_.cast(value, stored_type(value)), lanes_), to);
+      b_.store(b_.broadcast(b_.cast(value, stored_type(value)), lanes_[number]), to);
       return value;
     });
   }
 
   Partials read(Expr place) const {
     return map_values(shape_, [&](Expr value, int number) {
-      return b_.cast(b_.load({stored_type(value), lanes_}, access(value, number, place)),
+      return b_.cast(b_.load({stored_type(value), lanes_[number]}, access(value, number, place)),
                      value.type().element);
     });
   }
@@ -58,34 +59,32 @@ class CrossThreadReduction::SharedPartials {
   ir::Access access(Expr value, int number, Expr place) const {
     return {.shared = true,
             .array = arrays_[number],
-            .offset = (place * lanes_).id,
-            .alignment = size_of(stored_type(value)) * lanes_};
+            .offset = (place * lanes_[number]).id,
+            .alignment = size_of(stored_type(value)) * lanes_[number]};
   }
 
   Builder& b_;
   Partials shape_;
-  int lanes_;
+  std::vector<int> lanes_;
   int bytes_ = 0;
   std::vector<int> arrays_;
 };
 
-CrossThreadReduction::CrossThreadReduction(const Context& c) : c_(c) {
-  const Schedule& schedule = c.schedule;
-  const int threads = c.geometry.threads();
+CrossThreadReduction::CrossThreadReduction(const Context& c, const ThreadGroups& groups)
+    : c_(c), groups_(groups) {
+  const int threads = c.b.kernel().threads;
   thread = threads == 1 ? c.b.integer(DType::i32, 0)
                         : c.b.assume(c.b.special(ir::Op::thread_id, DType::i32), {0, threads - 1});
-  const bool rows_fastest = c.geometry.rows_fastest();
-  thread_in_row = (rows_fastest ? thread / schedule.rows : thread % schedule.group).named("member");
-  row_in_block = rows_fastest ? thread % schedule.rows : thread / schedule.group;
-  if (schedule.reduce == Reduce::cluster) start_cluster();
+  thread_in_row =
+      (groups.rows_fastest ? thread / groups.rows : thread % groups.group).named("member");
+  row_in_block = groups.rows_fastest ? thread % groups.rows : thread / groups.group;
+  if (groups.cluster > 1) start_cluster();
 }
 
 void CrossThreadReduction::start_cluster() {
   Builder& b = c_.b;
-  for (const Sweep& sweep : c_.geometry.sweeps()) {
-    if (!sweep.reductions.empty() || !sweep.pairs.empty())
-      mbarriers_.push_back(b.add_shared(DType::i64, 1));
-  }
+  for (int join = 0; join < groups_.cluster_joins; ++join)
+    mbarriers_.push_back(b.add_shared(DType::i64, 1));
   b.when(equal(thread, 0), [&] {
     for (const int mbarrier : mbarriers_)
       b.mbarrier(Mbarrier::Kind::init, mbarrier, thread.like(1));
@@ -95,8 +94,10 @@ void CrossThreadReduction::start_cluster() {
 }
 
 // The difference in thread index between neighbouring threads of a row.
-int CrossThreadReduction::thread_stride() const {
-  return c_.geometry.rows_fastest() ? c_.schedule.rows : 1;
+int CrossThreadReduction::thread_stride() const { return groups_.rows_fastest ? groups_.rows : 1; }
+
+int CrossThreadReduction::row_threads_in_warp() const {
+  return std::clamp(c_.target.warp / thread_stride(), 1, groups_.group);
 }
 
 Partials CrossThreadReduction::butterfly(Partials partials, int threads) {
@@ -113,23 +114,21 @@ Partials CrossThreadReduction::butterfly(Partials partials, int threads) {
 // Merges a row's `count` entries in shared memory. Each warp does so for itself, which saves a
 // second barrier. There may be more entries than it has lanes.
 Partials CrossThreadReduction::merge_shared(const SharedPartials& shared, int count) {
-  const int rows = c_.schedule.rows;
-  const int readers = c_.schedule.combine == Combine::shuffle
-                          ? std::min(count, c_.geometry.row_threads_in_warp())
-                          : 1;
+  const int rows = groups_.rows;
+  const int readers = groups_.shuffles ? std::min(count, row_threads_in_warp()) : 1;
   return butterfly(
       shared.gather(thread_in_row % readers * rows + row_in_block, count / readers, readers * rows),
       readers);
 }
 
 Partials CrossThreadReduction::reduce_by_shuffles(Partials partials) {
-  const int in_warp = c_.geometry.row_threads_in_warp();
-  const int warps = c_.schedule.group / in_warp;
+  const int in_warp = row_threads_in_warp();
+  const int warps = groups_.group / in_warp;
   partials = butterfly(std::move(partials), in_warp);
   if (warps == 1) return partials;
 
-  const int rows = c_.schedule.rows;
-  const SharedPartials shared(c_, partials, warps * rows);
+  const int rows = groups_.rows;
+  const SharedPartials shared(*this, partials, warps * rows);
   used_shared_ = true;
   shared.write(partials, thread_in_row / in_warp * rows + row_in_block,
                equal(thread_in_row % in_warp, 0));
@@ -139,11 +138,11 @@ Partials CrossThreadReduction::reduce_by_shuffles(Partials partials) {
 
 Partials CrossThreadReduction::reduce_by_tree(const Partials& partials) {
   Builder& b = c_.b;
-  const SharedPartials shared(c_, partials, c_.geometry.threads());
+  const SharedPartials shared(*this, partials, groups_.group * groups_.rows);
   used_shared_ = true;
   shared.write(partials, thread, b.truth(true));
   b.barrier();
-  for (int half = c_.schedule.group / 2; half > 0; half /= 2) {
+  for (int half = groups_.group / 2; half > 0; half /= 2) {
     b.when(thread_in_row < half, [&] {
       shared.write(shared.gather(thread, 2, half * thread_stride()), thread, b.truth(true));
     });
@@ -153,13 +152,12 @@ Partials CrossThreadReduction::reduce_by_tree(const Partials& partials) {
 }
 
 Partials CrossThreadReduction::reduce_block(Partials partials) {
-  if (c_.schedule.group == 1) return partials;
-  return c_.schedule.combine == Combine::tree ? reduce_by_tree(partials)
-                                              : reduce_by_shuffles(std::move(partials));
+  if (groups_.group == 1) return partials;
+  return !groups_.shuffles ? reduce_by_tree(partials) : reduce_by_shuffles(std::move(partials));
 }
 
 void CrossThreadReduction::await_cluster() {
-  if (c_.schedule.reduce == Reduce::cluster && !std::exchange(cluster_started_, true))
+  if (groups_.cluster > 1 && !std::exchange(cluster_started_, true))
     c_.b.barrier(Barrier::Kind::cluster_wait);
 }
 
@@ -168,14 +166,14 @@ void CrossThreadReduction::await_cluster() {
 // block waits for all that is sent to it, so none exits while another still writes to it.
 Partials CrossThreadReduction::reduce_cluster(Partials partials, Expr rank) {
   Builder& b = c_.b;
-  const int splits = c_.schedule.splits;
-  const int rows = c_.schedule.rows;
-  const int parts = c_.geometry.cluster_parts();
-  const int holders = c_.schedule.group / parts;  // The threads that hold each part.
+  const int splits = groups_.cluster;
+  const int rows = groups_.rows;
+  const int parts = groups_.cluster_parts;
+  const int holders = groups_.group / parts;  // The threads that hold each part.
   partials =
       parts > 1 ? butterfly(std::move(partials), holders) : reduce_block(std::move(partials));
 
-  const SharedPartials shared(c_, partials, splits * parts * rows);
+  const SharedPartials shared(*this, partials, splits * parts * rows);
   const int mbarrier = mbarriers_.back();
   mbarriers_.pop_back();
   await_cluster();
@@ -190,14 +188,14 @@ Partials CrossThreadReduction::reduce_cluster(Partials partials, Expr rank) {
 
 Partials CrossThreadReduction::all_reduce(Partials partials, Expr rank) {
   if (partials.empty()) return partials;
-  return c_.schedule.reduce == Reduce::cluster ? reduce_cluster(std::move(partials), rank)
-                                               : reduce_block(std::move(partials));
+  return groups_.cluster > 1 ? reduce_cluster(std::move(partials), rank)
+                             : reduce_block(std::move(partials));
 }
 
 void CrossThreadReduction::begin_round(Expr number) { parity_ = c_.b.cast(number & 1, DType::i32); }
 
 void CrossThreadReduction::end_round(Expr more_follow) {
-  if (c_.schedule.reduce == Reduce::cluster) {
+  if (groups_.cluster > 1) {
     c_.b.when(more_follow, [&] {
       c_.b.barrier(Barrier::Kind::cluster_arrive);
       c_.b.barrier(Barrier::Kind::cluster_wait);

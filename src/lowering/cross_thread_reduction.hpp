@@ -6,10 +6,22 @@
 // or across the blocks of a cluster.
 namespace warpfold::lowering {
 
+// How a block's threads share rows.
+struct ThreadGroups {
+  int group = 1;  // The threads of each row.
+  int rows = 1;
+  bool shuffles = false;      // Otherwise they combine as a tree in shared memory.
+  bool rows_fastest = false;  // Neighbouring threads have neighbouring rows.
+  int lanes = 1;              // Each value has at least this many, or one that stands for them.
+  int cluster = 1;            // The blocks that share each row.
+  int cluster_parts = 1;      // How many partial results of a row each of those blocks sends.
+  int cluster_joins = 0;      // How many calls of all_reduce will cross the cluster.
+};
+
 // A thread's place in its block, and the code that combines its partial results with the others'.
 class CrossThreadReduction {
  public:
-  explicit CrossThreadReduction(const Context& c);
+  CrossThreadReduction(const Context& c, const ThreadGroups& groups);
 
   Expr thread;         // Its index in the block. This and the next two are i32.
   Expr thread_in_row;  // Its index among the `group` threads of its row.
@@ -18,6 +30,8 @@ class CrossThreadReduction {
   // Returns the combined result in every one of the row's threads, in the block or the cluster.
   // `rank` is the block's index in its cluster.
   Partials all_reduce(Partials partials, Expr rank);
+
+  bool uses_shared_memory() const { return used_shared_; }
 
   // Waits until the cluster's other blocks are running, if that has not been done yet.
   void await_cluster();
@@ -33,6 +47,7 @@ class CrossThreadReduction {
 
   void start_cluster();
   int thread_stride() const;
+  int row_threads_in_warp() const;
   Partials butterfly(Partials partials, int threads);
   Partials merge_shared(const SharedPartials& shared, int count);
   Partials reduce_by_shuffles(Partials partials);
@@ -41,6 +56,7 @@ class CrossThreadReduction {
   Partials reduce_cluster(Partials partials, Expr rank);
 
   const Context& c_;
+  ThreadGroups groups_;
   // One for each reduction across the cluster that is yet to be emitted.
   std::vector<int> mbarriers_;
   Expr parity_;  // Of the mbarriers' current phase.

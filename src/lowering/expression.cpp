@@ -169,10 +169,8 @@ Expr Values::emit_load(NodeId id) {
     const Expr truth = get(condition.node, DType::boolean);
     gather.wanted = gather.wanted & (condition.holds ? truth : ~truth);
   }
-  const Streaming hint = c_.schedule.stream;
   const bool streaming = c_.target.cache_hints && c_.target.is_gpu() && last_use_ &&
-                         (hint == Streaming::loads || hint == Streaming::both) &&
-                         c_.stage.streamed[node.item];
+                         c_.hints.loads && c_.stage.streamed[node.item];
   return load_tensor(c_, node.item, where(), gather, streaming).named(tensor.name);
 }
 

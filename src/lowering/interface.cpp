@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <limits>
 
 #include "base/numbers.hpp"
 #include "lowering/aliases.hpp"
@@ -29,30 +28,24 @@ bool is_symbolic(const Problem& problem, const Extents& strides, int dim) {
   return false;
 }
 
-bool has_few_partials(const Geometry& g) {
-  return g.schedule.splits == 1 ||
-         (!g.profile.dynamic_rows && g.tiles() * g.row_lanes() * g.schedule.splits <= kNarrowLimit);
-}
-
-// How large the dim may grow before the row no longer fits in registers or shared memory.
-std::int64_t capacity(const Geometry& g, int dim) {
-  const Stage& stage = g.profile.stage;
-  if (std::ranges::count(stage.reduced, dim) == 0 || g.keep() == Keep::reload)
-    return std::numeric_limits<std::int64_t>::max();
-  if (stage.reduced.size() > 1) return stage.problem.dims[dim].size;
-  return g.steps_per_thread() * g.schedule.group * g.schedule.splits * g.step_lanes();
+bool has_few_partials(const StageNeeds& needs) {
+  const Stage& stage = needs.stage;
+  const std::vector<int> dims =
+      stage.problem.dims_of(stage.rows.kept | (stage.nested ? stage.nested->width : 0));
+  return needs.splits == 1 ||
+         (!stage.is_dynamic(dims) && stage.size(dims) * needs.splits <= kNarrowLimit);
 }
 
 }  // namespace
 
-Interface::Interface(const std::vector<Geometry>& stages, ir::Program& program)
-    : stage_(stages.front().profile.stage), program_(program) {
+Interface::Interface(const std::vector<StageNeeds>& stages, const Target& target,
+                     ir::Program& program)
+    : stage_(stages.front().stage), program_(program) {
   const Problem& problem = stage_.problem;
   const Signature& signature = stage_.op.signature;
   const bool small = !problem.any_layout && largest_offset(problem) <= kNarrowLimit;
   position_type_ = small ? DType::i32 : DType::i64;
-  index_type_ = stages.front().profile.target.is_gpu() && small &&
-                        std::ranges::all_of(stages, has_few_partials)
+  index_type_ = target.is_gpu() && small && std::ranges::all_of(stages, has_few_partials)
                     ? DType::i32
                     : DType::i64;
   program.plan.guard.most_elements =
@@ -77,8 +70,8 @@ Interface::Interface(const std::vector<Geometry>& stages, ir::Program& program)
   for (int t = 0; t < stage_.first_temporary; ++t) add_strides(t);
 
   scalars_.assign(signature.scalars.size(), -1);
-  for (const Geometry& geometry : stages) {
-    const Stage& stage = geometry.profile.stage;
+  for (const StageNeeds& needs : stages) {
+    const Stage& stage = needs.stage;
     for (NodeId id = 0; id < std::ssize(stage.op.nodes); ++id) {
       const Node& node = stage.op.nodes[id];
       if (node.operation != Operation::scalar || scalars_[node.item] >= 0) continue;
@@ -107,7 +100,7 @@ int Interface::add(Parameter parameter, std::string name, bool read_only) {
   return static_cast<int>(parameters.size()) - 1;
 }
 
-void Interface::add_sizes(const std::vector<Geometry>& stages) {
+void Interface::add_sizes(const std::vector<StageNeeds>& stages) {
   const Problem& problem = stage_.problem;
 
   for (int d = 0; d < std::ssize(problem.dims); ++d) {
@@ -117,8 +110,9 @@ void Interface::add_sizes(const std::vector<Geometry>& stages) {
     if (dim.dynamic && dim.size > 0) {
       allowed.least = 1;
       allowed.most = most_elements();
-      for (const Geometry& geometry : stages)
-        allowed.most = std::min(allowed.most, capacity(geometry, d));
+      for (const StageNeeds& needs : stages) {
+        if (!needs.capacities.empty()) allowed.most = std::min(allowed.most, needs.capacities[d]);
+      }
       std::string name = stage_.op.signature.indices[dim.index];
       if (problem.dims_of(only(dim.index)).size() > 1) name += std::to_string(d);
       sizes_.back() = add({Parameter::Kind::size, 0, d, index_type_}, name);

@@ -4,7 +4,8 @@
 #include <vector>
 
 #include "ir/builder.hpp"
-#include "schedule/rowwise/geometry.hpp"
+#include "schedule/stage.hpp"
+#include "target/target.hpp"
 
 // The interface between a program's kernels and their caller: the parameters that they take, and
 // the guard that records what they assume about sizes, strides and alignment.
@@ -13,11 +14,18 @@ namespace warpfold::lowering {
 using ir::Builder;
 using ir::Expr;
 
+// What a stage's schedule asks of the interface.
+struct StageNeeds {
+  const Stage& stage;
+  int splits = 1;      // How many partial results scratch memory holds for each output.
+  Extents capacities;  // By dim: the largest size that its kernels handle. Empty if any will do.
+};
+
 // Builds the plan's parameters and guard, and emits reads of them. A static size or stride is
 // emitted as a constant.
 class Interface {
  public:
-  Interface(const std::vector<Geometry>& stages, ir::Program& program);
+  Interface(const std::vector<StageNeeds>& stages, const Target& target, ir::Program& program);
 
   // For offsets and counts: i32 where that is faster and provably enough.
   DType index_type() const { return index_type_; }
@@ -40,7 +48,7 @@ class Interface {
 
  private:
   int add(Parameter parameter, std::string name, bool read_only = true);
-  void add_sizes(const std::vector<Geometry>& stages);
+  void add_sizes(const std::vector<StageNeeds>& stages);
   void add_strides(int tensor);
   Expr read(Builder& b, int parameter) const;
 

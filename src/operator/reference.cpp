@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/vectorized.hpp"
+#include "operator/contractions.hpp"
 #include "operator/indices.hpp"
 #include "operator/reference/rows.hpp"
 
@@ -116,8 +117,9 @@ void evaluate_in(const Operator& op, const Problem& problem, std::span<const Ten
 }
 
 template <typename Use>
-void evaluate(const Operator& op, const Problem& problem, std::span<const Tensor> tensors,
+void evaluate(const Operator& written, const Problem& problem, std::span<const Tensor> tensors,
               const Use& use) {
+  const Operator op = merge_nested_sums(written, problem);
   if (const auto fault = find_bad_offsets(op, problem, tensors)) fail("{}", *fault);
   if (std::ranges::count(infer_types(op, problem), DType::f64, &NodeType::result) > 0)
     return evaluate_in<long double>(op, problem, tensors, use);
@@ -136,7 +138,8 @@ std::vector<Expected> evaluate_reference(const Operator& op, const Problem& prob
   std::vector<Expected> results(op.outputs.size());
   reference::evaluate(op, problem, tensors, [&](const Output& output, auto& writer) {
     const Tensor blank(problem.tensors[output.tensor].layout);
-    writer.write(0, results[&output - op.outputs.data()] = {blank, blank, blank});
+    const auto place = std::ranges::find(op.outputs, output.tensor, &Output::tensor);
+    writer.write(0, results[place - op.outputs.begin()] = {blank, blank, blank});
   });
   return results;
 }

@@ -4,12 +4,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 
 #include "base/error.hpp"
+#include "operator/contractions.hpp"
 #include "operator/means.hpp"
 #include "operator/nodes.hpp"
+#include "schedule/nested/geometry.hpp"
 #include "schedule/stage.hpp"
 #include "space/config_space.hpp"
 #include "space/declared.hpp"
@@ -19,11 +22,24 @@ namespace {
 
 Rows rows_of(const Node& reduction) { return {reduction.free, reduction.over, reduction.segment}; }
 
+// A [space] table that names a stage, or a knob that the nested family lacks, asks for the stages
+// that the operator has without that family.
+bool allows_nesting(const Operator& op) {
+  std::set<std::string> names = names_in(op.space);
+  for (const Knob& knob : nested_knobs()) names.erase(knob.name);
+  for (const std::string& index : op.signature.indices) names.erase(index);
+  for (const char* name : {"warp", "family", "nested"}) names.erase(name);
+  return names.empty() && std::ranges::all_of(op.space.knobs, [](const auto& list) {
+           return list.name.text != "family" ||
+                  std::ranges::count(list.values, "nested", &Snippet::text) > 0;
+         });
+}
+
 class Splitter {
  public:
   Splitter(const Operator& op, const Problem& problem)
-      : whole_{
-            op, problem, infer_types(op, problem), {}, static_cast<int>(problem.tensors.size())} {
+      : whole_{op, problem, infer_types(op, problem), {}, static_cast<int>(problem.tensors.size())},
+        may_nest_(allows_nesting(op)) {
     for (NodeId id = 0; id < std::ssize(op.nodes); ++id) {
       if (is_centre(op, id)) whole_.centres.push_back(id);
       std::set<NodeId>& own = reductions_.emplace_back();
@@ -37,8 +53,12 @@ class Splitter {
 
     // The outputs with the least choice of stage are placed first, so that the others can join
     // them.
+    std::vector<Output> others;
+    for (const Output& output : op.outputs) {
+      if (!place_nested(output)) others.push_back(output);
+    }
     for (const int freedom : {0, 1, 2}) {
-      for (const Output& output : op.outputs) {
+      for (const Output& output : others) {
         const std::optional<Rows> rows = choose_rows(output);
         if ((!rows ? 2 : find_cuts(output, rows).empty() ? 1 : 0) == freedom) place(output);
       }
@@ -56,6 +76,7 @@ class Splitter {
     Rows rows;
     std::vector<Output> outputs;
     std::set<NodeId> cuts;  // The nodes that it reads from temporaries.
+    bool nested = false;
   };
   struct Temporary {
     int tensor = 0;
@@ -88,12 +109,16 @@ class Splitter {
   // Each cut is made as late as possible without a larger temporary, so that a row's rsqrt, say, is
   // not computed again at each element.
   std::set<NodeId> find_cuts(const Output& output, const std::optional<Rows>& rows) const {
+    return find_cuts_around(output, [&](NodeId r) { return rows_of(node(r)) == rows; });
+  }
+
+  std::set<NodeId> find_cuts_around(const Output& output,
+                                    const std::function<bool(NodeId)>& is_own) const {
     std::set<NodeId> cuts;
     std::vector<bool> needed(output.value + 1);
     needed.back() = true;
     for (NodeId id = output.value; id >= 0; --id) {
       if (!needed[id]) continue;
-      const auto is_own = [&](NodeId r) { return rows_of(node(r)) == rows; };
       const auto is_as_large = [&](NodeId r) { return node(r).free == node(id).free; };
       if (std::ranges::none_of(reductions_[id], is_own) &&
           std::ranges::any_of(reductions_[id], is_as_large)) {
@@ -107,6 +132,7 @@ class Splitter {
 
   // Adds the output to the earliest stage that can compute it, and returns that stage's number.
   std::size_t place(const Output& output) {
+    if (const std::optional<std::size_t> nested = place_nested(output)) return *nested;
     const std::optional<Rows> rows = choose_rows(output);
     const std::set<NodeId> cuts = find_cuts(output, rows);
     std::size_t number = 0;
@@ -114,12 +140,42 @@ class Splitter {
 
     const IndexSet indices = declaration(output.tensor).index_set();
     while (number < parts_.size() &&
-           !(rows ? parts_[number].rows == rows : can_write(parts_[number].rows, indices)))
+           (parts_[number].nested ||
+            !(rows ? parts_[number].rows == rows : can_write(parts_[number].rows, indices))))
       ++number;
     if (number == parts_.size()) parts_.push_back({rows.value_or(Rows{indices})});
     parts_[number].outputs.push_back(output);
     parts_[number].cuts.insert(cuts.begin(), cuts.end());
     return number;
+  }
+
+  // Adds the output to a nested stage, an earlier one if that can compute it too.
+  std::optional<std::size_t> place_nested(const Output& output) {
+    const std::size_t count = parts_.size();
+    for (std::size_t number = 0; number <= count && may_nest_; ++number) {
+      if (number < count && !parts_[number].nested) continue;
+      std::vector<Output> outputs = number < count ? parts_[number].outputs : std::vector<Output>{};
+      outputs.push_back(output);
+      const auto form = find_nested_form(whole_.op, whole_.problem, whole_.types, outputs);
+      if (!form) continue;
+      const std::set<NodeId> cuts =
+          find_cuts_around(output, [&](NodeId id) { return form->owns(id); });
+      if (number < count) {
+        if (!std::ranges::includes(parts_[number].cuts, cuts)) continue;
+        parts_[number].outputs = outputs;
+        return number;
+      }
+      for (const NodeId cut : cuts) temporary(cut);
+      parts_.push_back({{form->kept, form->swept}, outputs, cuts, true});
+      return parts_.size() - 1;
+    }
+    return std::nullopt;
+  }
+
+  // Whether a stage before `number` stores the node.
+  bool is_stored_before(NodeId id, std::size_t number) const {
+    const auto found = temporaries_.find(id);
+    return found != temporaries_.end() && found->second.part < number;
   }
 
   Temporary temporary(NodeId id) {
@@ -158,7 +214,7 @@ class Splitter {
       if (!needed[id]) {
         nodes[id] = {};
         stage.types[id] = {};
-      } else if (part.cuts.contains(id)) {
+      } else if (part.cuts.contains(id) || (!part.nested && is_stored_before(id, number))) {
         nodes[id] = {.operation = Operation::load,
                      .item = temporaries_.at(id).tensor,
                      .free = node(id).free};
@@ -168,11 +224,26 @@ class Splitter {
         continue;
       for (const NodeId used : stage.op.combinations[nodes[id].item].all()) needed[used] = true;
     }
+    if (part.nested) {
+      stage.nested = find_nested_form(stage.op, stage.problem, stage.types, part.outputs).value();
+    } else if (std::ranges::count(nodes, Operation::reduce, &Node::operation) == 0 &&
+               !stage.rows.segment && std::ranges::all_of(part.outputs, [&](const Output& output) {
+                 return declaration(output.tensor).index_set() == stage.rows.kept;
+               })) {
+      stage.rows.over = 0;  // Earlier stages store all of its reductions.
+    }
     analyse(stage);
+    // A gather's condition cannot wait for a reduction of the same sweep.
+    for (std::vector<Condition>& conditions : stage.conditions) {
+      std::erase_if(conditions, [&](Condition condition) {
+        return part.nested && !reductions_[condition.node].empty();
+      });
+    }
     return stage;
   }
 
   Stage whole_;
+  bool may_nest_;
   std::vector<std::set<NodeId>> reductions_;  // By node: the nearest reductions that it depends on.
   std::vector<Part> parts_;
   std::map<NodeId, Temporary> temporaries_;
@@ -196,7 +267,8 @@ void distribute_space(const SpaceDeclaration& space, std::vector<Stage>& stages)
 }  // namespace
 
 std::vector<Stage> make_stages(const Operator& op, const Problem& problem) {
-  std::vector<Stage> stages = Splitter(recognise_means(op, problem), problem).stages();
+  std::vector<Stage> stages =
+      Splitter(recognise_means(merge_nested_sums(op, problem), problem), problem).stages();
   distribute_space(op.space, stages);
   return stages;
 }

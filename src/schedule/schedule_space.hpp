@@ -1,29 +1,41 @@
 #pragma once
 
 #include <memory>
+#include <variant>
 #include <vector>
 
+#include "schedule/nested/geometry.hpp"
 #include "schedule/rowwise/geometry.hpp"
+#include "schedule/tiled/geometry.hpp"
+#include "schedule/transpose/geometry.hpp"
 #include "space/config_space.hpp"
 
 // The entry point of this folder: the search space of an operator's generated kernels.
 namespace warpfold {
 
-// An operator cut into stages, and the schedules of each on one target.
+// A stage with its schedule, in whichever family that belongs to.
+using ScheduledStage = std::variant<Geometry, TiledGeometry, TransposeGeometry, NestedGeometry>;
+
+// An operator cut into stages, and the schedules of each on one target. A stage that a family other
+// than the row-wise one suits has a first knob, `family`, that chooses among them.
 class ScheduleSpace : public ConfigSpace {
  public:
   // Throws InputError for a bad [space] table.
   ScheduleSpace(const Operator& op, const Problem& problem, const Target& target);
 
-  const StageProfile& profile(std::size_t stage) const { return *profiles_[stage]; }
-  const Target& target() const { return profiles_.front()->target; }
+  const Stage& stage(std::size_t number) const;
+  const Target& target() const;
+
+  // The result refers to this space.
+  ScheduledStage decode(std::size_t stage, const KnobValues& values) const;
 
  private:
-  using Profiles = std::vector<std::shared_ptr<const StageProfile>>;
+  class Families;
+  using AllFamilies = std::vector<std::shared_ptr<const Families>>;
 
-  explicit ScheduleSpace(Profiles profiles);
+  explicit ScheduleSpace(AllFamilies families);
 
-  Profiles profiles_;
+  AllFamilies families_;
 };
 
 }  // namespace warpfold

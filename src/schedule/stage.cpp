@@ -39,7 +39,6 @@ void analyse_accesses(Stage& stage) {
   });
   for (const Output& output : stage.op.outputs) accesses.push_back({.item = output.tensor});
 
-  stage.streamed.resize(problem.tensors.size());
   std::tuple<double, bool, int> best{};
   for (const Node& access : accesses) {
     const Extents strides = access_strides(stage, access);
@@ -170,6 +169,17 @@ std::vector<Sweep> plan_sweeps(const Stage& stage, const std::vector<OnlinePair>
 
 }  // namespace
 
+std::int64_t count_vectors(const Stage& stage, const std::vector<int>& dims, int lanes) {
+  std::int64_t count = 1;
+  for (const int d : dims)
+    count *= ceil_div(stage.problem.dims[d].size, d == dims.back() ? lanes : 1);
+  return count;
+}
+
+bool is_transcendental(const Node& node) {
+  return node.operation >= Operation::exp && node.operation <= Operation::tanh;
+}
+
 std::int64_t Stage::size(const std::vector<int>& dims) const {
   std::int64_t count = 1;
   for (const int d : dims) count *= problem.dims[d].size;
@@ -207,11 +217,13 @@ void analyse(Stage& stage) {
   const Operator& op = stage.op;
   stage.kept = stage.problem.dims_of(stage.rows.kept);
   stage.reduced = stage.problem.dims_of(stage.rows.over);
+  stage.conditions = find_conditions(op);
+  stage.streamed.resize(stage.problem.tensors.size());
+  if (stage.nested) return;
   analyse_accesses(stage);
   order_by_stride(stage.kept, stage.dominant_strides);
   if ((op.signature.searched & stage.rows.over) == 0)
     order_by_stride(stage.reduced, stage.dominant_strides);
-  stage.conditions = find_conditions(op);
 
   for (NodeId id = 0; id < std::ssize(op.nodes); ++id) {
     if (const auto pair = find_pair(stage, id)) stage.pairs.push_back(*pair);

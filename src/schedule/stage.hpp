@@ -8,6 +8,7 @@
 
 #include "operator/operator.hpp"
 #include "operator/typing.hpp"
+#include "schedule/nested/form.hpp"
 
 // Stages and sweeps: the structure of an operator's work, before any schedule is chosen.
 //
@@ -67,8 +68,12 @@ struct Stage {
   std::vector<NodeId> centres;
   std::string name;  // Of its first output.
   bool main = true;  // Whether it computes the operator's first output.
+  // If set, the stage also has reductions inside each element of a row, and is of the nested
+  // family.
+  std::optional<NestedForm> nested;
 
-  // `analyse` fills in the rest.
+  // `analyse` fills in the rest. For a nested stage, that is only `kept`, `reduced` and
+  // `conditions`.
   std::vector<int> kept;     // Dims, outermost first.
   std::vector<int> reduced;  // Likewise, but in C order under an argmin or argmax.
   // The dominant tensor: the one with the most elements to access. Threads follow its layout.
@@ -103,6 +108,11 @@ struct Stage {
     return !kept.empty() && !contains(segment_owner(), problem.dims[kept.back()].index);
   }
 };
+
+// How many vectors cover the dims, if they lie along the last.
+std::int64_t count_vectors(const Stage& stage, const std::vector<int>& dims, int lanes);
+
+bool is_transcendental(const Node& node);
 
 void analyse(Stage& stage);
 

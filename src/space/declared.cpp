@@ -127,7 +127,29 @@ class Constraint {
   std::size_t last_knob_ = 0;
 };
 
+void collect_names(const Syntax& syntax, std::set<std::string>& names) {
+  if (syntax.kind == Syntax::Kind::name) names.insert(syntax.text);
+  for (const Syntax& child : syntax.children) collect_names(child, names);
+}
+
 }  // namespace
+
+std::set<std::string> names_in(const SpaceDeclaration& declared) {
+  std::set<std::string> names;
+  for (const SpaceDeclaration::Knob& list : declared.knobs) names.insert(list.name.text);
+  for (const Snippet& constraint : declared.constraints)
+    collect_names(parse_expression(constraint), names);
+  return names;
+}
+
+SpaceDeclaration without_names(SpaceDeclaration declared, const std::set<std::string>& names) {
+  const auto is_named = [&](const std::string& name) { return names.contains(name); };
+  std::erase_if(declared.knobs, [&](const auto& list) { return is_named(list.name.text); });
+  std::erase_if(declared.constraints, [&](const Snippet& constraint) {
+    return std::ranges::any_of(names_in({{}, {constraint}}), is_named);
+  });
+  return declared;
+}
 
 void apply_declared_space(const SpaceDeclaration& declared,
                           const std::map<std::string, double>& constants,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "base/error.hpp"
@@ -19,6 +20,12 @@ auto at_place(const Snippet& snippet, std::size_t offset, const auto& parse) {
     snippet.fail_at(offset, error.what());
   }
 }
+
+// The names that the table's lists and constraints use.
+std::set<std::string> names_in(const SpaceDeclaration& declared);
+
+// The table without the lists and constraints that use any of `names`.
+SpaceDeclaration without_names(SpaceDeclaration declared, const std::set<std::string>& names);
 
 // The table's lists replace the domains, and each list and constraint adds a rule ahead of the
 // others. A constraint may name knobs and `constants`. Throws InputError with the line and column.

@@ -10,6 +10,10 @@
 
 namespace warpfold {
 
+bool Knob::exists_in(std::span<const int> config) const {
+  return only_with.empty() || std::ranges::count(only_with, config.front()) > 0;
+}
+
 std::string Knob::spell(int value) const {
   return words.empty() ? std::to_string(value) : words[value];
 }
@@ -53,6 +57,7 @@ std::string format_values(std::span<const Knob> knobs, const KnobValues& values,
                           std::string_view prefix) {
   std::string text;
   for (std::size_t k = 0; k < knobs.size(); ++k) {
+    if (!knobs[k].exists_in(values)) continue;
     text += fmt::format("{}{}{}={}", k == 0 ? "" : ",", prefix, knobs[k].name,
                         knobs[k].spell(values[k]));
   }

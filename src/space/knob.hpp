@@ -15,7 +15,11 @@ struct Knob {
   std::string name;
   std::vector<std::string> words;
   int least = 0;  // The smallest value. A logged config that lacks the knob gets this one.
+  // If not empty, the knob exists only where the first knob has one of these values. Elsewhere it
+  // is `least`, and the config's text leaves it out.
+  std::vector<int> only_with;
 
+  bool exists_in(std::span<const int> config) const;
   std::string spell(int value) const;
   int parse(std::string_view text) const;  // Throws InputError.
 };
@@ -32,7 +36,7 @@ std::size_t find_knob(std::span<const Knob> knobs, std::string_view name);
 // Reads text such as "reduce=warp,vector=4", which may leave knobs out. Throws InputError.
 std::vector<std::optional<int>> parse_settings(std::span<const Knob> knobs, std::string_view text);
 
-// Names every knob, in order, with `prefix` before each name.
+// Names every knob that exists, in order, with `prefix` before each name.
 std::string format_values(std::span<const Knob> knobs, const KnobValues& values,
                           std::string_view prefix = {});
 

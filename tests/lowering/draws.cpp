@@ -10,11 +10,6 @@
 namespace warpfold::testing {
 namespace {
 
-template <typename T>
-T pick(Random& random, std::initializer_list<T> values) {
-  return values.begin()[random.below(values.size())];
-}
-
 // Beside the built-ins, the parts of the language that those leave out.
 const std::vector<Operator>& operators() {
   static const std::vector<Operator> all = [] {
@@ -81,23 +76,6 @@ Extents draw_shape(Random& random) {
   return shape;
 }
 
-// A contiguous array, or a view that is transposed, padded, sliced, reversed or broadcast.
-Layout draw_layout(Random& random, DType dtype, const Extents& shape) {
-  Layout layout = contiguous(dtype, shape);
-  if (random.below(5) == 0) layout.alignment = size_of(dtype) << random.below(3);
-  if (random.below(2) == 0) return layout;
-  std::vector<std::size_t> order(shape.size());
-  std::iota(order.rbegin(), order.rend(), 0);
-  if (random.below(2) == 0) random.shuffle(order);
-  std::int64_t stride = pick(random, {1, 1, 1, 2});
-  for (const std::size_t axis : order) {
-    layout.strides[axis] = stride * pick(random, {1, 1, 1, 1, 1, 1, -1, 0});
-    stride *= std::max<std::int64_t>(
-        pick(random, {shape[axis], shape[axis] + 1, round_up(shape[axis], 8)}), 1);
-  }
-  return layout;
-}
-
 ProblemRequest draw_request(Random& random, const Operator& op, const Extents& shape) {
   ProblemRequest request{.dtype = pick(random, {DType::f32, DType::f32, DType::f32, DType::f16,
                                                 DType::bf16, DType::f64, DType::i32, DType::i64})};
@@ -137,6 +115,29 @@ ProblemRequest draw_request(Random& random, const Operator& op, const Extents& s
     if (random.below(5) == 0) request.dynamic.insert(index);
   }
   return request;
+}
+
+// For a stage with the knob `family`. It prefers the family that is not the row-wise one.
+KnobValues draw_family_schedule(const Space& space, bool gpu, Random& random) {
+  const std::vector<Knob>& knobs = space.knobs();
+  for (int tries = random.below(3) == 0 ? 0 : 20000; tries > 0; --tries) {
+    KnobValues values = {space.domain(0).back()};
+    std::int64_t unrolled = 1;  // Small enough to compile and emulate in a moment.
+    for (std::size_t k = 1; k < knobs.size(); ++k) {
+      const std::vector<int>& domain = space.domain(k);
+      const std::size_t place =
+          std::min(random.below(domain.size()), random.below(domain.size() + 2));
+      values.push_back(knobs[k].exists_in(values) ? domain[place] : knobs[k].least);
+      const std::string& name = knobs[k].name;
+      if (name.starts_with("tile") || name == "unroll" || name == "vector")
+        unrolled *= values.back();
+      if (name.starts_with("block_") && knobs[k].exists_in(values) && random.below(4) == 0)
+        values.back() = name == "block_k" ? pick(random, {8, 24, 64}) : 3;
+    }
+    if (unrolled <= (gpu ? 48 : 128) && !space.refusal(values)) return values;
+  }
+  return space.configs()[random.below(2) == 0 ? space.default_config()
+                                              : random.below(space.configs().size())];
 }
 
 KnobValues draw_schedule(const Space& space, const StageProfile& profile, Random& random) {
@@ -180,10 +181,30 @@ std::optional<Problem> draw_problem(Random& random, const Operator& op, const Ex
 
 }  // namespace
 
+Layout draw_layout(Random& random, DType dtype, const Extents& shape) {
+  Layout layout = contiguous(dtype, shape);
+  if (random.below(5) == 0) layout.alignment = size_of(dtype) << random.below(3);
+  if (random.below(2) == 0) return layout;
+  std::vector<std::size_t> order(shape.size());
+  std::iota(order.rbegin(), order.rend(), 0);
+  if (random.below(2) == 0) random.shuffle(order);
+  std::int64_t stride = pick(random, {1, 1, 1, 2});
+  for (const std::size_t axis : order) {
+    layout.strides[axis] = stride * pick(random, {1, 1, 1, 1, 1, 1, -1, 0});
+    stride *= std::max<std::int64_t>(
+        pick(random, {shape[axis], shape[axis] + 1, round_up(shape[axis], 8)}), 1);
+  }
+  return layout;
+}
+
 Config draw_config(const OperatorSpace& space, Random& random) {
   Config config;
-  for (const Space& stage : space.stages())
-    config.push_back(draw_schedule(stage, space.profile(config.size()), random));
+  for (const Space& stage : space.stages()) {
+    config.push_back(
+        stage.knobs().front().name == "family"
+            ? draw_family_schedule(stage, space.target().is_gpu(), random)
+            : draw_schedule(stage, {space.stage(config.size()), space.target()}, random));
+  }
   return config;
 }
 

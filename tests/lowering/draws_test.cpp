@@ -14,6 +14,13 @@ TEST_P(Draws, AreRight) {
   }
 }
 
+TEST_P(Draws, OfTheTiledAndNestedFamiliesAreRight) {
+  const std::uint64_t first = std::stoull(fingerprint(GetParam()), nullptr, 16) % 1000 * 1000;
+  for (std::uint64_t seed = first; seed < first + (is_slow() ? 12 : 50); ++seed) {
+    EXPECT_EQ(check_family_draw(*rig, seed), "") << "seed " << seed;
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(On, Draws, every_target(), target_name);
 
 }  // namespace

@@ -1,4 +1,5 @@
 // soak FIRST COUNT TARGET...: checks the draws of so many seeds, taking the targets in turn.
+// The seeds from 1,000,000 on draw the operators of the tiled and nested families.
 
 #include <fmt/core.h>
 
@@ -18,7 +19,8 @@ int main(int argc, char** argv) {
   const std::vector<testing::Rig> rigs(argv + 3, argv + argc);
   std::int64_t wrong = 0;
   for (std::int64_t seed = first; seed < first + count; ++seed) {
-    const std::string fault = testing::check_draw(rigs[seed % rigs.size()], seed);
+    const std::string fault = (seed < 1'000'000 ? testing::check_draw : testing::check_family_draw)(
+        rigs[seed % rigs.size()], seed);
     if (fault.empty()) continue;
     ++wrong;
     fmt::print("seed {}: {}\n", seed, fault);

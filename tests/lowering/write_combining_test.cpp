@@ -28,7 +28,7 @@ outputs = ["y[m, n]"]
 compute = ["y[m, n] = x[m, n] + b[n]"])toml";
 
 Parts parts_of(const OperatorSpace& space, const Config& config) {
-  return find_write_combining({space.profile(0), to_schedule(config[0])}).parts;
+  return find_write_combining(std::get<Geometry>(space.decode(0, config[0]))).parts;
 }
 
 Parts parts_of(const Extents& shape, std::string_view config, const ProblemRequest& request = {}) {

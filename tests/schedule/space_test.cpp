@@ -258,7 +258,7 @@ TEST(Stages, HaveTheirOwnKnobs) {
   };
   const OperatorSpace space = with_table("dweight.vector = [2]");
   ASSERT_EQ(space.stages().size(), 2);
-  EXPECT_EQ(space.profile(1).stage.row_outputs.size(), 2);
+  EXPECT_EQ(space.stage(1).row_outputs.size(), 2);
   const Config config = space.complete("vector=4,dweight.reduce=grid");
   EXPECT_EQ(std::tuple(to_schedule(config[0]).vector, to_schedule(config[1]).vector,
                        to_schedule(config[1]).reduce),

@@ -35,7 +35,7 @@ class StageSpace : public Space {
   StageSpace(const Operator& op, const Problem& problem, const Target& target)
       : StageSpace(ScheduleSpace(op, problem, target)) {}
 
-  const Stage& stage() const { return whole_.profile(0).stage; }
+  const Stage& stage() const { return whole_.stage(0); }
 
   std::vector<Schedule> schedules() const {
     std::vector<Schedule> all(configs().size());

@@ -162,6 +162,14 @@ Value* emit_compute(Builder& b, Dialect& dialect, const ir::Kernel& kernel,
       }
       return in_words ? extract_half(b, in[0], from.lanes, lane)
                       : b.CreateExtractElement(in[0], lane);
+    case Op::even_runs:
+    case Op::odd_runs: {
+      llvm::SmallVector<int> places;
+      const int skip = compute.op == Op::odd_runs ? lane : 0;
+      for (int i = 0; i < to.lanes; ++i)
+        places.push_back(skip + (i / lane % 2 == 0 ? i : to.lanes + i - lane));
+      return b.CreateShuffleVector(in[0], in[1], places);
+    }
     case Op::iota:
       return to.lanes == 1 ? llvm::Constant::getNullValue(type) : b.CreateStepVector(type);
     case Op::cast: return cast(b, in[0], from.element, to.element, type);

@@ -9,7 +9,7 @@
 #include "operator/indices.hpp"
 #include "operator/reducer_laws.hpp"
 #include "problem/json.hpp"
-#include "schedule/rowwise/explain.hpp"
+#include "schedule/explain.hpp"
 
 namespace warpfold {
 namespace {

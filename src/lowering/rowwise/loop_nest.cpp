@@ -1,10 +1,9 @@
 #include "lowering/rowwise/loop_nest.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "base/numbers.hpp"
+#include "lowering/grid.hpp"
 #include "lowering/rowwise/sweep_emitter.hpp"
 #include "lowering/rowwise/write_combining.hpp"
 
@@ -18,18 +17,33 @@ constexpr int kPartialsAtOnce = 8;
 // memory. Later kernels combine those in a fixed order, so that no result depends on timing.
 using Scratch = std::vector<std::vector<int>>;  // By sweep: a buffer for each value of the state.
 
+ThreadGroups thread_groups(const Geometry& g) {
+  const Schedule& s = g.schedule;
+  const auto joins = std::ranges::count_if(g.sweeps(), [](const Sweep& sweep) {
+    return !sweep.reductions.empty() || !sweep.pairs.empty();
+  });
+  return {.group = s.group,
+          .rows = g.profile.target.is_gpu() ? s.rows : 1,
+          .shuffles = s.combine == Combine::shuffle,
+          .rows_fastest = g.rows_fastest(),
+          .lanes = g.row_lanes(),
+          .cluster = s.reduce == Reduce::cluster ? s.splits : 1,
+          .cluster_parts = g.cluster_parts(),
+          .cluster_joins = static_cast<int>(joins)};
+}
+
 // Emits one kernel, which runs the sweeps from `first` up to `end`. It reads the results of earlier
 // sweeps from scratch memory.
 class LoopNest {
  public:
-  LoopNest(const Context& c, Scratch& scratch, std::size_t first, std::size_t end)
+  LoopNest(const RowContext& c, Scratch& scratch, std::size_t first, std::size_t end)
       : c_(c),
         b_(c.b),
         scratch_(scratch),
         first_(first),
         end_(end),
         splits_(first == end ? 1 : c.schedule.splits),
-        cross_thread_(c) {}
+        cross_thread_(c, thread_groups(c.geometry)) {}
 
   CountFormula build() {
     const Schedule& schedule = c_.schedule;
@@ -240,7 +254,7 @@ class LoopNest {
     return so_far();
   }
 
-  const Context& c_;
+  const RowContext& c_;
   Builder& b_;
   Scratch& scratch_;
   std::size_t first_;
@@ -252,37 +266,28 @@ class LoopNest {
   std::vector<Expr> busy_splits_;  // By row. Splits past this count save no partial result.
 };
 
+}  // namespace
+
 void add_stage(const Geometry& geometry, Interface& interface, ir::Program& program) {
+  const Schedule& schedule = geometry.schedule;
+  const Target& target = geometry.profile.target;
+  const CacheHints hints{schedule.stream == Streaming::loads || schedule.stream == Streaming::both,
+                         schedule.stream >= Streaming::stores, geometry.has_bulky_row_outputs()};
   Scratch scratch;
-  const auto add_kernel = [&](std::size_t first, std::size_t end) {
-    ir::Kernel kernel{.name = fmt::format("kernel{}", program.kernels.size()),
-                      .threads = geometry.threads()};
-    if (geometry.schedule.reduce == Reduce::cluster) kernel.cluster = geometry.schedule.splits;
-    Builder builder(kernel);
-    std::map<int, StoreRedirect> redirects;
-    const Context context{geometry, interface, builder, redirects};
-    const CountFormula blocks = LoopNest(context, scratch, first, end).build();
-    const Target& target = context.target;
-    kernel.dynamic_shared = target.is_gpu() && kernel.shared_bytes > target.static_shared_bytes;
-    program.plan.launches.push_back(
-        {kernel.name, blocks, kernel.threads, kernel.cluster,
-         kernel.dynamic_shared ? static_cast<int>(kernel.shared_bytes) : 0});
-    program.kernels.push_back(std::move(kernel));
+  const auto add_sweeps = [&](std::size_t first, std::size_t end) {
+    add_kernel(program, target, geometry.threads(), [&](Builder& builder) {
+      if (schedule.reduce == Reduce::cluster) builder.kernel().cluster = schedule.splits;
+      std::map<int, StoreRedirect> redirects;
+      const RowContext context{
+          {geometry.profile.stage, target, interface, builder, hints, &redirects}, geometry};
+      return LoopNest(context, scratch, first, end).build();
+    });
   };
 
   const std::vector<Sweep>& sweeps = geometry.sweeps();
-  if (geometry.schedule.reduce != Reduce::grid) return add_kernel(0, sweeps.size());
-  for (std::size_t sweep = 0; sweep < sweeps.size(); ++sweep) add_kernel(sweep, sweep + 1);
-  if (scratch.size() == sweeps.size()) add_kernel(sweeps.size(), sweeps.size());
-}
-
-}  // namespace
-
-ir::Program build_loop_nests(const std::vector<Geometry>& stages) {
-  ir::Program program;
-  Interface interface(stages, program);
-  for (const Geometry& geometry : stages) add_stage(geometry, interface, program);
-  return program;
+  if (schedule.reduce != Reduce::grid) return add_sweeps(0, sweeps.size());
+  for (std::size_t sweep = 0; sweep < sweeps.size(); ++sweep) add_sweeps(sweep, sweep + 1);
+  if (scratch.size() == sweeps.size()) add_sweeps(sweeps.size(), sweeps.size());
 }
 
 }  // namespace warpfold::lowering

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "ir/ir.hpp"
+#include "lowering/interface.hpp"
 #include "schedule/rowwise/geometry.hpp"
 
 // Emits the outer structure of row-wise kernels: which rows each block and thread takes, the
 // sequence of sweeps, and the separate kernels of reduce=grid.
 namespace warpfold::lowering {
 
-// The plan, and its kernels before any pass has run.
-ir::Program build_loop_nests(const std::vector<Geometry>& stages);
+// Adds the stage's launches to the plan, and its kernels before any pass has run.
+void add_stage(const Geometry& geometry, Interface& interface, ir::Program& program);
 
 }  // namespace warpfold::lowering

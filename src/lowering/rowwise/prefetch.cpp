@@ -19,8 +19,8 @@ bool can_prefetch(const Stage& stage, NodeId id) {
 
 }  // namespace
 
-Prefetcher::Prefetcher(const Context& c, std::vector<Values>& rows, const std::vector<Expr>& tiles,
-                       Expr count)
+Prefetcher::Prefetcher(const RowContext& c, std::vector<Values>& rows,
+                       const std::vector<Expr>& tiles, Expr count)
     : c_(c), rows_(rows) {
   const Geometry& g = c.geometry;
   if (c.schedule.prefetch == 0 || c.target.is_gpu() || c.stage.reduced.empty()) return;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "lowering/expression.hpp"
+#include "lowering/rowwise/context.hpp"
 
 // Emits software prefetches for the CPU. The hardware's prefetcher follows neither a gather nor a
 // large stride, and is idle while a cached row is swept again.
@@ -13,7 +14,7 @@ namespace warpfold::lowering {
 class Prefetcher {
  public:
   // `tiles` has the number of the tile behind each of `rows`. `count` is the number of all tiles.
-  Prefetcher(const Context& c, std::vector<Values>& rows, const std::vector<Expr>& tiles,
+  Prefetcher(const RowContext& c, std::vector<Values>& rows, const std::vector<Expr>& tiles,
              Expr count);
 
   // Emits the prefetches that go with one step of one of the thread's rows, if there are any.
@@ -23,7 +24,7 @@ class Prefetcher {
   void prefetch_inputs(Values& row, const Point& step, const std::vector<NodeId>& loads) const;
   void prefetch_outputs(Position where) const;
 
-  const Context& c_;
+  const RowContext& c_;
   std::vector<Values>& rows_;
   std::vector<NodeId> loads_;
   // The distance: in steps along the row, or in the thread's batches of rows.

@@ -11,8 +11,8 @@ constexpr int kLeastPeeledOnCpu = 16;
 
 }  // namespace
 
-RowPartition::RowPartition(const Context& c, const CrossThreadReduction& cross_thread, Expr split,
-                           const Point& row)
+RowPartition::RowPartition(const RowContext& c, const CrossThreadReduction& cross_thread,
+                           Expr split, const Point& row)
     : c_(c),
       thread_in_row_(c.b.cast(cross_thread.thread_in_row, c.interface.index_type())),
       head_(c.index(0)) {

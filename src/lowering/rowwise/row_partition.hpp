@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "lowering/cross_thread_reduction.hpp"
+#include "lowering/rowwise/context.hpp"
 
 // Divides a row among the blocks and threads that share it.
 //
@@ -14,7 +15,7 @@ namespace warpfold::lowering {
 // The part of one row that one thread visits.
 class RowPartition {
  public:
-  RowPartition(const Context& c, const CrossThreadReduction& cross_thread, Expr split,
+  RowPartition(const RowContext& c, const CrossThreadReduction& cross_thread, Expr split,
                const Point& row);
 
   Expr least_iterations;     // Every thread of the split has at least this many.
@@ -29,7 +30,7 @@ class RowPartition {
   void find_head(const Point& row, Expr length);
   void add_edges(Expr split, Expr vectors, Expr tail);
 
-  const Context& c_;
+  const RowContext& c_;
   Expr thread_in_row_;
   Expr begin_;             // Where the row starts along the reduced dim.
   Expr head_;              // The head's length, in elements.

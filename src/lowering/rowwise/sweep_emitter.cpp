@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "lowering/approximate_exp.hpp"
+#include "lowering/lanes.hpp"
+#include "lowering/rowwise/approximate_exp.hpp"
 
 namespace warpfold::lowering {
 namespace {
@@ -12,8 +13,8 @@ constexpr std::int64_t kLongestChain = 64;
 
 }  // namespace
 
-SweepEmitter::SweepEmitter(const Context& c, const CrossThreadReduction& cross_thread, Expr split,
-                           std::vector<Values>& rows, Prefetcher& prefetcher)
+SweepEmitter::SweepEmitter(const RowContext& c, const CrossThreadReduction& cross_thread,
+                           Expr split, std::vector<Values>& rows, Prefetcher& prefetcher)
     : c_(c),
       cross_thread_(cross_thread),
       rows_(rows),
@@ -223,18 +224,13 @@ void SweepEmitter::visit(State& state, const std::vector<std::vector<Visit>>& vi
 
 void SweepEmitter::add_terms(std::vector<Term>& terms, Values& values,
                              const Accumulator& accumulator) {
-  Builder& b = c_.b;
   const Point& step = *values.where().step;
-  Term whole{{},
-             lane_mask(c_, step),
-             position(c_, c_.stage.rows.over, values.where(), c_.interface.position_type())};
-  for (const auto& [operand, type] : accumulator.operands)
-    whole.values.push_back(values.get(operand, type));
+  const Expr mask = lane_mask(c_, step);
+  const Term whole =
+      make_term(accumulator, values, mask,
+                position(c_, c_.stage.rows.over, values.where(), c_.interface.position_type()));
   if (!c_.target.is_gpu() || step.lanes == 1) return terms.push_back(whole);
-  for (int lane = 0; lane < step.lanes; ++lane) {
-    terms.push_back({{}, b.extract(whole.mask, lane), b.extract(whole.position, lane)});
-    for (const Expr value : whole.values) terms.back().values.push_back(b.extract(value, lane));
-  }
+  std::ranges::move(split_lanes(whole, step.lanes), std::back_inserter(terms));
 }
 
 // The head and the tail are outside every loop, so their values stay in registers anyway.

@@ -17,7 +17,7 @@ class SweepEmitter {
  public:
   // `split` numbers the block among those that share a row. `rows` has the computed values of each
   // of the thread's tiles, where a tile is one row or a vector of rows.
-  SweepEmitter(const Context& c, const CrossThreadReduction& cross_thread, Expr split,
+  SweepEmitter(const RowContext& c, const CrossThreadReduction& cross_thread, Expr split,
                std::vector<Values>& rows, Prefetcher& prefetcher);
 
   // Emits the sweep and the stores of its outputs. Returns the thread's partial results tile by
@@ -59,7 +59,7 @@ class SweepEmitter {
   bool is_carried(NodeId id, const Visit& visit) const;
   void add_terms(std::vector<Term>& terms, Values& values, const Accumulator& accumulator);
 
-  const Context& c_;
+  const RowContext& c_;
   const CrossThreadReduction& cross_thread_;
   std::vector<Values>& rows_;
   Prefetcher& prefetcher_;

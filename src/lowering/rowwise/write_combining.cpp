@@ -15,7 +15,7 @@ Expr round_down(Expr place, std::int64_t step) { return place / step * step; }
 
 }  // namespace
 
-WriteCombiner::WriteCombiner(const Context& c, const WriteCombining& combining, Expr begin)
+WriteCombiner::WriteCombiner(const RowContext& c, const WriteCombining& combining, Expr begin)
     : c_(c), begin_(begin) {
   for (const int tensor : combining.tensors) {
     const DType type = c.stage.problem.tensors[tensor].layout.dtype;
@@ -32,10 +32,10 @@ WriteCombiner::WriteCombiner(const Context& c, const WriteCombining& combining, 
 
 void WriteCombiner::fill(Expr begin, Expr end, const std::function<void()>& stores) {
   for (const Buffer& buffer : buffers_)
-    c_.redirects[buffer.tensor] = {buffer.array, round_down(begin, buffer.size)};
+    (*c_.redirects)[buffer.tensor] = {buffer.array, round_down(begin, buffer.size)};
   stores();
   for (const Buffer& buffer : buffers_) {
-    const Expr overhang = end - c_.redirects.extract(buffer.tensor).mapped().origin - buffer.size;
+    const Expr overhang = end - c_.redirects->extract(buffer.tensor).mapped().origin - buffer.size;
     c_.b.loop(c_.index(0), overhang, buffer.line, [&](Expr at) {
       const auto place = [&](Expr offset) {
         return ir::Access{.shared = true,

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "lowering/addressing.hpp"
+#include "lowering/rowwise/context.hpp"
 #include "schedule/rowwise/write_combining.hpp"
 
 // Emits the CPU's write-combining buffers, which turn unaligned stores into non-temporal stores of
@@ -15,7 +15,7 @@ namespace warpfold::lowering {
 // outputs.
 class WriteCombiner {
  public:
-  WriteCombiner(const Context& c, const WriteCombining& combining, Expr begin);
+  WriteCombiner(const RowContext& c, const WriteCombining& combining, Expr begin);
 
   // Redirects the stores that `stores` emits into the buffers. They must write everything from
   // `begin`, where the last part ended, to `end`.
@@ -38,7 +38,7 @@ class WriteCombiner {
   void flush_lines(const Buffer& buffer, Expr end) const;
   void flush_partial_line(const Buffer& buffer, Expr begin, Expr end) const;
 
-  const Context& c_;
+  const RowContext& c_;
   Expr begin_;
   std::vector<Buffer> buffers_;
 };

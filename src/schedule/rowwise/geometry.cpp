@@ -1,6 +1,7 @@
 #include "schedule/rowwise/geometry.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <span>
 
 #include "base/numbers.hpp"
@@ -10,10 +11,6 @@ namespace {
 
 constexpr std::int64_t kMostResidentBlocks = 32;
 constexpr std::int64_t kAddressRegisters = 16;
-
-bool is_transcendental(const Node& node) {
-  return node.operation >= Operation::exp && node.operation <= Operation::tanh;
-}
 
 std::ptrdiff_t count_users(const std::vector<Sweep>& sweeps, NodeId id) {
   return std::ranges::count_if(
@@ -46,13 +43,6 @@ std::vector<NodeId> find_late_loads(const Stage& stage, const std::vector<Sweep>
 
 std::int64_t inner_stride(const Stage& stage, const std::vector<int>& dims) {
   return dims.empty() ? 0 : stage.dominant_strides[dims.back()];
-}
-
-std::int64_t count_vectors(const Stage& stage, const std::vector<int>& dims, int lanes) {
-  std::int64_t count = 1;
-  for (const int d : dims)
-    count *= ceil_div(stage.problem.dims[d].size, d == dims.back() ? lanes : 1);
-  return count;
 }
 
 }  // namespace
@@ -202,6 +192,14 @@ Keep Geometry::keep() const {
   if (sweeps().size() <= 1 || (schedule.keep == Keep::shared && carried().empty()))
     return Keep::reload;
   return schedule.keep;
+}
+
+std::int64_t Geometry::capacity(int dim) const {
+  const Stage& stage = profile.stage;
+  if (std::ranges::count(stage.reduced, dim) == 0 || keep() == Keep::reload)
+    return std::numeric_limits<std::int64_t>::max();
+  if (stage.reduced.size() > 1) return stage.problem.dims[dim].size;
+  return steps_per_thread() * schedule.group * schedule.splits * step_lanes();
 }
 
 std::int64_t Geometry::shared_bytes() const {

@@ -59,7 +59,7 @@ DType carried_type(const Stage& stage, NodeId node);
 // A step is the unit along a row: one element or, with vector_axis=reduced, a vector of them.
 struct Geometry {
   const StageProfile& profile;
-  const Schedule& schedule;
+  Schedule schedule;
 
   int row_lanes() const;   // Rows in a tile.
   int step_lanes() const;  // Elements of a row in a step.
@@ -100,6 +100,9 @@ struct Geometry {
 
   // The effective value of `keep`: reload, if there is nothing to keep between sweeps.
   Keep keep() const;
+
+  // How large a symbolic dim may grow before the row no longer fits in registers or shared memory.
+  std::int64_t capacity(int dim) const;
 
   std::int64_t shared_bytes() const;     // An upper bound, per block.
   std::int64_t registers() const;        // An estimate, per thread, in 32-bit words.

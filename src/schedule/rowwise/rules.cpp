@@ -2,10 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <bit>
-#include <numeric>
-
 #include "base/numbers.hpp"
+#include "schedule/roofline.hpp"
 #include "schedule/rowwise/write_combining.hpp"
 
 namespace warpfold {
@@ -21,48 +19,7 @@ constexpr int kMostSplits = 4096;
 // Under this many bytes, waking other CPU threads can cost more than they save.
 constexpr std::int64_t kSmallProblem = 256 << 10;
 
-std::vector<int> powers_of_two(int most) {
-  std::vector<int> values;
-  for (int value = 1; value <= most; value *= 2) values.push_back(value);
-  return values;
-}
-
-bool is_power_of_two(int value) { return std::has_single_bit(static_cast<unsigned>(value)); }
-
-class RuleList {
- public:
-  using Test = bool (*)(const Schedule&, const Geometry&, const StageProfile&);
-
-  explicit RuleList(std::shared_ptr<const StageProfile> profile) : profile_(std::move(profile)) {}
-
-  void illegal(std::string_view knob, std::string reason, Test test) {
-    add(Rule::Kind::illegal, knob, std::move(reason), test);
-  }
-  void no_effect(std::string_view knob, std::string_view why, Test test) {
-    add(Rule::Kind::no_effect, knob, fmt::format("{} has no effect {}", knob, why), test);
-  }
-  void wasteful(std::string_view knob, std::string reason, Test test) {
-    add(Rule::Kind::wasteful, knob, std::move(reason), test);
-  }
-
-  std::vector<Rule> rules;
-
- private:
-  void add(Rule::Kind kind, std::string_view knob, std::string reason, Test test) {
-    rules.push_back({kind, find_knob(schedule_knobs(), knob), std::move(reason),
-                     [test, profile = profile_](const KnobValues& values) {
-                       const Schedule schedule = to_schedule(values);
-                       return test(schedule, {*profile, schedule}, *profile);
-                     }});
-  }
-
-  std::shared_ptr<const StageProfile> profile_;
-};
-
-// A rule's condition, which may use the schedule `s`, its geometry `g` and the stage's profile `p`.
-#define WHEN(condition)                                                      \
-  []([[maybe_unused]] const Schedule& s, [[maybe_unused]] const Geometry& g, \
-     [[maybe_unused]] const StageProfile& p) -> bool { return condition; }
+using RuleList = SpaceBuilder<Geometry>;
 
 // The size of the dim that vectors would lie along; absent if there is none.
 std::optional<std::int64_t> vector_axis_size(VectorAxis axis, const StageProfile& p) {
@@ -103,8 +60,7 @@ bool too_narrow_for_cpu(const Schedule& s, const StageProfile& p) {
 std::int64_t register_budget(const Geometry& g) {
   const Target& target = g.profile.target;
   if (!target.is_gpu()) return (g.reads_slabs() ? 7 : 2) * target.max_registers;
-  if (target.registers_per_unit == 0) return target.max_registers;
-  return std::min(target.max_registers, target.registers_per_unit / g.threads());
+  return register_limit(target, g.threads());
 }
 
 bool holds_too_much(const Geometry& g) {
@@ -281,52 +237,42 @@ void add_cpu(RuleList& list) {
 
 }  // namespace
 
-Domains full_domains(const StageProfile& profile) {
+void set_rowwise_domains(RuleList& list) {
+  const StageProfile& profile = list.profile();
   const Target& target = profile.target;
   const bool gpu = target.is_gpu();
-  Domains domains;
-  for (const Knob& knob : schedule_knobs()) {
-    std::vector<int>& words = domains.emplace_back(knob.words.size());
-    std::iota(words.begin(), words.end(), 0);
-  }
-  const auto domain = [&](std::string_view knob) -> std::vector<int>& {
-    return domains[find_knob(schedule_knobs(), knob)];
-  };
-  if (gpu && !target.shuffles) domain("combine") = {static_cast<int>(Combine::tree)};
-  domain("vector") = powers_of_two(gpu ? target.vector_bytes / 2
-                                       : 4 * target.vector_bytes / profile.compute_bytes);
-  domain("group") = powers_of_two(gpu ? target.max_threads : 1);
-  domain("splits") = powers_of_two(1024);
-  domain("rows") = powers_of_two(gpu ? target.max_threads / 2 : 1);
+  if (gpu && !target.shuffles) list.domain("combine") = {static_cast<int>(Combine::tree)};
+  list.domain("vector") = powers_of_two(gpu ? target.vector_bytes / 2
+                                            : 4 * target.vector_bytes / profile.compute_bytes);
+  list.domain("group") = powers_of_two(gpu ? target.max_threads : 1);
+  list.domain("splits") = powers_of_two(1024);
+  list.domain("rows") = powers_of_two(gpu ? target.max_threads / 2 : 1);
   if (!gpu && profile.rows > 1 && profile.stage.problem.bytes() < kSmallProblem &&
       !profile.dynamic_rows) {
-    domain("rows").push_back(static_cast<int>(std::min(profile.rows, kSmallProblem)));
+    list.domain("rows").push_back(static_cast<int>(std::min(profile.rows, kSmallProblem)));
   } else if (const int rows = rows_for_write_combining(profile); rows > 1) {
-    domain("rows").push_back(rows);
+    list.domain("rows").push_back(rows);
   }
-  domain("rows_per_thread") = powers_of_two(gpu ? 4 : 16);
-  domain("unroll") = powers_of_two(8);
-  domain("waves") = gpu ? std::vector{0, 1, 4} : std::vector{0};
-  domain("prefetch") = gpu ? std::vector{0} : std::vector{0, 8, 32};
+  list.domain("rows_per_thread") = powers_of_two(gpu ? 4 : 16);
+  list.domain("unroll") = powers_of_two(8);
+  list.domain("waves") = gpu ? std::vector{0, 1, 4} : std::vector{0};
+  list.domain("prefetch") = gpu ? std::vector{0} : std::vector{0, 8, 32};
   // With unknown strides each lane is a load of its own, so wide code is large and no faster.
   if (profile.stage.problem.any_layout) {
-    domain("vector") = {gpu ? 1 : 4};
-    domain("rows_per_thread") = {1};
-    domain("unroll") = {gpu ? 2 : 1};
+    list.domain("vector") = {gpu ? 1 : 4};
+    list.domain("rows_per_thread") = {1};
+    list.domain("unroll") = {gpu ? 2 : 1};
   }
-  return domains;
 }
 
-std::vector<Rule> family_rules(const std::shared_ptr<const StageProfile>& profile) {
-  const Target& target = profile->target;
-  RuleList list(profile);
+void add_rowwise_rules(RuleList& list) {
+  const Target& target = list.profile().target;
   if (target.is_gpu()) {
     add_gpu(list, target);
   } else {
     add_cpu(list);
   }
   add_family(list, target);
-  return std::move(list.rules);
 }
 
 }  // namespace warpfold

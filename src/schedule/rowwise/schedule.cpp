@@ -1,16 +1,8 @@
 #include "schedule/rowwise/schedule.hpp"
 
-#include <algorithm>
-#include <array>
-#include <bit>
+#include "schedule/family.hpp"
 
 namespace warpfold {
-namespace {
-
-// Every field is an int, or an enum that is stored as one.
-using Fields = std::array<int, sizeof(Schedule) / sizeof(int)>;
-
-}  // namespace
 
 const std::vector<Knob>& schedule_knobs() {
   static const std::vector<Knob> knobs = {
@@ -33,14 +25,10 @@ const std::vector<Knob>& schedule_knobs() {
   return knobs;
 }
 
-Schedule to_schedule(const KnobValues& values) {
-  Fields fields;
-  std::copy_n(values.begin(), fields.size(), fields.begin());
-  return std::bit_cast<Schedule>(fields);
-}
+Schedule to_schedule(const KnobValues& values) { return decode_schedule<Schedule>(values); }
 
 KnobValues to_values(const Schedule& schedule) {
-  const auto fields = std::bit_cast<Fields>(schedule);
+  const auto fields = std::bit_cast<std::array<int, sizeof(Schedule) / sizeof(int)>>(schedule);
   return {fields.begin(), fields.end()};
 }
 

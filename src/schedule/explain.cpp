@@ -1,4 +1,4 @@
-#include "schedule/rowwise/explain.hpp"
+#include "schedule/explain.hpp"
 
 #include <fmt/format.h>
 
@@ -19,19 +19,13 @@ class Sentence {
   void set(std::string_view knob, std::string_view value) { left_.emplace_back(knob, value); }
 
   std::string say(const StageOutline& outline) {
-    const std::int64_t vector = number("vector", 1);
-    const bool across = is("vector_axis", "kept");
-    is("vector_axis", "reduced");
-    say_sharing(outline.reduces);
-    say_rows(across ? vector : 1, outline.reduces ? "rows" : "elements");
-    if (vector > 1) {
-      const char* way = across ? " across neighbouring rows" : " along the row";
-      add("loads are {} elements wide{}", vector, outline.reduces ? way : "");
+    if (is("family", "tiled")) {
+      say_tiled();
+    } else if (is("family", "nested")) {
+      say_nested();
+    } else {
+      say_rowwise(outline);
     }
-    if (const std::int64_t unroll = number("unroll", 1); unroll > 1) {
-      add("the loop is unrolled {} times", unroll);
-    }
-    say_sweeps(outline);
     say_hints();
     for (const auto& [knob, value] : left_) add("{}={}", knob, value);
 
@@ -42,6 +36,70 @@ class Sentence {
   }
 
  private:
+  void say_rowwise(const StageOutline& outline) {
+    is("family", "rowwise");
+    const std::int64_t vector = number("vector", 1);
+    const bool across = is("vector_axis", "kept");
+    is("vector_axis", "reduced");
+    say_sharing(outline.reduces);
+    say_rows(across ? vector : 1, outline.reduces ? "rows" : "elements");
+    if (vector > 1) {
+      const char* way = across ? " across neighbouring rows" : " along the row";
+      add("loads are {} elements wide{}", vector, outline.reduces ? way : "");
+    }
+    say_unrolling();
+    say_sweeps(outline);
+  }
+
+  void say_tiled() {
+    const std::int64_t vector = number("vector", 1);
+    const bool along_m = is("vector_along", "m"), along_n = is("vector_along", "n");
+    const bool along_k = is("vector_along", "k");
+    const bool transposes = !along_m && !along_n && !along_k;
+    const std::int64_t m = number("tile_m", 1) * (along_m || transposes ? vector : 1);
+    const std::int64_t n = number("tile_n", 1) * (along_n || transposes ? vector : 1);
+    add("a thread {} tiles of {}x{}", transposes ? "transposes" : "computes", m, n);
+    const std::int64_t block_m = number("block_m", 1), block_n = number("block_n", 1);
+    add("a {} has {}x{}", on_cpu_ ? "task" : "block", m * block_m, n * block_n);
+    if (vector > 1)
+      add("loads are {} elements wide{}", vector, along_k ? " along the reduced index" : "");
+    if (const std::int64_t group = number("group", 1); group > 1)
+      add("{} threads share each tile", group);
+    if (const std::int64_t depth = number("block_k", 0))
+      add("it reduces {} elements at a time", depth);
+    const char* place = on_cpu_ ? "on the stack" : "in shared memory";
+    is("staging", "none");
+    if (is("staging", "m")) add("the smaller operand is staged {}", place);
+    if (is("staging", "n")) add("the larger operand is staged {}", place);
+    if (is("staging", "both")) add("both operands are staged {}", place);
+    say_splits();
+    say_unrolling();
+  }
+
+  void say_nested() {
+    add("one sweep computes all the reductions");
+    if (const std::int64_t rows = number("tile_m", 1); rows > 1)
+      add("{} rows share their loads", rows);
+    const std::int64_t vector = number("vector", 1), at_once = number("tile_t", 1);
+    if (const std::int64_t group = number("group", 1); group > 1)
+      add("{} threads share each position", group);
+    add("a thread holds {} positions and {} elements of the width", at_once,
+        number("tile_e", 1) * vector);
+    add("a {} takes {} positions at a time", on_cpu_ ? "task" : "block",
+        number("block_t", 1) * (on_cpu_ ? vector : at_once));
+    say_splits();
+  }
+
+  void say_splits() {
+    if (const std::int64_t splits = number("splits", 1); splits > 1)
+      add("each reduction is cut into {} parts, which a further kernel joins", splits);
+  }
+
+  void say_unrolling() {
+    if (const std::int64_t unroll = number("unroll", 1); unroll > 1)
+      add("the loop is unrolled {} times", unroll);
+  }
+
   void say_sharing(bool reduces) {
     const std::int64_t group = number("group", 1), splits = number("splits", 1);
     if (is("reduce", "thread")) {

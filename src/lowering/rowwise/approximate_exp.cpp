@@ -1,4 +1,4 @@
-#include "lowering/approximate_exp.hpp"
+#include "lowering/rowwise/approximate_exp.hpp"
 
 #include <algorithm>
 #include <span>

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-// Describes a row-wise config in plain English, for reports.
+// Describes a config in plain English, for reports.
 namespace warpfold {
 
 // Enough of a stage to tell which knobs have an effect on it.

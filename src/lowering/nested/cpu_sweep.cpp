@@ -1,0 +1,315 @@
+// A nested stage on the CPU. It takes a block of positions at a time, in three phases that each
+// have their vectors along another index: the dots, the weights, and the wide sums. What passes
+// between the phases stays on the stack.
+
+#include <algorithm>
+#include <utility>
+
+#include "base/numbers.hpp"
+#include "lowering/lanes.hpp"
+#include "lowering/nested/context.hpp"
+
+namespace warpfold::lowering {
+namespace {
+
+// An array on the stack, with a line of `pitch` elements for each row.
+class RowArray {
+ public:
+  RowArray(const NestedContext& c, DType type, std::int64_t pitch)
+      : b_(c.b),
+        type_(type),
+        pitch_(pitch),
+        array_(c.b.add_shared(type, pitch * std::ssize(c.rows))) {}
+
+  Expr load(std::size_t row, Expr place, int lanes) const {
+    return b_.load({type_, lanes}, access(row, place, lanes));
+  }
+  void store(std::size_t row, Expr place, Expr value, int lanes) const {
+    b_.store(b_.broadcast(value, lanes), access(row, place, lanes));
+  }
+
+ private:
+  ir::Access access(std::size_t row, Expr place, int lanes) const {
+    return {.shared = true,
+            .array = array_,
+            .offset = (place + static_cast<std::int64_t>(row) * pitch_).id,
+            .alignment = std::min(lanes * size_of(type_), kFullAlignment)};
+  }
+
+  Builder& b_;
+  DType type_;
+  std::int64_t pitch_;
+  int array_;
+};
+
+Expr fold_lanes(ir::Op op, Expr value) {
+  Builder& b = *value.builder;
+  for (int lanes = value.lanes() / 2; lanes > 0; lanes /= 2) {
+    const Expr low = b.extract(value, 0, lanes);
+    value = b.apply(op, {low, b.extract(value, lanes, lanes)});
+  }
+  return value;
+}
+
+// A step is a vector of positions. The state of a row is its running maximum and, for each sum that
+// is not wide, a vector of partial sums.
+class CpuSweep {
+ public:
+  explicit CpuSweep(const NestedContext& c)
+      : c_(c),
+        b_(c.b),
+        vector_(c.schedule.vector),
+        dots_(make_accumulators(c, {.reductions = c.form.dots})),
+        sums_(c, 1, vector_),
+        all_(steps_over(c, c.profile.swept, vector_)),
+        vectors_(c.end_vector - c.first_vector),
+        scores_(c, c.form.type, c.geometry.positions_at_once()) {
+    const std::int64_t positions = c.geometry.positions_at_once();
+    for (const NodeId dot : c.form.dots)
+      dot_arrays_.emplace_back(c, c.stage.types[dot].operands, positions);
+    for (const NestedSum& sum : c.form.sums) {
+      if (sum.is_wide)
+        wide_.push_back({sum,
+                         {c, c.form.type, positions},
+                         {c, c.form.type, c.geometry.block_vectors() * vector_}});
+    }
+  }
+
+  void emit() {
+    const int steps = c_.schedule.block_t;
+    b_.loop(c_.index(0), c_.index(c_.geometry.block_vectors()), 1, [&](Expr vector) {
+      for (const Wide& wide : wide_) {
+        for (std::size_t row = 0; row < c_.rows.size(); ++row)
+          wide.totals.store(row, vector * vector_, number(0), vector_);
+      }
+    });
+    Tuple initial = {sums_.identity()[0]};
+    initial.resize(1 + c_.form.sums.size() - wide_.size(), b_.broadcast(number(0), vector_));
+    const StepRange range = split_of(all_, c_.split, c_.schedule.splits, steps);
+    const Partials totals =
+        carry_through_loop(b_, Partials(c_.rows.size(), {&sums_, initial}), range.begin, range.end,
+                           steps, [&](Partials state, Expr first) {
+                             first_ = first;
+                             steps_ = min(range.end - first, steps);
+                             emit_dots_phase();
+                             std::vector<Expr> decays;
+                             for (std::size_t row = 0; row < state.size(); ++row)
+                               decays.push_back(emit_weights_phase(row, state[row].state));
+                             emit_sums_phase(decays);
+                             return state;
+                           });
+
+    for (std::size_t row = 0; row < c_.rows.size(); ++row) {
+      b_.when(c_.row_exists[row], [&] {
+        Tuple state = totals[row].state;
+        for (Expr& value : state) value = fold_lanes(ir::Op::add, value);
+        b_.loop(c_.index(0), vectors_, 1, [&](Expr vector) {
+          Tuple whole = state;
+          for (const Wide& wide : wide_)
+            whole.insert(whole.begin() + 1 + (&wide.sum - c_.form.sums.data()),
+                         wide.totals.load(row, vector * vector_, vector_));
+          c_.deliver(row, c_.first_vector + vector, whole, b_.truth(true));
+        });
+      });
+    }
+  }
+
+ private:
+  struct Wide {
+    const NestedSum& sum;
+    RowArray weights;
+    RowArray totals;
+  };
+
+  Expr number(double value) const { return b_.number(c_.form.type, value); }
+
+  // `step` counts from the first of this block of positions.
+  Point step_point(Expr step) const {
+    return locate(c_, c_.profile.swept, vector_, first_ + step, b_.truth(true));
+  }
+  Expr count_of(const Point& step) const {
+    return step.count ? b_.cast(step.count, c_.interface.index_type()) : c_.index(vector_);
+  }
+
+  // How many steps ahead the dots' loads are fetched.
+  std::int64_t steps_ahead() const {
+    return round_up(
+        warpfold::ceil_div(c_.schedule.prefetch << 10, c_.profile.position_bytes() * vector_),
+        c_.schedule.block_t);
+  }
+
+  // Fetches one position's loads at a vector of `dims`.
+  void prefetch(const std::vector<NodeId>& loads, Expr step, Expr lane,
+                const std::vector<int>& dims, Expr vector) const {
+    if (c_.schedule.prefetch == 0) return;
+    const bool gathers = std::ranges::any_of(
+        loads, [&](NodeId id) { return !c_.stage.op.nodes[id].gathered.empty(); });
+    // A gather's positions are loaded, so they must exist.
+    const Point later = step_point(gathers ? min(first_ + step, all_.end - 1) - first_ : step);
+    const Point position = lane_of(later, gathers ? min(lane, count_of(later) - 1) : lane);
+    if (gathers) vector = min(vector, count_points(c_, dims, vector_) - 1);
+    Values values(
+        c_, extended(extended(c_.rows[0], position),
+                     lane_of(locate(c_, dims, vector_, vector, b_.truth(true)), c_.index(0))));
+    for (const NodeId id : loads)
+      prefetch_tensor(c_, c_.stage.op.nodes[id].item, values.where(), values.gather_of(id));
+  }
+
+  // Meanwhile it fetches the values, so that memory is busy in both of the long phases.
+  void emit_dots_phase() const {
+    const int at_once = c_.schedule.tile_t;
+    const std::size_t rows_at_once = vector_ / at_once;
+    b_.loop(c_.index(0), steps_, 1, [&](Expr step) {
+      const Point all = step_point(step);
+      b_.loop(c_.index(0), count_of(all), at_once, [&](Expr lane) {
+        std::vector<Point> positions;
+        for (int k = 0; k < at_once; ++k)
+          positions.push_back(
+              lane_of(all, all.count && k > 0 ? min(lane + k, count_of(all) - 1) : lane + k));
+        const Partials partials = emit_dots(c_, dots_, positions, c_.index(0), [&](Expr vector) {
+          for (int k = 0; k < at_once; ++k)
+            prefetch(c_.profile.value_loads, step + (steps_ahead() - c_.schedule.block_t), lane + k,
+                     c_.profile.width, vector);
+        });
+        for (std::size_t d = 0; d < dots_.size(); ++d) {
+          for (std::size_t row = 0; row < c_.rows.size(); row += rows_at_once) {
+            const std::size_t rows = std::min(rows_at_once, c_.rows.size() - row);
+            std::vector<Tuple> states;
+            for (std::size_t k = 0; k < rows * at_once; ++k)
+              states.push_back(partials[(row * at_once + k) * dots_.size() + d].state);
+            const Expr totals = reduce_lanes(*dots_[d], states)[0];
+            for (std::size_t k = 0; k < rows; ++k)
+              dot_arrays_[d].store(row + k, step * vector_ + lane,
+                                   b_.extract(totals, static_cast<int>(k) * at_once, at_once),
+                                   at_once);
+          }
+        }
+      });
+    });
+  }
+
+  Values values_at(std::size_t row, Expr step, const Point& positions) const {
+    Values values(c_, extended(c_.rows[row], positions));
+    for (std::size_t d = 0; d < dots_.size(); ++d)
+      values.set(c_.form.dots[d], dot_arrays_[d].load(row, step * vector_, vector_));
+    return values;
+  }
+
+  // Updates the row's state, and returns the factor by which its earlier sums shrink.
+  Expr emit_weights_phase(std::size_t row, Tuple& state) const {
+    const Expr old_peak = state[0];
+    const Expr none = sums_.identity()[0];
+    const Partials largest = carry_through_loop(
+        b_, {{&sums_, {b_.broadcast(old_peak, vector_)}}}, c_.index(0), steps_, 1,
+        [&](Partials so_far, Expr step) {
+          const Point positions = step_point(step);
+          Values values = values_at(row, step, positions);
+          const Expr score = select(lane_mask(c_, positions), sums_.score(values), none);
+          scores_.store(row, step * vector_, score, vector_);
+          so_far[0].state[0] = max(so_far[0].state[0], score);
+          return so_far;
+        });
+    state[0] = fold_lanes(ir::Op::max, largest[0].state[0]);
+    const Expr decay = sums_.exponential(old_peak, state[0]);
+
+    const Partials zeros = {{&sums_, Tuple(state.size() - 1, b_.broadcast(number(0), vector_))}};
+    const Tuple added =
+        carry_through_loop(
+            b_, zeros, c_.index(0), steps_, 1,
+            [&](Partials so_far, Expr step) {
+              const Point positions = step_point(step);
+              Values values = values_at(row, step, positions);
+              const Expr exponential =
+                  sums_.exponential(scores_.load(row, step * vector_, vector_), state[0]);
+              auto narrow = so_far[0].state.begin();
+              auto wide = wide_.begin();
+              for (const NestedSum& sum : c_.form.sums) {
+                const Expr weight =
+                    sum.shift ? exponential * sums_.weight(sum, values) : sums_.weight(sum, values);
+                if (sum.is_wide) {
+                  (wide++)->weights.store(row, step * vector_, weight, vector_);
+                } else {
+                  *narrow = *narrow + select(lane_mask(c_, positions), weight, number(0));
+                  ++narrow;
+                }
+              }
+              return so_far;
+            })[0]
+            .state;
+    for (std::size_t k = 0; const NestedSum& sum : c_.form.sums) {
+      if (sum.is_wide) continue;
+      state[1 + k] = sum.shift ? fma(state[1 + k], decay, added[k]) : state[1 + k] + added[k];
+      ++k;
+    }
+    return decay;
+  }
+
+  // Meanwhile it fetches what the next dots will load.
+  void emit_sums_phase(const std::vector<Expr>& decays) const {
+    const int parts = c_.schedule.tile_e;
+    const std::size_t rows = c_.rows.size();
+    const int vectors_in_line = std::max(kFullAlignment / (vector_ * c_.profile.element_bytes), 1);
+    b_.loop(c_.index(0), vectors_, parts, [&](Expr first_part) {
+      const Expr first = c_.first_vector + first_part;
+      const auto take_position = [&](Partials so_far, Expr step, Expr lane) {
+        const Point position = lane_of(step_point(step), lane);
+        for (int part = 0; part < parts; part += vectors_in_line)
+          prefetch(c_.profile.dot_loads, step + steps_ahead(), lane, c_.profile.inner,
+                   first + part);
+        for (std::size_t w = 0; w < wide_.size(); ++w) {
+          std::vector<Expr> weights(rows);
+          for (std::size_t k = 0; k < rows * parts; ++k) {
+            // The side with fewer values stays in registers.
+            const bool rows_fastest = std::cmp_less_equal(rows, parts);
+            const std::size_t row = rows_fastest ? k % rows : k / parts;
+            const std::size_t part = rows_fastest ? k / rows : k % parts;
+            if (!weights[row]) weights[row] = wide_[w].weights.load(row, step * vector_ + lane, 1);
+            Values values(c_,
+                          extended(extended(c_.rows[row], position), c_.width_point(first + part)));
+            Expr& sum = so_far[w].state[row * parts + part];
+            sum = fma(weights[row], sums_.value(wide_[w].sum, values), sum);
+          }
+        }
+        return so_far;
+      };
+      const Partials zeros(wide_.size(),
+                           {&sums_, Tuple(rows * parts, b_.broadcast(number(0), vector_))});
+      const Partials added = carry_through_loop(
+          b_, zeros, c_.index(0), steps_, 1, [&](const Partials& outer, Expr step) {
+            return carry_through_loop(b_, outer, c_.index(0), count_of(step_point(step)), 1,
+                                      [&](const Partials& so_far, Expr lane) {
+                                        return take_position(so_far, step, lane);
+                                      });
+          });
+      for (std::size_t w = 0; w < wide_.size(); ++w) {
+        for (std::size_t k = 0; k < rows * parts; ++k) {
+          const Expr place = (first_part + k % parts) * vector_;
+          const Expr earlier = wide_[w].totals.load(k / parts, place, vector_);
+          const Expr own = added[w].state[k];
+          wide_[w].totals.store(
+              k / parts, place,
+              wide_[w].sum.shift ? fma(earlier, decays[k / parts], own) : earlier + own, vector_);
+        }
+      }
+    });
+  }
+
+  const NestedContext& c_;
+  Builder& b_;
+  int vector_;
+  Accumulators dots_;
+  RescaledSums sums_;
+  StepRange all_;
+  Expr vectors_;  // Of the width, in this block.
+  RowArray scores_;
+  std::vector<RowArray> dot_arrays_;
+  std::vector<Wide> wide_;
+  Expr first_;  // The first step of the current block of positions, and how many it has.
+  Expr steps_;
+};
+
+}  // namespace
+
+void sweep_on_cpu(const NestedContext& c) { CpuSweep(c).emit(); }
+
+}  // namespace warpfold::lowering

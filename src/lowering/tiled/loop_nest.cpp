@@ -1,0 +1,339 @@
+#include "lowering/tiled/loop_nest.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/numbers.hpp"
+#include "lowering/cross_thread_reduction.hpp"
+#include "lowering/lanes.hpp"
+#include "lowering/split_results.hpp"
+#include "lowering/tiled/tile.hpp"
+
+namespace warpfold::lowering {
+namespace {
+
+// The kept dims, ending with the one that the results' vectors lie along.
+std::vector<int> result_dims(const TiledGeometry& g) {
+  std::vector<int> dims = g.profile.batch;
+  for (const int side : g.along(0) ? std::array{1, 0} : std::array{0, 1}) {
+    if (const std::optional<int> dim = g.profile.sides[side].dim) dims.push_back(*dim);
+  }
+  return dims;
+}
+
+void emit_epilogue(const Context& c, const Point& point, const Partials& totals, Expr predicate) {
+  c.b.when(predicate, [&] {
+    Values row(c, point);
+    for (const Partial& total : totals) total.of->finish(total.state, row);
+    for (const Output& output : c.stage.row_outputs) row.raw(output.value);
+    for (const Output& output : c.stage.row_outputs)
+      store_tensor(c, output.tensor, row.where(), row.value(output.value), c.b.truth(true));
+  });
+}
+
+// Emits one block's work.
+class TiledBlock {
+ public:
+  TiledBlock(const TiledContext& c, Expr split, SplitResults& results)
+      : c_(c),
+        b_(c.b),
+        g_(c.geometry),
+        split_(split),
+        results_(results),
+        accumulators_(make_accumulators(c, c.stage.separate.front())),
+        steps_(split_of(all_steps(c), split, c.schedule.splits,
+                        std::int64_t{c.schedule.group} * c.schedule.unroll)) {
+    for (const int side : {0, 1}) {
+      if (g_.stages(side)) staged_[side].emplace(c, side);
+    }
+  }
+
+  // Each thread has one tile, whose lines are spaced so that neighbouring threads have neighbouring
+  // ones. The threads of a group take every group-th step.
+  void emit_for_gpu() {
+    const TiledSchedule& s = c_.schedule;
+    CrossThreadReduction threads(
+        c_, {.group = s.group,
+             .rows = s.block_m * s.block_n,
+             .shuffles = c_.target.shuffles && g_.threads() % c_.target.warp == 0});
+    const auto index = [&](Expr value) { return b_.cast(value, c_.interface.index_type()); };
+    const int fastest = g_.along(0) ? 0 : 1;
+    std::array<std::vector<TileLine>, 2> lines;
+    for (const int side : {0, 1}) {
+      const Expr own = index(side == fastest ? threads.row_in_block % g_.tiles(side)
+                                             : threads.row_in_block / g_.tiles(fastest));
+      for (int k = 0; k < g_.tile(side); ++k) {
+        const Expr element = (own + k * g_.tiles(side)) * g_.lanes(side);
+        lines[side].push_back(
+            {c_.coordinate(side, c_.origin[side] + element, g_.lanes(side), g_.block_span(side)),
+             c_.index(0), element});
+      }
+    }
+    const Tile tile(c_, accumulators_, staged_, std::move(lines));
+    const Expr member = index(threads.thread_in_row);
+    const auto take_steps = [&](Partials state, Expr chunk, Expr first, int count, bool guarded) {
+      for (int k = 0; k < count; ++k) {
+        const Expr own = first + member + k * s.group;
+        state = tile.absorb(std::move(state), chunk + own, own,
+                            guarded ? chunk + own < steps_.end : Expr{});
+      }
+      return state;
+    };
+
+    const bool stages = staged_[0] || staged_[1];
+    const std::int64_t unrolled = std::int64_t{s.group} * s.unroll;
+    const std::int64_t whole = stages ? g_.chunk_steps() : unrolled;
+    const Partials own = reduce_steps(
+        b_, tile.identity(), steps_,
+        {whole, stages ? whole : s.group, tile.longest_run(whole / s.group)},
+        [&](const Partials& so_far, Expr chunk, bool guarded) {
+          if (!stages)
+            return take_steps(so_far, chunk, c_.index(0), guarded ? 1 : s.unroll, guarded);
+          for (const int side : {0, 1}) {
+            if (staged_[side])
+              staged_[side]->fill(c_.origin[side], {chunk, steps_.end}, guarded,
+                                  index(threads.thread));
+          }
+          b_.barrier();
+          const Partials state = carry_through_loop(
+              b_, so_far, c_.index(0), c_.index(whole), guarded ? s.group : unrolled,
+              [&](const Partials& inner, Expr first) {
+                return take_steps(inner, chunk, first, guarded ? 1 : s.unroll, guarded);
+              });
+          b_.barrier();
+          return state;
+        });
+    finish(tile, threads.all_reduce(own, {}), equal(member, 0));
+  }
+
+  // The loops are, from the outside: chunks of k, tiles of n, tiles of m, and steps.
+  void emit_for_cpu() {
+    const std::int64_t length = g_.chunk_steps();
+    if (length == 0 || steps_.most <= length) return emit_chunk(steps_, false);
+    // A split with no steps must still leave its identity.
+    b_.loop(steps_.begin, max(steps_.end, steps_.begin + 1), length, [&](Expr first) {
+      const Expr end = min(first + length, steps_.end);
+      emit_chunk({first.named("chunk"), end,
+                  steps_.ragged.id == steps_.end.id ? end : steps_.ragged, length},
+                 true);
+    });
+  }
+
+ private:
+  void emit_chunk(const StepRange& chunk, bool has_others) {
+    const auto extent = [&](int side) {
+      return min(c_.size(side) - c_.origin[side], g_.block_span(side));
+    };
+    const std::int64_t height = g_.tile_span(0);
+    if (staged_[0]) staged_[0]->fill(c_.origin[0], chunk, true, {});
+    b_.loop(c_.index(0), extent(1), g_.tile_span(1), [&](Expr column) {
+      if (staged_[1]) staged_[1]->fill(c_.origin[1] + column, chunk, true, {});
+      const auto tiles = [&](Expr begin, Expr end, int rows) {
+        b_.loop(begin, end, std::int64_t{rows} * g_.lanes(0),
+                [&](Expr row) { emit_tile({row, column}, rows, chunk, has_others); });
+      };
+      if (g_.along(0)) return tiles(c_.index(0), extent(0), g_.tile(0));
+      // The last rows get a tile of just their height or, if that is not known, a tile each.
+      const Expr whole = extent(0) / height * height;
+      tiles(c_.index(0), whole, g_.tile(0));
+      const std::optional<std::int64_t> size = c_.size(0).constant();
+      const auto left =
+          static_cast<int>(size ? *size % height : std::min<std::int64_t>(height - 1, 1));
+      if (left > 0) tiles(whole, extent(0), left);
+    });
+  }
+
+  // `first` counts from the block's origin.
+  void emit_tile(std::array<Expr, 2> first, int rows, const StepRange& chunk, bool has_others) {
+    std::array<std::vector<TileLine>, 2> lines;
+    for (const int side : {0, 1}) {
+      const int lanes = g_.lanes(side);
+      for (int k = 0; k < (side == 0 ? rows : g_.tile(1)); ++k) {
+        const bool exists = k == 0 || (side == 0 && !g_.along(0));
+        lines[side].push_back({c_.coordinate(side, c_.origin[side] + first[side] + k * lanes, lanes,
+                                             exists ? lanes : g_.tile_span(side)),
+                               side == 0 ? first[0] : c_.index(0), c_.index(k * lanes)});
+      }
+    }
+    const Tile tile(c_, accumulators_, staged_, std::move(lines));
+    const int unroll = c_.schedule.unroll;
+    const Partials state =
+        reduce_steps(b_, tile.identity(), chunk, {unroll, 1, tile.longest_run(unroll)},
+                     [&](Partials so_far, Expr step, bool guarded) {
+                       if (!guarded) prefetch(first, step);
+                       for (int k = 0; k < (guarded ? 1 : unroll); ++k)
+                         so_far = tile.absorb(std::move(so_far), step + k, step - chunk.begin + k,
+                                              guarded ? b_.truth(true) : Expr{});
+                       return so_far;
+                     });
+    if (!has_others) return finish(tile, state, b_.truth(true));
+
+    const auto access = [&](Expr value, int number) {
+      return waiting_access(first, state, value, number);
+    };
+    const Expr is_first = equal(chunk.begin, steps_.begin);
+    const Partials identity = tile.identity();
+    const Partials total = merge(
+        map_values(identity,
+                   [&](Expr value, int number) {
+                     return select(is_first, value, b_.load(value.type(), access(value, number)));
+                   }),
+        state);
+    b_.when(
+        chunk.end < steps_.end,
+        [&] {
+          map_values(total, [&](Expr value, int number) {
+            b_.store(value, access(value, number));
+            return value;
+          });
+        },
+        [&] { finish(tile, total, b_.truth(true)); });
+  }
+
+  // Where a value of a tile's state waits for the next chunk.
+  ir::Access waiting_access(std::array<Expr, 2> first, const Partials& state, Expr value,
+                            int number) {
+    const int vector = c_.schedule.vector;
+    const int columns = g_.tile(1);
+    int values = 0;
+    for (std::size_t a = 0; a < accumulators_.size(); ++a)
+      values += static_cast<int>(state[a].state.size());
+    const std::int64_t block_rows = std::int64_t{g_.tile(0)} * g_.tiles(0);
+    if (number == std::ssize(waiting_) && number < values)
+      waiting_.push_back(
+          b_.add_shared(value.type().element, block_rows * columns * g_.tiles(1) * vector));
+    const Expr row = first[1] / g_.tile_span(1) * block_rows + first[0] / g_.lanes(0);
+    return {.shared = true,
+            .array = waiting_[number % values],
+            .offset = ((row * columns + number / values) * vector).id,
+            .alignment = std::min(value.type().bytes(), kFullAlignment)};
+  }
+
+  // Fetches the same steps of a later tile of n. The block's tiles of m each fetch a part of it, so
+  // that memory is busy throughout.
+  void prefetch(std::array<Expr, 2> first, Expr step) {
+    const TiledProfile& p = c_.profile;
+    if (c_.schedule.prefetch == 0) return;
+    const std::int64_t span = g_.tile_span(1);
+    const std::int64_t steps = g_.chunk_steps() > 0
+                                   ? std::min<std::int64_t>(g_.chunk_steps(), g_.split_steps())
+                                   : g_.split_steps();
+    const std::int64_t ahead =
+        round_up(warpfold::ceil_div(c_.schedule.prefetch << 10,
+                                    steps * g_.step_elements() * p.element_bytes),
+                 span);
+    const std::int64_t passes =
+        c_.size(0).constant()
+            ? warpfold::ceil_div(std::min(p.m().size, g_.block_span(0)), g_.tile_span(0))
+            : 1;
+    const std::int64_t each = warpfold::ceil_div(span, passes);
+    const Expr own =
+        passes == 1 ? c_.index(0) : min(first[0] / g_.tile_span(0) * each, span - each);
+    const std::int64_t run =
+        p.unrolls_vector_dim() ? c_.stage.problem.dims[p.vector_dim].size : c_.schedule.vector;
+    for (const NodeId id : p.streamed) {
+      const Node& load = c_.stage.op.nodes[id];
+      if (!load.gathered.empty() || (p.m().dim && varies_along(c_.stage, id, *p.m().dim))) continue;
+      const int bytes = loaded_bytes(c_.stage, id);
+      for (std::int64_t element = 0; element < run * c_.schedule.unroll;
+           element += kFullAlignment / bytes) {
+        Point along = pieces_of(c_, step + element / run, c_.schedule.vector).front().point;
+        along = lane_of(along, c_.index(element % run));
+        for (std::int64_t k = 0; k < each; ++k) {
+          const Point row = extended(
+              c_.batch, Coordinate{p.n().dim, c_.origin[1] + first[1] + own + (ahead + k)});
+          prefetch_tensor(c_, load.item, {row, &along}, plain_access(c_));
+        }
+      }
+    }
+  }
+
+  void finish(const Tile& tile, const Partials& state, Expr writes) {
+    const std::size_t count = accumulators_.size();
+    const std::size_t columns = tile.lines(1).size();
+    // The CPU reduces the lanes of several columns at once, which leaves their results in a vector.
+    const bool has_lanes = g_.along_k() && !c_.target.is_gpu();
+    const std::size_t at_once = has_lanes ? c_.schedule.vector : 1;
+    for (std::size_t row = 0; row < tile.lines(0).size(); ++row) {
+      for (std::size_t column = 0; column < columns; column += at_once) {
+        const std::size_t width = std::min(at_once, columns - column);
+        Partials totals;
+        for (std::size_t a = 0; a < count; ++a) {
+          std::vector<Tuple> states;
+          for (std::size_t k = 0; k < width; ++k)
+            states.push_back(state[(row * columns + column + k) * count + a].state);
+          totals.push_back({accumulators_[a].get(),
+                            has_lanes ? reduce_lanes(*accumulators_[a], states) : states[0]});
+        }
+        Point point = tile.point(row, column);
+        if (width > 1) {
+          point.lanes = static_cast<int>(std::bit_ceil(width));
+          const Expr left = tile.lines(1).back().coordinate.exists.constant() == 1
+                                ? c_.index(width)
+                                : c_.size(1) - point.coordinates.back();
+          point.count = b_.cast(min(left, width), DType::i32);
+        }
+        const Expr predicate =
+            writes & tile.lines(0)[row].coordinate.exists & tile.lines(1)[column].coordinate.exists;
+        if (c_.schedule.splits == 1) {
+          emit_epilogue(c_, point, totals, predicate);
+        } else {
+          results_.save(c_, point, split_, flatten(totals), predicate);
+        }
+      }
+    }
+  }
+
+  const TiledContext& c_;
+  Builder& b_;
+  const TiledGeometry& g_;
+  Expr split_;
+  SplitResults& results_;
+  Accumulators accumulators_;
+  StepRange steps_;
+  StagedSides staged_;
+  std::vector<int> waiting_;  // An array for each value of one output's state.
+};
+
+}  // namespace
+
+void add_stage(const TiledGeometry& geometry, Interface& interface, ir::Program& program) {
+  const TiledProfile& p = geometry.profile;
+  const int splits = geometry.schedule.splits;
+  SplitResults results(result_dims(geometry), splits);
+  add_kernel(program, p.target, geometry.threads(), [&](Builder& b) {
+    const Context c{p.stage, p.target, interface, b};
+    // Blocks that share the larger operand run one after another.
+    CountFormula grid{.multiplier = splits};
+    for (const int d : p.batch) grid.factors.push_back({d});
+    for (const int side : {1, 0}) {
+      if (p.sides[side].dim)
+        grid.factors.push_back({*p.sides[side].dim, geometry.block_span(side)});
+    }
+    return for_each_block(c, grid, [&](const BlockOrigin& origin) {
+      const TiledContext tiled{
+          c,
+          geometry,
+          batch_point(c, p.batch, origin),
+          {p.m().dim ? origin.starts.back() : c.index(0), origin.starts[p.batch.size()]}};
+      TiledBlock block(tiled, origin.split, results);
+      p.target.is_gpu() ? block.emit_for_gpu() : block.emit_for_cpu();
+    });
+  });
+  if (splits == 1) return;
+
+  add_kernel(program, p.target, merge_threads(p.target), [&](Builder& b) {
+    const Context c{p.stage, p.target, interface, b};
+    const Accumulators accumulators = make_accumulators(c, p.stage.separate.front());
+    const auto load = [&](const Point& point, Expr split) {
+      Partials partials;
+      for (const auto& accumulator : accumulators) partials.push_back(identity_of(*accumulator, 1));
+      const Tuple values = results.load(c, point, split);
+      return map_values(partials, [&](Expr, int number) { return values[number]; });
+    };
+    return merge_splits(
+        c, {result_dims(geometry), splits, load, std::bind_front(emit_epilogue, std::cref(c))});
+  });
+}
+
+}  // namespace warpfold::lowering

@@ -1,0 +1,132 @@
+#include "schedule/tiled/geometry.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/numbers.hpp"
+
+namespace warpfold {
+
+const std::vector<Knob>& tiled_knobs() {
+  static const std::vector<Knob> knobs = {{"vector_along", {"k", "m", "n"}},
+                                          {.name = "vector", .least = 1},
+                                          {.name = "group", .least = 1},
+                                          {.name = "tile_m", .least = 1},
+                                          {.name = "tile_n", .least = 1},
+                                          {"staging", {"none", "m", "n", "both"}},
+                                          {.name = "block_m", .least = 1},
+                                          {.name = "block_n", .least = 1},
+                                          {"block_k"},
+                                          {.name = "splits", .least = 1},
+                                          {.name = "unroll", .least = 1},
+                                          {"prefetch"}};
+  return knobs;
+}
+
+int TiledGeometry::threads() const {
+  return profile.target.is_gpu() ? schedule.group * schedule.block_m * schedule.block_n : 1;
+}
+
+bool TiledGeometry::stages(int side) const {
+  return (static_cast<int>(schedule.staging) >> side & 1) != 0 &&
+         !profile.sides[side].operands.empty();
+}
+
+std::int64_t TiledGeometry::blocks_along(int side) const {
+  return ceil_div(profile.sides[side].size, block_span(side));
+}
+
+std::int64_t TiledGeometry::blocks() const {
+  return profile.stage.size(profile.batch) * blocks_along(0) * blocks_along(1) * schedule.splits;
+}
+
+int TiledGeometry::step_elements() const {
+  const std::int64_t vectors = profile.unrolls_vector_dim()
+                                   ? count_vectors(profile.stage, profile.unrolled, schedule.vector)
+                                   : profile.stage.size(profile.unrolled);
+  return static_cast<int>(vectors) * schedule.vector;
+}
+
+std::int64_t TiledGeometry::steps() const {
+  return count_vectors(profile.stage, profile.looped,
+                       profile.unrolls_vector_dim() ? 1 : schedule.vector);
+}
+
+std::int64_t TiledGeometry::split_steps() const { return ceil_div(steps(), schedule.splits); }
+
+int TiledGeometry::chunk_steps() const {
+  if (schedule.block_k == 0) return 0;
+  return std::max(
+      static_cast<int>(std::bit_floor(static_cast<unsigned>(schedule.block_k / step_elements()))),
+      schedule.group);
+}
+
+std::int64_t TiledGeometry::staged_span(int side) const {
+  return side == 1 && !profile.target.is_gpu() ? tile_span(side) : block_span(side);
+}
+
+int TiledGeometry::staged_step_pitch() const {
+  constexpr int kWordsInLoad = 4;
+  const bool pads = profile.target.is_gpu() && schedule.group > 1 && step_elements() > kWordsInLoad;
+  return step_elements() + (pads ? kWordsInLoad : 0);
+}
+
+std::int64_t TiledGeometry::staged_elements(int side) const {
+  // A vector of padding keeps rows a power of two apart from sharing a bank, or a set of the cache.
+  if (along(side)) {
+    const int padding = profile.target.is_gpu() ? schedule.vector : 0;
+    return (staged_span(side) + padding) * chunk_steps() * step_elements();
+  }
+  return staged_span(side) * (std::int64_t{chunk_steps()} * staged_step_pitch() + schedule.vector);
+}
+
+std::int64_t TiledGeometry::shared_bytes() const {
+  std::int64_t bytes = 0;
+  for (const int side : {0, 1}) {
+    const TileSide& own = profile.sides[side];
+    if (stages(side))
+      bytes += staged_elements(side) * own.staged_bytes + std::ssize(own.operands) * kFullAlignment;
+  }
+  const std::int64_t tile_vectors = std::int64_t{schedule.tile_m} * schedule.tile_n;
+  const Target& target = profile.target;
+  if (!target.is_gpu()) {
+    // The tiles' partial results wait on the stack for the next chunk.
+    const std::int64_t vectors =
+        chunk_steps() > 0 ? tile_vectors * schedule.block_m * schedule.block_n : 0;
+    return bytes + vectors * schedule.vector * profile.accumulator_bytes +
+           std::int64_t{profile.accumulators} * kFullAlignment;
+  }
+  const bool shuffles = target.shuffles && threads() % target.warp == 0;
+  if (schedule.group <= (shuffles ? target.warp : 1)) return bytes;
+  const std::int64_t places = shuffles ? threads() / target.warp : threads();
+  return bytes + tile_vectors * (places * lanes(0) * lanes(1) * profile.accumulator_bytes +
+                                 std::int64_t{profile.accumulators} * kFullAlignment);
+}
+
+std::int64_t TiledGeometry::registers() const {
+  const TiledSchedule& s = schedule;
+  const std::int64_t words = profile.compute_bytes / 4;
+  const std::int64_t sums = std::int64_t{s.tile_m} * s.tile_n * profile.accumulators;
+  const auto operands = [&](int side) {
+    return std::max<std::int64_t>(std::ssize(profile.sides[side].operands), 1);
+  };
+  if (!profile.target.is_gpu()) {
+    // One side's operands are held while the other's pass by.
+    const int held = along_k() ? (s.tile_m <= s.tile_n ? 0 : 1) : along(0) ? 0 : 1;
+    const std::int64_t spare =
+        operands(1 - held) + (profile.instructions > profile.accumulators ? 1 : 0);
+    return (sums + tile(held) * operands(held) + spare) * words * s.vector;
+  }
+  constexpr std::int64_t kAddresses = 24;
+  // Long sums have a second set of accumulators.
+  const std::int64_t state = 2 * sums * lanes(0) * lanes(1) * words;
+  std::int64_t loaded = 0;
+  for (const int side : {0, 1}) {
+    const std::int64_t bytes =
+        std::int64_t{tile(side)} * s.vector * std::max(profile.sides[side].loaded_bytes, 2);
+    loaded += stages(side) ? tile_span(side) * words : side == 0 ? bytes / 4 : bytes * s.unroll / 4;
+  }
+  return kAddresses + state + loaded;
+}
+
+}  // namespace warpfold

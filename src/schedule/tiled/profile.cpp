@@ -1,0 +1,162 @@
+#include "schedule/tiled/profile.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+namespace warpfold {
+namespace {
+
+// The most elements in the unrolled dims. It bounds the size of the code.
+constexpr std::int64_t kMostUnrolledElements = 128;
+
+// The bytes of the loads that vary along `dim` but not along `other`.
+double volume_along(const Stage& stage, const std::vector<NodeId>& loads, int dim, int other) {
+  double bytes = 0;
+  for (const NodeId id : loads) {
+    if (varies_along(stage, id, dim) && !varies_along(stage, id, other))
+      bytes += loaded_volume(stage, id);
+  }
+  return bytes;
+}
+
+// Chooses the pair of dims with the most reuse. Without a pair, n is a dim along which the rows of
+// the largest load share another load, as the rows of a matrix share a vector.
+bool choose_sides(const std::vector<NodeId>& loads, NodeId largest, TiledProfile& p) {
+  constexpr std::int64_t kEnoughReuse = 16;
+  const Stage& stage = p.stage;
+  const auto size = [&](int d) { return stage.problem.dims[d].size; };
+  std::tuple<std::int64_t, double> best{};
+  for (const int m : stage.kept) {
+    for (const int n : stage.kept) {
+      const std::tuple rank(std::min(size(m), kEnoughReuse) * std::min(size(n), kEnoughReuse),
+                            volume_along(stage, loads, n, m));
+      if (std::get<1>(rank) == 0 || volume_along(stage, loads, m, n) == 0 || rank < best) continue;
+      best = rank;
+      p.sides = {{{m, size(m)}, {n, size(n)}}};
+    }
+  }
+  if (p.n().dim) return true;
+  const auto along_k = [&](int d) { return is_contiguous(stage, largest, d); };
+  if (std::ranges::none_of(stage.reduced, along_k)) return false;
+  for (const int n : stage.kept) {
+    const auto is_shared = [&](NodeId id) { return !varies_along(stage, id, n); };
+    if (varies_along(stage, largest, n) && std::ranges::any_of(loads, is_shared))
+      p.sides[1] = {n, size(n)};
+  }
+  return p.n().dim.has_value();
+}
+
+void order_reduced_dims(NodeId largest, TiledProfile& p) {
+  const Stage& stage = p.stage;
+  const std::vector<Dim>& dims = stage.problem.dims;
+  const Extents& strides = stage.problem.tensors[stage.op.nodes[largest].item].strides;
+  p.looped = stage.reduced;
+  std::ranges::sort(p.looped, {},
+                    [&](int d) { return std::tuple(strides[d] != 0, -std::abs(strides[d]), d); });
+  p.vector_dim = p.looped.back();
+  const auto unroll = [&](int d) {
+    if (dims[d].dynamic || stage.size(p.unrolled) * dims[d].size > kMostUnrolledElements) return;
+    p.unrolled.insert(p.unrolled.begin(), d);
+    std::erase(p.looped, d);
+  };
+  if (p.looped.size() == 1) return;
+  unroll(p.vector_dim);
+  // Unrolling a dim that the largest load lacks lets its points share that load.
+  for (const int d : std::vector(p.looped)) {
+    if (strides[d] == 0 && d != p.vector_dim) unroll(d);
+  }
+}
+
+void describe_terms(TiledProfile& p) {
+  const Stage& stage = p.stage;
+  const Sweep& sweep = stage.separate.front();
+  // 0 for m, 1 for n, and 2 for a node that varies along both.
+  const auto side_of = [&](NodeId id) {
+    if (!varies_along(stage, id, *p.n().dim)) return 0;
+    return p.m().dim && varies_along(stage, id, *p.m().dim) ? 2 : 1;
+  };
+  std::vector<bool> is_operand(stage.op.nodes.size());
+  std::vector<NodeId> users = sweep.nodes;
+  users.insert(users.end(), sweep.reductions.begin(), sweep.reductions.end());
+  // With no m, a node that joins the two sides is told by its operands.
+  std::vector<int> sides(stage.op.nodes.size());
+  for (const NodeId id : users) {
+    const Node& node = stage.op.nodes[id];
+    const bool reduces = node.operation == Operation::reduce;
+    sides[id] = reduces ? 2 : side_of(id);
+    for (const NodeId operand : node.operands) {
+      if (!p.m().dim && sides[id] == 1 && stage.along_row(operand) && sides[operand] != 1 &&
+          varies_along(stage, operand, p.vector_dim) && node.gathered.empty()) {
+        sides[id] = 2;
+      }
+    }
+    for (const NodeId operand : node.operands)
+      is_operand[operand] = is_operand[operand] || sides[operand] != sides[id];
+  }
+  for (const NodeId id : sweep.nodes) {
+    if (!varies_along(stage, id, p.vector_dim)) continue;
+    const bool is_load = !loads_among(stage, {&id, 1}).empty();
+    const bool along_k = is_load && is_contiguous(stage, id, p.vector_dim);
+    if (along_k && sides[id] != 0) p.streamed.push_back(id);
+    if (sides[id] == 2) {
+      p.instructions += count_instructions(stage, id);
+      p.loads += is_load ? 1 : 0;
+      continue;
+    }
+    TileSide& side = p.sides[sides[id]];
+    side.instructions += count_instructions(stage, id);
+    if (is_operand[id] && stage.types[id].result != DType::boolean) {
+      side.operands.push_back(id);
+      side.staged_bytes += size_of(stage.types[id].result);
+    }
+    if (!is_load) continue;
+    ++side.loads;
+    side.loaded_bytes += loaded_bytes(stage, id);
+    side.contiguous_along_k = side.contiguous_along_k && along_k;
+    side.contiguous_along_dim =
+        side.contiguous_along_dim && side.dim && is_contiguous(stage, id, *side.dim);
+  }
+  for (const NodeId id : sweep.reductions) {
+    const Node& node = stage.op.nodes[id];
+    const int parts = node.reducer == Reducer::custom ? static_cast<int>(node.operands.size())
+                      : finds_position(node.reducer) || std::ranges::count(stage.centres, id) > 0
+                          ? 3
+                          : 1;
+    p.accumulators += parts;
+    p.accumulator_bytes += parts * (parts > 1 ? 8 : size_of(stage.types[id].operands));
+    // A sum adds a product in the same instruction that forms it.
+    const bool is_fused = node.reducer == Reducer::sum &&
+                          stage.op.nodes[node.operands[0]].operation == Operation::multiply;
+    p.instructions += is_fused ? 0 : parts;
+  }
+}
+
+}  // namespace
+
+Advantage TiledProfile::advantage() const {
+  constexpr std::int64_t kFullTile = 4;
+  if (std::min(m().size, n().size) >= kFullTile) return Advantage::certain;
+  return m().dim || !unrolled.empty() ? Advantage::likely : Advantage::none;
+}
+
+std::optional<TiledProfile> find_tiling(const Stage& stage, const Target& target) {
+  if (stage.reduced.empty() || stage.separate.size() != 1 || !stage.separate[0].outputs.empty() ||
+      !can_tile(stage, target)) {
+    return std::nullopt;
+  }
+  std::vector<NodeId> loads = loads_among(stage, stage.separate[0].nodes);
+  const auto largest_of = [&] {
+    return std::ranges::max(loads, {}, [&](NodeId id) { return loaded_volume(stage, id); });
+  };
+  TiledProfile p{
+      .stage = stage, .target = target, .batch = stage.kept, .compute_bytes = compute_bytes(stage)};
+  if (loads.empty() || !choose_sides(loads, largest_of(), p)) return std::nullopt;
+  std::erase_if(p.batch, [&](int d) { return d == p.m().dim || d == p.n().dim; });
+  std::erase_if(loads, [&](NodeId id) { return !varies_along(stage, id, *p.n().dim); });
+  p.element_bytes = loaded_bytes(stage, largest_of());
+  order_reduced_dims(largest_of(), p);
+  describe_terms(p);
+  return p;
+}
+
+}  // namespace warpfold
