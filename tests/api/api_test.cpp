@@ -40,7 +40,9 @@ TEST_F(Api, TunesWithProgressAndLooksUpTheWinner) {
   EXPECT_EQ(found.time_us, tuned.time_us);
   EXPECT_EQ(emit(small, {.config = to_string(found.config)}, setup).config, found.config);
   EXPECT_EQ(emit(small, {.config = to_string(found.varying)}, setup).config, found.config);
-  EXPECT_THAT(tuned.comparison, HasSubstr("  " + to_string(found.varying) + "\n"));
+  std::string unwrapped = tuned.comparison;
+  std::erase_if(unwrapped, [](char c) { return c == ' ' || c == '\n'; });
+  EXPECT_THAT(unwrapped, HasSubstr("ofcopy" + to_string(found.varying) + "gain"));
   EXPECT_THAT(report({}, setup), HasSubstr(tuned.comparison.substr(tuned.comparison.find("gain"))));
 }
 

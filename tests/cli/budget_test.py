@@ -56,6 +56,7 @@ def test_totals_weigh_each_problem_by_its_count(cli: Command) -> None:
     total = result["total"]
     assert (total["problems"], total["gain"]) == (3, total["default_time_us"] / total["time_us"])
 
+    cli.forget_noise()
     rows = [line.split() for line in cli.text(f"{tune} --trials 2").splitlines()[-3:]]
     assert [(row[0], row[-1]) for row in rows] == [
         (each.get("op", "total"), f"{each['gain']:.2f}x") for each in [*result["operators"], total]
@@ -89,7 +90,11 @@ def test_a_range_resumes_at_its_points_whatever_the_seconds(
     first = cli.json(f"{tune} --seconds {seconds[0]}")
     raced = cli.query(RACES)
     assert len(points(first)) == {13: 2, 600: 4}[seconds[0]]
+    cli.forget_noise()
     again = cli.json(f"{tune} --seconds {seconds[1]}")
+    # The log has only the kernels that were kept, and one that was dropped may have been faster.
+    for now, then in zip(again["points"], first["points"], strict=True):
+        assert now.pop("best_us") >= then.pop("best_us")
     assert (again["points"], again["kernels"]) == (first["points"], first["kernels"])
     assert (again["measured"], cli.query(RACES)) == (0, raced)
     assert ("another --db would get 4, not 2" in cli.run(tune)[1]) == (seconds[0] == 13)

@@ -61,6 +61,11 @@ class Command:
         with closing(sqlite3.connect(self.folder / "warpfold.db")) as log:
             return [row[0] for row in log.execute(sql)]
 
+    def forget_noise(self) -> None:
+        """Makes the default log that of a quiet machine, so that no `tune` times it again."""
+        with closing(sqlite3.connect(self.folder / "warpfold.db")) as log:
+            log.executescript("UPDATE runs SET noisy = FALSE; UPDATE covers SET noisy = FALSE")
+
 
 def spell(config: dict[str, Any]) -> str:
     return ",".join(f"{knob}={value}" for knob, value in config.items())

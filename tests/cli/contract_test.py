@@ -32,7 +32,9 @@ def test_tune_logs_each_trial_and_resumes(cli: Command) -> None:
 
     second = cli.json(f"tune {SMALL} --trials 7 --strategy random --seed 3 --jobs 1")
     assert (second["measured"], second["reused"]) == (3, 4)
-    assert cli.json(f"tune {SMALL} --trials 7") == second | {"measured": 0, "reused": 7}
+    cli.forget_noise()
+    third = cli.json(f"tune {SMALL} --trials 7")
+    assert third == second | {"measured": 0, "reused": 7, "noisy": False}
     configs = cli.query("SELECT config FROM trials ORDER BY id")
     assert len(set(configs)) == 7
     assert configs[0] == spell(cli.json(f"space {SMALL}")["default"])

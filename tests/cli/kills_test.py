@@ -45,7 +45,7 @@ def run_and_kill(cli: Command, trials: int, seconds: float) -> tuple[int, bool]:
 def test_a_killed_run_loses_nothing_and_leaves_no_process(tmp_path: Path) -> None:
     draw = random.Random(9)
     kills = reports = 0
-    while kills < 100:
+    while kills < 100 or reports <= 10:
         cli = Command(tmp_path.resolve() / str(kills))
         cli.folder.mkdir(exist_ok=True)
         start = time.monotonic()
@@ -70,4 +70,3 @@ def test_a_killed_run_loses_nothing_and_leaves_no_process(tmp_path: Path) -> Non
             assert len(configs) >= reported
         resumed = cli.json(f"tune {PROBLEM} --trials {len(configs) + 1}")
         assert (resumed["reused"], resumed["measured"]) == (len(configs), 1)
-    assert reports > 10

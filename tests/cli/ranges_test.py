@@ -153,6 +153,7 @@ def test_a_workload_says_all_that_flags_do(cli: Command) -> None:
     assert result["measured"] == 9
 
     (folder / "w.toml").write_bytes(("\ufeff" + WORKLOAD).replace("\n", "\r\n").encode())
+    cli.forget_noise()
     out, err = cli.run(f"tune --workload model/w.toml {QUICK}")
     assert "0 new trials, and 9 from" in err
     total = sum(problem["count"] * problem["time_us"] for problem in result["problems"])

@@ -22,7 +22,8 @@ from warpfold.fleet._devices import _offers_of, choose
 
 UNSHARE = ["unshare", "--map-root-user"]
 TUNE = "\0tune\0"
-QUICK = "--cache warm --strategy random"
+# Ray gives its tasks a low priority, so beside other tests OpenCL's compiler can take very long.
+QUICK = "--cache warm --strategy random --timeout 600"
 
 TRIALS = "SELECT op, backend, config, ended, time_us FROM trials JOIN tasks t ON t.id = task_id"
 

@@ -60,7 +60,8 @@ def test_tune_lookup_export_load() -> None:
     tuned = warpfold.tune("softmax", (40, 6), trials=3, progress=lines.append, **problem)
     assert (tuned.measured, tuned.reused, tuned.failed, tuned.bytes) == (3, 0, 0, 2 * 40 * 6 * 8)
     assert "softmax 40x6 f64 axis 0" in lines[0]
-    assert warpfold.tune("softmax", "40x6", trials=3, **problem).reused == 3
+    tuned = warpfold.tune("softmax", "40x6", trials=3, **problem)
+    assert (tuned.measured, tuned.reused) == (0, 3)
 
     found = warpfold.lookup("softmax", (40, 6), **problem)
     assert (found.match, found.config) == ("exact", tuned.config)

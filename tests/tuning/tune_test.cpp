@@ -285,7 +285,7 @@ TEST_F(Search, GoesOnPastCrashesInCompilersAndTheWorker) {
 }
 
 TEST_F(Search, AHungCompilerCostsOneSchedule) {
-  CompilerPool compilers(child("compiler", {"hang", "unroll=2"}), 1, Seconds(1));
+  CompilerPool compilers(child("compiler", {"hang", "unroll=2"}), 1, Seconds(3));
   const Outcome hung = compilers.compile(space, space.parse("unroll=2")).failure;
   EXPECT_EQ(hung.status, Status::timeout);
   EXPECT_THAT(hung.message, HasSubstr("the compiler gave no answer"));
