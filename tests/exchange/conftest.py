@@ -1,1 +1,0 @@
-../cli/conftest.py
