@@ -9,9 +9,9 @@ import re
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NoReturn
 
 from warpfold import _tuning
+from warpfold._arguments import Parser
 from warpfold._errors import Error, InputError
 from warpfold._graph import Size, hull
 from warpfold._workload import MOST_ELEMENTS, Workload, describe, table_of
@@ -69,17 +69,9 @@ def extract(
     return _read(model, {name: _sizes(name, text) for name, text in spelled.items()})
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}; see warpfold extract --help")
-
-
 def _arguments(argv: list[str]) -> argparse.Namespace:
-    parser = _Parser(
-        "warpfold extract",
-        description="Write the workload of an ONNX model",
-        epilog="Example: warpfold extract model.onnx -o model.toml",
-    )
+    description = "Write the workload of an ONNX model"
+    parser = Parser("extract", description, "model.onnx -o model.toml", allow_abbrev=True)
     parser.add_argument("model", metavar="MODEL", type=Path, help="An .onnx file")
     parser.add_argument(
         "--dims",
@@ -97,7 +89,7 @@ def _arguments(argv: list[str]) -> argparse.Namespace:
         if words[-2:-1] == ["--dims"] and re.fullmatch(r"[^-].*=[0-9.,{} ]+", word):
             words.append("--dims")
         words.append(word)
-    return parser.parse_args(words)
+    return parser.parse(words)
 
 
 def main(argv: list[str]) -> int:

@@ -7,7 +7,8 @@ import signal
 import sys
 from typing import Any, NoReturn
 
-from warpfold._errors import Error, InputError
+from warpfold._arguments import Parser
+from warpfold._errors import Error
 from warpfold._tuning import _flags
 from warpfold.fleet._dispatch import Request, run
 
@@ -22,18 +23,9 @@ _PASSED = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}; see warpfold fleet --help")
-
-
 def _parse(argv: list[str]) -> argparse.Namespace:
-    parser = _Parser(
-        "warpfold fleet",
-        description="Tune a workload on every model of device in a Ray cluster",
-        epilog="Example: warpfold fleet --workload bert --seconds 60",
-        allow_abbrev=False,
-    )
+    description = "Tune a workload on every model of device in a Ray cluster"
+    parser = Parser("fleet", description, "--workload bert --seconds 60", allow_abbrev=False)
     add = parser.add_argument
     add("--workload", metavar="FILE", required=True, help="A file of problems, or a built-in one")
     add("--address", metavar="HOST:PORT", help="Of the cluster, or auto; by default a local Ray")
@@ -45,7 +37,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         add(f"--{name}", metavar=value, help=description)
     add("--batch-invariant", action="store_true", help="For every problem")
     add("--json", action="store_true", help="Print JSON")
-    return parser.parse_args(argv)
+    return parser.parse(argv)
 
 
 def _figures(task: dict[str, Any]) -> list[str]:

@@ -117,6 +117,7 @@ def test_names_stay_text() -> None:
         ("none.onnx", "cannot read none.onnx: No such file"),
         ("pointer", "pointer is not an ONNX model"),
         ("empty", "empty is not an ONNX model"),
+        ("m.onnx --ouptut=w.toml", "unknown flag '--ouptut'; did you mean '--output'?"),
         ("m.onnx --shape 1", "unrecognized arguments: --shape 1; see warpfold extract --help"),
     ],
 )

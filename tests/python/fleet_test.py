@@ -228,6 +228,7 @@ def test_a_local_ray_stops_on_ctrl_c_and_a_program_resumes(
     ("line", "cause"),
     [
         ("", "--workload"),
+        ("--worklod good.toml", "unknown flag '--worklod'; did you mean '--workload'?"),
         ("--workload bad.toml", "bad.toml:2:"),
         ("--workload serving --trials 0", "--trials must be at least 1"),
         ("--workload good.toml --address 127.0.0.1:1", "cannot reach Ray at 127.0.0.1:1"),
