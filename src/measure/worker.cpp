@@ -14,6 +14,8 @@ constexpr double kFewSamples = 0;  // Passed as `best_us`, it makes any candidat
 
 // The reference of the largest problems takes minutes on a small host.
 constexpr std::chrono::hours kFirstSetUp{1};
+// However short --timeout is, a moment's load on the host must not pass for a dead device.
+constexpr Seconds kLeastRestartTimeout{10};
 
 }  // namespace
 
@@ -61,27 +63,27 @@ bool Worker::is_started() const {
   return setup_->generation != 0 && setup_->generation == client_->generation();
 }
 
+// A failure ends the process. A new one is worth a try if it died, since a signal from outside may
+// have killed it, or if it held other problems, which may have left too little memory.
 void Worker::set_up(Seconds timeout) {
-  const bool is_shared = client_->generation() != 0;
-  const auto attempt = [&] {
+  for (bool is_retry = false;; is_retry = true) {
     const bool is_new = client_->generation() == 0;
-    const auto begin = std::chrono::steady_clock::now();
-    client_->start(timeout);
-    if (is_new) process_->opening = std::chrono::steady_clock::now() - begin;
-    setup_->request["id"] = setup_->problem;
-    setup_->request["ended"] = std::exchange(process_->ended, {});
-    return client_->call(setup_->request, timeout);
-  };
-  try {
-    const Json findings = retry_if_died(attempt);
-    setup_->copy_gbps = findings["copy_gbps"].get<std::optional<double>>();
-    unproved_ = findings["unproved"];
-    setup_->generation = client_->generation();
-  } catch (const ProcessFailure& failure) {
-    // Other problems may have left too little memory. Their data is gone with the process, so try
-    // once more.
-    if (is_shared) return set_up(timeout);
-    fail<NoResult>("cannot start the worker: {}", failure.what());
+    try {
+      const auto begin = std::chrono::steady_clock::now();
+      client_->start(timeout);
+      if (is_new) process_->opening = std::chrono::steady_clock::now() - begin;
+      setup_->request["id"] = setup_->problem;
+      setup_->request["ended"] = std::exchange(process_->ended, {});
+      const Json findings = client_->call(setup_->request, timeout);
+      setup_->copy_gbps = findings["copy_gbps"].get<std::optional<double>>();
+      unproved_ = findings["unproved"];
+      setup_->generation = client_->generation();
+      return;
+    } catch (const ProcessFailure& failure) {
+      const bool died = dynamic_cast<const ServerDied*>(&failure) != nullptr;
+      if (is_retry || (is_new && !died))
+        fail<NoResult>("cannot start the worker: {}", failure.what());
+    }
   }
 }
 
@@ -99,7 +101,9 @@ std::optional<double> Worker::start() {
     const auto begin = std::chrono::steady_clock::now();
     const Seconds opened = client_->generation() != 0 ? process_->opening : Seconds(0);
     set_up(kFirstSetUp);
-    restart_timeout_ = 10 * (std::chrono::steady_clock::now() - begin + opened) + 3 * timeout_;
+    restart_timeout_ =
+        std::max<Seconds>(10 * (std::chrono::steady_clock::now() - begin + opened) + 3 * timeout_,
+                          kLeastRestartTimeout);
   }
   return setup_->copy_gbps;
 }
@@ -115,9 +119,8 @@ Message Worker::call(Message request, Seconds timeout) {
 
 // The timeout for candidates that have passed before, for which this run's own may be too short.
 Seconds Worker::generous_timeout() {
-  constexpr Seconds kLeast{10};
   start();
-  return std::max(*restart_timeout_, kLeast);
+  return *restart_timeout_;
 }
 
 Measurement Worker::attempt(const Candidate& candidate, std::optional<double> best_us,
