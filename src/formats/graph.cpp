@@ -52,11 +52,6 @@ std::vector<std::string> words_of(std::string_view comment) {
   return words;
 }
 
-Graph parse_graph(std::string_view text, const std::string& name, const GraphOptions& options) {
-  LineReader lines(text, name);
-  return read_any(lines, options);
-}
-
 Graph read_graph(const std::filesystem::path& path, const GraphOptions& options) {
   LineReader lines(GzipReader(path, options.most_bytes), path);
   return read_any(lines, options);

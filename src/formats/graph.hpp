@@ -5,7 +5,6 @@
 #include <limits>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "problem/tensor.hpp"
@@ -37,9 +36,8 @@ struct GraphOptions {
   std::int64_t most_edges = std::numeric_limits<std::int64_t>::max();
 };
 
-// These read Matrix Market, KONECT or a plain edge list, and throw InputError. A file may be
+// Reads Matrix Market, KONECT or a plain edge list, and throws InputError. A file may be
 // gzipped. The reversed copies of undirected edges come after all of the file's own edges.
-Graph parse_graph(std::string_view text, const std::string& name, const GraphOptions& options = {});
 Graph read_graph(const std::filesystem::path& path, const GraphOptions& options = {});
 
 // If most of an edge list's ids are far larger than its number of nodes, they are labels, such as

@@ -1,6 +1,7 @@
 #include "formats/graph.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include "base/files.hpp"
 #include "base/numbers.hpp"
@@ -12,11 +13,27 @@ namespace {
 
 using testing::ElementsAre;
 
-Graph parse(const std::string& text) { return parse_graph(text, "g"); }
+// Messages quote the path, so the tests work in the file's own folder.
+Graph parse(const std::string& text, const GraphOptions& options = {},
+            const std::string& name = "g") {
+  namespace fs = std::filesystem;
+  const struct Scratch {
+    fs::path before = fs::current_path();
+    fs::path folder = testing::TempDir() + "graph-text-" + std::to_string(getpid());
+    ~Scratch() {
+      fs::current_path(before);
+      fs::remove_all(folder);
+    }
+  } scratch;
+  fs::create_directory(scratch.folder);
+  fs::current_path(scratch.folder);
+  write_file(name, text);
+  return read_graph(name, options);
+}
 
 // "0>1 2>3", or with values "0>1:0.5".
 std::string edges_of(const std::string& text, const GraphOptions& options = {}) {
-  const Graph graph = parse_graph(text, "g", options);
+  const Graph graph = parse(text, options);
   std::string edges;
   for (std::int64_t e = 0; e < graph.edges(); ++e) {
     edges += fmt::format("{}{}>{}", e > 0 ? " " : "", graph.rows[e], graph.columns[e]);
@@ -229,10 +246,10 @@ TEST(Graph, RefusesWhatItWouldMisread) {
   EXPECT_REFUSED(parse("src,dst,note\n0,1,\"a\n1,2,\"b\"\n"), "g:2: a quote is not closed");
   EXPECT_REFUSED(parse("tag,src,dst\n# a, b, c\n#x,0,1\n"), "g:3: this may be a comment or a row");
   EXPECT_REFUSED(parse(",0,1\n,1,2\n"), "may be a header or an edge");
-  EXPECT_REFUSED(parse_graph("2 2 1\n1 1 1\n", "g.mtx.gz"), "must start with");
+  EXPECT_REFUSED(parse("2 2 1\n1 1 1\n", {}, "g.mtx.gz"), "must start with");
   EXPECT_REFUSED(parse("0 1.5\n"), "'1.5' is not a whole number");
   EXPECT_REFUSED(parse("ann bob\nbob cy\n"), "g:2: 'bob'");
-  EXPECT_REFUSED(parse_graph("2 2 1\n1 1 1\n", "g.mtx"), "must start with");
+  EXPECT_REFUSED(parse("2 2 1\n1 1 1\n", {}, "g.mtx"), "must start with");
   EXPECT_REFUSED(matrix("coordinate real\n"), "the first line should be");
   EXPECT_REFUSED(matrix("coordinate complex general\n"), "complex");
   EXPECT_REFUSED(matrix("list real general\n"), "'list' should be coordinate or array");

@@ -1,4 +1,8 @@
+#include <fmt/core.h>
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <fstream>
 
 #include "formats/graph.hpp"
 #include "fuzz/target.hpp"
@@ -6,7 +10,9 @@
 namespace warpfold::fuzz {
 
 void take(std::string_view input) {
-  const Graph read = parse_graph(input, "f");
+  static const std::string file = fmt::format("/proc/self/fd/{}", memfd_create("graph", 0));
+  std::ofstream(file, std::ios::binary) << input;
+  const Graph read = read_graph(file, {.most_bytes = 1 << 20});
   for (Graph graph : {read, renumbered(read).value_or(read)}) {
     sort_by_row(graph);
     require(std::ranges::is_sorted(graph.rows) && std::ssize(graph.columns) == read.edges());
