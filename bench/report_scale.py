@@ -63,10 +63,13 @@ def draw_trials(draw: random.Random, configs: list[str]) -> Iterator[tuple[objec
 
 def add_task(log: sqlite3.Connection, seed: int, number: int) -> int:
     m, n = 1 + number // 250 * 20, 16 + number % 250 * 64
+    kept = (
+        "op, backend, units, arch, cache, meaning, generator, dtype, batch_invariant, "
+        "densest_index, varying_indices, contiguous_indices, patterns"
+    )
     task: int = log.execute(
-        "INSERT INTO tasks (op, label, backend, device, units, arch, cache, meaning, problem, "
-        "generator, sizes, bytes) SELECT op, ?, backend, ?, units, arch, cache, meaning, ?, "
-        "generator, ?, ? FROM tasks WHERE id = ? RETURNING id",
+        f"INSERT INTO tasks (label, device, problem, plain_problem, sizes, bytes, {kept}) "
+        f"SELECT ?1, ?2, ?3, ?3, ?4, ?5, {kept} FROM tasks WHERE id = ?6 RETURNING id",
         (
             f"{m}x{n} f32 axis 1",
             f"Made-up device {number % 3}",
@@ -77,8 +80,8 @@ def add_task(log: sqlite3.Connection, seed: int, number: int) -> int:
         ),
     ).fetchone()[0]
     log.execute(
-        "INSERT INTO recipes SELECT ?, source_id, written, problem, target FROM recipes "
-        "WHERE task_id = ?",
+        "INSERT INTO recipes SELECT ?, source_id, written, problem, target, configs, constants "
+        "FROM recipes WHERE task_id = ?",
         (task, seed),
     )
     log.execute(

@@ -36,6 +36,10 @@ std::vector<std::string> parse_list(std::string_view text);  // "a,b"
 // "; did you mean 'tune'?" if one of the names is close to what was typed, else "".
 std::string did_you_mean(std::string_view typed, const std::vector<std::string>& names);
 
+// Breaks lines that are wider than `width` as reports do: at a space, or else after a comma. What
+// is carried over is indented.
+std::string wrap(std::string_view text, std::size_t indent, std::size_t width);
+
 // What applies where TuneOptions leaves a member absent.
 struct Defaults {
   std::int64_t trials = 0;            // The most for one problem, if there is no time budget.

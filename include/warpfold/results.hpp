@@ -5,7 +5,8 @@
 namespace warpfold::tuning {
 
 struct LookupOptions {
-  bool exact = false;  // Throw NoResult unless this very problem was tuned.
+  bool exact = false;    // Throw NoResult unless this very problem was tuned.
+  bool varying = false;  // Fill in Found::varying, which takes longer.
 };
 
 struct Found {

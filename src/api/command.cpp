@@ -8,6 +8,7 @@
 #include "api/shape_range.hpp"
 #include "base/suggest.hpp"
 #include "problem/text.hpp"
+#include "report/wrap.hpp"
 #include "search/strategy.hpp"
 #include "tuning/processes.hpp"
 #include "tuning/tune.hpp"
@@ -64,6 +65,10 @@ std::vector<std::string> parse_list(std::string_view text) {
 
 std::string did_you_mean(std::string_view typed, const std::vector<std::string>& names) {
   return warpfold::did_you_mean(typed, names);
+}
+
+std::string wrap(std::string_view text, std::size_t indent, std::size_t width) {
+  return warpfold::wrap(text, indent, width);
 }
 
 Defaults defaults() { return {kDefaultTrials, kDefaultTrialsPerPoint, kDefaultKernels}; }

@@ -19,7 +19,7 @@ Found lookup(const Problem& asked, const LookupOptions& options, const Setup& se
   Found found{public_config(space, answer.config), static_cast<Match>(answer.match),
               answer.time_us};
   found.noisy = answer.noisy;
-  found.varying = VaryingKnobs(space).of(found.config);
+  if (options.varying) found.varying = VaryingKnobs(space).of(found.config);
   if (options.exact && found.match != Match::exact) {
     fail<NoResult>("{} has no result for {} {} on {}; run warpfold tune, or drop --exact",
                    setup.db.string(), op->signature().name, problem.label,

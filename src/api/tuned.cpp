@@ -17,6 +17,7 @@ std::int64_t count_failed(const TaskSummary& summary) {
 
 std::string compare_varying_knobs(const KernelSpace& space, TaskSummary summary) {
   const VaryingKnobs knobs(space);
+  summary.space.constants.clear();  // VaryingKnobs keeps them where --config would need them.
   for (std::optional<Trial>* trial : {&summary.default_trial, &summary.best}) {
     if (!*trial) continue;
     std::string& config = (*trial)->config;

@@ -22,7 +22,8 @@ std::vector<std::string> list_items(const std::vector<std::string>& values, std:
 }
 
 int lookup_command(const Options& options) {
-  const tuning::Found found = tuning::lookup(problem_of(options), {options.exact}, options.setup);
+  const tuning::Found found = tuning::lookup(
+      problem_of(options), {.exact = options.exact, .varying = !options.json}, options.setup);
   const auto& source = found.source;
   if (options.json) {
     print_json({{"config", config_json(found.config)},

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
-#include <warpfold/problem.hpp>
+#include <warpfold/command.hpp>
 
 // Results for people: phrases, wrapped lines and tables.
 namespace warpfold::cli {
@@ -20,9 +20,9 @@ std::string describe(const tuning::Config& varying);
 std::string count_of(std::int64_t count, std::string_view noun);  // "1 trial", "2 trials"
 std::string micros(double time_us);                               // "12.50 us"
 
-// Breaks each line of the text that is wider than `width`, and indents what it carries over. It
-// breaks at a space if it can, and else after a comma, so a config still parses once it is wrapped.
-std::string wrap(std::string_view text, std::size_t indent, std::size_t width = kLineWidth);
+inline std::string wrap(std::string_view text, std::size_t indent, std::size_t width = kLineWidth) {
+  return tuning::command::wrap(text, indent, width);
+}
 
 using Rows = std::vector<std::vector<std::string>>;
 

@@ -126,20 +126,20 @@ class Exporter {
   std::vector<LoggedKernel> one_task_each(const std::vector<LoggedKernel>& logged_kernels) {
     const auto order = [&](const LoggedKernel* logged) {
       const Task& task = logged->point.task;
-      const bool generated = task.key.problem == without_patterns(task);
+      const bool generated = task.traits.patterns.empty();
       return std::tuple(!is_current(task), task.key.cache != name(settings_.cache), generated,
                         generated ? logged->time_us : 0);
     };
     std::map<std::string, const LoggedKernel*> best;
     for (const LoggedKernel& logged : logged_kernels) {
       const LoggedKernel*& known =
-          best.try_emplace(without_patterns(logged.point.task), &logged).first->second;
+          best.try_emplace(logged.point.task.traits.plain_problem, &logged).first->second;
       if (order(&logged) < order(known)) known = &logged;
     }
     std::vector<LoggedKernel> kept;
     std::set<TaskId> passed_over;
     for (const LoggedKernel& logged : logged_kernels) {
-      const TaskSummary& serving = best[without_patterns(logged.point.task)]->point;
+      const TaskSummary& serving = best[logged.point.task.traits.plain_problem]->point;
       if (serving.id == logged.point.id) {
         kept.push_back(logged);
       } else if (is_current(logged.point.task) && passed_over.insert(logged.point.id).second) {
@@ -168,12 +168,12 @@ class Exporter {
       const Task& point = logged.point.task;
       const auto [place, added] = kernels.try_emplace({logged.home.id, logged.config});
       if (added) place->second = job_for(op, *tasks.at(logged.home.id), logged.config);
-      place->second.entries.push_back({.batch_invariant = is_batch_invariant(point),
+      place->second.entries.push_back({.batch_invariant = point.traits.batch_invariant,
                                        .sizes = point.sizes,
                                        .rank = kRanksPerKernel * logged.rank,
                                        .label = point.label,
                                        .time_us = logged.time_us,
-                                       .problem = without_patterns(point),
+                                       .problem = point.traits.plain_problem,
                                        .scalars = tasks.at(logged.point.id)->scalars});
     }
     for (const auto& [key, job] : kernels) {

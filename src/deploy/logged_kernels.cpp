@@ -4,8 +4,6 @@
 #include <map>
 #include <set>
 
-#include "kernels/task.hpp"
-
 namespace warpfold {
 
 std::vector<LoggedKernel> list_logged_kernels(const Log& log,
@@ -33,9 +31,9 @@ std::vector<LoggedKernel> list_logged_kernels(const Log& log,
   }
   for (const TaskSummary& summary : tasks) {
     if (points.contains(summary.id) || !summary.best || !summary.best->outcome.time_us) continue;
-    logged_kernels.push_back({summary, summary, summary.best->config,
-                              *summary.best->outcome.time_us,
-                              is_batch_invariant(summary.task) ? next_rank++ : 0, summary.noisy});
+    logged_kernels.push_back(
+        {summary, summary, summary.best->config, *summary.best->outcome.time_us,
+         summary.task.traits.batch_invariant ? next_rank++ : 0, summary.noisy});
   }
   return logged_kernels;
 }

@@ -15,25 +15,6 @@
 namespace warpfold {
 namespace {
 
-std::vector<TaskSummary> summaries_of(const std::optional<Log>& log,
-                                      const KernelProvider& provider) {
-  return log ? log->summaries(provider.meaning()) : std::vector<TaskSummary>();
-}
-
-// The distance from the logged kernel's problem to the wanted one. For a batch-invariant problem,
-// it does not depend on the batch.
-std::optional<double> kernel_distance(const LoggedKernel& logged, const Task& wanted,
-                                      const KernelSpace& space) {
-  const Signature& signature = space.signature();
-  if (!space.problem().batch_invariant) {
-    return task_distance(logged.point.task, wanted, signature.reduced);
-  }
-  if (!is_batch_invariant(logged.point.task)) return std::nullopt;
-  Task any_batch = wanted;
-  any_batch.key.problem = without_patterns(wanted);
-  return task_distance(logged.point.task, any_batch, signature.reduced, ~batch_indices(signature));
-}
-
 std::optional<Config> usable_config(const KernelSpace& space, const LoggedKernel& logged) {
   try {
     Config config = parse_logged(space, logged.config);
@@ -50,6 +31,95 @@ Config default_config(const KernelSpace& space) {
   return space.provider().space(usual, space.target()).default_config();
 }
 
+// Chooses among the logged kernels of one device for a wanted task.
+class KernelChooser {
+ public:
+  // `is_itself` is false if the log has only a similar device, whose times are not exact.
+  KernelChooser(const KernelSpace& space, Task wanted, bool is_itself)
+      : space_(space), wanted_(std::move(wanted)), is_itself_(is_itself) {
+    // The runtime is not told the patterns, and must make the same batch-invariant choice.
+    if (space.problem().batch_invariant) wanted_.traits.patterns.clear();
+  }
+
+  // Summaries are slow to read, so the nearest few tasks are tried first, and then ever more.
+  std::optional<Answer> choose(const Log& log) const {
+    constexpr std::size_t kGrowth = 8;
+    std::vector<std::pair<Nearness, TaskId>> candidates;
+    std::vector<TaskId> exact;
+    log.for_each_task(wanted_.key.meaning, [&](TaskId id, const Task& task) {
+      const std::optional<Nearness> near = nearness(task);
+      if (!near) return;
+      candidates.emplace_back(*near, id);
+      if (is_exact(task)) exact.push_back(id);
+    });
+    std::ranges::sort(candidates);
+    for (std::size_t count = 0; count < candidates.size();) {
+      const Nearness limit = candidates[std::min(kGrowth * count, candidates.size() - 1)].first;
+      while (count < candidates.size() && candidates[count].first <= limit) ++count;
+      std::vector<TaskId> tasks = exact;
+      for (std::size_t i = 0; i < count; ++i) tasks.push_back(candidates[i].second);
+      const std::vector<TaskSummary> summaries = log.summaries_with_homes(tasks);
+      if (auto answer = choose_within(list_logged_kernels(log, summaries), limit)) return answer;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  using Nearness = std::tuple<bool, bool, double, bool, bool>;  // The least is the best.
+
+  bool is_exact(const Task& task) const {
+    return is_itself_ && task.key.device == wanted_.key.device && is_current(task) &&
+           task.key.problem == wanted_.key.problem && task.key.cache == wanted_.key.cache;
+  }
+
+  // Absent if the task cannot serve. For a batch-invariant problem, it ignores the batch.
+  std::optional<Nearness> nearness(const Task& task) const {
+    const Signature& signature = space_.signature();
+    const bool invariant = space_.problem().batch_invariant;
+    if (invariant && !task.traits.batch_invariant) return std::nullopt;
+    if (!may_be_same_device(task.key, wanted_.key)) return std::nullopt;
+    const std::optional<double> apart = task_distance(
+        task, wanted_, signature.reduced, invariant ? ~batch_indices(signature) : ~IndexSet{0});
+    if (!apart) return std::nullopt;
+    return Nearness(!is_current(task), invariant || !is_exact(task), *apart,
+                    task.key.cache != wanted_.key.cache, task.key.device != wanted_.key.device);
+  }
+
+  std::optional<Answer> choose_within(const std::vector<LoggedKernel>& logged_kernels,
+                                      const Nearness& limit) const {
+    std::optional<Answer> answer;
+    const LoggedKernel* chosen = nullptr;
+    std::pair<Nearness, int> best_order;
+    for (const LoggedKernel& logged : logged_kernels) {
+      const std::optional<Nearness> near = nearness(logged.point.task);
+      if (!near || *near > limit) continue;
+      const std::pair order(*near, logged.rank);
+      if (answer && order >= best_order) continue;
+      if (std::optional<Config> config = usable_config(space_, logged)) {
+        answer = {std::move(*config), Match::nearest, std::nullopt, logged.point.task,
+                  logged.noisy};
+        best_order = order;
+        chosen = &logged;
+      }
+    }
+    if (!answer) return std::nullopt;
+
+    // A batch-invariant choice ignores the batch, but the match is still exact if the chosen kernel
+    // was timed at this one.
+    for (const LoggedKernel& logged : logged_kernels) {
+      const Task& task = logged.point.task;
+      if (is_exact(task) && logged.config == chosen->config && logged.rank == chosen->rank) {
+        return Answer{answer->config, Match::exact, logged.time_us, task, logged.noisy};
+      }
+    }
+    return answer;
+  }
+
+  const KernelSpace& space_;
+  Task wanted_;
+  bool is_itself_;
+};
+
 }  // namespace
 
 std::string_view name(Match match) {
@@ -63,8 +133,10 @@ Machine find_machine(const std::filesystem::path& log, const KernelProvider& pro
   if (known && (known->device || model.empty())) return std::move(*known);
 
   const std::optional<Log> file = open_if_there(log);
-  std::vector<TaskSummary> tuned = summaries_of(file, provider);
-  if (file && !known && choose_device(tuned, target, model) == nullptr) tuned = file->summaries();
+  if (!file) return find_machine(target, model);
+  std::vector<TaskSummary> tuned = file->summaries_by_device(provider.meaning());
+  if (!known && choose_device(tuned, target, model) == nullptr)
+    tuned = file->summaries_by_device(std::nullopt);
   if (const TaskSummary* found = choose_device(tuned, target, model)) {
     return {.target = logged_target(*file, *found), .name = std::string(model)};
   }
@@ -75,10 +147,11 @@ Answer lookup(const std::filesystem::path& log, const KernelSpace& space, const 
               const Machine& machine, Cache cache) {
   Task wanted = make_task(space, given, machine, cache);
   const std::optional<Log> file = open_if_there(log);
-  std::vector<TaskSummary> tuned = summaries_of(file, space.provider());
+  if (!file) return {default_config(space)};
 
-  bool is_itself = true;  // False if the log has only a similar device, whose times are not exact.
+  bool is_itself = true;
   if (!machine.device) {
+    const std::vector<TaskSummary> tuned = file->summaries_by_device(wanted.key.meaning);
     const Target& target = machine.target;
     const TaskSummary* found = choose_device(tuned, target.spelling(), machine.name, target.model);
     if (found == nullptr) return {default_config(space)};
@@ -87,45 +160,8 @@ Answer lookup(const std::filesystem::path& log, const KernelSpace& space, const 
     wanted.key.arch = found->task.key.arch;
     wanted.key.units = found->task.key.units;
   }
-  std::erase_if(tuned, [&](const TaskSummary& summary) {
-    return !may_be_same_device(summary.task.key, wanted.key);
-  });
-  const std::vector<LoggedKernel> logged_kernels =
-      file ? list_logged_kernels(*file, tuned) : std::vector<LoggedKernel>();
-
-  const auto is_exact = [&](const LoggedKernel& logged) {
-    const Task& task = logged.point.task;
-    return is_itself && task.key.device == wanted.key.device && is_current(task) &&
-           task.key.problem == wanted.key.problem && task.key.cache == wanted.key.cache;
-  };
-  const bool invariant = space.problem().batch_invariant;
-  std::optional<Answer> answer;
-  const LoggedKernel* chosen = nullptr;
-  std::tuple<bool, bool, double, bool, bool, int> best_order;
-  for (const LoggedKernel& logged : logged_kernels) {
-    const Task& task = logged.point.task;
-    const std::optional<double> apart = kernel_distance(logged, wanted, space);
-    if (!apart) continue;
-    const std::tuple order(!is_current(task), invariant || !is_exact(logged), *apart,
-                           task.key.cache != wanted.key.cache, task.key.device != wanted.key.device,
-                           logged.rank);
-    if (answer && order >= best_order) continue;
-    if (std::optional<Config> config = usable_config(space, logged)) {
-      answer = {std::move(*config), Match::nearest, std::nullopt, task, logged.noisy};
-      best_order = order;
-      chosen = &logged;
-    }
-  }
-  if (!answer) return {default_config(space)};
-
-  // A batch-invariant choice ignores the batch, but the match is still exact if the chosen kernel
-  // was timed at this one.
-  for (const LoggedKernel& logged : logged_kernels) {
-    if (is_exact(logged) && logged.config == chosen->config && logged.rank == chosen->rank) {
-      return {answer->config, Match::exact, logged.time_us, logged.point.task, logged.noisy};
-    }
-  }
-  return *answer;
+  const std::optional<Answer> answer = KernelChooser(space, wanted, is_itself).choose(*file);
+  return answer ? *answer : Answer{default_config(space)};
 }
 
 }  // namespace warpfold

@@ -6,71 +6,59 @@
 #include <cmath>
 
 #include "problem/distance.hpp"
-#include "problem/text.hpp"
+#include "space/configs.hpp"
 
 namespace warpfold {
 namespace {
-
-// In a task's problem key, this precedes the pattern of each given index or offsets input.
-constexpr std::string_view kPatternMark = "|";
 
 // In doublings of a kept size.
 constexpr double kOtherTypeDistance = 6;
 constexpr double kOtherIndicesDistance = 1;  // Between given and generated ones.
 
-// What a Problem::key says beside the sizes. "f32 i0=64 i1=37 f32[37,1]@64 ..." has the type "f32",
-// and its first tensor is densest along "i1".
-struct Traits {
-  std::string_view dtype;
-  std::string_view densest_index;
-};
-
-Traits traits_of(std::string_view key) {
-  const std::vector<std::string_view> words = split(key, " ");
-  const std::size_t open = key.find('[');
-  if (open == std::string_view::npos) return {};
-  const auto strides = split(key.substr(open + 1, key.find(']') - open - 1));
-  const auto densest = std::ranges::min_element(strides, {}, [](std::string_view stride) {
-    // A stride of 0 wraps around, and so comes last.
-    return static_cast<std::uint64_t>(std::abs(parse_integer(stride, "the log")) - 1);
-  });
-  const std::size_t word = 1 + (densest - strides.begin());
-  if (strides.empty() || word >= words.size()) return {words.front()};
-  return {words.front(), words[word].substr(0, words[word].find('='))};
-}
-
-// Each key ends in its patterns, if it has any: "|t0 skew=5 jump=0|t1 skew=5 jump=9".
-double pattern_distance(std::string_view a, std::string_view b) {
-  const auto figures_of = [](std::string_view key) {
-    std::vector<std::int64_t> figures;
-    for (const auto word : split(key.substr(std::min(key.find(kPatternMark), key.size())), " |")) {
-      if (const std::size_t equals = word.find('='); equals != std::string_view::npos) {
-        figures.push_back(parse_integer(word.substr(equals + 1), "the log"));
-      }
-    }
-    return figures;
-  };
-  const auto own = figures_of(a);
-  const auto other = figures_of(b);
-  if (own.size() != other.size()) return kOtherIndicesDistance;
+double pattern_distance(const ProblemTraits& a, const ProblemTraits& b) {
+  if (a.patterns.size() != b.patterns.size()) return kOtherIndicesDistance;
   double total = 0;
-  for (std::size_t i = 0; i < own.size(); ++i) {
-    total += static_cast<double>(std::abs(own[i] - other[i])) / static_cast<double>(own.size());
+  for (std::size_t i = 0; i < a.patterns.size(); ++i) {
+    total += static_cast<double>(std::abs(a.patterns[i] - b.patterns[i])) /
+             static_cast<double>(a.patterns.size());
   }
   return total;
 }
 
+int densest_index(const Problem& problem) {
+  const auto first = std::ranges::find_if(problem.tensors, &BoundTensor::present);
+  if (first == problem.tensors.end() || first->strides.empty()) return -1;
+  const auto densest = std::ranges::min_element(first->strides, {}, [](std::int64_t stride) {
+    return std::pair(stride == 0, std::abs(stride));
+  });
+  return problem.dims[densest - first->strides.begin()].index;
+}
+
 }  // namespace
+
+ProblemTraits make_traits(const Problem& problem) {
+  ProblemTraits traits{problem.key(), std::string(name(problem.dtype)), problem.batch_invariant,
+                       densest_index(problem)};
+  for (const BoundTensor& tensor : problem.tensors) {
+    IndexSet varying = 0, contiguous = 0;
+    for (std::size_t d = 0; d < tensor.strides.size() && tensor.present; ++d) {
+      if (tensor.strides[d] != 0) varying |= only(problem.dims[d].index);
+      if (std::abs(tensor.strides[d]) == 1) contiguous |= only(problem.dims[d].index);
+    }
+    if (varying == 0) continue;
+    traits.varying_indices.push_back(varying);
+    traits.contiguous_indices.push_back(contiguous);
+  }
+  return traits;
+}
 
 std::optional<double> task_distance(const Task& task, const Task& wanted, IndexSet reduced,
                                     IndexSet judged) {
-  const Traits own = traits_of(task.key.problem);
-  const Traits other = traits_of(wanted.key.problem);
+  const ProblemTraits &own = task.traits, &other = wanted.traits;
   if (own.densest_index != other.densest_index || task.sizes.size() != wanted.sizes.size()) {
     return std::nullopt;
   }
-  return (own.dtype == other.dtype ? 0 : kOtherTypeDistance) +
-         pattern_distance(task.key.problem, wanted.key.problem) +
+  return (own.dtype == other.dtype ? 0 : kOtherTypeDistance) + pattern_distance(own, other) +
          size_distance(task.sizes, wanted.sizes, reduced, judged);
 }
 
@@ -89,9 +77,11 @@ Task make_task(const KernelSpace& space, const GivenInputs& given, const Machine
             .op = signature.name,
             .label = problem.label,
             .sizes = index_sizes(signature, problem),
-            .bytes = problem.bytes()};
+            .bytes = problem.bytes(),
+            .traits = make_traits(problem)};
   for (const auto [tensor, skew, jump] : find_patterns(signature, problem, given)) {
-    task.key.problem += fmt::format("{}t{} skew={} jump={}", kPatternMark, tensor, skew, jump);
+    task.key.problem += fmt::format("|t{} skew={} jump={}", tensor, skew, jump);
+    task.traits.patterns.insert(task.traits.patterns.end(), {skew, jump});
     task.label += fmt::format(", {} of skew {}", signature.tensors[tensor].name, skew);
     if (jump > 0) task.label += fmt::format(" and jump {}", jump);
   }
@@ -110,15 +100,23 @@ Use make_use(const KernelSpace& space) {
           fmt::to_string(fmt::join(changed, ","))};
 }
 
+SpaceOutline outline_space(const KernelSpace& space) {
+  std::vector<std::string> constants;
+  for (std::size_t s = 0; s < space.stages().size(); ++s) {
+    const std::vector<Knob>& knobs = space.stages()[s].knobs();
+    for (std::size_t k = 0; k < knobs.size(); ++k) {
+      const std::vector<int> values = values_in_use(space.stages()[s], k);
+      if (values.size() != 1) continue;
+      constants.push_back(
+          fmt::format("{}{}={}", space.prefix(s), knobs[k].name, knobs[k].spell(values.front())));
+    }
+  }
+  return {count_configs(space), fmt::to_string(fmt::join(constants, ","))};
+}
+
 bool is_default(const ScalarDeclaration& scalar, double value) {
   return value == scalar.value || (std::isnan(value) && std::isnan(scalar.value));
 }
-
-std::string without_patterns(const Task& task) {
-  return task.key.problem.substr(0, task.key.problem.find(kPatternMark));
-}
-
-bool is_batch_invariant(const Task& task) { return without_patterns(task).ends_with(" invariant"); }
 
 bool is_current(const Task& task) { return task.key.generator == kGeneratorVersion; }
 

@@ -16,6 +16,9 @@ inline constexpr int kGeneratorVersion = 3;
 // The user's data affects the key only through the IndexPattern of each index or offsets input.
 Task make_task(const KernelSpace& space, const GivenInputs& given, const Machine& machine,
                Cache cache);
+ProblemTraits make_traits(const Problem& problem);  // With no patterns.
+
+SpaceOutline outline_space(const KernelSpace& space);
 
 // The operator's name, file and changed scalars, for the log. The caller sets `task`.
 Use make_use(const KernelSpace& space);
@@ -27,8 +30,6 @@ bool is_default(const ScalarDeclaration& scalar, double value);
 std::optional<double> task_distance(const Task& task, const Task& wanted, IndexSet reduced,
                                     IndexSet judged = ~IndexSet{0});
 
-std::string without_patterns(const Task& task);  // The task's Problem::key, without index patterns.
-bool is_batch_invariant(const Task& task);
 bool is_current(const Task& task);  // It was timed with this code generator.
 
 }  // namespace warpfold

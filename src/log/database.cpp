@@ -108,7 +108,7 @@ void Query::get(int column, double& value) const {
 }
 
 void Query::get(int column, std::string& value) const {
-  const unsigned char* text = sqlite3_column_text(handle_.get(), column);
+  const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(handle_.get(), column));
   value.assign(text, text + sqlite3_column_bytes(handle_.get(), column));
 }
 

@@ -29,7 +29,10 @@ class Query {
   // Reads the row's columns in order. A column that may be NULL needs a std::optional.
   template <typename... Values>
   void read(Values&... values) const {
-    int column = 0;
+    read_from(0, values...);
+  }
+  template <typename... Values>
+  void read_from(int column, Values&... values) const {
     (get(column++, values), ...);
   }
 

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "log/format.hpp"
+#include "log/task_rows.hpp"
 
 namespace warpfold {
 namespace {
@@ -90,13 +91,6 @@ std::optional<Trial> read_retimed(const Database& database, std::optional<std::i
   return trial;
 }
 
-std::vector<std::int64_t> read_sizes(const Database& database, const std::string& json) {
-  std::vector<std::int64_t> sizes;
-  Query rows = database.query("SELECT value FROM json_each(?)", json);
-  while (rows.next()) rows.read(sizes.emplace_back());
-  return sizes;
-}
-
 void count_trials(const Database& database, TaskSummary& summary) {
   Query rows = database.query(
       "SELECT status, count(*) FROM trials WHERE task_id = ? GROUP BY status", summary.id);
@@ -114,28 +108,37 @@ std::vector<TaskSummary> read_summaries(const Database& database, std::string_vi
                                         const Values&... values) {
   const Transaction snapshot(database, Access::read);
   Query rows = database.query(
-      fmt::format("SELECT id, meaning, problem, cache, backend, device, units, generator, op, "
-                  "label, arch, sizes, bytes, best_id, default_id, copy_gbps, noisy, "
-                  "(SELECT coalesce(max(started), '') FROM runs WHERE task_id = standings.id) "
-                  "FROM standings WHERE {} ORDER BY {}",
-                  condition, task_order("standings")),
+      fmt::format("SELECT id, best_id, default_id, copy_gbps, noisy, configs, constants, "
+                  "(SELECT coalesce(max(started), '') FROM runs WHERE task_id = standings.id), "
+                  "{}, {} FROM standings LEFT JOIN {} ON task_id = id WHERE {} ORDER BY {}",
+                  kTaskKeyColumns, kTaskDetailColumns, kSpaceOutlines, condition,
+                  task_order("standings")),
       values...);
   std::vector<TaskSummary> summaries;
   while (rows.next()) {
     TaskSummary& summary = summaries.emplace_back();
-    Task& task = summary.task;
-    TaskKey& key = task.key;
-    std::string sizes;
     std::optional<std::int64_t> best_id, default_id;
-    rows.read(summary.id, key.meaning, key.problem, key.cache, key.backend, key.device, key.units,
-              key.generator, task.op, task.label, key.arch, sizes, task.bytes, best_id, default_id,
-              summary.copy_gbps, summary.noisy, summary.last_run);
-    task.sizes = read_sizes(database, sizes);
+    rows.read(summary.id, best_id, default_id, summary.copy_gbps, summary.noisy,
+              summary.space.configs, summary.space.constants, summary.last_run);
+    read_task(rows, 8, summary.task);
     summary.best = read_retimed(database, best_id);
     summary.default_trial = read_retimed(database, default_id);
     count_trials(database, summary);
   }
   return summaries;
+}
+
+template <typename... Values>
+void visit_tasks(const Database& database, const Log::TaskVisitor& visit,
+                 std::string_view condition, const Values&... values) {
+  Query rows = database.query(fmt::format("SELECT id, {}, {} FROM tasks WHERE {}", kTaskKeyColumns,
+                                          kTaskDetailColumns, condition),
+                              values...);
+  Task task;
+  for (TaskId id = 0; rows.next(); visit(id, task)) {
+    rows.read(id);
+    read_task(rows, 1, task);
+  }
 }
 
 }  // namespace
@@ -159,14 +162,9 @@ Log Log::open_for_reading(const std::filesystem::path& path, const std::atomic<b
 
 TaskId Log::add_task(const Task& task) {
   const Database& database = state_->database;
-  const TaskKey& key = task.key;
   Transaction transaction(database, Access::write);
-  if (const auto found = find_task(key)) return *found;
-  const TaskId id = *database.run(
-      "INSERT INTO tasks (meaning, problem, cache, backend, device, units, generator, op, label, "
-      "arch, sizes, bytes) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
-      key.meaning, key.problem, key.cache, key.backend, key.device, key.units, key.generator,
-      task.op, task.label, key.arch, fmt::format("[{}]", fmt::join(task.sizes, ",")), task.bytes);
+  if (const auto found = find_task(task.key)) return *found;
+  const TaskId id = insert_task(database, task);
   transaction.commit();
   return id;
 }
@@ -246,15 +244,19 @@ void Log::add_final(RunId run, const std::vector<Retiming>& finalists, const std
   transaction.commit();
 }
 
-void Log::set_recipe(TaskId task, const Recipe& recipe) {
+void Log::set_recipe(TaskId task, const Recipe& recipe, const SpaceOutline& space) {
   const Database& database = state_->database;
   Transaction transaction(database, Access::write);
-  if (this->recipe(task) == recipe) return;
+  if (this->recipe(task) == recipe &&
+      database.run("SELECT 1 FROM recipes WHERE task_id = ? AND configs IS ? AND constants = ?",
+                   task, space.configs, space.constants)) {
+    return;
+  }
   database.run(
-      "INSERT OR REPLACE INTO recipes (task_id, source_id, written, problem, target) "
-      "VALUES (?, ?, ?, ?, ?)",
+      "INSERT OR REPLACE INTO recipes (task_id, source_id, written, problem, target, configs, "
+      "constants) VALUES (?, ?, ?, ?, ?, ?, ?)",
       task, store_source(database, recipe.source), next_stamp(database, "recipes", "written", task),
-      recipe.problem, recipe.target);
+      recipe.problem, recipe.target, space.configs, space.constants);
   transaction.commit();
 }
 
@@ -297,8 +299,8 @@ void Log::add_kernel_set(const KernelSet& kernel_set) {
 
 std::optional<Recipe> Log::recipe(TaskId task) const {
   Query row = state_->database.query(
-      "SELECT text, problem, target FROM recipes JOIN sources ON sources.id = source_id "
-      "WHERE task_id = ?",
+      "SELECT text, problem, target FROM recipes "
+      "JOIN sources ON sources.id = source_id WHERE task_id = ?",
       task);
   if (!row.next()) return std::nullopt;
   Recipe recipe;
@@ -370,12 +372,35 @@ TaskSummary Log::summary(TaskId task) const {
 
 std::vector<TaskSummary> Log::summaries() const { return read_summaries(state_->database, "TRUE"); }
 
-std::vector<TaskSummary> Log::summaries(const std::string& meaning) const {
-  return read_summaries(state_->database, "meaning = ?", meaning);
+std::vector<TaskSummary> Log::summaries_with_homes(const std::vector<TaskId>& tasks) const {
+  return read_summaries(state_->database,
+                        "id IN (SELECT value FROM json_each(?1) UNION "
+                        "SELECT t.task_id FROM cover_timings JOIN trials t ON t.id = trial_id "
+                        "WHERE point_id IN (SELECT value FROM json_each(?1)))",
+                        fmt::format("[{}]", fmt::join(tasks, ",")));
 }
 
-std::vector<TaskSummary> Log::summaries(const std::string& meaning, const std::string& op) const {
-  return read_summaries(state_->database, "meaning = ? OR op = ?", meaning, op);
+std::vector<TaskSummary> Log::summaries_by_device(const std::optional<std::string>& meaning) const {
+  // Beside min(), SQLite takes a plain column from the row that has the minimum.
+  return read_summaries(
+      state_->database,
+      "id IN (SELECT id FROM (SELECT t.id, min(started) FROM tasks t JOIN runs ON task_id = t.id "
+      "WHERE meaning = coalesce(?, meaning) AND EXISTS "
+      "(SELECT 1 FROM trials WHERE task_id = t.id AND status = 'correct' AND time_us > 0) "
+      "GROUP BY backend, device, arch, units, generator))",
+      meaning);
+}
+
+void Log::for_each_task(const std::string& meaning, const TaskVisitor& visit) const {
+  visit_tasks(state_->database, visit, "meaning = ?", meaning);
+}
+
+void Log::for_each_searched_task(const std::string& meaning, const std::string& op,
+                                 int least_trials, const TaskVisitor& visit) const {
+  visit_tasks(state_->database, visit,
+              "(meaning = ? OR op = ?) "
+              "AND (SELECT TRUE FROM trials WHERE task_id = tasks.id LIMIT 1 OFFSET ?)",
+              meaning, op, least_trials - 1);
 }
 
 }  // namespace warpfold

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -28,6 +29,24 @@ struct TaskKey {
   std::string arch;     // "sm_90". Some drivers give several architectures one name.
   int units = 0;        // Multiprocessors or threads, so that a MIG slice is a different device.
   int generator = 0;    // The code generator's version.
+
+  auto operator<=>(const TaskKey&) const = default;
+};
+
+// What lookups, priors and reports compare problems by. All of it follows from the task's key.
+struct ProblemTraits {
+  std::string plain_problem;  // The key's `problem`, without the patterns of given indices.
+  std::string dtype;
+  bool batch_invariant = false;
+  int densest_index = -1;  // Along which the first tensor has its least stride; -1 if it has none.
+  // For each tensor that varies at all, a set of indices with a bit for each: those
+  // that it varies along, and those along which its elements are neighbours in memory.
+  std::vector<std::int64_t> varying_indices;
+  std::vector<std::int64_t> contiguous_indices;
+  std::vector<std::int64_t>
+      patterns;  // The skew and the jump of each given index or offsets input.
+
+  bool operator==(const ProblemTraits&) const = default;
 };
 
 // One problem on one device: its key, and the details that reports and lookups need.
@@ -37,6 +56,15 @@ struct Task {
   std::string label;                // "4096x1024 f32 axis 1"
   std::vector<std::int64_t> sizes;  // The extent of each index, for finding near problems.
   std::int64_t bytes = 0;           // The least that a kernel must read and write.
+  ProblemTraits traits;
+};
+
+// What reports need to know of a task's space, which takes too long to enumerate again.
+struct SpaceOutline {
+  std::optional<std::int64_t> configs;  // The trials of an exhaustive search. Absent if unknown.
+  std::string constants;                // The knobs that have only one value: "rows=1,waves=0".
+
+  bool operator==(const SpaceOutline&) const = default;
 };
 
 // What it takes to compile a task's trials again, on any machine. The log treats it as text.
@@ -112,6 +140,7 @@ struct TaskSummary {
   std::string last_run;             // When the last run started, in UTC; empty if there is none.
   std::array<std::int64_t, kStatusNames.size()> counts{};
   bool noisy = false;  // The best trial was chosen and timed in a noisy run.
+  SpaceOutline space;  // As stored with its recipe.
 };
 
 // The SQLite log. Each write is committed before it returns. Every failure is an InputError that
@@ -138,7 +167,7 @@ class Log {
   void forget_doubtful(TaskId task);  // Drops the trials that are in doubt.
   // The winner is one of the finalists, and each must have a correct trial in the task.
   void add_final(RunId run, const std::vector<Retiming>& finalists, const std::string& winner);
-  void set_recipe(TaskId task, const Recipe& recipe);
+  void set_recipe(TaskId task, const Recipe& recipe, const SpaceOutline& space = {});
   void add_use(const Use& use);  // It becomes the latest use of that operator name.
   // Replaces an earlier kernel set with the same label, operator, device and cache mode. Each
   // kernel must be a correct trial of its `home` task.
@@ -154,9 +183,18 @@ class Log {
   std::int64_t trials_since_final(TaskId task) const;
   TaskSummary summary(TaskId task) const;
   std::vector<TaskSummary> summaries() const;
-  std::vector<TaskSummary> summaries(const std::string& meaning) const;
-  // Also includes the tasks of other operators named `op`, such as earlier versions of it.
-  std::vector<TaskSummary> summaries(const std::string& meaning, const std::string& op) const;
+  // Also includes the tasks for which the kernels of a set at these sample shapes were compiled.
+  std::vector<TaskSummary> summaries_with_homes(const std::vector<TaskId>& tasks) const;
+  // For each device and generator, the first task that has a best trial, of one operator or of any.
+  std::vector<TaskSummary> summaries_by_device(const std::optional<std::string>& meaning) const;
+
+  // A summary takes several queries, so in a large log these find the few tasks that are worth one.
+  // The order of the visits depends on the ids.
+  using TaskVisitor = std::function<void(TaskId, const Task&)>;
+  void for_each_task(const std::string& meaning, const TaskVisitor& visit) const;
+  // Those with enough trials. It includes other operators named `op`, such as earlier versions.
+  void for_each_searched_task(const std::string& meaning, const std::string& op, int least_trials,
+                              const TaskVisitor& visit) const;
 
  private:
   struct State;

@@ -13,6 +13,7 @@
 #include "base/error.hpp"
 #include "base/outcome.hpp"
 #include "log/format.hpp"
+#include "log/task_rows.hpp"
 
 namespace warpfold {
 namespace {
@@ -40,21 +41,18 @@ void map_ids(const Database& log, std::string_view name, std::string_view pairs)
 
 // A task keeps its names from the log that ran it first, so tasks must be merged before runs.
 void merge_tasks(const Database& log) {
-  constexpr std::string_view kKey =
-      "meaning, problem, cache, backend, device, arch, units, generator";
-  constexpr std::string_view kNames = "op, label, sizes, bytes";
   const auto order = [&](std::string_view schema, std::string_view task) {
     return fmt::format(
         "((SELECT coalesce(min(started), 'never') FROM {}.runs WHERE task_id = {}.id), {})", schema,
-        task, of(task, kNames));
+        task, of(task, kTaskDetailColumns));
   };
   log.execute(fmt::format(R"sql(
     UPDATE tasks AS ours SET ({1}) = ({2}) FROM other.tasks theirs WHERE {3} AND {4} < {5};
     INSERT INTO tasks ({0}, {1}) SELECT {0}, {1} FROM other.tasks WHERE TRUE ORDER BY id
     ON CONFLICT DO NOTHING)sql",
-                          kKey, kNames, of("theirs", kNames), equal(kKey), order("other", "theirs"),
-                          order("main", "ours")));
-  map_ids(log, "task_ids", "other.tasks theirs JOIN tasks ours ON " + equal(kKey));
+                          kTaskKeyColumns, kTaskDetailColumns, of("theirs", kTaskDetailColumns),
+                          equal(kTaskKeyColumns), order("other", "theirs"), order("main", "ours")));
+  map_ids(log, "task_ids", "other.tasks theirs JOIN tasks ours ON " + equal(kTaskKeyColumns));
 }
 
 void merge_runs(const Database& log) {
@@ -122,14 +120,15 @@ void merge_recipes(const Database& log) {
   map_ids(log, "source_ids", "other.sources theirs JOIN sources ours USING (text)");
   const auto order = [](std::string_view recipe) {
     return fmt::format(
-        "({0}.written, {0}.problem, {0}.target, (SELECT text FROM sources WHERE id = "
-        "{0}.source_id))",
+        "({0}.written, {0}.problem, {0}.target, coalesce({0}.configs, 0), {0}.constants, "
+        "(SELECT text FROM sources WHERE id = {0}.source_id))",
         recipe);
   };
-  constexpr std::string_view kRecipe = "source_id, written, problem, target";
+  constexpr std::string_view kRecipe = "source_id, written, problem, target, configs, constants";
   log.execute(fmt::format(R"sql(
     INSERT INTO recipes AS ours (task_id, {0})
-    SELECT task_ids.new, source_ids.new, written, problem, target FROM other.recipes
+    SELECT task_ids.new, source_ids.new, written, problem, target, configs, constants
+    FROM other.recipes
     JOIN task_ids ON task_ids.old = task_id JOIN source_ids ON source_ids.old = source_id WHERE TRUE
     ON CONFLICT DO UPDATE SET ({0}) = ({1}) WHERE {2} > {3})sql",
                           kRecipe, of("excluded", kRecipe), order("excluded"), order("ours")));

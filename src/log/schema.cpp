@@ -136,7 +136,24 @@ UPDATE runs SET noisy = TRUE WHERE id IN (
   SELECT run_id FROM trials WHERE time_us > 0 AND samples >= 5 GROUP BY run_id
   HAVING count(*) >= 5 AND 2 * sum(spread_us > 0.1 * time_us) > count(*));
 
-CREATE TABLE tasks_of_version_2 AS SELECT * FROM tasks;
+ALTER TABLE recipes ADD configs INTEGER /* How many the space has, if known. */;
+ALTER TABLE recipes ADD constants TEXT NOT NULL DEFAULT '' /* Knobs that have only one value. */;
+
+-- Version 2 had the traits only in the key: "f32 i0=8 i1=64 f32[64,1]@64 invariant|t1 skew=5 jump=0".
+CREATE TABLE tasks_of_version_2 AS
+SELECT *, '[' || replace(json_quote(plain), ' ', '","') || ']' AS words
+FROM (SELECT *, substr(problem, 1, instr(problem || '|', '|') - 1) AS plain FROM tasks);
+CREATE TABLE strides_of_version_2 AS
+SELECT t.id AS task, word.key AS tensor, dim.key AS dim, abs(dim.value) AS stride,
+       CAST(substr(json_extract(words, '$[' || (dim.key + 1) || ']'), 2) AS INTEGER) AS along
+FROM tasks_of_version_2 t, json_each(words) word,
+     json_each(iif(word.value GLOB '*[[]*]@*', rtrim(substr(word.value, instr(word.value, '[')), '@0123456789'),
+                   '[]')) dim;
+CREATE TABLE tensors_of_version_2 AS
+SELECT task, tensor, sum(DISTINCT 1 << along) AS varying, sum(DISTINCT (stride = 1) << along) AS contiguous
+FROM strides_of_version_2 WHERE stride != 0 GROUP BY task, tensor;
+CREATE INDEX strides_in_order ON strides_of_version_2 (task, tensor);
+CREATE INDEX tensors_in_order ON tensors_of_version_2 (task, tensor);
 DROP TABLE tasks;
 CREATE TABLE tasks (           -- One problem on one device.
   id        INTEGER PRIMARY KEY,
@@ -152,12 +169,31 @@ CREATE TABLE tasks (           -- One problem on one device.
   generator INTEGER NOT NULL,  -- The code generator's version.
   sizes     TEXT NOT NULL,     -- A JSON array: the extent of each index.
   bytes     INTEGER NOT NULL,  -- The least that a kernel reads and writes.
+  plain_problem      TEXT NOT NULL,     -- The traits. This is `problem` without its patterns.
+  dtype              TEXT NOT NULL,
+  batch_invariant    INTEGER NOT NULL,
+  densest_index      INTEGER NOT NULL,  -- Of the first tensor, or -1.
+  varying_indices    TEXT NOT NULL,     -- JSON arrays: bit sets, for each tensor that varies,
+  contiguous_indices TEXT NOT NULL,
+  patterns           TEXT NOT NULL,     -- and the skew and the jump of each given index input.
   UNIQUE (meaning, problem, cache, backend, device, arch, units, generator)
 );
 INSERT INTO tasks
-SELECT id, op, label, backend, device, units, arch, cache, meaning, problem, generator, sizes, bytes
-FROM tasks_of_version_2;
+SELECT id, op, label, backend, device, units, arch, cache, meaning, problem, generator, sizes, bytes,
+  plain, json_extract(words, '$[0]'), plain GLOB '* invariant',
+  coalesce((SELECT along FROM strides_of_version_2 WHERE task = t.id
+            ORDER BY tensor, stride = 0, stride, dim LIMIT 1), -1),
+  (SELECT json_group_array(varying)
+   FROM (SELECT varying FROM tensors_of_version_2 WHERE task = t.id ORDER BY tensor)),
+  (SELECT json_group_array(contiguous)
+   FROM (SELECT contiguous FROM tensors_of_version_2 WHERE task = t.id ORDER BY tensor)),
+  (SELECT json_group_array(CAST(value AS INTEGER))
+   FROM json_each('[' || replace(json_quote(substr(problem, length(plain) + 1)), '=', '","') || ']')
+   WHERE key > 0)
+FROM tasks_of_version_2 t;
 DROP TABLE tasks_of_version_2;
+DROP TABLE strides_of_version_2;
+DROP TABLE tensors_of_version_2;
 
 CREATE TABLE covers_of_version_2 AS SELECT * FROM covers;
 DROP TABLE covers;
@@ -207,6 +243,9 @@ SELECT tasks.*,
   (SELECT id FROM trials WHERE task_id = tasks.id AND is_default
    ORDER BY ended DESC, config LIMIT 1) AS default_id,
   (SELECT copy_gbps FROM runs WHERE task_id = tasks.id AND copy_gbps IS NOT NULL
+     -- A noisy run whose times were all discarded has no say in the copy's either.
+     AND (NOT noisy OR EXISTS (SELECT 1 FROM finals WHERE run_id = runs.id)
+          OR EXISTS (SELECT 1 FROM trials WHERE task_id = tasks.id AND run_id = runs.id))
    ORDER BY started DESC, uid LIMIT 1) AS copy_gbps,
   CASE WHEN EXISTS (SELECT 1 FROM runs WHERE task_id = tasks.id AND noisy) THEN coalesce(
     (SELECT runs.noisy FROM verdicts v CROSS JOIN finals f ON f.id = v.final_id

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "log/format.hpp"
+#include "log/task_rows.hpp"
 
 namespace warpfold {
 namespace {
@@ -40,16 +41,6 @@ void read_best_and_default(const Database& database, const std::vector<std::int6
   }
 }
 
-void read_sizes(const Database& database, Survey& survey) {
-  Query rows = database.query("SELECT tasks.id, value FROM tasks CROSS JOIN json_each(sizes)");
-  while (rows.next()) {
-    TaskId id = 0;
-    std::int64_t size = 0;
-    rows.read(id, size);
-    survey.tasks[survey.places.at(id)].task.sizes.push_back(size);
-  }
-}
-
 void read_aliases(const Database& database, Survey& survey) {
   Query rows = database.query(
       "SELECT task_id, uses.op, uses.label, max(tuned) FROM uses JOIN tasks ON tasks.id = task_id "
@@ -70,22 +61,20 @@ Survey read_tasks(const Database& database) {
   tasks.reserve(*database.run("SELECT count(*) FROM tasks"));
   std::vector<std::int64_t> ids;
   Query rows = database.query(
-      "SELECT id, meaning, problem, cache, backend, device, units, generator, op, label, arch, "
-      "bytes, coalesce(best_id, 0), coalesce(default_id, 0), copy_gbps, noisy FROM standings "
-      "ORDER BY (SELECT min(started) FROM runs WHERE task_id = standings.id), meaning, problem, "
-      "cache, backend, device, arch, units, generator");
+      fmt::format("SELECT id, coalesce(best_id, 0), coalesce(default_id, 0), copy_gbps, noisy, "
+                  "configs, constants, {0}, {1} FROM standings LEFT JOIN {2} ON task_id = id "
+                  "ORDER BY (SELECT min(started) FROM runs WHERE task_id = standings.id), {0}",
+                  kTaskKeyColumns, kTaskDetailColumns, kSpaceOutlines));
   while (rows.next()) {
     TaskSummary& summary = tasks.emplace_back();
-    auto& [key, op, label, sizes, bytes] = summary.task;
     std::int64_t best_id = 0, default_id = 0;
-    rows.read(summary.id, key.meaning, key.problem, key.cache, key.backend, key.device, key.units,
-              key.generator, op, label, key.arch, bytes, best_id, default_id, summary.copy_gbps,
-              summary.noisy);
+    rows.read(summary.id, best_id, default_id, summary.copy_gbps, summary.noisy,
+              summary.space.configs, summary.space.constants);
+    read_task(rows, 7, summary.task);
     survey.places[summary.id] = tasks.size() - 1;
     ids.insert(ids.end(), {best_id, default_id});
   }
   read_best_and_default(database, ids, tasks);
-  read_sizes(database, survey);
   read_aliases(database, survey);
   return survey;
 }

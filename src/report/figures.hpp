@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <numeric>
@@ -52,12 +53,13 @@ inline std::int64_t failure_count(const TaskSummary& summary) {
 inline constexpr std::string_view kBarelySearched = "barely searched";
 
 // Why a task shows no gain, if it shows none. A short search says little about what a longer one
-// would find.
+// would find, unless it has tried the whole space.
 inline std::optional<std::string_view> why_no_gain(const TaskSummary& summary) {
   constexpr double kLeastGain = 1.02;  // Less is within the noise of two timings.
   constexpr std::int64_t kFewTrials = 20;
   if (gain(summary).value_or(kLeastGain) >= kLeastGain) return std::nullopt;
-  return trial_count(summary) < kFewTrials ? kBarelySearched : "no gain";
+  const std::int64_t enough = std::min(kFewTrials, summary.space.configs.value_or(kFewTrials));
+  return trial_count(summary) < enough ? kBarelySearched : "no gain";
 }
 
 inline constexpr std::string_view kFasterThanCopy =

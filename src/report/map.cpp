@@ -4,7 +4,6 @@
 #include <set>
 
 #include "problem/distance.hpp"
-#include "problem/text.hpp"
 #include "report/findings.hpp"
 #include "space/config_text.hpp"
 
@@ -37,31 +36,20 @@ Spot spot_of(const Signature& signature, const Extents& sizes, std::size_t task)
   return {whole(extent(~along & ~signature.gathered)), whole(length), task};
 }
 
-// By the first tensor that varies along a row, in a key such as "f32 i0=8 i1=64 f32[64,1]@64".
-bool has_strided_rows(const std::vector<std::string_view>& key, IndexSet along) {
-  std::vector<bool> dims;
-  for (const std::string_view word : key) {
-    const std::size_t open = word.find('['), equals = word.find('=');
-    if (word.starts_with('i') && equals != word.npos) {
-      const std::int64_t index = as_integer(word.substr(1, equals - 1)).value_or(0);
-      dims.push_back(index >= 0 && index < 32 && contains(along, static_cast<int>(index)));
-    }
-    if (open == word.npos) continue;
-    const auto strides = split(word.substr(open + 1, word.find(']') - open - 1));
-    bool varies = false;
-    for (std::size_t d = 0; d < std::min(dims.size(), strides.size()); ++d) {
-      if (dims[d] && (strides[d] == "1" || strides[d] == "-1")) return false;
-      varies = varies || (dims[d] && strides[d] != "0");
-    }
-    if (varies) return true;
+// By the first tensor that varies along a row.
+bool has_strided_rows(const ProblemTraits& traits, IndexSet along) {
+  const std::size_t tensors =
+      std::min(traits.varying_indices.size(), traits.contiguous_indices.size());
+  for (std::size_t t = 0; t < tensors; ++t) {
+    if ((traits.varying_indices[t] & along) != 0)
+      return (traits.contiguous_indices[t] & along) == 0;
   }
   return false;
 }
 
 std::string variant_of(const Task& task, const Signature& signature) {
-  const std::vector<std::string_view> key = split(task.key.problem, " ");
-  return std::string(key.empty() ? "" : key.front()) +
-         (has_strided_rows(key, row_indices(signature)) ? ", strided rows" : "");
+  return task.traits.dtype +
+         (has_strided_rows(task.traits, row_indices(signature)) ? ", strided rows" : "");
 }
 
 void coarsen(std::vector<Spot>& spots, std::int64_t Spot::* axis) {

@@ -10,6 +10,7 @@
 #include "report/figures.hpp"
 #include "report/formats.hpp"
 #include "report/report.hpp"
+#include "report/wrap.hpp"
 
 namespace warpfold {
 namespace reports {
@@ -34,22 +35,19 @@ std::string_view trim_end(std::string_view text) {
   return text.substr(0, text.find_last_not_of(' ') + 1);
 }
 
-// A long line is broken at a space, or else after a comma of a config, and goes on indented.
 template <typename... Args>
 std::string line(fmt::format_string<Args...> format, Args&&... args) {
   constexpr std::size_t kColumns = 120;
-  constexpr std::string_view kIndent = "         ";
-  const std::string whole = printable(fmt::format(format, std::forward<Args>(args)...));
-  std::string_view rest = whole;
-  std::string text;
-  for (std::size_t room = kColumns; rest.size() > room; room = kColumns - kIndent.size()) {
-    std::size_t end = rest.rfind(' ', room);
-    if (end == rest.npos || end < kIndent.size()) end = rest.rfind(',', room - 1) + 1;
-    if (end == 0) break;
-    text += fmt::format("{}\n{}", trim_end(rest.substr(0, end)), kIndent);
-    rest = trim(rest.substr(end));
-  }
-  return fmt::format("{}{}\n", text, rest);
+  constexpr std::size_t kIndent = 9;
+  return wrap(printable(fmt::format(format, std::forward<Args>(args)...)), kIndent, kColumns) +
+         '\n';
+}
+
+std::string varying_knobs(std::string_view config, const SpaceOutline& space) {
+  const std::vector<std::string_view> constants = split(space.constants);
+  std::vector<std::string_view> settings = split(config);
+  std::erase_if(settings, [&](auto setting) { return std::ranges::count(constants, setting) > 0; });
+  return settings.empty() ? "the only config" : fmt::to_string(fmt::join(settings, ","));
 }
 
 using Row = std::vector<std::string>;
@@ -89,15 +87,16 @@ std::string microseconds(std::optional<double> time) {
 
 std::string schedule_line(std::string_view role, const TaskSummary& summary, const Trial& trial) {
   const Outcome& outcome = trial.outcome;
+  const std::string config = varying_knobs(trial.config, summary.space);
   if (outcome.status != Status::correct) {
     const std::string cause = outcome.message.substr(0, outcome.message.find('\n'));
-    return line("{:<7}  {} failed ({}): {}", role, trial.config, name(outcome.status), cause);
+    return line("{:<7}  {} failed ({}): {}", role, config, name(outcome.status), cause);
   }
   const auto speed = gbps(summary, trial);
-  if (!speed) return line("{:<7}  {} was not timed", role, trial.config);
+  if (!speed) return line("{:<7}  {} was not timed", role, config);
   const auto share = share_of_copy(summary, trial);
   return line("{:<7} {:>10.2f} us {:>8.1f} GB/s{}  {}", role, *outcome.time_us, *speed,
-              share ? fmt::format(" {:>5} of copy", percent(share)) : "", trial.config);
+              share ? fmt::format(" {:>5} of copy", percent(share)) : "", config);
 }
 
 std::string heading(const Task& task, std::string_view label) {
@@ -144,7 +143,8 @@ std::string range_block(const Findings& findings, const Range& range) {
       "Kernels kept for " + heading(findings.tasks[range.kernels.front().home].task, range.label);
   if (range.noisy) text += kNoisyLine;
   for (int number = 0; const auto& [home, config] : range.kernels) {
-    text += line("  {:>2}  {}", number++, findings.words(home, config)) + line("      {}", config);
+    text += line("  {:>2}  {}", number++, findings.words(home, config)) +
+            line("      {}", varying_knobs(config, findings.tasks[home].space));
   }
   return text + table(rows, "<>>>");
 }

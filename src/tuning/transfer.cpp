@@ -13,21 +13,24 @@ namespace {
 
 constexpr std::size_t kMostPriors = 4;
 constexpr std::size_t kLeastPriorTrials = 5;  // The best of fewer says little.
+// Some give no prior, such as those whose trials have another generator's knobs.
+constexpr std::size_t kMostRelated = 64;
 
 // Added to task_distance, and in its unit: doublings of a kept size.
 constexpr double kOtherDeviceDistance = 4;
 constexpr double kOtherMeaningDistance = 4;
 constexpr double kOtherSettingDistance = 1;
 
+// The nearest tasks that have enough trials, the nearest first.
 std::vector<TaskId> related_tasks(const Log& log, const Task& wanted, IndexSet reduced) {
   const auto on_cpu = [](const TaskKey& key) { return key.backend == name(Backend::cpu); };
   const TaskKey& own = wanted.key;
-  const std::optional<TaskId> itself = log.find_task(own);
-  std::multimap<double, TaskId> by_distance;
-  for (const TaskSummary& summary : log.summaries(own.meaning, wanted.op)) {
-    const TaskKey& key = summary.task.key;
-    std::optional<double> apart = task_distance(summary.task, wanted, reduced);
-    if (!apart || summary.id == itself || on_cpu(key) != on_cpu(own)) continue;
+  // The key breaks ties, since ids depend on the order in which logs were merged.
+  std::map<std::pair<double, TaskKey>, TaskId> nearest;
+  const auto consider = [&](TaskId id, const Task& task) {
+    const TaskKey& key = task.key;
+    std::optional<double> apart = task_distance(task, wanted, reduced);
+    if (!apart || key == own || on_cpu(key) != on_cpu(own)) return;
     if (key.device != own.device) *apart += kOtherDeviceDistance;
     if (key.meaning != own.meaning) *apart += kOtherMeaningDistance;
     for (const bool differs :
@@ -35,10 +38,13 @@ std::vector<TaskId> related_tasks(const Log& log, const Task& wanted, IndexSet r
           key.units != own.units, key.generator != own.generator}) {
       if (differs) *apart += kOtherSettingDistance;
     }
-    by_distance.emplace(*apart, summary.id);
-  }
+    if (nearest.size() == kMostRelated && *apart > nearest.rbegin()->first.first) return;
+    nearest.emplace(std::pair(*apart, key), id);
+    if (nearest.size() > kMostRelated) nearest.erase(std::prev(nearest.end()));
+  };
+  log.for_each_searched_task(own.meaning, wanted.op, kLeastPriorTrials, consider);
   std::vector<TaskId> tasks;
-  for (const auto& [apart, task] : by_distance) tasks.push_back(task);
+  for (const auto& [order, task] : nearest) tasks.push_back(task);
   return tasks;
 }
 

@@ -47,6 +47,7 @@ Tuner::Tuner(const TuningTask& tuning_task, TuneSettings settings, Progress prog
       progress_(std::move(progress)),
       default_(space_.default_config()),
       use_(make_use(space_)) {
+  known_.space = outline_space(space_);
   for (const Space& stage : space_.stages()) stages_.emplace_back(stage, settings_.shard);
   if (settings_.strategy == "exhaustive" && !settings_.trials && !settings_.seconds) {
     require_listed(space_, "give --trials or --seconds");
@@ -88,7 +89,7 @@ void Tuner::resume() {
 }
 
 void Tuner::record_operator(Log& log) {
-  log.set_recipe(*task_id_, make_recipe(space_));
+  log.set_recipe(*task_id_, make_recipe(space_), known_.space);
   use_.task = *task_id_;
   log.add_use(use_);
 }

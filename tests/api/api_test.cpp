@@ -35,7 +35,7 @@ TEST_F(Api, TunesWithProgressAndLooksUpTheWinner) {
   EXPECT_EQ(tuned.measured, 3);
   EXPECT_EQ(tuned.bytes, 2 * 16 * 100 * 4);
 
-  const Found found = lookup(small, {.exact = true}, setup);
+  const Found found = lookup(small, {.exact = true, .varying = true}, setup);
   EXPECT_EQ(found.config, tuned.config);
   EXPECT_EQ(found.time_us, tuned.time_us);
   EXPECT_EQ(emit(small, {.config = to_string(found.config)}, setup).config, found.config);

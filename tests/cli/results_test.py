@@ -53,6 +53,7 @@ def test_tune_with_several_stages(cli: Command) -> None:
     assert knobs_of(default) == knobs_of(best) == varying_knobs(cli, STAGES)
     assert pasted(cli, STAGES, default) == cli.json(f"space {STAGES}")["default"]
     assert pasted(cli, STAGES, best) == cli.json(f"lookup {STAGES}")["config"]
+    assert configs_in(cli.text("report")) == [default, best]
 
 
 def test_another_problems_winner_keeps_the_knobs_that_differ(cli: Command) -> None:
@@ -101,7 +102,9 @@ def test_a_space_with_one_config(cli: Command) -> None:
     table = "".join(f"{knob} = [{value!r}]\n" for knob, value in default.items())
     (cli.folder / "one.toml").write_text(f"{L2_NORM}[space]\n{table}")
     problem = "one.toml --shape 16x100 --cache warm"
-    assert cli.text(f"tune {problem}").count("the only config") == 2
+    for text in (cli.text(f"tune {problem}"), cli.text("report")):
+        assert text.count("the only config") == 2
+        assert "no gain, with 1 trial" in text
     (config,) = configs_in(cli.text(f"space {problem}"))
     assert knobs_of(config) == list(default)
 

@@ -40,7 +40,8 @@ inline Task softmax_task() {
           .op = "softmax",
           .label = "4096x1024 f32 axis 1",
           .sizes = {4096, 1024},
-          .bytes = 32'000'000};
+          .bytes = 32'000'000,
+          .traits = {"m=4096,n=1024", "f32", true, 1, {3, 1}, {2, 0}, {5, -1}}};
 }
 
 inline Trial timed(const std::string& config, double time_us, bool is_default = false) {

@@ -205,6 +205,18 @@ TEST_F(Version2, KeepsEveryColumnOfEveryTableAndViewAndTheUsersOwn) {
                               1, "softmax", "4096x1024 f32 axis 1", "the source", "")));
 }
 
+TEST_F(Version2, GetsItsTraitsFromItsKeys) {
+  const std::string plain =
+      "i32 i0=4? i0=2 i11=5 absent i32[0,-3,6]@4 f32[0,0,0]@64 f32[2,1,-1]@8 invariant";
+  Database(path, Access::write)
+      .run("UPDATE tasks SET problem = ?", plain + "|t1 skew=5 jump=0|t12 skew=0 jump=11");
+  EXPECT_EQ(Log::open_for_reading(path).summary(1).task.traits,
+            (ProblemTraits{plain, "i32", true, 0, {2049, 2049}, {0, 2049}, {5, 0, 0, 11}}));
+  Database(path, Access::write).run("UPDATE tasks SET problem = 'f16 f16[]@2'");
+  EXPECT_EQ(Log::open_for_reading(path).summary(1).task.traits,
+            (ProblemTraits{"f16 f16[]@2", "f16"}));
+}
+
 TEST_F(Version2, HasItsDoubtsAndItsOutsideKillsMarked) {
   add_trial(1, "b=1", "out of resources\n(No schedule had worked yet.)");
   add_trial(1, "b=2", "the worker was killed by signal 9 (Killed)");

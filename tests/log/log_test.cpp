@@ -32,7 +32,8 @@ TEST_F(LogTest, KeepsEveryFieldOfATrialAndATask) {
   EXPECT_THAT(log.summary(id).task,
               FieldsAre(FieldsAre("00aa", "m=4096,n=1024 f32", "cold", "nvptx", "Test GPU", "sm_90",
                                   132, 1),
-                        "softmax", "4096x1024 f32 axis 1", ElementsAre(4096, 1024), 32'000'000));
+                        "softmax", "4096x1024 f32 axis 1", ElementsAre(4096, 1024), 32'000'000,
+                        softmax_task().traits));
   EXPECT_THAT(log.summary(id).counts, ElementsAre(1, 0, 0, 0, 0, 1));
 }
 
@@ -54,7 +55,12 @@ TEST_F(LogTest, EachPartOfTheKeyMakesAnotherTaskButTheNameDoesNot) {
     EXPECT_EQ(log.add_task(task), id);
   }
   EXPECT_EQ(log.summaries().size(), 9);
-  EXPECT_EQ(log.summaries("00aa").size(), 8);
+  int visited = 0;
+  log.for_each_task("00aa", [&](TaskId, const Task& task) {
+    ++visited;
+    EXPECT_EQ(task.traits, softmax_task().traits);
+  });
+  EXPECT_EQ(visited, 8);
 }
 
 TEST_F(LogTest, ARepeatedConfigKeepsItsFirstOutcome) {
@@ -144,6 +150,40 @@ TEST_F(LogTest, TheLastFinalChoosesTheWinnerAndTheViewAgrees) {
                 .run<std::string>("SELECT printf('%s %g %g %g %g %g', config, time_us, "
                                   "default_time_us, gbps, copy_gbps, gain) FROM best"),
             "a=3 16 32 2000 3000 2");
+}
+
+TEST_F(LogTest, ANoisyRunThatLoggedNoTimeDoesNotChangeTheCopy) {
+  Log log = Log::open_for_writing(path);
+  const TaskId task = log.add_task(softmax_task());
+  const auto noisy_run = [&](double copy_gbps) {
+    const RunId run = log.add_run(task, {.copy_gbps = copy_gbps});
+    log.mark_noisy(run);
+    return run;
+  };
+  log.add_trial(noisy_run(1), timed("a=1", 1));
+  const RunId again = noisy_run(2);
+  EXPECT_EQ(log.summary(task).copy_gbps, 1);
+  log.add_final(again, {{"a=1", 1}}, "a=1");
+  EXPECT_EQ(log.summary(task).copy_gbps, 2);
+}
+
+TEST_F(LogTest, FindsTheSearchedTasksAndOneForEachDevice) {
+  Log log = Log::open_for_writing(path);
+  for (int trials = 0; trials < 4; ++trials) {
+    Task task = softmax_task();
+    task.key.problem = std::to_string(trials);
+    task.key.units = trials / 3;
+    const RunId run = log.add_run(log.add_task(task), {});
+    for (int i = 0; i < trials; ++i) log.add_trial(run, timed(std::to_string(i), 1));
+  }
+  std::vector<TaskId> searched, by_device;
+  log.for_each_searched_task("edited", "softmax", 2,
+                             [&](TaskId id, const Task&) { searched.push_back(id); });
+  EXPECT_THAT(searched, testing::UnorderedElementsAre(3, 4));
+  for (const TaskSummary& each : log.summaries_by_device("00aa")) by_device.push_back(each.id);
+  EXPECT_THAT(by_device, testing::ElementsAre(2, 4));
+  EXPECT_TRUE(log.summaries_by_device("edited").empty());
+  EXPECT_EQ(log.summaries_by_device(std::nullopt).size(), 2);
 }
 
 TEST_F(LogTest, ALaterWriteWinsOverOneFromAClockThatRanAhead) {

@@ -60,7 +60,7 @@ std::vector<std::string> answers_of(const fs::path& path) {
     return fmt::format("{} {} {} {}", task.op, task.key.problem, task.key.device, task.key.arch);
   };
   std::vector<std::string> lines;
-  for (const TaskSummary& summary : log.summaries("00aa")) {
+  for (const TaskSummary& summary : log.summaries()) {
     const Trial best = summary.best.value_or(Trial());
     EXPECT_EQ(best.outcome.status, Status::correct);
     lines.push_back(fmt::format("{} {} {} {}", spell(summary.id), best.config,
@@ -90,7 +90,8 @@ void tune_at_random(const fs::path& path, Random& random) {
   task.op = fmt::format("name{}", draw(2));
   const TaskId id = log.add_task(task);
   if (draw(8) == 0) return;
-  log.set_recipe(id, {fmt::format("source {}", draw(3)), fmt::format("{}", draw(2)), "target"});
+  log.set_recipe(id, {fmt::format("source {}", draw(3)), fmt::format("{}", draw(2)), "target"},
+                 {draw(9), fmt::format("b={}", draw(2))});
   const RunId run = log.add_run(id, {.seed = random.below(99), .copy_gbps = draw(99)});
   log.add_use(
       {id, task.op, task.label, fmt::format("source {}", draw(3)), fmt::format("eps={}", draw(2))});

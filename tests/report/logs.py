@@ -56,7 +56,8 @@ def add_task(
     """A problem like the first, with rows of n and one trial, which fails if it has no time."""
     rows = log.execute("SELECT * FROM tasks WHERE id = 1")
     task = dict(zip((column[0] for column in rows.description), rows.fetchone(), strict=True))
-    task |= {"id": None, "label": f"7x{n}", "problem": f"f32 i0=7 i1={n}", "sizes": f"[7,{n}]"}
+    task |= {"id": None, "label": f"7x{n}", "sizes": f"[7,{n}]"}
+    task["problem"] = task["plain_problem"] = f"f32 i0=7 i1={n}"
     marks = ",".join("?" * len(task))
     added = log.execute(f"INSERT INTO tasks VALUES ({marks})", list((task | columns).values()))
     log.execute(

@@ -56,7 +56,8 @@ class Report : public LogTest {
         name,
         problem.label,
         index_sizes(op.signature, problem),
-        problem.bytes()};
+        problem.bytes(),
+        make_traits(problem)};
     const RunId run = start(task);
     log->add_trial(run, timed("reduce=thread", 8, true));
     log->add_trial(run, timed(winner, time_us));
@@ -155,6 +156,27 @@ TEST_F(Report, TellsAShortSearchFromOneThatFoundNoGain) {
   EXPECT_TRUE(data()["tasks"][0].at("why_no_gain").is_null());
 }
 
+TEST_F(Report, ASmallSpaceThatWasTriedInFullIsNotBarelySearched) {
+  const RunId run = start();
+  log->set_recipe(1, {}, {.configs = 2});
+  log->add_trial(run, timed("rows=1", 40, true));
+  EXPECT_EQ(data()["tasks"][0]["why_no_gain"], "barely searched");
+  log->add_trial(run, timed("rows=2", 41));
+  EXPECT_EQ(data()["tasks"][0]["why_no_gain"], "no gain");
+}
+
+TEST_F(Report, TextLeavesOutAConstantKnobUnlessItHasAnotherValue) {
+  const RunId run = start();
+  log->set_recipe(1, {}, {.constants = "rows=1,waves=0"});
+  log->add_trial(run, timed("vector=1,rows=1,waves=0", 40, true));
+  log->add_trial(run, timed("vector=4,rows=16,waves=0", 20));
+  log->add_kernel_set({"range", {{1, 1, "vector=4,rows=16,waves=0", 20}}});
+  EXPECT_THAT(text(),
+              testing::AllOf(HasSubstr("copy  vector=1\n"), HasSubstr("copy  vector=4,rows=16\n"),
+                             HasSubstr("\n      vector=4,rows=16\n")));
+  EXPECT_EQ(data()["tasks"][0]["best"]["config"].size(), 3);
+}
+
 TEST_F(Report, ExplainsAShareAboveTheCopy) {
   const RunId run = start();
   log->add_trial(run, timed("reduce=block", 40, true));
@@ -234,6 +256,7 @@ TEST_F(Report, TheSurveyAgreesWithTheLogWhereTasksTookTurns) {
     EXPECT_EQ(render_comparison(found), render_comparison(expected));
     EXPECT_EQ(found.counts, expected.counts);
     EXPECT_EQ(found.task.sizes, expected.task.sizes);
+    EXPECT_EQ(found.task.traits, expected.task.traits);
   }
 }
 
@@ -268,7 +291,7 @@ TEST_F(Report, OperatorsAndMapsCountOnlyAProblemsLatestResult) {
   const json all = data();
   ASSERT_EQ(all["maps"].size(), 2);
   EXPECT_EQ(all["maps"][1]["variant"], "f32, strided rows");
-  EXPECT_EQ(all["maps"][1]["cells"], json::parse(R"([{"m": 8, "n": 64, "reduce": "cluster",
+  EXPECT_EQ(all["maps"][1]["cells"], json::parse(R"([{"m": 8, "n": 64, "value": "cluster",
       "wins": 1, "problems": 1, "task": 4, "lead": 4}])"));
   const json& softmax = all["operators"][1];
   EXPECT_EQ(softmax["problems"], 4);
@@ -281,7 +304,7 @@ TEST_F(Report, ManySizesShareCellsByPowersOfTwo) {
   for (int n = 17; n <= 32; ++n) add("sum", {3, n}, n < 20 ? "reduce=warp" : "reduce=subwarp");
   const json cells = data()["maps"][0]["cells"];
   ASSERT_EQ(cells.size(), 2);
-  EXPECT_EQ(cells[0], json::parse(R"({"m": 3, "n": 16, "reduce": "subwarp", "wins": 12,
+  EXPECT_EQ(cells[0], json::parse(R"({"m": 3, "n": 16, "value": "subwarp", "wins": 12,
       "problems": 15, "task": 3, "lead": 2})"));
 }
 
