@@ -22,7 +22,8 @@ from warpfold.fleet._devices import _offers_of, choose
 
 UNSHARE = ["unshare", "--map-root-user"]
 TUNE = "\0tune\0"
-QUICK = "--cache warm --strategy random"
+# Ray gives its tasks a low priority, so beside other tests OpenCL's compiler can take very long.
+QUICK = "--cache warm --strategy random --timeout 600"
 
 TRIALS = "SELECT op, backend, config, ended, time_us FROM trials JOIN tasks t ON t.id = task_id"
 
@@ -227,6 +228,7 @@ def test_a_local_ray_stops_on_ctrl_c_and_a_program_resumes(
     ("line", "cause"),
     [
         ("", "--workload"),
+        ("--worklod good.toml", "unknown flag '--worklod'; did you mean '--workload'?"),
         ("--workload bad.toml", "bad.toml:2:"),
         ("--workload serving --trials 0", "--trials must be at least 1"),
         ("--workload good.toml --address 127.0.0.1:1", "cannot reach Ray at 127.0.0.1:1"),
