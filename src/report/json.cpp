@@ -164,7 +164,7 @@ Json map_json(const Findings& findings, const WinnerMap& map) {
     const auto& leads = findings.histories[cell.task].leads;
     return object({{"m", cell.m},
                    {"n", cell.n},
-                   {"value", cell.value},
+                   {map.knob.c_str(), cell.value},
                    {"wins", cell.wins},
                    {"problems", cell.problems},
                    {"task", cell.task},

@@ -59,6 +59,12 @@ void coarsen(std::vector<Spot>& spots, std::int64_t Spot::* axis) {
   for (Spot& spot : spots) spot.*axis = std::bit_floor(static_cast<std::uint64_t>(spot.*axis));
 }
 
+// A config may lack the knob because of what its first knob chose. That choice then stands for it.
+std::string_view choice_of(std::string_view config, std::string_view knob) {
+  const std::string_view value = value_of(config, knob);
+  return value.empty() ? value_of(config, config.substr(0, config.find('='))) : value;
+}
+
 std::vector<WinnerMap::Cell> cells_of(std::vector<Spot> spots, std::string_view knob,
                                       const std::vector<TaskSummary>& tasks) {
   coarsen(spots, &Spot::m);
@@ -66,7 +72,7 @@ std::vector<WinnerMap::Cell> cells_of(std::vector<Spot> spots, std::string_view 
   using Winners = std::map<std::string_view, std::vector<std::size_t>>;
   std::map<std::pair<std::int64_t, std::int64_t>, Winners> places;
   for (const auto& [m, n, task] : spots) {
-    places[{m, n}][value_of(tasks[task].best->config, knob)].push_back(task);
+    places[{m, n}][choice_of(tasks[task].best->config, knob)].push_back(task);
   }
   std::vector<WinnerMap::Cell> cells;
   for (const auto& [place, winners] : places) {

@@ -291,7 +291,7 @@ TEST_F(Report, OperatorsAndMapsCountOnlyAProblemsLatestResult) {
   const json all = data();
   ASSERT_EQ(all["maps"].size(), 2);
   EXPECT_EQ(all["maps"][1]["variant"], "f32, strided rows");
-  EXPECT_EQ(all["maps"][1]["cells"], json::parse(R"([{"m": 8, "n": 64, "value": "cluster",
+  EXPECT_EQ(all["maps"][1]["cells"], json::parse(R"([{"m": 8, "n": 64, "reduce": "cluster",
       "wins": 1, "problems": 1, "task": 4, "lead": 4}])"));
   const json& softmax = all["operators"][1];
   EXPECT_EQ(softmax["problems"], 4);
@@ -304,7 +304,7 @@ TEST_F(Report, ManySizesShareCellsByPowersOfTwo) {
   for (int n = 17; n <= 32; ++n) add("sum", {3, n}, n < 20 ? "reduce=warp" : "reduce=subwarp");
   const json cells = data()["maps"][0]["cells"];
   ASSERT_EQ(cells.size(), 2);
-  EXPECT_EQ(cells[0], json::parse(R"({"m": 3, "n": 16, "value": "subwarp", "wins": 12,
+  EXPECT_EQ(cells[0], json::parse(R"({"m": 3, "n": 16, "reduce": "subwarp", "wins": 12,
       "problems": 15, "task": 3, "lead": 2})"));
 }
 

@@ -249,13 +249,20 @@ class CpuSweep {
     const int parts = c_.schedule.tile_e;
     const std::size_t rows = c_.rows.size();
     const int vectors_in_line = std::max(kFullAlignment / (vector_ * c_.profile.element_bytes), 1);
+    const std::int64_t lines = warpfold::ceil_div(c_.geometry.inner_vectors(), vectors_in_line);
+    const std::int64_t lines_at_once =
+        warpfold::ceil_div(lines, warpfold::ceil_div(c_.geometry.width_vectors(), parts));
     b_.loop(c_.index(0), vectors_, parts, [&](Expr first_part) {
       const Expr first = c_.first_vector + first_part;
       const auto take_position = [&](Partials so_far, Expr step, Expr lane) {
         const Point position = lane_of(step_point(step), lane);
-        for (int part = 0; part < parts; part += vectors_in_line)
-          prefetch(c_.profile.dot_loads, step + steps_ahead(), lane, c_.profile.inner,
-                   first + part);
+        // Over all the passes, the lines are fetched in the order that they lie in.
+        for (int k = 0; k < lines_at_once; ++k) {
+          const Expr visit = first_part / parts * c_.geometry.positions_at_once() + step * vector_ + lane;
+          const Expr line = visit * lines_at_once + k;
+          prefetch(c_.profile.dot_loads, line / (lines * vector_) + steps_ahead(), line / lines % vector_,
+                   c_.profile.inner, line % lines * vectors_in_line);
+        }
         for (std::size_t w = 0; w < wide_.size(); ++w) {
           std::vector<Expr> weights(rows);
           for (std::size_t k = 0; k < rows * parts; ++k) {

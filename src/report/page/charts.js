@@ -100,9 +100,9 @@ function winnerChart({ knob, cells }, values, onChoose) {
   const sizes = (key) => distinct(cells.map((cell) => cell[key])).sort((a, b) => a - b).map(count);
   const [ms, ns] = [sizes("m"), sizes("n")];
   const fill = (value) => palette[values.indexOf(value)] ?? "#aab2bd";
-  const datasets = distinct(cells.map((cell) => cell.value)).map((value) => ({
+  const datasets = distinct(cells.map((cell) => cell[knob])).map((value) => ({
     label: clipped(value),
-    data: cells.filter((cell) => cell.value === value).map((cell) => ({ x: count(cell.n), y: count(cell.m), cell })),
+    data: cells.filter((cell) => cell[knob] === value).map((cell) => ({ x: count(cell.n), y: count(cell.m), cell })),
     backgroundColor: fill(value),
     pointRadius: 0,
     pointHoverRadius: 0,
@@ -123,7 +123,7 @@ function winnerChart({ knob, cells }, values, onChoose) {
     },
   };
   const describe = ({ raw: { cell } }) => [
-    `${count(cell.m)} rows of ${count(cell.n)}: ${cell.value}`,
+    `${count(cell.m)} rows of ${count(cell.n)}: ${cell[knob]}`,
     cell.problems > 1 ? `wins ${cell.wins} of ${cell.problems} problems`
       : cell.lead ? `the two fastest are ${times(cell.lead)} apart` : "no other was timed",
   ];

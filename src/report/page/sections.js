@@ -67,7 +67,7 @@ function mapSection() {
   const maps = data.maps.items;
   if (maps.length === 0) return null;
   const holder = box("");
-  const values = distinct(maps.flatMap(({ cells }) => cells.map((cell) => cell.value))).sort();
+  const values = distinct(maps.flatMap(({ knob, cells }) => cells.map((cell) => cell[knob]))).sort();
   const fullest = maps.reduce((best, { cells }, place) => (cells.length > maps[best].cells.length ? place : best), 0);
   const show = (place) => holder.replaceChildren(winnerChart(maps[place], values, (id) => tasks.has(id) && choose(tasks.get(id), true)));
   return section("map", `Which ${distinct(maps.map(({ knob }) => knob)).join(" or ")} wins`, "half",

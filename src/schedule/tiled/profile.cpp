@@ -136,7 +136,8 @@ void describe_terms(TiledProfile& p) {
 Advantage TiledProfile::advantage() const {
   constexpr std::int64_t kFullTile = 4;
   if (std::min(m().size, n().size) >= kFullTile) return Advantage::certain;
-  return m().dim || !unrolled.empty() ? Advantage::likely : Advantage::none;
+  // A CPU core reads several rows at once faster than one.
+  return m().dim || !unrolled.empty() || !target.is_gpu() ? Advantage::likely : Advantage::none;
 }
 
 std::optional<TiledProfile> find_tiling(const Stage& stage, const Target& target) {
