@@ -33,7 +33,7 @@ std::string_view version();
 
 // ---- What to compute, and where
 
-enum class DType { f16, bf16, f32, f64, i32, i64, boolean };
+enum class DType { f16, bf16, f32, f64, i32, i64, boolean, i8, u8, f8e4m3, f8e5m2 };
 enum class Cache { cold, warm };
 
 // One size, or a range with both its ends. Only `tune` takes ranges.

@@ -111,7 +111,8 @@ typedef struct warpfold_prepare_options {
  * `tensors` are in the operator's order. A null pointer, or the end of the list, leaves out an
  * optional input or an output. An output that is left out is taken to be contiguous and aligned to
  * WARPFOLD_ALIGNMENT, and the plan's `tensors` give the shape and type to allocate. Types are
- * f16, bf16, f32, f64, i32, i64 and bool (code 6, or uint8 for a tensor that is declared bool).
+ * f16, bf16, f32, f64, f8e4m3 (code 10), f8e5m2 (code 12), i8, u8, i32, i64 and bool (code 6, or
+ * uint8 for a tensor that is declared bool).
  * `options` may be null.
  *
  * A problem that was seen lately costs a hash table lookup and no allocation. */

@@ -29,6 +29,8 @@ struct VersionedTensor {
 
 constexpr std::uint64_t kReadOnly = 1;
 constexpr int kBoolCode = 6;
+constexpr int kE4m3Code = 10;
+constexpr int kE5m2Code = 12;
 
 [[noreturn]] void fail(const char* error, const std::string& message) {
   set_error(error, message);
@@ -65,6 +67,8 @@ Library find_library(nb::handle type, const char* name) {
 // As NumPy, PyTorch and CuPy all spell it.
 std::string dtype_name(DLDataType dtype) {
   if (dtype.code == kBoolCode) return "bool";
+  if (dtype.code == kE4m3Code) return "float8_e4m3fn";
+  if (dtype.code == kE5m2Code) return "float8_e5m2";
   const char* kind = dtype.code == kDLFloat    ? "float"
                      : dtype.code == kDLBfloat ? "bfloat"
                      : dtype.code == kDLInt    ? "int"
@@ -114,10 +118,12 @@ View::View(nb::handle array, const char* name, Use use, std::pmr::memory_resourc
     tensor_ = versioned.tensor;
   }
 
-  // NumPy cannot export the bfloat16 of ml_dtypes, so that arrives as its bits.
-  if (tensor_.dtype.code == kDLUInt && tensor_.dtype.bits == 16 &&
-      std::strcmp(nb::str(nb::getattr(array, "dtype")).c_str(), "bfloat16") == 0) {
-    tensor_.dtype.code = kDLBfloat;
+  // NumPy cannot export the types of ml_dtypes, so those arrive as their bits.
+  if (tensor_.dtype.code == kDLUInt && library.exchange == nullptr) {
+    const nb::str own(array.attr("dtype").attr("type").attr("__name__"));
+    if (std::strcmp(own.c_str(), "bfloat16") == 0) tensor_.dtype.code = kDLBfloat;
+    if (std::strcmp(own.c_str(), "float8_e4m3fn") == 0) tensor_.dtype.code = kE4m3Code;
+    if (std::strcmp(own.c_str(), "float8_e5m2") == 0) tensor_.dtype.code = kE5m2Code;
   }
 
   const auto rank = static_cast<std::size_t>(tensor_.ndim);

@@ -1,6 +1,7 @@
 """What a call needs from NumPy, PyTorch and CuPy. None is imported until its arrays are seen."""
 
 import ctypes
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,9 @@ from warpfold._errors import Error, InputError
 from warpfold._runtime import padding
 
 ALIGNMENT = 64
+
+# The types that NumPy has only through ml_dtypes, and the integers that hold their bits.
+_BITS = {"bfloat16": "uint16", "float8_e4m3fn": "uint8", "float8_e5m2": "uint8"}
 
 
 class Library:
@@ -49,11 +53,16 @@ class NumPy(Library):
         try:
             return array.__dlpack__(max_version=(1, 0))
         except BufferError as error:
-            if array.dtype.name == "bfloat16":
-                return self.expose(array.view("uint16"), name, written)
+            if bits := _BITS.get(array.dtype.name):
+                return self.expose(array.view(bits), name, written)
             raise InputError(f"{name} ({array.dtype}) cannot be used as it is: {error}") from None
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> object:
+        if dtype in _BITS and "ml_dtypes" not in sys.modules:
+            try:
+                importlib.import_module("ml_dtypes")
+            except ImportError:
+                raise Error(f"an output is {dtype}, for which NumPy needs ml_dtypes") from None
         one_element = self.numpy.ndarray(shape, dtype, bytes(8), 0, (0,) * len(shape))
         return self.empty_like(one_element)
 

@@ -38,7 +38,8 @@ class Problem(TypedDict, total=False):
 
 
 _DTYPES = {"float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": "f64"}
-_DTYPES |= {"int32": "i32", "int64": "i64"}
+_DTYPES |= {"float8_e4m3fn": "f8e4m3", "float8_e5m2": "f8e5m2"}
+_DTYPES |= {"int8": "i8", "uint8": "u8", "int32": "i32", "int64": "i64"}
 
 
 def _dtype(dtype: object) -> str:

@@ -48,10 +48,10 @@ bool is_plain(const TensorDeclaration& tensor) {
 Tensor read_input(const TensorDeclaration& declared, const std::string& file,
                   const tuning::Problem& asked) {
   require_memory(file);
-  Tensor tensor = read_npy(file);
-  const DType own = tensor.layout.dtype;
   std::optional<tuning::DType> type = is_plain(declared) ? asked.dtype : std::nullopt;
   if (asked.dtypes.contains(declared.name)) type = asked.dtypes.at(declared.name);
+  Tensor tensor = read_npy(file, type ? static_cast<DType>(*type) : declared.dtype);
+  const DType own = tensor.layout.dtype;
   const DType wanted = type ? static_cast<DType>(*type) : own;
   if (wanted == own) return tensor;
   if (!is_float(own) || !is_float(wanted)) {

@@ -278,7 +278,7 @@ std::vector<TensorTypes> related_tensor_types(const Signature& signature,
         const TensorDeclaration& tensor = signature.tensors[t];
         if (!present[t]) {
           each.dtypes[t] = tensor.default_dtype(types.dtype);
-        } else if (width && !tensor.output && tensor.dtype && is_integer(*tensor.dtype)) {
+        } else if (width && !tensor.output && tensor.dtype && is_wide_integer(*tensor.dtype)) {
           each.dtypes[t] = *width;
         }
       }

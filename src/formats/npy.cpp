@@ -16,8 +16,29 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 
-// In the order of DType.
-constexpr std::array<std::string_view, 7> kCodes = {"f2", "", "f4", "f8", "i4", "i8", "b1"};
+// In the order of DType. Of ml_dtypes' types, only float8_e5m2 is saved with a code of its own.
+constexpr std::array<std::string_view, kDTypeCount> kCodes = {"f2", "",   "f4", "f8", "i4", "i8",
+                                                              "b1", "i1", "u1", "",   "f1"};
+
+bool is_foreign_to_numpy(DType type) { return type == DType::bf16 || is_float8(type); }
+
+DType parse_descr(std::string_view descr, std::optional<DType> expected) {
+  const std::string_view code = descr.size() == 3 ? descr.substr(1) : "?";
+  if (code == "V1" || code == "V2") {
+    if (expected && is_foreign_to_numpy(*expected) && size_of(*expected) == code[1] - '0')
+      return *expected;
+    fail("its dtype '{}' is raw bytes; if ml_dtypes saved it, give its type with --dtype NAME={}",
+         descr, code == "V1" ? "f8e4m3" : "bf16");
+  }
+  const auto* found = std::ranges::find(kCodes, code);
+  if (found == kCodes.end()) {
+    fail(
+        "its dtype '{}' is not supported; save it as float16, float32, float64, int8, uint8, "
+        "int32, int64 or bool",
+        descr);
+  }
+  return static_cast<DType>(found - kCodes.begin());
+}
 
 // What follows `'key':` in the header, which is a Python dictionary.
 std::string_view after_key(std::string_view header, std::string_view key) {
@@ -26,17 +47,11 @@ std::string_view after_key(std::string_view header, std::string_view key) {
   return trim(header.substr(colon + 1));
 }
 
-Layout parse_layout(std::string_view header, bool& big_endian) {
+Layout parse_layout(std::string_view header, std::optional<DType> expected, bool& big_endian) {
   std::string_view descr = after_key(header, "descr");
   if (descr.empty() || descr.front() == '[') fail("structured arrays are not supported");
   descr = descr.substr(1, descr.find(descr.front(), 1) - 1);
-  const auto* code = descr.size() == 3 ? std::ranges::find(kCodes, descr.substr(1)) : kCodes.end();
-  if (code == kCodes.end()) {
-    fail(
-        "its dtype '{}' is not supported; save it as float16, float32, float64, int32, int64 or "
-        "bool",
-        descr);
-  }
+  const DType dtype = parse_descr(descr, expected);
   big_endian = descr.front() == '>';
 
   const std::string_view tuple = after_key(header, "shape");
@@ -48,7 +63,7 @@ Layout parse_layout(std::string_view header, bool& big_endian) {
   if (!fortran && !order.starts_with("False")) fail("fortran_order is neither True nor False");
 
   if (fortran) std::ranges::reverse(shape);
-  Layout layout = contiguous(static_cast<DType>(code - kCodes.begin()), shape);
+  Layout layout = contiguous(dtype, shape);
   if (fortran) {
     std::ranges::reverse(layout.shape);
     std::ranges::reverse(layout.strides);
@@ -56,7 +71,7 @@ Layout parse_layout(std::string_view header, bool& big_endian) {
   return layout;
 }
 
-Tensor parse(std::string_view bytes) {
+Tensor parse(std::string_view bytes, std::optional<DType> expected) {
   if (bytes.starts_with("PK")) fail("it is an .npz archive; save one array with numpy.save");
   if (!bytes.starts_with(kMagic)) fail("it is not a .npy file");
   if (bytes.size() < 12) fail("it is truncated inside its header");
@@ -70,7 +85,7 @@ Tensor parse(std::string_view bytes) {
   if (length > bytes.size()) fail("it is truncated inside its header");
 
   bool big_endian = false;
-  const Layout layout = parse_layout(bytes.substr(0, length), big_endian);
+  const Layout layout = parse_layout(bytes.substr(0, length), expected, big_endian);
   bytes.remove_prefix(length);
   if (const auto held = static_cast<std::int64_t>(bytes.size()); held != layout.bytes()) {
     fail("it is {}: {} {} takes {} bytes, and the file holds {}",
@@ -88,21 +103,21 @@ Tensor parse(std::string_view bytes) {
 
 }  // namespace
 
-Tensor parse_npy(std::string_view bytes, const std::string& place) {
+Tensor parse_npy(std::string_view bytes, const std::string& place, std::optional<DType> expected) {
   try {
-    return parse(bytes);
+    return parse(bytes, expected);
   } catch (const InputError& error) {
     fail("{}: {}", place, error.what());
   }
 }
 
-Tensor read_npy(const std::filesystem::path& path) {
-  return parse_npy(read_file(path), path.string());
+Tensor read_npy(const std::filesystem::path& path, std::optional<DType> expected) {
+  return parse_npy(read_file(path), path.string(), expected);
 }
 
 std::string format_npy(const Tensor& tensor) {
   const Layout& layout = tensor.layout;
-  const DType dtype = layout.dtype == DType::bf16 ? DType::f32 : layout.dtype;
+  const DType dtype = is_foreign_to_numpy(layout.dtype) ? DType::f32 : layout.dtype;
   if (dtype != layout.dtype || layout.strides != contiguous(dtype, layout.shape).strides) {
     return format_npy(convert(tensor, dtype));
   }

@@ -5,6 +5,7 @@
 
 #include "base/numbers.hpp"
 #include "ir/round_to_odd.hpp"
+#include "problem/elements.hpp"
 
 namespace warpfold::ir {
 namespace {
@@ -62,7 +63,7 @@ Expr Builder::compute(Compute compute, Type type) {
   if (const Expr folded = fold(compute, type)) return folded;
 
   IntegerBounds bounds;
-  if (is_integer(type.element) && type.lanes == 1) {
+  if (is_wide_integer(type.element) && type.lanes == 1) {
     const auto of = [&](int operand) { return known_[compute.operands[operand]].bounds; };
     const bool may_wrap = compute.op >= Op::add && compute.op <= Op::multiply && !compute.no_wrap;
     if (compute.op == Op::constant) {
@@ -70,7 +71,10 @@ Expr Builder::compute(Compute compute, Type type) {
     } else if (compute.op == Op::select) {
       bounds = either(of(1), of(2));
     } else if (compute.op == Op::cast) {
-      if (type.element == DType::i64 || std::max(-of(0).least, of(0).most) < (1L << 31))
+      const DType from = kernel_.types[compute.operands[0]].element;
+      if (is_small_integer(from))
+        bounds = {least_of(from), largest_of(from)};
+      else if (type.element == DType::i64 || std::max(-of(0).least, of(0).most) < (1L << 31))
         bounds = of(0);
     } else if (compute.operands.size() == 2 && !may_wrap) {
       bounds = combine_bounds(compute.op, of(0), of(1));
@@ -94,6 +98,7 @@ Expr Builder::compute(Compute compute, Type type) {
 }
 
 Expr Builder::integer(DType type, std::int64_t value) {
+  if (is_small_integer(type)) return reinterpret(integer(DType::i32, value), type);
   if (type == DType::i32) value = static_cast<std::int32_t>(value);
   return compute({.integer = type == DType::boolean ? value != 0 : value}, {type});
 }
@@ -103,6 +108,8 @@ Expr Builder::number(DType type, double value) {
   // As bits, since not every target can round to bf16.
   if (type == DType::bf16)
     return reinterpret(integer(DType::i32, to_half(type, static_cast<float>(value))), type);
+  if (is_float8(type))
+    return reinterpret(integer(DType::i32, round_to_float8(type, static_cast<float>(value))), type);
   if (type == DType::f16) return cast(number(DType::f32, value), type);
   return compute({.real = type == DType::f32 ? static_cast<float>(value) : value}, {type});
 }
@@ -126,8 +133,10 @@ Expr Builder::apply(Op op, const std::vector<Expr>& operands, bool no_wrap) {
 Expr Builder::cast(Expr value, DType type) {
   const DType from = value.type().element;
   if (from == type) return value;
-  if (is_half(type) && from != DType::f32) return cast(round_to_odd(value), type);
-  if (is_half(from) && type != DType::f32) return cast(cast(value, DType::f32), type);
+  if (is_narrow(from) && type != arithmetic_type(from))
+    return cast(cast(value, arithmetic_type(from)), type);
+  if (is_narrow(type) && is_float(type) && from != DType::f32)
+    return cast(round_to_odd(value), type);
   return compute({.op = Op::cast, .operands = {value.id}}, {type, value.lanes()});
 }
 

@@ -123,6 +123,7 @@ Expr operator/(Expr a, Operand auto b) { return binary(Op::divide, a, b); }
 Expr operator%(Expr a, Operand auto b) { return binary(Op::remainder, a, b); }
 Expr operator&(Expr a, Operand auto b) { return binary(Op::bit_and, a, b); }
 Expr operator|(Expr a, Operand auto b) { return binary(Op::bit_or, a, b); }
+Expr operator^(Expr a, Operand auto b) { return binary(Op::bit_xor, a, b); }
 Expr operator<<(Expr a, Operand auto b) { return binary(Op::shift_left, a, b); }
 Expr operator>>(Expr a, Operand auto b) { return binary(Op::shift_right, a, b); }
 Expr operator<(Expr a, Operand auto b) { return binary(Op::less, a, b); }

@@ -39,7 +39,8 @@ Expr Builder::fold_integers(const Compute& compute, Type type) {
     case Op::add:
       if (x == 0) return b;
       return y == 0 ? a : Expr{};
-    case Op::subtract: return y == 0 ? a : Expr{};
+    case Op::subtract:
+    case Op::shift_right: return y == 0 ? a : Expr{};
     case Op::multiply:
       if (x == 1 || y == 0) return b;
       return y == 1 || x == 0 ? a : Expr{};
@@ -109,7 +110,7 @@ Expr Builder::fold(const Compute& compute, Type type) {
       return constant != nullptr ? this->compute(*constant, type) : Expr{};
     }
     case Op::cast:
-      if (!fixed) return {};
+      if (!fixed || is_narrow(type.element)) return {};
       if (type.element == DType::f32)
         return broadcast(number(type.element, static_cast<float>(*fixed)), type.lanes);
       return broadcast(type.element == DType::f64

@@ -55,6 +55,10 @@ IntegerBounds combine_bounds(Op op, IntegerBounds a, IntegerBounds b) {
       return is_bounded(b) && b.least >= 0
                  ? IntegerBounds{0, b.most, std::max(a.multiple, b.multiple)}
                  : IntegerBounds{};
+    case Op::shift_right:
+      if (!bounded || b.least != b.most || b.least < 0 || b.least > 63) return {};
+      return {a.least >> b.least, a.most >> b.least,
+              std::max<std::int64_t>(a.multiple >> b.least, 1)};
     case Op::min:
       return bounded ? IntegerBounds{std::min(a.least, b.least), std::min(a.most, b.most), common}
                      : IntegerBounds{};

@@ -15,9 +15,9 @@
 // "Once lowered" below marks what back ends may rely on after the passes have run.
 namespace warpfold::ir {
 
-// A scalar or a vector. Nothing computes on halves: they are cast first. Once lowered for a GPU,
-// vectors are only loaded, stored, packed, extracted from and held in variables, and have a power
-// of two of lanes and at most 16 bytes.
+// A scalar or a vector. Nothing computes on a narrow type: it is cast first. Once lowered for a
+// GPU, vectors are only loaded, stored, packed, extracted from and held in variables, and have a
+// power of two of lanes and at most 16 bytes.
 struct Type {
   DType element = DType::f32;
   int lanes = 1;
@@ -32,7 +32,7 @@ inline constexpr Value kNone = -1;
 // Operands and result have the same type, unless said otherwise. Integers are signed, and wrap.
 // Floating point is IEEE, with denormals, and only `fma` is fused.
 enum class Op {
-  constant,   // `real` for floats, else `integer`, in every lane. Never a half.
+  constant,   // `real` for floats, else `integer`, in every lane. Never narrow.
   parameter,  // The value of the plan's parameter number `integer`, which is not a pointer.
   thread_id,  // i32, as are the next two.
   lane_id,
@@ -45,17 +45,21 @@ enum class Op {
   extract,    // As many lanes as the result has, from lane `integer` on.
   iota,       // 0, 1, 2, ... in an integer vector.
 
-  // Between any two of f32, f64, i32, i64 and bool (nonzero is true), or between f32 and a half. A
-  // float rounds to nearest even, but towards zero into an integer, where a value out of range
-  // gives any result. Once lowered, bf16 is cast only from f32, and only if the target has
-  // rounds_bf16.
+  // Between any two of f32, f64, i32, i64 and bool (nonzero is true), from those to i8 and u8, or
+  // between a narrow type and its arithmetic type. A float rounds to nearest even, but towards zero
+  // into i32 and i64, where a value out of range gives any result. Casts to 8-bit types saturate,
+  // and an integer takes NaN as 0. Once lowered, nothing is cast to those, an 8-bit float is cast
+  // only on the CPU, and bf16 only from f32, if the target has rounds_bf16.
   cast,
-  // The same bits: f32 and i32, f64 and i64, or bf16 and the low half of an i32 (the rest zero).
+  // The same bits: two types of one size, or a narrow type and the low bits of an i32 (the rest
+  // zero). An i8 becomes an i32 only by a cast.
   reinterpret,
 
   negate,
   abs,
   sqrt,
+  floor,
+  round,            // To nearest even.
   exp2,             // Only f32, where the target has_exp2. Denormal results may be zero.
   exp,              // This and the next four are expanded by a pass.
   exp_nonpositive,  // exp of a number that is at most 0, or NaN.
@@ -66,9 +70,10 @@ enum class Op {
   add,
   subtract,
   multiply,
-  divide,     // Integers must not be negative, here and in `remainder`.
-  remainder,  // Integers only.
-  min,        // min and max propagate NaN. A zero result may have either sign.
+  divide,         // Integers must not be negative, here and in `remainder`.
+  remainder,      // Integers only.
+  signed_divide,  // Of integers, towards zero. The divisor must be neither 0 nor -1.
+  min,            // min and max propagate NaN. A zero result may have either sign.
   max,
   fast_min,  // Floats only. If one operand is NaN, fast_min and fast_max may return either.
   fast_max,
@@ -81,7 +86,8 @@ enum class Op {
   bit_and,  // Of integers or bools, as are the next two.
   bit_or,
   bit_not,
-  shift_left,
+  bit_xor,      // Of integers.
+  shift_left,   // A count must be from 0 to one less than the width.
   shift_right,  // Arithmetic.
 
   less,  // These four give bools. Only not_equal is true of NaN.

@@ -41,7 +41,7 @@ class Verifier {
 
   Type type(Value value) const { return kernel_.types[value]; }
   bool is_index(Value value) const {
-    return value != kNone && is_integer(type(value).element) && type(value).lanes == 1;
+    return value != kNone && is_wide_integer(type(value).element) && type(value).lanes == 1;
   }
   bool absent_or(Value value, DType element) const {
     return value == kNone || type(value) == Type{element};
@@ -65,10 +65,11 @@ class Verifier {
                                                        [&](Value v) { return type(v) == wanted; });
     };
     const Type first = s.operands.empty() ? Type{} : type(s.operands[0]);
-    const bool real = is_float(result.element) && !is_half(result.element);
-    const bool whole = is_integer(result.element);
+    const bool real = is_float(result.element) && !is_narrow(result.element);
+    const bool whole = is_wide_integer(result.element);
+    const bool logical = result.element == DType::boolean;
     switch (s.op) {
-      case Op::constant: return all_are(0, result) && !is_half(result.element);
+      case Op::constant: return all_are(0, result) && !is_narrow(result.element);
       case Op::parameter: {
         const Parameter& parameter = plan_.parameters.at(s.integer);
         return !parameter.is_pointer() && result == Type{parameter.dtype};
@@ -88,6 +89,8 @@ class Verifier {
       case Op::negate:
       case Op::abs: return all_are(1, result) && (real || whole);
       case Op::sqrt:
+      case Op::floor:
+      case Op::round:
       case Op::exp2:
       case Op::exp:
       case Op::exp_nonpositive:
@@ -98,16 +101,20 @@ class Verifier {
       case Op::fast_max: return all_are(2, result) && real;
       case Op::fma: return all_are(3, result) && real;
       case Op::lookup: return all_are(2, result, 1) && real && first.element == result.element;
-      case Op::bit_not: return all_are(1, result) && !is_float(result.element);
+      case Op::bit_not: return all_are(1, result) && (whole || logical);
       case Op::bit_and:
-      case Op::bit_or: return all_are(2, result) && !is_float(result.element);
+      case Op::bit_or: return all_are(2, result) && (whole || logical);
       case Op::remainder:
+      case Op::signed_divide:
+      case Op::bit_xor:
       case Op::shift_left:
       case Op::shift_right: return all_are(2, result) && whole;
       case Op::less:
       case Op::less_equal:
       case Op::equal:
-      case Op::not_equal: return all_are(2, first) && result == Type{DType::boolean, first.lanes};
+      case Op::not_equal:
+        return all_are(2, first) && !is_narrow(first.element) &&
+               result == Type{DType::boolean, first.lanes};
       case Op::select:
         return all_are(3, result, 1) && first.element == DType::boolean &&
                (first.lanes == 1 || first.lanes == result.lanes);

@@ -5,6 +5,7 @@
 #include <limits>
 #include <stdexcept>
 
+#include "lowering/operations.hpp"
 #include "operator/nodes.hpp"
 
 namespace warpfold::lowering {
@@ -183,6 +184,7 @@ Expr Values::emit_arithmetic(NodeId id) {
     const bool condition = node.operation == Operation::select && operands.empty();
     operands.push_back(get(operand, condition ? DType::boolean : c_.stage.types[id].operands));
   }
+  if (const Expr compound = emit_compound(c_.stage, id, operands)) return compound;
   if (node.operation == Operation::rsqrt) return operands[0].like(1) / unary(Op::sqrt, operands[0]);
   if (node.operation == Operation::exp && is_below_peak(c_.stage, node.operands[0])) {
     const bool approximate = whole_row_ != nullptr && whole_row_->approximate_exps[id];

@@ -9,8 +9,8 @@ namespace {
 enum class NanEffect { right, nan, wrong };
 
 bool spreads_nan(Operation operation) {
-  return operation == Operation::negate ||
-         (operation >= Operation::abs && operation <= Operation::max);
+  // pow(1, NaN) and pow(NaN, 0) are 1.
+  return operation == Operation::cast || (is_arithmetic(operation) && operation != Operation::pow);
 }
 
 }  // namespace

@@ -34,16 +34,15 @@ std::optional<std::int64_t> find_first(std::int64_t count, const Bad& bad) {
   return first < count ? std::optional(first.load()) : std::nullopt;
 }
 
-// Compares 16-bit floats as integers with the same ordering, which avoids converting them.
-template <std::int16_t kInfinityBits>
-struct Half {
-  std::int16_t bits;
+// Compares narrow floats as integers with the same ordering, which avoids converting them. Any
+// magnitude above `kLargestBits` is a NaN.
+template <typename Bits, Bits kLargestBits>
+struct NarrowFloat {
+  Bits bits;
 
-  std::int16_t magnitude() const { return static_cast<std::int16_t>(bits & 0x7fff); }
-  std::int16_t key() const {
-    return bits < 0 ? static_cast<std::int16_t>(-magnitude()) : magnitude();
-  }
-  bool is_nan() const { return magnitude() > kInfinityBits; }
+  Bits magnitude() const { return static_cast<Bits>(bits & std::numeric_limits<Bits>::max()); }
+  Bits key() const { return bits < 0 ? static_cast<Bits>(-magnitude()) : magnitude(); }
+  bool is_nan() const { return magnitude() > kLargestBits; }
 };
 
 template <typename Number>
@@ -131,12 +130,16 @@ std::optional<std::int64_t> find_outside(DType dtype, std::span<const std::byte>
                                          std::span<const std::byte> low,
                                          std::span<const std::byte> high) {
   switch (dtype) {
-    case DType::f16: return find_outside<Half<0x7c00>>(got, low, high);
-    case DType::bf16: return find_outside<Half<0x7f80>>(got, low, high);
+    case DType::f16: return find_outside<NarrowFloat<std::int16_t, 0x7c00>>(got, low, high);
+    case DType::bf16: return find_outside<NarrowFloat<std::int16_t, 0x7f80>>(got, low, high);
     case DType::f32: return find_outside<Plain<float>>(got, low, high);
     case DType::f64: return find_outside<Plain<double>>(got, low, high);
     case DType::i32: return find_outside<Plain<std::int32_t>>(got, low, high);
     case DType::i64: return find_outside<Plain<std::int64_t>>(got, low, high);
+    case DType::f8e4m3: return find_outside<NarrowFloat<std::int8_t, 0x7e>>(got, low, high);
+    case DType::f8e5m2: return find_outside<NarrowFloat<std::int8_t, 0x7c>>(got, low, high);
+    case DType::i8: return find_outside<Plain<std::int8_t>>(got, low, high);
+    case DType::u8:
     case DType::boolean: break;
   }
   return find_outside<Plain<std::uint8_t>>(got, low, high);

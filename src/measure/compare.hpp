@@ -11,7 +11,7 @@
 // Compares a kernel's outputs with the reference's bounds on the host, and describes a mismatch.
 namespace warpfold {
 
-// Fills outputs before a launch. It is a huge negative number in every type, not a NaN, so that an
+// Fills outputs before a launch. It is a huge negative number in every float, not a NaN, so that an
 // element left unwritten shows even where NaN is the right result.
 inline constexpr std::byte kPoison{0xFB};
 

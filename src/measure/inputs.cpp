@@ -69,7 +69,7 @@ struct RowValues {
   [[gnu::always_inline]] double at(std::int64_t i) const {
     const std::uint64_t bits = mix(seed + i);
     const double scale = is_integer(dtype) ? 25 : 1;
-    const double x = triangular(bits) * scale;
+    const double x = saturates(dtype) ? any_byte(bits) : triangular(bits) * scale;
     const double sign = (bits & 1) != 0 ? -1 : 1;
     switch (kind) {
       case Row::random: break;
@@ -87,7 +87,8 @@ struct RowValues {
       case Row::all_masked: return -kInfinity;
       case Row::large: return triangular(bits) * large_scale();
       case Row::near_one: return is_float(dtype) ? 1 + x / (8 + static_cast<double>(length)) : sign;
-      case Row::offset: return x + (is_half(dtype) ? 100 : 1000);
+      case Row::offset:
+        return saturates(dtype) ? triangular(bits) + 100 : x + (is_half(dtype) ? 100 : 1000);
       case Row::rising: return scale * 40 * static_cast<double>(i) / static_cast<double>(length);
       case Row::one_infinity: return i == marked ? kInfinity : x;
       case Row::constant: return 200 * triangular(mix(seed));
@@ -95,8 +96,18 @@ struct RowValues {
     return x;
   }
 
+  // Any finite value of an 8-bit type. Most floats stay moderate, or the largest would hide the
+  // rest.
+  double any_byte(std::uint64_t bits) const {
+    const auto byte = static_cast<std::uint8_t>(bits >> 8);
+    if (is_small_integer(dtype)) return least_of(dtype) + byte;
+    const double any = widen_float8(dtype, byte);
+    return (bits >> 16) % 16 == 0 && std::isfinite(any) ? any : triangular(bits);
+  }
+
   // As large as possible while a sum of squares stays finite.
   double large_scale() const {
+    if (saturates(dtype)) return largest_of(dtype) / 2.0;
     return dtype == DType::f16 ? 1.5e4 : dtype == DType::i32 ? 5e8 : 1e14;
   }
 };

@@ -59,7 +59,7 @@ Extents compared_values(const Operator& op, const Problem& problem, int tensor) 
   };
   Extents values;
   for (const Node& node : op.nodes) {
-    if (node.operation < Operation::less || node.operation > Operation::not_equal) continue;
+    if (!is_comparison(node.operation)) continue;
     for (const int side : {0, 1}) {
       const Node& own = uncast(node.operands[side]);
       const Node& other = uncast(node.operands[1 - side]);

@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 
 #include "base/counted.hpp"
 #include "base/suggest.hpp"
 #include "operator/nodes.hpp"
+#include "operator/typing.hpp"
 #include "problem/suggest_dtype.hpp"
 #include "problem/text.hpp"
 
@@ -31,12 +33,20 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"sqrt", Operation::sqrt, 1},
     {"rsqrt", Operation::rsqrt, 1},
     {"tanh", Operation::tanh, 1},
+    {"erf", Operation::erf, 1},
+    {"sin", Operation::sin, 1},
+    {"cos", Operation::cos, 1},
+    {"floor", Operation::floor, 1},
+    {"round", Operation::round, 1},
+    {"pow", Operation::pow, 2},
     {"min", Operation::min, 2},
     {"max", Operation::max, 2},
     {"select", Operation::select, 3},
     {"cast", Operation::cast, 2},
     {"size", Operation::size, 1},
 });
+
+constexpr int kMostFactors = 8;  // Of a power that becomes a product.
 
 }  // namespace
 
@@ -197,21 +207,59 @@ void FormulaChecker::require_as_declared(const Syntax& syntax, const std::vector
 
 NodeId FormulaChecker::check_binary(const Syntax& syntax, IndexSet scope) {
   static const std::map<std::string, Operation> operations = {
-      {"+", Operation::add},         {"-", Operation::subtract},     {"*", Operation::multiply},
-      {"/", Operation::divide},      {"<", Operation::less},         {">", Operation::less},
-      {"<=", Operation::less_equal}, {">=", Operation::less_equal},  {"==", Operation::equal},
-      {"!=", Operation::not_equal},  {"&&", Operation::logical_and}, {"||", Operation::logical_or}};
-  const auto found = operations.find(syntax.text);
-  if (found == operations.end()) {
-    fail_at(syntax, fmt::format("'{}' works only in constraints", syntax.text));
-  }
-  Node node{found->second};
+      {"+", Operation::add},           {"-", Operation::subtract},
+      {"*", Operation::multiply},      {"/", Operation::divide},
+      {"<", Operation::less},          {">", Operation::less},
+      {"<=", Operation::less_equal},   {">=", Operation::less_equal},
+      {"==", Operation::equal},        {"!=", Operation::not_equal},
+      {"&&", Operation::logical_and},  {"||", Operation::logical_or},
+      {"//", Operation::floor_divide}, {"%", Operation::modulo},
+      {"<<", Operation::shift_left},   {">>", Operation::shift_right},
+      {"&", Operation::bit_and},       {"|", Operation::bit_or},
+      {"^", Operation::bit_xor}};
+  Node node{operations.at(syntax.text)};
   for (const Syntax& child : syntax.children) {
-    const bool logical = node.operation >= Operation::logical_and;
-    node.operands.push_back(logical ? check_condition(child, scope) : check(child, scope));
+    node.operands.push_back(is_logical(node.operation) ? check_condition(child, scope)
+                                                       : check(child, scope));
   }
+  if (is_bitwise(node.operation)) return check_bitwise(syntax, std::move(node));
   if (syntax.text.starts_with('>')) std::ranges::reverse(node.operands);
   return add(std::move(node));
+}
+
+NodeId FormulaChecker::check_bitwise(const Syntax& syntax, Node node) {
+  const Sort least = std::min(sorts_[node.operands[0]], sorts_[node.operands[1]]);
+  if (least == Sort::real) fail_at(syntax, describe_fraction_in(node.operation));
+  if (least == Sort::condition) {
+    if (node.operation == Operation::bit_and) node.operation = Operation::logical_and;
+    if (node.operation == Operation::bit_or) node.operation = Operation::logical_or;
+    if (node.operation == Operation::bit_xor) node.operation = Operation::not_equal;
+  }
+  return add(std::move(node));
+}
+
+// A power as a product, if its exponent is a small whole literal.
+std::optional<NodeId> FormulaChecker::multiply_out(const Node& power) {
+  const Node exponent = op_.nodes[power.operands[1]];
+  const double count = std::abs(exponent.number);
+  if (exponent.operation != Operation::number || count != std::trunc(count) || count < 1 ||
+      count > kMostFactors) {
+    return std::nullopt;
+  }
+  NodeId base = power.operands[0];
+  const NodeId one = add({.number = 1, .integer = exponent.integer});
+  if (exponent.number < 0) {
+    // Inverting first keeps the product from overflowing where the result does not.
+    base = add({Operation::divide, {one, base}});
+  } else if (count == 1 || (!exponent.integer && sorts_[base] != Sort::real)) {
+    base = add({Operation::multiply, {base, one}});  // It takes the exponent's type.
+  }
+  std::optional<NodeId> product;
+  for (auto left = static_cast<int>(count); left > 0; left /= 2) {
+    if (left % 2 == 1) product = product ? add({Operation::multiply, {*product, base}}) : base;
+    if (left > 1) base = add({Operation::multiply, {base, base}});
+  }
+  return product;
 }
 
 NodeId FormulaChecker::check_call(const Syntax& syntax, IndexSet scope) {
@@ -244,6 +292,9 @@ NodeId FormulaChecker::check_call(const Syntax& syntax, IndexSet scope) {
                                         : check(argument, scope));
     }
   }
+  if (node.operation == Operation::pow) {
+    if (const std::optional<NodeId> product = multiply_out(node)) return *product;
+  }
   return add(std::move(node));
 }
 
@@ -275,11 +326,10 @@ NodeId FormulaChecker::add(Node node) {
 
 FormulaChecker::Sort FormulaChecker::sort_of(const Node& node) const {
   const auto of_type = [](std::optional<DType> type) {
-    if (type == DType::boolean) return Sort::condition;
-    return type && is_integer(*type) ? Sort::whole : Sort::number;
+    if (!type) return Sort::number;
+    return type == DType::boolean ? Sort::condition : is_integer(*type) ? Sort::whole : Sort::real;
   };
-  const auto whole_if = [](bool whole) { return whole ? Sort::whole : Sort::number; };
-  const auto fraction = [&](NodeId id) { return sorts_[id] == Sort::number; };
+  const auto whole_if = [](bool whole) { return whole ? Sort::whole : Sort::real; };
   switch (node.operation) {
     case Operation::number: return whole_if(node.integer);
     case Operation::scalar: return whole_if(op_.signature.scalars[node.item].integer);
@@ -287,24 +337,22 @@ FormulaChecker::Sort FormulaChecker::sort_of(const Node& node) const {
     case Operation::cast: return of_type(node.dtype);
     case Operation::argument: return node.typed ? of_type(node.dtype) : Sort::number;
     case Operation::select: return std::min(sorts_[node.operands[1]], sorts_[node.operands[2]]);
-    case Operation::exp:
-    case Operation::log:
-    case Operation::sqrt:
-    case Operation::rsqrt:
-    case Operation::tanh:
-    case Operation::divide: return Sort::number;
-    case Operation::logical_not: return Sort::condition;
+    case Operation::divide: return Sort::real;
     case Operation::reduce:
       if (node.reducer == Reducer::custom)
         return sorts_[op_.combinations[node.item].left[node.part]];
-      return whole_if(finds_position(node.reducer) ||
-                      (node.reducer != Reducer::mean && !fraction(node.operands[0])));
+      if (finds_position(node.reducer)) return Sort::whole;
+      if (node.reducer == Reducer::mean) return Sort::real;
+      break;
     default: break;
   }
-  if (node.operation >= Operation::less && node.operation <= Operation::logical_or) {
-    return Sort::condition;
-  }
-  return whole_if(std::ranges::none_of(node.operands, fraction));
+  if (is_comparison(node.operation) || is_logical(node.operation)) return Sort::condition;
+  if (is_real_function(node.operation)) return Sort::real;
+  Sort sort = Sort::whole;
+  // A problem in which a bitwise operator gets a fraction is refused.
+  if (is_bitwise(node.operation)) return sort;
+  for (const NodeId operand : node.operands) sort = std::min(sort, sorts_[operand]);
+  return sort;
 }
 
 void FormulaChecker::claim(const std::string& name, std::size_t offset) const {
@@ -358,9 +406,8 @@ void FormulaChecker::require_in_scope(const Syntax& syntax, IndexSet scope) cons
 DType FormulaChecker::find_type(const Syntax& syntax) const {
   const auto type = syntax.kind == Kind::name ? find_dtype(syntax.text) : std::nullopt;
   if (!type) {
-    fail_at(syntax,
-            fmt::format("unknown type '{}'; there are f16, bf16, f32, f64, i32, i64 and bool{}",
-                        syntax.text, suggest_dtype(syntax.text)));
+    fail_at(syntax, fmt::format("unknown type '{}'; there are {}{}", syntax.text, kDTypeList,
+                                suggest_dtype(syntax.text)));
   }
   return *type;
 }

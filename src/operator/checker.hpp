@@ -37,8 +37,9 @@ class FormulaChecker {
   void finish();
 
  private:
-  // The kind of a value, as far as it is known before the problem gives the types.
-  enum class Sort { number, whole, condition };
+  // The kind of a value, as far as it is known before the problem gives the types. A `number` is
+  // real in some problems, and whole in others.
+  enum class Sort { real, number, whole, condition };
 
   // The indices on the left of a formula, or before the colon of a reduction.
   struct Loops {
@@ -65,7 +66,9 @@ class FormulaChecker {
   NodeId check_load(const Syntax& syntax, int tensor, IndexSet scope);
   NodeId check_position(const Syntax& syntax, int index, IndexSet scope);
   NodeId check_binary(const Syntax& syntax, IndexSet scope);
+  NodeId check_bitwise(const Syntax& syntax, Node node);
   NodeId check_call(const Syntax& syntax, IndexSet scope);
+  std::optional<NodeId> multiply_out(const Node& power);
   NodeId check_condition(const Syntax& syntax, IndexSet scope);
   void require_as_declared(const Syntax& syntax, const std::vector<int>& declared, bool gathers,
                            IndexSet scope) const;

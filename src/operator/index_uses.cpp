@@ -32,7 +32,17 @@ std::optional<UseOperation> kind_of(const Node& node) {
     case Operation::logical_and: return UseOperation::logical_and;
     case Operation::logical_or: return UseOperation::logical_or;
     case Operation::select: return UseOperation::select;
+    case Operation::floor: return UseOperation::floor;
+    case Operation::round: return UseOperation::round;
+    case Operation::floor_divide: return UseOperation::floor_divide;
+    case Operation::modulo: return UseOperation::modulo;
+    case Operation::shift_left: return UseOperation::shift_left;
+    case Operation::shift_right: return UseOperation::shift_right;
+    case Operation::bit_and: return UseOperation::bit_and;
+    case Operation::bit_or: return UseOperation::bit_or;
+    case Operation::bit_xor: return UseOperation::bit_xor;
     case Operation::cast:
+      if (is_small_integer(node.dtype)) return UseOperation::round;  // `copy` then saturates it.
       return is_integer(node.dtype) ? std::optional(UseOperation::truncate) : std::nullopt;
     case Operation::reduce:
       if (node.reducer == Reducer::sum) return UseOperation::reduce_sum;
@@ -149,8 +159,19 @@ class UseFinder {
       if (!copied) return copies_[id] = std::nullopt;
       operands.push_back(*copied);
     }
-    return copies_[id] =
-               add({*kind, operands, node.item, node.number, node.free, node.over, node.gathered});
+    const int copied =
+        add({*kind, operands, node.item, node.number, node.free, node.over, node.gathered});
+    return copies_[id] = node.operation == Operation::cast && is_small_integer(node.dtype)
+                             ? saturated(copied, node.dtype)
+                             : copied;
+  }
+
+  int saturated(int value, DType type) {
+    const auto number = [&](int end) { return add({.number = static_cast<double>(end)}); };
+    const int raised = add({UseOperation::max, {value, number(least_of(type))}});
+    const int clamped = add({UseOperation::min, {raised, number(largest_of(type))}});
+    const int is_number = add({UseOperation::equal, {value, value}});
+    return add({UseOperation::select, {is_number, clamped, kFalse}});
   }
 
   int both(int a, int b) {

@@ -51,7 +51,57 @@ enum class Operation {
   select,
   reduce,
   argument,  // An input of a user's reducer; see Combination.
+  floor_divide,
+  modulo,
+  shift_left,
+  shift_right,
+  bit_and,
+  bit_or,
+  bit_xor,
+  erf,
+  sin,
+  cos,
+  pow,
+  floor,
+  round,
 };
+
+constexpr bool is_comparison(Operation operation) {
+  using enum Operation;
+  return operation == less || operation == less_equal || operation == equal ||
+         operation == not_equal;
+}
+
+// Whether it takes conditions and gives one.
+constexpr bool is_logical(Operation operation) {
+  using enum Operation;
+  return operation == logical_not || operation == logical_and || operation == logical_or;
+}
+
+// Whether it takes only integers.
+constexpr bool is_bitwise(Operation operation) {
+  using enum Operation;
+  return operation == shift_left || operation == shift_right || operation == bit_and ||
+         operation == bit_or || operation == bit_xor;
+}
+
+// Whether it is a function of real numbers, which gives floating point and is costly.
+constexpr bool is_real_function(Operation operation) {
+  using enum Operation;
+  return operation == exp || operation == log || operation == sqrt || operation == rsqrt ||
+         operation == tanh || operation == erf || operation == sin || operation == cos ||
+         operation == pow;
+}
+
+// Whether it computes a number from numbers, all of one type.
+constexpr bool is_arithmetic(Operation operation) {
+  using enum Operation;
+  return operation == negate || operation == abs || operation == add || operation == subtract ||
+         operation == multiply || operation == divide || operation == min || operation == max ||
+         operation == floor_divide || operation == modulo || operation == floor ||
+         operation == round || is_bitwise(operation) || is_real_function(operation);
+}
+
 enum class Reducer { sum, prod, min, max, mean, argmin, argmax, custom };
 
 constexpr bool finds_position(Reducer reducer) {

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/vectorized.hpp"
 #include "operator/indices.hpp"
+#include "operator/nodes.hpp"
 #include "operator/reference/rows.hpp"
 
 namespace warpfold {
@@ -15,17 +16,43 @@ namespace {
 constexpr std::int64_t kOutputGrain = 16384;
 constexpr std::int64_t kPieceElements = 1 << 21;
 
+// The floors, roundings and saturating casts that a value ends in, innermost first.
+std::vector<NodeId> find_last_steps(const Operator& op, NodeId id) {
+  std::vector<NodeId> steps;
+  for (;; id = op.nodes[id].operands[0]) {
+    const Node& node = op.nodes[id];
+    const bool saturating = node.operation == Operation::cast && saturates(node.dtype);
+    if (!saturating && node.operation != Operation::floor && node.operation != Operation::round)
+      return steps;
+    steps.insert(steps.begin(), id);
+  }
+}
+
+// Whether the output is an input's elements as they are, which no conversion touches.
+bool is_copied(const Operator& op, const Problem& problem, const Output& output) {
+  const Node& node = op.nodes[output.value];
+  if (node.operation != Operation::load || !problem.tensors[node.item].present) return false;
+  for (std::size_t k = 0; k < node.gathered.size(); ++k) {
+    if (follows_index_input(op, node, k)) return false;
+  }
+  return problem.tensors[node.item].layout.dtype == problem.tensors[output.tensor].layout.dtype;
+}
+
 // Writes the bounds on one output.
 template <typename Real>
 class OutputWriter {
  public:
   OutputWriter(const Context<Real>& context, const Output& output)
-      : tensor_(context.problem.tensors[output.tensor]),
+      : op_(context.op),
+        tensor_(context.problem.tensors[output.tensor]),
         root_(output.value),
         type_(context.types[root_].result),
+        saturates_(saturates(tensor_.layout.dtype) && !is_copied(op_, context.problem, output)),
         walks_(make_walk(context, output)) {
-    // A floating-point output is rounded as its bounds are written, which keeps them tight.
-    if (!is_float(tensor_.layout.dtype) || !is_float(type_)) type_ = tensor_.layout.dtype;
+    // Where it can be, an output is rounded as its bounds are written, which keeps them tight.
+    const DType stored = tensor_.layout.dtype;
+    if (!saturates(stored) && (!is_float(stored) || !is_float(type_))) type_ = stored;
+    if (type_ == context.types[root_].result) steps_ = find_last_steps(op_, root_);
   }
 
   // Fills `piece`, whose origin is the output's element `first` in C order.
@@ -51,20 +78,36 @@ class OutputWriter {
 
   void write_strip(Walk<Real>& walk, int count, std::int64_t origin, Expected& piece) const {
     const Strip<Real>& results = walk.values(root_, type_);
+    // A step's own bounds are symmetric, so at a boundary they take in a third value. Taking the
+    // steps at each end of their operand's bounds gives just the two neighbours.
+    const Strip<Real>& bounded =
+        steps_.empty() ? results : walk.formulas[op_.nodes[steps_[0]].operands[0]];
     // A bool with any error at all may be either true or false.
     const Real open = tensor_.layout.dtype == DType::boolean ? 0.5 : Arithmetic<Real>::kInfinity;
     std::array<Real, kStrip> low;
     std::array<Real, kStrip> high;
     vectorized([&] {
       for (int i = 0; i < count; ++i) {
-        const auto [value, error] = results[i];
+        const auto [value, error] = bounded[i];
         low[i] = error < open ? value - error : 1;
         high[i] = error < open ? value + error : 0;
       }
     });
-    store(walk, low.data(), origin, piece.low);
-    store(walk, high.data(), origin, piece.high);
-    if (!piece.value.storage.empty()) store(walk, results.value.data(), origin, piece.value);
+    store(walk, take_steps(low, count), origin, piece.low);
+    store(walk, take_steps(high, count), origin, piece.high);
+    if (piece.value.storage.empty()) return;
+    std::array<Real, kStrip> values = bounded.value;
+    store(walk, take_steps(values, count), origin, piece.value);
+  }
+
+  const Real* take_steps(std::array<Real, kStrip>& values, int count) const {
+    const auto take = [&](Operation operation, DType type) {
+      const Arithmetic<Real> arithmetic(type);
+      for (int i = 0; i < count; ++i) values[i] = arithmetic.step(operation, values[i]);
+    };
+    for (const NodeId id : steps_) take(op_.nodes[id].operation, op_.nodes[id].dtype);
+    if (saturates_) take(Operation::cast, tensor_.layout.dtype);
+    return values.data();
   }
 
   void store(const Walk<Real>& walk, const Real* values, std::int64_t origin, Tensor& to) const {
@@ -81,9 +124,12 @@ class OutputWriter {
     });
   }
 
+  const Operator& op_;
   const BoundTensor& tensor_;
   NodeId root_;
   DType type_;
+  bool saturates_;
+  std::vector<NodeId> steps_;
   tbb::enumerable_thread_specific<Walk<Real>> walks_;
 };
 

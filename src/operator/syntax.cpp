@@ -22,7 +22,7 @@ struct Token {
 
 constexpr int kNotPrecedence = 3;
 constexpr int kComparisonPrecedence = 4;
-constexpr int kSignPrecedence = 7;
+constexpr int kSignPrecedence = 11;
 
 int precedence(const Token& token) {
   const std::string& op = token.text;
@@ -32,8 +32,12 @@ int precedence(const Token& token) {
   if (op == "<" || op == "<=" || op == ">" || op == ">=" || op == "==" || op == "!=") {
     return kComparisonPrecedence;
   }
-  if (op == "+" || op == "-") return 5;
-  return op == "*" || op == "/" || op == "%" ? 6 : 0;
+  if (op == "|") return 5;
+  if (op == "^") return 6;
+  if (op == "&") return 7;
+  if (op == "<<" || op == ">>") return 8;
+  if (op == "+" || op == "-") return 9;
+  return op == "*" || op == "/" || op == "//" || op == "%" ? 10 : 0;
 }
 
 bool is_word(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
@@ -205,13 +209,14 @@ class Parser {
       quoted.text = rest.substr(1, close - 1);
       return quoted;
     }
-    if (rest.starts_with("**") || rest[0] == '^') {
-      snippet_.fail_at(next_, "there is no power operator; write x * x");
+    if (rest.starts_with("**")) {
+      snippet_.fail_at(next_,
+                       "there is no power operator; write x * x or, in a formula, pow(x, y)");
     }
-    for (const std::string_view pair : {"<=", ">=", "==", "!=", "&&", "||"}) {
+    for (const std::string_view pair : {"<=", ">=", "==", "!=", "&&", "||", "//", "<<", ">>"}) {
       if (rest.starts_with(pair)) return take(Token::Type::symbol, 2);
     }
-    if (std::string_view("+-*/%<>=!()[],:").find(rest[0]) == std::string_view::npos) {
+    if (std::string_view("+-*/%&|^<>=!()[],:").find(rest[0]) == std::string_view::npos) {
       const auto continues = [](char c) { return (c & 0xc0) == 0x80; };
       const auto* end = std::ranges::find_if_not(rest.substr(1), continues);
       snippet_.fail_at(next_,

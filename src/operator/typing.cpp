@@ -7,6 +7,7 @@
 #include <span>
 
 #include "base/error.hpp"
+#include "operator/value_range.hpp"
 
 namespace warpfold {
 namespace {
@@ -55,9 +56,13 @@ bool flows_into(const Node& node, std::size_t k) {
   if (operation == Operation::reduce)
     return !finds_position(node.reducer) && node.reducer != Reducer::custom;
   if (operation == Operation::select) return k > 0;
-  return operation == Operation::negate ||
-         (operation >= Operation::abs && operation <= Operation::max &&
-          operation != Operation::cast);
+  return is_arithmetic(operation);
+}
+
+// Whether an integer result would change altogether if its operands were rounded.
+bool needs_exact_operands(Operation operation) {
+  return is_bitwise(operation) || operation == Operation::floor_divide ||
+         operation == Operation::modulo;
 }
 
 // Propagates widths back from the outputs. Without this, integers would wrap on their way into a
@@ -72,8 +77,8 @@ std::vector<Width> find_widths(const Operator& op, const Problem& problem,
   };
   for (const Output& output : op.outputs) {
     const DType stored = problem.tensors[output.tensor].layout.dtype;
-    demand(output.value,
-           {stored == DType::i64 || is_float(stored), stored == DType::f64, is_float(stored)});
+    demand(output.value, {stored == DType::i64 || is_float(stored) || saturates(stored),
+                          stored == DType::f64, is_float(stored)});
   }
   for (const Combination& combination : op.combinations) {
     for (const NodeId id : combination.all()) widths[id].fractional = false;
@@ -82,7 +87,8 @@ std::vector<Width> find_widths(const Operator& op, const Problem& problem,
     const Node& node = op.nodes[id];
     const bool real = is_float(narrow[id].operands);
     widths[id].integers |= accumulates(node);
-    const Width own = widths[id];
+    Width own = widths[id];
+    if (!real && needs_exact_operands(node.operation)) own = {own.integers, false, false};
     for (std::size_t k = 0; k < node.operands.size(); ++k) {
       demand(node.operands[k], flows_into(node, k)
                                    ? Width{own.integers || real, own.reals, own.fractional || real}
@@ -129,22 +135,10 @@ NodeType infer(const Operator& op, const Problem& problem, const std::vector<Nod
   const DType number = common == DType::boolean ? DType::i64 : common;
   const auto wide = [&](DType type) { return same(widened(type, node, problem, width)); };
   const DType fraction = is_float(common) ? common : real;
-  switch (node.operation) {
-    case Operation::exp:
-    case Operation::log:
-    case Operation::sqrt:
-    case Operation::rsqrt:
-    case Operation::tanh:
-    case Operation::divide: return wide(fraction);
-    case Operation::less:
-    case Operation::less_equal:
-    case Operation::equal:
-    case Operation::not_equal: return {DType::boolean, number};
-    case Operation::reduce:
-      if (finds_position(node.reducer)) return {DType::i64, number};
-      return wide(node.reducer == Reducer::mean ? fraction : number);
-    default: return wide(number);
-  }
+  if (is_comparison(node.operation)) return {DType::boolean, number};
+  if (finds_position(node.reducer)) return {DType::i64, number};
+  const bool divides = node.operation == Operation::divide || node.reducer == Reducer::mean;
+  return wide(divides || is_real_function(node.operation) ? fraction : number);
 }
 
 std::vector<NodeType> infer_all(const Operator& op, const Problem& problem,
@@ -158,6 +152,41 @@ std::vector<NodeType> infer_all(const Operator& op, const Problem& problem,
 
 std::vector<NodeType> narrow_types(const Operator& op, const Problem& problem) {
   return infer_all(op, problem, std::vector(op.nodes.size(), Width{.fractional = false}));
+}
+
+// Whether the node itself is a small integer, or takes an integer apart.
+bool unpacks(const Problem& problem, const Node& node) {
+  if (node.operation == Operation::load)
+    return is_small_integer(problem.tensors[node.item].layout.dtype);
+  if (node.operation == Operation::cast) return is_small_integer(node.dtype);
+  return needs_exact_operands(node.operation);
+}
+
+// Computes in i32 each node whose range, and its operands', proves that this changes no value. Only
+// nodes that come from small or unpacked integers are tried, as others' ranges are seldom known.
+void fit_in_i32(const Operator& op, const Problem& problem, std::vector<NodeType>& types) {
+  const std::vector<std::optional<ValueRange>> ranges = value_ranges(op, problem, types);
+  const auto fits = [&](NodeId id) {
+    const Node& node = op.nodes[id];
+    if (node.operation == Operation::number) return adapts(node, DType::i32);
+    return ranges[id] && ranges[id]->fits(DType::i32);
+  };
+  std::vector<bool> unpacked;
+  for (NodeId id = 0; id < std::ssize(op.nodes); ++id) {
+    const Node& node = op.nodes[id];
+    unpacked.push_back(
+        unpacks(problem, node) ||
+        std::ranges::any_of(node.operands, [&](NodeId each) { return unpacked[each]; }));
+    if (node.operation == Operation::cast) types[id].operands = types[node.operands[0]].result;
+    if (!unpacked[id] || !std::ranges::all_of(node.operands, fits)) continue;
+    const bool computes =
+        is_arithmetic(node.operation) || node.operation == Operation::select || accumulates(node);
+    if (is_comparison(node.operation) && is_integer(types[id].operands)) {
+      types[id].operands = DType::i32;
+    } else if (computes && types[id].result != DType::boolean && fits(id)) {
+      types[id] = {DType::i32, DType::i32};
+    }
+  }
 }
 
 // A fraction that became a whole number at each step would make the result depend on the order.
@@ -184,6 +213,8 @@ std::vector<NodeType> infer_types(const Operator& op, const Problem& problem) {
       infer_all(op, problem, find_widths(op, problem, narrow_types(op, problem)));
   for (const Node& node : op.nodes) {
     if (node.reducer == Reducer::custom) check_tuple(op, types, node);
+    if (is_bitwise(node.operation) && is_float(types[&node - op.nodes.data()].operands))
+      fail("in {}, {}", op.signature.name, describe_fraction_in(node.operation));
     if (node.segment && op.empty && *op.empty != std::trunc(*op.empty) &&
         !is_float(types[&node - op.nodes.data()].result)) {
       fail("{} reduces whole numbers here, so 'empty' cannot be {}", op.signature.name, *op.empty);
@@ -191,7 +222,7 @@ std::vector<NodeType> infer_types(const Operator& op, const Problem& problem) {
   }
   for (const Output& output : op.outputs) {
     const DType stored = problem.tensors[output.tensor].layout.dtype;
-    if (is_float(types[output.value].result) && !is_float(stored)) {
+    if (is_float(types[output.value].result) && !is_float(stored) && !saturates(stored)) {
       const TensorDeclaration& declared = op.signature.tensors[output.tensor];
       fail("{} gives fractions, which {} cannot hold as {}; {}", op.signature.name, declared.name,
            name(stored),
@@ -199,7 +230,22 @@ std::vector<NodeType> infer_types(const Operator& op, const Problem& problem) {
                           : fmt::format("pass --dtype {}=f32", declared.name));
     }
   }
+  fit_in_i32(op, problem, types);
   return types;
+}
+
+std::string describe_fraction_in(Operation bitwise) {
+  if (bitwise == Operation::bit_xor)
+    return "'^' is the exclusive or of integers, but gets floating point; for a power, write "
+           "pow(x, y)";
+  const char* sign = bitwise == Operation::bit_and      ? "&"
+                     : bitwise == Operation::bit_or     ? "|"
+                     : bitwise == Operation::shift_left ? "<<"
+                                                        : ">>";
+  return fmt::format(
+      "'{}' takes integers, but gets floating point; give its tensors an integer type such as u8, "
+      "or write cast(..., i32)",
+      sign);
 }
 
 std::optional<DType> type_for_integers(const Operator& op, const Output& output) {

@@ -90,7 +90,7 @@ void bind_tensors(const Signature& signature, const ProblemRequest& request,
     }
     const DType dtype = bound.layout.dtype;
     if (tensor.dtype && dtype != *tensor.dtype &&
-        !(is_integer(dtype) && is_integer(*tensor.dtype))) {
+        !(is_wide_integer(dtype) && is_wide_integer(*tensor.dtype))) {
       fail("{} is {}, but {} declares it {}", tensor.name, name(dtype), signature.name,
            name(*tensor.dtype));
     }

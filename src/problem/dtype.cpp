@@ -13,7 +13,7 @@ namespace warpfold {
 namespace {
 
 // In the order of DType; the first spelling is ours.
-constexpr std::array<std::array<std::string_view, 4>, 7> kSpellings = {{
+constexpr std::array<std::array<std::string_view, 4>, kDTypeCount> kSpellings = {{
     {"f16", "float16", "fp16", "half"},
     {"bf16", "bfloat16"},
     {"f32", "float32", "fp32", "float"},
@@ -21,6 +21,10 @@ constexpr std::array<std::array<std::string_view, 4>, 7> kSpellings = {{
     {"i32", "int32"},
     {"i64", "int64"},
     {"bool"},
+    {"i8", "int8"},
+    {"u8", "uint8"},
+    {"f8e4m3", "float8_e4m3fn", "f8e4m3fn", "fp8e4m3"},
+    {"f8e5m2", "float8_e5m2", "fp8e5m2"},
 }};
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -25,6 +26,10 @@ decltype(auto) with_dtype(DType type, const Use& use) {
     case DType::f64: return use(DTypeConstant<DType::f64>());
     case DType::i32: return use(DTypeConstant<DType::i32>());
     case DType::i64: return use(DTypeConstant<DType::i64>());
+    case DType::i8: return use(DTypeConstant<DType::i8>());
+    case DType::u8: return use(DTypeConstant<DType::u8>());
+    case DType::f8e4m3: return use(DTypeConstant<DType::f8e4m3>());
+    case DType::f8e5m2: return use(DTypeConstant<DType::f8e5m2>());
     case DType::boolean: break;
   }
   return use(DTypeConstant<DType::boolean>());
@@ -69,8 +74,26 @@ std::uint16_t round_to_half(float value) {
   return sign | shift_to_nearest_even((bits & 0x7fffffff) - (112U << 23), 13);
 }
 
+inline float widen_float8(DType type, std::uint8_t bits) {
+  if (type == DType::f8e5m2) return widen_half<DType::f16>(bits << 8);
+  if ((bits & 0x7f) == 0x7f) return std::numeric_limits<float>::quiet_NaN();
+  return widen_half<DType::f16>((bits & 0x80) << 8 | (bits & 0x7f) << 7) * 256;
+}
+
+// Rounds to nearest even, and saturates.
+inline std::uint8_t round_to_float8(DType type, float value) {
+  const int sign = std::signbit(value) ? 0x80 : 0;
+  if (std::isnan(value)) return sign | 0x7f;
+  const float magnitude = std::min(std::abs(value), static_cast<float>(largest_of(type)));
+  const int least_exponent = 1 - exponent_bias(type);
+  const int exponent = std::max(std::ilogb(magnitude), least_exponent);
+  // With the leading bit, which adds 1 to the exponent of a normal number.
+  const float steps = std::rint(std::ldexp(magnitude, fraction_bits(type) - exponent));
+  return sign | (((exponent - least_exponent) << fraction_bits(type)) + static_cast<int>(steps));
+}
+
 // Rounds to a float, choosing the neighbour whose last bit is set if the value is inexact. Rounding
-// that to a half gives the same result as rounding the value directly.
+// that to a narrower float gives the same result as rounding the value directly.
 template <typename Real>
 float round_to_odd(Real value) {
   const auto nearest = static_cast<float>(value);
@@ -91,6 +114,9 @@ Integer saturate(Real value) {
 template <DType kType, typename Real>
 Real read_element(const std::byte* at) {
   if constexpr (is_half(kType)) return widen_half<kType>(load_bytes<std::uint16_t>(at));
+  if (is_float8(kType)) return widen_float8(kType, load_bytes<std::uint8_t>(at));
+  if (kType == DType::i8) return load_bytes<std::int8_t>(at);
+  if (kType == DType::u8) return load_bytes<std::uint8_t>(at);
   if (kType == DType::f32) return load_bytes<float>(at);
   if (kType == DType::f64) return load_bytes<double>(at);
   if (kType == DType::i32) return load_bytes<std::int32_t>(at);
@@ -101,6 +127,13 @@ Real read_element(const std::byte* at) {
 template <DType kType, typename Real>
 void write_element(std::byte* at, Real value) {
   if constexpr (is_half(kType)) store_bytes(at, round_to_half<kType>(round_to_odd(value)));
+  if (kType == DType::f8e5m2 && std::isinf(value)) {
+    store_bytes<std::uint8_t>(at, value < 0 ? 0xfc : 0x7c);
+  } else if (is_float8(kType)) {
+    store_bytes(at, round_to_float8(kType, round_to_odd(value)));
+  }
+  if (kType == DType::i8) store_bytes(at, saturate<std::int8_t>(std::rint(value)));
+  if (kType == DType::u8) store_bytes(at, saturate<std::uint8_t>(std::rint(value)));
   if (kType == DType::f32) store_bytes(at, static_cast<float>(value));
   if (kType == DType::f64) store_bytes(at, static_cast<double>(value));
   if (kType == DType::i32) store_bytes(at, saturate<std::int32_t>(value));

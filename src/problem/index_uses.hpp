@@ -38,6 +38,15 @@ struct IndexUses {
     reduce_sum,
     reduce_min,
     reduce_max,
+    floor,
+    round,
+    floor_divide,
+    modulo,
+    shift_left,
+    shift_right,
+    bit_and,
+    bit_or,
+    bit_xor,
   };
   struct Node {
     Operation operation = Operation::number;

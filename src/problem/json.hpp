@@ -7,7 +7,8 @@
 namespace warpfold {
 
 WARPFOLD_JSON_ENUM(DType, {f16, "f16"}, {bf16, "bf16"}, {f32, "f32"}, {f64, "f64"}, {i32, "i32"},
-                   {i64, "i64"}, {boolean, "bool"})
+                   {i64, "i64"}, {boolean, "bool"}, {i8, "i8"}, {u8, "u8"}, {f8e4m3, "f8e4m3"},
+                   {f8e5m2, "f8e5m2"})
 WARPFOLD_JSON_WITH_DEFAULTS(Layout, dtype, shape, strides, alignment)
 WARPFOLD_JSON_WITH_DEFAULTS(Dim, index, size, dynamic)
 

@@ -52,8 +52,7 @@ double parse_number(std::string_view text, std::string_view what) {
 
 DType parse_dtype(std::string_view text) {
   if (const auto type = find_dtype(trim(text))) return *type;
-  fail("unknown element type '{}'; the dtypes are f16, bf16, f32, f64, i32, i64 and bool{}", text,
-       suggest_dtype(text));
+  fail("unknown element type '{}'; the dtypes are {}{}", text, kDTypeList, suggest_dtype(text));
 }
 
 Extents parse_extents(std::string_view text, std::string_view what) {

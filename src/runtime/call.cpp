@@ -5,11 +5,15 @@
 namespace warpfold {
 namespace {
 
-constexpr std::uint8_t kBoolCode = 6;  // kDLBool, which came with DLPack 0.8.
+constexpr std::uint8_t kBoolCode = 6;   // kDLBool, which came with DLPack 0.8.
+constexpr std::uint8_t kE4m3Code = 10;  // kDLFloat8_e4m3fn and kDLFloat8_e5m2, of DLPack 1.1.
+constexpr std::uint8_t kE5m2Code = 12;
 
 constexpr std::uint8_t code_of(DType type) {
   if (type == DType::boolean) return kBoolCode;
   if (type == DType::bf16) return kDLBfloat;
+  if (type == DType::u8) return kDLUInt;
+  if (is_float8(type)) return type == DType::f8e4m3 ? kE4m3Code : kE5m2Code;
   return is_integer(type) ? kDLInt : kDLFloat;
 }
 
@@ -59,11 +63,10 @@ DType dtype_of(const DLTensor& tensor, const TensorDeclaration& declared) {
   // Masks were uint8 before DLPack had bool. Any other tensor of bytes holds numbers.
   const std::uint8_t code =
       type.code == kDLUInt && declared.dtype == boolean ? kBoolCode : type.code;
-  for (const DType each : {f32, f16, bf16, f64, i32, i64, boolean}) {
+  for (const DType each : {f32, f16, bf16, f64, i32, i64, boolean, i8, u8, f8e4m3, f8e5m2}) {
     if (code == code_of(each) && type.bits == 8 * size_of(each) && type.lanes == 1) return each;
   }
-  fail("{} {}; the types are f16, bf16, f32, f64, i32, i64 and bool", declared.name,
-       describe_type(type));
+  fail("{} {}; the types are {}", declared.name, describe_type(type), kDTypeList);
 }
 
 DLDataType to_dlpack(DType type) {

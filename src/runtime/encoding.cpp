@@ -23,7 +23,10 @@ WARPFOLD_JSON_ENUM(IndexUses::Operation, {number, "number"}, {scalar, "scalar"},
                    {not_equal, "not_equal"}, {logical_and, "logical_and"},
                    {logical_or, "logical_or"}, {select, "select"}, {reduce_any, "reduce_any"},
                    {reduce_sum, "reduce_sum"}, {reduce_min, "reduce_min"},
-                   {reduce_max, "reduce_max"})
+                   {reduce_max, "reduce_max"}, {floor, "floor"}, {round, "round"},
+                   {floor_divide, "floor_divide"}, {modulo, "modulo"}, {shift_left, "shift_left"},
+                   {shift_right, "shift_right"}, {bit_and, "bit_and"}, {bit_or, "bit_or"},
+                   {bit_xor, "bit_xor"})
 WARPFOLD_JSON(IndexUses::Node, operation, operands, item, number, free, over, gathered)
 WARPFOLD_JSON(IndexUses::Use, load, followed)
 WARPFOLD_JSON(IndexUses, nodes, uses)

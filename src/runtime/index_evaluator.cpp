@@ -4,12 +4,14 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <memory_resource>
 #include <ranges>
 #include <stdexcept>
 #include <utility>
 
+#include "problem/integer_operators.hpp"
 #include "runtime/call.hpp"
 
 namespace warpfold {
@@ -31,6 +33,14 @@ double combine(IndexUses::Operation operation, double a, double b) {
     case subtract: return a - b;
     case multiply: return a * b;
     case divide: return a / b;
+    // A position is an integer, for which a division by zero gives 0.
+    case floor_divide: return b == 0 ? 0 : warpfold::floor_divide(a, b);
+    case modulo: return b == 0 ? 0 : warpfold::modulo(a, b);
+    case shift_left: return on_integers(a, b, warpfold::shift_left);
+    case shift_right: return on_integers(a, b, warpfold::shift_right);
+    case bit_and: return on_integers(a, b, std::bit_and());
+    case bit_or: return on_integers(a, b, std::bit_or());
+    case bit_xor: return on_integers(a, b, std::bit_xor());
     case min:
     case reduce_min: return std::isnan(a) || a < b ? a : b;
     case max:
@@ -149,6 +159,8 @@ class Evaluator {
       case negate: return -operand(0);
       case abs: return std::abs(operand(0));
       case truncate: return std::trunc(operand(0));
+      case floor: return std::floor(operand(0));
+      case round: return std::rint(operand(0));
       case logical_not: return truth(operand(0) == 0);
       case logical_and: return truth(operand(0) != 0 && operand(1) != 0);
       case logical_or: return truth(operand(0) != 0 || operand(1) != 0);

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 
 #include "base/error.hpp"
+#include "problem/integer_operators.hpp"
 #include "problem/text.hpp"
 
 namespace warpfold {
@@ -82,7 +84,13 @@ class Constraint {
         {"-", [](double a, double b) { return a - b; }},
         {"*", [](double a, double b) { return a * b; }},
         {"/", [](double a, double b) { return a / b; }},
-        {"%", [](double a, double b) { return std::fmod(a, b); }},
+        {"//", [](double a, double b) { return floor_divide(a, b); }},
+        {"%", [](double a, double b) { return modulo(a, b); }},
+        {"<<", [](double a, double b) { return on_integers(a, b, shift_left); }},
+        {">>", [](double a, double b) { return on_integers(a, b, shift_right); }},
+        {"&", [](double a, double b) { return on_integers(a, b, std::bit_and()); }},
+        {"|", [](double a, double b) { return on_integers(a, b, std::bit_or()); }},
+        {"^", [](double a, double b) { return on_integers(a, b, std::bit_xor()); }},
         {"min", [](double a, double b) { return std::min(a, b); }},
         {"max", [](double a, double b) { return std::max(a, b); }},
         {"<", [](double a, double b) -> double { return a < b; }},

@@ -19,9 +19,9 @@ TEST_F(Npy, ReadsWhatNumPyWritesAndWritesTheSameBytes) {
     write_file(folder / "ours.npy", format_npy(tensor));
     return read_file(folder / "ours.npy");
   };
-  const std::pair<std::string, DType> types[] = {{"f2", DType::f16}, {"f4", DType::f32},
-                                                 {"f8", DType::f64}, {"i4", DType::i32},
-                                                 {"i8", DType::i64}, {"b1", DType::boolean}};
+  const std::pair<std::string, DType> types[] = {
+      {"f2", DType::f16}, {"f4", DType::f32},     {"f8", DType::f64}, {"i4", DType::i32},
+      {"i8", DType::i64}, {"b1", DType::boolean}, {"i1", DType::i8},  {"u1", DType::u8}};
   for (const auto& [code, dtype] : types) {
     for (const std::string kind : {"c", "fortran", "swapped", "version2", "version3"}) {
       SCOPED_TRACE(kind + code);
@@ -43,7 +43,7 @@ TEST_F(Npy, RefusesWhatElseNumPyWrites) {
   ASSERT_TRUE(python("write_samples.py"));
   EXPECT_REFUSED(read_npy(folder / "bad-archive.npz"), "bad-archive.npz: it is an .npz archive");
   EXPECT_REFUSED(read_npy(folder / "bad-structured.npy"), "structured arrays");
-  EXPECT_REFUSED(read_npy(folder / "bad-u1.npy"), "dtype '|u1' is not supported; save it as");
+  EXPECT_REFUSED(read_npy(folder / "bad-u2.npy"), "dtype '<u2' is not supported; save it as");
   EXPECT_REFUSED(read_npy(folder / "bad-c8.npy"), "dtype '<c8'");
   EXPECT_REFUSED(read_npy(folder / "bad-U3.npy"), "dtype '<U3'");
   EXPECT_REFUSED(read_npy(folder / "bad-O.npy"), "dtype '|O'");
@@ -69,6 +69,19 @@ std::string npy(const std::string& header, std::size_t data_bytes) {
 
 std::string with_shape(const std::string& shape, std::size_t data_bytes) {
   return npy("{'descr': '<f4', 'fortran_order': False, 'shape': " + shape + "}", data_bytes);
+}
+
+// The codes are those that NumPy saves ml_dtypes' arrays with.
+TEST(NpyBytes, Float8IsKnownFromTheFileOrTheDeclaration) {
+  const auto saved = [](const std::string& code) {
+    return npy("{'descr': '" + code + "', 'fortran_order': False, 'shape': (1,)}", 0) + '\xc4';
+  };
+  EXPECT_EQ(parse_npy(saved("<f1"), "x").at(0), -4);
+  const Tensor raw = parse_npy(saved("<V1"), "x", DType::f8e4m3);
+  EXPECT_EQ(raw.at(0), -3);
+  EXPECT_EQ(format_npy(raw), format_npy(convert(raw, DType::f32)));
+  EXPECT_REFUSED(parse_npy(saved("<V1"), "x"), "give its type with --dtype NAME=f8e4m3");
+  EXPECT_REFUSED(parse_npy(saved("<V1"), "x", DType::bf16), "raw bytes");
 }
 
 TEST(NpyBytes, KeysMayComeInAnyOrderAndQuotes) {

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 counted = np.arange(24).reshape(2, 3, 4)
-for code in ("f2", "f4", "f8", "i4", "i8", "b1"):
+for code in ("f2", "f4", "f8", "i4", "i8", "b1", "i1", "u1"):
     array = (counted % 2 if code == "b1" else counted).astype(code)
     np.save(f"c-{code}.npy", array)
     np.save(f"fortran-{code}.npy", np.asfortranarray(array))
@@ -20,7 +20,7 @@ np.save("empty.npy", np.zeros((0, 3), "f4"))
 
 np.savez("bad-archive.npz", x=counted)
 np.save("bad-structured.npy", np.zeros(2, [("shape", "f4")]))
-for code in ("u1", "c8", "U3", "O"):
+for code in ("u2", "c8", "U3", "O"):
     np.save(f"bad-{code}.npy", np.zeros(2, code))
 
 # Each f16, then floats just below, at and just above the midpoint of each two neighbours.

@@ -1,4 +1,4 @@
-add_library(lowering_rig STATIC rig.cpp draws.cpp)
+add_library(lowering_rig STATIC rig.cpp draws.cpp formulas.cpp)
 target_include_directories(lowering_rig PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(lowering_rig PUBLIC warpfold_backends warpfold_lowering warpfold_emulator warpfold_measure)
 

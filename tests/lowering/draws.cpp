@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "lowering/formulas.hpp"
 
 namespace warpfold::testing {
 namespace {
@@ -49,6 +50,11 @@ const std::vector<Operator>& operators() {
     add("shuffled", ", 'order[n]: index(n)', 'use[m, n]: bool'", "'y[m, n]', 'z[m]'",
         "'y[m, n] = select(use[m, n], x[m, order[n]], x[m, n + 1]) - max(n: x[m, n - 1])', 'z[m] = "
         "x[m, argmin(n: x[m, n])]'");
+    add("quantised", "", "'q[m, n]: i8', 'f[m, n]: f8e4m3', 'peak[m]: f32'",
+        "'peak[m] = max(n: abs(x[m, n]))', 'q[m, n] = cast(x[m, n] / (peak[m] / 127), i8)', "
+        "'f[m, n] = x[m, n] * (448 / peak[m])'");
+    add("codebook", ", 'q[m, n]: u8', 'table[k]: f8e5m2'", "'y[m]: f32'",
+        "'y[m] = sum(n: x[m, n // 2] * table[q[m, n] >> 4 * (n % 2) & 7])'");
     add("first_largest", "", "'y[m]', 'at[m]'",
         "'y[m], at[m] = best(n: select(x[m, n] == x[m, n], x[m, n], 0), n)'",
         "[reducers.best]\ntuple = ['value', 'at: i64']\nidentity = [-inf, 1000000]\n"
@@ -101,6 +107,8 @@ Layout draw_layout(Random& random, DType dtype, const Extents& shape) {
 ProblemRequest draw_request(Random& random, const Operator& op, const Extents& shape) {
   ProblemRequest request{.dtype = pick(random, {DType::f32, DType::f32, DType::f32, DType::f16,
                                                 DType::bf16, DType::f64, DType::i32, DType::i64})};
+  if (random.below(5) == 0)
+    request.dtype = pick(random, {DType::i8, DType::u8, DType::f8e4m3, DType::f8e5m2});
   const std::vector<TensorDeclaration>& tensors = op.signature.tensors;
   for (const TensorDeclaration& tensor : tensors) {
     if (tensor.role != TensorDeclaration::Role::data) {
@@ -195,7 +203,8 @@ std::string check_draw(const Rig& rig, std::uint64_t seed) {
     target.units = 1;
     target.threads_per_unit = target.max_threads;
   }
-  const Operator& op = operators()[random.below(operators().size())];
+  const Operator op = random.below(4) == 0 ? make_operator(draw_operator_file(random))
+                                           : operators()[random.below(operators().size())];
   Extents shape;
   Random again = random;
   std::optional<Problem> problem;

@@ -65,5 +65,38 @@ TEST(Instructions, PreloadedWeightsAreLoadedOnceAndBeforeTheLastBarrier) {
   }
 }
 
+std::string row_sum_of(std::string_view term) {
+  return fmt::format(
+      "name = 'f'\naxis = 'n'\ninputs = 'x[m, n]'\noutputs = 'y[m]: f32'\ncompute = 'y[m] = sum(n: "
+      "cast({}, f32))'",
+      term);
+}
+
+TEST(Instructions, SixteenBytesAreOneLoad) {
+  constexpr const char* kConfig = "group=256,vector=16,unroll=1,rows_per_thread=1,waves=0";
+  for (const DType type : {DType::i8, DType::u8, DType::f8e4m3, DType::f8e5m2}) {
+    const std::string op = row_sum_of("x[m, n]");
+    EXPECT_EQ(count(code_of(op, type, "nvptx:sm_90", kConfig), R"(ld\.global)"), 1) << name(type);
+    EXPECT_EQ(count(code_of(op, type, "rocm:gfx942", kConfig), "global_load"), 1) << name(type);
+  }
+}
+
+TEST(Instructions, TheCpuWidensBytesAsVectors) {
+  for (const DType type : {DType::i8, DType::u8, DType::f8e4m3, DType::f8e5m2}) {
+    const std::string code = code_of(row_sum_of("x[m, n]"), type, "cpu:avx2", "vector=16");
+    EXPECT_GT(count(code, "vpmov[sz]xb"), 0) << name(type);
+    EXPECT_EQ(count(code, "mov[sz]b|vpinsr|vpextr"), 0) << name(type);
+  }
+}
+
+TEST(Instructions, DivisionIsFixedUpOnlyWhereASignMayBeNegative) {
+  const auto ir = [](std::string_view term, DType type) {
+    return code_of(row_sum_of(term), type, "cpu:avx2", "vector=8", Form::ir);
+  };
+  EXPECT_EQ(count(ir("x[m, n] // 16 + x[m, n] % 16", DType::i8), "divide|remainder|select"), 0);
+  EXPECT_EQ(count(ir("x[m, n] // 3 + n % 5", DType::u8), "signed_divide|select|i64x8 = rem"), 0);
+  EXPECT_GT(count(ir("x[m, n] // 3", DType::i8), "signed_divide"), 0);
+}
+
 }  // namespace
 }  // namespace warpfold::testing

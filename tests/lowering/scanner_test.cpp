@@ -78,7 +78,8 @@ TEST_P(Scans, FindTheFirstElementOutsideItsBoundsAndReadBackOnlyThat) {
   constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
   CountingDevice device(*rig);
   Scanner scanner(device, device.compiler());
-  const std::vector<DType> all = {DType::bf16, DType::f16, DType::f32, DType::f64};
+  const std::vector<DType> all = {DType::bf16, DType::f16,    DType::f32,
+                                  DType::f64,  DType::f8e4m3, DType::f8e5m2};
   for (const DType dtype : std::span(all).first(rig->target.is_gpu() ? 1 : all.size())) {
     const std::int64_t count = (1 << 20) / size_of(dtype) + 5;
     std::vector<std::unique_ptr<Buffer>> buffers;

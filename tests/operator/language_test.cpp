@@ -68,9 +68,13 @@ TEST(Errors, InFormulas) {
       {"`'a", "this quote is never closed"},
       {"`'a'", "a formula cannot hold quoted text"},
       {"eps `** 2", "there is no power operator"},
-      {"eps `^ 2", "there is no power operator"},
+      {"eps `^ 2",
+       "'^' is the exclusive or of integers, but gets floating point; for a power, write pow(x, "
+       "y)"},
+      {"exp(cut) `>> 1", "'>>' takes integers, but gets floating point"},
+      {"cut `& 1.0", "'&' takes integers"},
+      {"x[m, `floor(eps)]", "a position must be a whole number"},
       {"eps `× 2", "unexpected character '×'"},
-      {"cut `% 2", "'%' works only in constraints"},
       {"`epsilon", "unknown name 'epsilon'"},
       {"`y[m]", "the output 'y' is used before it is defined"},
       {"sum(`k: 1)", "unknown index 'k'; this operator has m and n"},
@@ -92,7 +96,7 @@ TEST(Errors, InFormulas) {
       {"`sum(x[m, n])", "name the index to reduce over, as in sum(n: x[m, n])"},
       {"`max(x[m, n])", "name the index to reduce over"},
       {"`median(n: x[m, n])", "unknown reducer 'median'; there are sum, prod"},
-      {"`sin(eps)", "unknown function 'sin'; there are abs, exp"},
+      {"`tan(eps)", "unknown function 'tan'; there are abs, exp"},
       {"`exp(1, 2)", "exp takes 1 argument, not 2"},
       {"`select(1 < 2, 3)", "select takes 3 arguments, not 2"},
       {"select(`eps, 1, 2)", "expected a condition"},
@@ -388,6 +392,31 @@ TEST(Types, HalvesWidenAndWrittenNumbersAdapt) {
   EXPECT_EQ(type_of("argmin(n: x[m, n])", DType::f16), DType::i64);
   EXPECT_REFUSED(type_of("mean(n: x[m, n])", DType::i32, {{"y", DType::i32}}),
                  "gives fractions, which y cannot hold as i32; pass --dtype y=f32");
+}
+
+TEST(Types, BytesWidenAndStayInI32WhereThatHoldsThem) {
+  EXPECT_EQ(type_of("max(n: x[m, n])", DType::f8e4m3), DType::f32);
+  EXPECT_EQ(type_of("sum(n: x[m, n] * x[m, n])", DType::i8), DType::i32);
+  EXPECT_EQ(type_of("sum(n: x[m, n] << 24)", DType::u8), DType::i64);
+  EXPECT_EQ(type_of("sum(n: x[m, n] >> 4 & 15)", DType::i32), DType::i32);
+  EXPECT_EQ(type_of("max(n: round(x[m, n]) // 2)", DType::f16), DType::f32);
+  EXPECT_EQ(type_of("max(n: pow(x[m, n], 2))", DType::i32), DType::i32);
+  EXPECT_EQ(type_of("max(n: pow(x[m, n], 2.0))", DType::i32), DType::f64);
+  EXPECT_REFUSED(type_of("sum(n: x[m, n] ^ 2)", DType::f32), "for a power, write pow(x, y)");
+}
+
+TEST(Operators, BindAsInPython) {
+  const auto meaning = [](const char* formula) { return parse(with_formula(formula)).meaning(); };
+  for (const auto& [plain, spelled_out] :
+       {std::pair{"1 | cut ^ 2 & m << 3 + cut // 4", "1 | (cut ^ (2 & (m << (3 + (cut // 4)))))"},
+        {"m // 2 * 3 % 4 >> 1 << 2", "((((m // 2) * 3) % 4) >> 1) << 2"},
+        {"-m // 2", "(-m) // 2"},
+        {"select(m & 1 == 0, 1, 2)", "select((m & 1) == 0, 1, 2)"},
+        {"select((m < 1) & (m < 2) | (m < 3), 1, 2)", "select(m < 1 and m < 2 or m < 3, 1, 2)"},
+        {"pow(eps, 3)", "eps * (eps * eps)"}}) {
+    EXPECT_EQ(meaning(plain), meaning(spelled_out)) << plain;
+  }
+  EXPECT_NE(meaning("m >> 1"), meaning("1 >> m"));
 }
 
 }  // namespace

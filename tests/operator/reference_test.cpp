@@ -61,6 +61,29 @@ Values drawn(std::size_t count, double low, double high) {
   return values;
 }
 
+TEST(Steps, EitherNeighbourIsAllowedOnlyAtABoundary) {
+  const auto bounds = [](const std::string& formula, const char* type, double x) {
+    const std::string file = "name='own'\ninputs='x[n]'\noutputs='y[n]: " + std::string(type) +
+                             "'\ncompute='y[n] = " + formula + "'";
+    const Expected expected = evaluate(parse_operator(file, "own.toml"), row({x}));
+    return Values{static_cast<double>(expected.low.at(0)),
+                  static_cast<double>(expected.high.at(0))};
+  };
+  for (const char* formula : {"cast(x[n] / 3, i8)", "x[n] / 3", "round(x[n] / 3)"}) {
+    EXPECT_EQ(bounds(formula, "i8", 7.5), (Values{2, 3})) << formula;
+    EXPECT_EQ(bounds(formula, "i8", 7.501), (Values{3, 3})) << formula;
+    EXPECT_EQ(bounds(formula, "i8", -900), (Values{-128, -128})) << formula;
+    EXPECT_EQ(bounds(formula, "i8", std::nan("")), (Values{0, 0})) << formula;
+  }
+  EXPECT_EQ(bounds("cast(x[n], i8)", "i8", 2.5), (Values{2, 2}));
+  EXPECT_EQ(bounds("floor(x[n] / 3)", "f32", 6), (Values{1, 2}));
+  EXPECT_EQ(bounds("floor(x[n] / 3)", "f32", 6.001), (Values{2, 2}));
+  EXPECT_EQ(bounds("cast(x[n] / 3, f8e4m3)", "f32", 51), (Values{16, 18}));
+  EXPECT_EQ(bounds("cast(x[n] / 3, f8e4m3) + 1", "f32", 52), (Values{19, 19}));
+  EXPECT_EQ(bounds("cast(x[n] / 3, i8) * 2", "i32", 7.4), (Values{4, 4}));
+  EXPECT_EQ(bounds("x[n]", "f8e5m2", kInf), (Values{57344, 57344}));
+}
+
 using Reference = NumPyTest;
 
 // Neighbours in `dtype` at most. In f64, NumPy's cancellations in long double differ from ours.

@@ -84,9 +84,10 @@ def test_bytes_are_not_booleans_unless_declared_so(bundle: warpfold.Bundle, tmp_
     values = np.array([4, 9, 200, 0], np.uint8)
     argmax = export(tmp_path, "argmax", dtypes=["bool"]).argmax
     assert argmax(values > 100) == 2
-    for dtype in ("uint8", "int8", "uint32"):
-        with pytest.raises(warpfold.InputError, match=f"x is {dtype}; the types are"):
-            argmax(values.astype(dtype))
+    with pytest.raises(warpfold.NoKernelError, match="but is u8"):
+        argmax(values)
+    with pytest.raises(warpfold.InputError, match="x is uint32; the types are"):
+        argmax(values.astype("uint32"))
     assert_allclose(bundle.masked_softmax(np.ones(4, np.float32), values), [1 / 3] * 3 + [0])
 
 

@@ -221,6 +221,16 @@ constraints = ["group * rows <= min(n, 4 * warp)", "reduce == 'warp' or not (kee
               ThrowsMessage<InputError>(HasSubstr("group * rows <= min")));
 }
 
+TEST(Declared, ConstraintsHaveTheIntegerOperators) {
+  const StageSpace space = make_space(softmax_with(R"toml(
+rows = [1, 2, 3, 4, 5, 6, 7, 8]
+constraints = ["rows & rows - 1 == 0", "-rows // 3 < -1", "(1 << rows >> 2 | 1) ^ 1 != -6 % 70"])toml"),
+                                      {99, 1000});
+  std::set<int> rows;
+  for (const Schedule& s : space.schedules()) rows.insert(s.rows);
+  EXPECT_EQ(rows, std::set{4});
+}
+
 TEST(Declared, AListMeantForAGpuStillServesTheCpu) {
   EXPECT_EQ(make_space(softmax_with("reduce = ['subwarp', 'warp', 'block']"), {9, 100}, "cpu")
                 .schedule("")

@@ -25,8 +25,20 @@ Processor processor_for(const Target& target) {
   return {"x86_64-unknown-linux-gnu", level};
 }
 
-// Inline fallbacks for f16 conversions and FMA, for which LLVM would call a library on a processor
-// that lacks the instructions.
+// Inline fallbacks for f16 conversions, rounding and FMA, for which LLVM would call a library on a
+// processor that lacks the instructions.
+
+// From this limit on, every float is whole. So adding it does the rounding.
+Value* round_to_whole(Builder& b, Value* x, bool down) {
+  llvm::Type* type = x->getType();
+  Value* limit = llvm::ConstantFP::get(type, type->getScalarType()->isFloatTy() ? 0x1p23 : 0x1p52);
+  Value* size = b.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x);
+  Value* rounded = b.CreateCopySign(b.CreateFSub(b.CreateFAdd(size, limit), limit), x);
+  Value* nearest = b.CreateSelect(b.CreateFCmpOLT(size, limit), rounded, x);
+  if (!down) return nearest;
+  return b.CreateSelect(b.CreateFCmpOGT(nearest, x),
+                        b.CreateFSub(nearest, llvm::ConstantFP::get(type, 1)), nearest);
+}
 
 Value* widen_f16(Builder& b, Value* half) {
   llvm::Type* words = half->getType()->getWithNewType(b.getInt32Ty());
@@ -137,6 +149,7 @@ class CpuDialect final : public Dialect {
         vector_bytes_(target.vector_bytes),
         x86_(target.arch != "neon"),
         has_fma_(!x86_ || has_feature(processor_, "fma")),
+        has_round_(!x86_ || has_feature(processor_, "sse4.1")),
         has_f16_(!x86_ || has_feature(processor_, "f16c")) {}
 
   Processor processor() const override { return processor_; }
@@ -205,7 +218,10 @@ class CpuDialect final : public Dialect {
         return to == DType::f32 ? fma_f32(b, in) : fma_f64(b, in);
       case Op::lookup: return lookup(b, in[0], in[1]);
       case Op::scale: return scale(b, in[0], in[1]);
+      case Op::floor:
+      case Op::round: return has_round_ ? nullptr : round_to_whole(b, in[0], op == Op::floor);
       case Op::cast:
+        if (is_float8(from)) return widen_float8(b, in[0], from);
         if (has_f16_ || from == to) return nullptr;
         if (from == DType::f16) return widen_f16(b, in[0]);
         return to == DType::f16 ? round_to_f16(b, in[0]) : nullptr;
@@ -230,6 +246,21 @@ class CpuDialect final : public Dialect {
   void barrier(Builder&, ir::Barrier::Kind) override {}
 
  private:
+  // As from_float8 in the pass expand_casts, but in 16-bit lanes, of which a register holds twice
+  // as many.
+  Value* widen_float8(Builder& b, Value* bytes, DType type) const {
+    llvm::Type* shorts = bytes->getType()->getWithNewBitWidth(16);
+    llvm::Type* floats = shorts->getWithNewType(b.getFloatTy());
+    const auto widened = [&](Value* bits) {
+      if (!has_f16_) return widen_f16(b, bits);
+      return b.CreateFPExt(b.CreateBitCast(bits, shorts->getWithNewType(b.getHalfTy())), floats);
+    };
+    if (type == DType::f8e5m2) return widened(b.CreateShl(b.CreateZExt(bytes, shorts), 8));
+    Value* bits = b.CreateShl(b.CreateSExt(bytes, shorts), 7);
+    Value* flip = b.CreateAnd(b.CreateAdd(bits, llvm::ConstantInt::get(shorts, 0x80)), 0x4000);
+    return b.CreateFMul(widened(b.CreateXor(bits, flip)), llvm::ConstantFP::get(floats, 256));
+  }
+
   // On x86, llvm.maximum also orders the zeros, at three times the cost.
   Value* extreme(Builder& b, Op op, Value* x, Value* y) const {
     const bool least = op == Op::min || op == Op::fast_min;
@@ -249,6 +280,7 @@ class CpuDialect final : public Dialect {
   int vector_bytes_;
   bool x86_;
   bool has_fma_;
+  bool has_round_;
   bool has_f16_;
 
   // The state of the kernel being emitted.

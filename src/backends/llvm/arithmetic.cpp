@@ -17,6 +17,8 @@ llvm::Type* half_type(Builder& b, DType half, llvm::Type* shape) {
 
 Value* cast(Builder& b, Value* value, DType from, DType to, llvm::Type* type) {
   if (from == to) return value;
+  if (saturates(to) || is_float8(from))
+    fail<std::logic_error>("this back end has no cast from {} to {}", name(from), name(to));
   if (is_half(from)) return b.CreateFPExt(b.CreateBitCast(value, half_type(b, from, type)), type);
   if (is_half(to)) return b.CreateBitCast(b.CreateFPTrunc(value, half_type(b, to, type)), type);
   if (to == DType::boolean) {
@@ -27,7 +29,8 @@ Value* cast(Builder& b, Value* value, DType from, DType to, llvm::Type* type) {
     // Out of range, LLVM's result is poison, which is worse than any value.
     return is_float(to) ? b.CreateFPCast(value, type) : b.CreateFreeze(b.CreateFPToSI(value, type));
   }
-  if (!is_float(to)) return b.CreateIntCast(value, type, from != DType::boolean);
+  if (!is_float(to))
+    return b.CreateIntCast(value, type, from != DType::boolean && from != DType::u8);
   return from == DType::boolean ? b.CreateUIToFP(value, type) : b.CreateSIToFP(value, type);
 }
 
@@ -63,11 +66,14 @@ Value* pack_halves(Builder& b, Operands lanes, llvm::Type* type) {
   return b.CreateBitCast(pack(b, words), type);
 }
 
-// Uses a shift, so that it folds with the shift that widens a bf16.
-Value* extract_half(Builder& b, Value* vector, int lanes, int lane) {
-  Value* words = b.CreateBitCast(vector, type_of(b, {DType::i32, lanes / 2}));
-  Value* word = lanes == 2 ? words : b.CreateExtractElement(words, lane / 2);
-  return b.CreateTrunc(lane % 2 == 0 ? word : b.CreateLShr(word, 16), b.getInt16Ty());
+// Uses a shift, so that it folds with the shifts and masks that widen the element.
+Value* extract_from_words(Builder& b, Value* vector, ir::Type type, int lane) {
+  const int bits = 8 * size_of(type.element);
+  const int per_word = 32 / bits;
+  Value* words = b.CreateBitCast(vector, type_of(b, {DType::i32, type.lanes / per_word}));
+  Value* word = type.lanes == per_word ? words : b.CreateExtractElement(words, lane / per_word);
+  const int place = lane % per_word * bits;
+  return b.CreateTrunc(place == 0 ? word : b.CreateLShr(word, place), b.getIntNTy(bits));
 }
 
 Value* real_arithmetic(Builder& b, Op op, Operands in) {
@@ -75,6 +81,8 @@ Value* real_arithmetic(Builder& b, Op op, Operands in) {
     case Op::negate: return b.CreateFNeg(in[0]);
     case Op::abs: return b.CreateUnaryIntrinsic(Intrinsic::fabs, in[0]);
     case Op::sqrt: return b.CreateUnaryIntrinsic(Intrinsic::sqrt, in[0]);
+    case Op::floor: return b.CreateUnaryIntrinsic(Intrinsic::floor, in[0]);
+    case Op::round: return b.CreateUnaryIntrinsic(Intrinsic::rint, in[0]);
     case Op::add: return b.CreateFAdd(in[0], in[1]);
     case Op::subtract: return b.CreateFSub(in[0], in[1]);
     case Op::multiply: return b.CreateFMul(in[0], in[1]);
@@ -104,12 +112,14 @@ Value* integer_arithmetic(Builder& b, Op op, Operands in, bool no_wrap) {
     case Op::fma: return b.CreateAdd(b.CreateMul(in[0], in[1]), in[2]);
     case Op::divide: return b.CreateUDiv(in[0], in[1]);
     case Op::remainder: return b.CreateURem(in[0], in[1]);
+    case Op::signed_divide: return b.CreateSDiv(in[0], in[1]);
     case Op::min:
       return b.CreateBinaryIntrinsic(is_signed ? Intrinsic::smin : Intrinsic::umin, in[0], in[1]);
     case Op::max:
       return b.CreateBinaryIntrinsic(is_signed ? Intrinsic::smax : Intrinsic::umax, in[0], in[1]);
     case Op::bit_and: return b.CreateAnd(in[0], in[1]);
     case Op::bit_or: return b.CreateOr(in[0], in[1]);
+    case Op::bit_xor: return b.CreateXor(in[0], in[1]);
     case Op::bit_not: return b.CreateNot(in[0]);
     case Op::shift_left: return b.CreateShl(in[0], in[1], "", false, no_wrap);
     case Op::shift_right: return b.CreateAShr(in[0], in[1]);
@@ -142,7 +152,7 @@ Value* emit_compute(Builder& b, Dialect& dialect, const ir::Kernel& kernel,
   if (Value* own = dialect.compute(b, compute.op, from.element, to.element, in)) return own;
 
   llvm::Type* type = type_of(b, to);
-  const bool in_words = dialect.packs_words() && is_half(to.element);
+  const bool in_words = dialect.packs_words() && is_narrow(to.element);
   const auto lane = static_cast<int>(compute.integer);
   switch (compute.op) {
     case Op::constant:
@@ -154,14 +164,14 @@ Value* emit_compute(Builder& b, Dialect& dialect, const ir::Kernel& kernel,
     case Op::broadcast: return to.lanes == 1 ? in[0] : b.CreateVectorSplat(to.lanes, in[0]);
     case Op::pack:
       if (to.lanes == 1) return in[0];
-      return in_words ? pack_halves(b, in, type) : pack(b, in);
+      return in_words && is_half(to.element) ? pack_halves(b, in, type) : pack(b, in);
     case Op::extract:
       if (to == from) return in[0];
       if (to.lanes > 1) {
         return b.CreateShuffleVector(in[0], llvm::createSequentialMask(lane, to.lanes, 0));
       }
-      return in_words ? extract_half(b, in[0], from.lanes, lane)
-                      : b.CreateExtractElement(in[0], lane);
+      return in_words && from.bytes() % 4 == 0 ? extract_from_words(b, in[0], from, lane)
+                                               : b.CreateExtractElement(in[0], lane);
     case Op::iota:
       return to.lanes == 1 ? llvm::Constant::getNullValue(type) : b.CreateStepVector(type);
     case Op::cast: return cast(b, in[0], from.element, to.element, type);
@@ -172,7 +182,7 @@ Value* emit_compute(Builder& b, Dialect& dialect, const ir::Kernel& kernel,
     default: break;
   }
   Value* result = nullptr;
-  if (!in.empty() && !is_half(from.element)) {
+  if (!in.empty() && !is_narrow(from.element)) {
     result = is_float(from.element) ? real_arithmetic(b, compute.op, in)
                                     : integer_arithmetic(b, compute.op, in, compute.no_wrap);
   }

@@ -35,7 +35,8 @@ struct Frame {
 };
 
 // Emits the few things that differ between back ends, such as thread ids, shuffles and barriers. In
-// every dialect a half is an i16, so that LLVM never computes on one, and a bool is an i1.
+// every dialect a narrow float is an integer, so that LLVM never computes on one, and a bool is an
+// i1.
 class Dialect {
  public:
   virtual ~Dialect() = default;

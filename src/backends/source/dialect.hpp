@@ -28,8 +28,8 @@ struct Dialect {
   std::string_view preamble;
   std::string_view f64_preamble;
 
-  // The storage type of each DType. Halves are 16-bit integers.
-  std::array<std::string_view, 7> elements;
+  // The storage type of each DType. Narrow floats are unsigned integers.
+  std::array<std::string_view, kDTypeCount> elements;
   std::string_view i64_suffix;
   std::string_view infinity;  // This and `nan` are f32.
   std::string_view nan;

@@ -88,17 +88,20 @@ Expression apply_in_c(const Dialect& dialect, const ir::Compute& compute, ir::Ty
   };
   switch (compute.op) {
     case Op::cast:
-      if (is_half(from.element) || is_half(to.element)) break;
+      if (is_narrow(to.element) || (is_narrow(from.element) && is_float(from.element))) break;
       return cast(dialect, to, in[0]);
-    case Op::reinterpret: return cast(dialect, to, in[0]);  // A half is already stored as its bits.
+    case Op::reinterpret: return cast(dialect, to, in[0]);  // A narrow float is stored as its bits.
     case Op::negate: return negated();
     case Op::abs: return real ? call("fabs", in) : call("max", std::array{in[0], negated()});
     case Op::sqrt: return call("sqrt", in);
+    case Op::floor: return call("floor", in);
+    case Op::round: return call("rint", in);
     case Op::add: return wraps ? typed("wrapping_add", in) : infix(in, "+", sum, sum, product);
     case Op::subtract:
       return wraps ? typed("wrapping_subtract", in) : infix(in, "-", sum, sum, product);
     case Op::multiply:
       return wraps ? typed("wrapping_multiply", in) : infix(in, "*", product, product, unary);
+    case Op::signed_divide:
     case Op::divide: return infix(in, "/", product, product, unary);
     case Op::remainder: return infix(in, "%", product, product, unary);
     case Op::min: return real ? typed("min_nan", in) : logical ? logic("&&") : call("min", in);
@@ -108,6 +111,7 @@ Expression apply_in_c(const Dialect& dialect, const ir::Compute& compute, ir::Ty
     case Op::fma: return call("fma", in);
     case Op::bit_and: return logical ? logic("&&") : bitwise("&");
     case Op::bit_or: return logical ? logic("||") : bitwise("|");
+    case Op::bit_xor: return bitwise("^");
     case Op::bit_not: return prefix(logical ? "!" : "~", in[0]);
     case Op::shift_left: return bitwise("<<");
     case Op::shift_right: return bitwise(">>");
@@ -147,7 +151,7 @@ Expression literal(const Dialect& dialect, ir::Type type, std::int64_t integer, 
                 std::vector(type.lanes, literal(dialect, {type.element}, integer, real)));
   }
   if (type.element == DType::boolean) return {integer != 0 ? "true" : "false"};
-  if (is_half(type.element)) return {"0"};  // The only half literal is a skipped load's 0.
+  if (is_narrow(type.element)) return {"0"};  // The only narrow literal is a skipped load's 0.
   return is_float(type.element) ? real_literal(dialect, type.element, real)
                                 : integer_literal(dialect, type.element, integer);
 }

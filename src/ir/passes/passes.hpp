@@ -15,7 +15,7 @@ Kernel run_passes(Kernel kernel, const Plan& plan, const Target& target);
 // Expands exp, log and tanh into plain arithmetic, since kernels have no maths library to call.
 Kernel expand_math(Kernel kernel, const Target& target);
 
-// Expands bf16 conversions into integer arithmetic, where the target has no instruction.
+// Expands conversions of bf16 and the 8-bit types, where the target has no instruction.
 Kernel expand_casts(Kernel kernel, const Target& target);
 
 // On a GPU, arithmetic on a vector becomes arithmetic on each lane.

@@ -9,6 +9,7 @@
 
 #include "operator/operator.hpp"
 #include "problem/elements.hpp"
+#include "problem/integer_operators.hpp"
 
 // Running error analysis: arithmetic on true values, each with a bound on how far a correct
 // kernel's result may be from it.
@@ -20,6 +21,11 @@ struct Estimate {
   // Infinite if any result is acceptable, as when it depends on the order of a sum.
   Real error = 0;
 };
+
+// How far a kernel's functions may be from the true result, in ulps. The language promises these.
+inline constexpr int kErfUlps = 2;
+inline constexpr int kSineUlps = 3;  // And the cosine's.
+inline constexpr int kPowUlps = 4;
 
 // A call that is not inlined would stop the loop around it from being vectorised.
 #pragma clang attribute push(__attribute__((always_inline)), apply_to = function)
@@ -75,6 +81,7 @@ class Arithmetic {
     if (type == DType::boolean) {
       return {Real(x.value != 0), Real(may_be_zero(x))};
     }
+    if (saturates(type)) return stepped(Operation::cast, x);
     if (is_integer(type)) {
       if (!is_float(from)) return {type == DType::i64 ? x.value : wrap(bits(x.value)), x.error};
       const Real limit = type == DType::i32 ? 0x1p31 : 0x1p63;
@@ -85,6 +92,23 @@ class Arithmetic {
     if (type == DType::f16) return {widen_half<DType::f16>(as_half<DType::f16>(x.value)), 0};
     if (type == DType::bf16) return {widen_half<DType::bf16>(as_half<DType::bf16>(x.value)), 0};
     return {nearest(x.value), 0};
+  }
+
+  // floor, round, or a cast to this type if it saturates. None of them ever falls.
+  Real step(Operation operation, Real x) const {
+    if (operation == Operation::floor) return std::floor(x);
+    if (operation == Operation::round) return std::rint(x);
+    if (is_float8(type)) return widen_float8(type, round_to_float8(type, round_to_odd(x)));
+    return std::isnan(x) ? 0 : std::clamp<Real>(std::rint(x), least_of(type), largest_of(type)) + 0;
+  }
+
+  // The result is exact unless the operand may lie on either side of a step.
+  Value stepped(Operation operation, Value a) const {
+    const Real y = step(operation, a.value);
+    if (!(a.error < kInfinity)) return {y, kInfinity};
+    if (a.error == 0 || !std::isfinite(y)) return {y, 0};
+    return {y, std::max(step(operation, a.value + a.error) - y,
+                        y - step(operation, a.value - a.error))};
   }
 
   Value constant(double number) const { return convert({number, 0}, DType::f64); }
@@ -98,6 +122,19 @@ class Arithmetic {
       case Operation::logical_not: return {Real(x == 0), e};
       case Operation::exp: return e > kSmallError ? wide_exp(a) : narrow_exp(a);
       case Operation::tanh: return rounded(std::tanh(x), e, 8);
+      case Operation::floor:
+      case Operation::round: return stepped(operation, a);
+      case Operation::erf: {
+        const Real nearest_zero = std::max<Real>(std::abs(x) - e, 0);
+        const Real slope = 2 * std::numbers::inv_sqrtpi * std::exp(-nearest_zero * nearest_zero);
+        return rounded(std::erf(x), scaled(e, slope), 2 * kErfUlps);
+      }
+      case Operation::sin:
+      case Operation::cos: {
+        const Real y = operation == Operation::sin ? std::sin(x) : std::cos(x);
+        const Real slope = std::min<Real>(std::sqrt(1 - y * y + unit) + e, 1);
+        return rounded(y, scaled(e, slope), 2 * kSineUlps);
+      }
       default: break;
     }
     // The rest have a pole or an edge at 0.
@@ -157,6 +194,16 @@ class Arithmetic {
       }
       case Operation::min: return {std::isnan(x) || x < y ? x : y, std::max(a.error, b.error)};
       case Operation::max: return {std::isnan(x) || x > y ? x : y, std::max(a.error, b.error)};
+      case Operation::pow: return power(a, b);
+      case Operation::floor_divide:
+        return is_float(type) ? real_quotient(a, b) : on_bits(operation, a, b);
+      case Operation::modulo:
+        return is_float(type) ? real_remainder(a, b) : on_bits(operation, a, b);
+      case Operation::shift_left:
+      case Operation::shift_right:
+      case Operation::bit_and:
+      case Operation::bit_or:
+      case Operation::bit_xor: return on_bits(operation, a, b);
       case Operation::less: return decide(x < y);
       case Operation::less_equal: return decide(x <= y);
       case Operation::equal: return decide(x == y);
@@ -205,6 +252,77 @@ class Arithmetic {
     const bool is_quick = to_half && type == DType::f32 && a.value < 0 && y > 0;
     const Real quick = -2 * a.value * unit * y + (y < 0x1p-125 ? y : 0);
     return rounded(y, is_quick ? error + quick : error, 6);
+  }
+
+  Value on_bits(Operation operation, Value a, Value b) const {
+    const auto x = static_cast<std::int64_t>(a.value);
+    const auto y = static_cast<std::int64_t>(b.value);
+    const Real unknown = a.error + b.error > 0 ? kInfinity : 0;
+    // Dividing by an exact integer does not make an error larger.
+    const Real no_larger = b.error > 0 ? kInfinity : a.error;
+    switch (operation) {
+      case Operation::floor_divide: return {wrap(floor_divide(x, y)), no_larger};
+      case Operation::modulo: return {wrap(modulo(x, y)), unknown};
+      case Operation::shift_left: return {wrap(shift_left(x, y)), unknown};
+      case Operation::shift_right: return {wrap(shift_right(x, y)), no_larger};
+      case Operation::bit_and:
+        return {wrap(x & y), b.error == 0 && y >= 0 ? std::min(unknown, b.value) : unknown};
+      case Operation::bit_or: return {wrap(x | y), unknown};
+      default: return {wrap(x ^ y), unknown};
+    }
+  }
+
+  Value power(Value a, Value b) const {
+    const Real value = std::pow(a.value, b.value);
+    if (a.error + b.error == 0) return rounded(value, 0, 2 * kPowUlps);
+    if (!(a.error + b.error < kInfinity)) return {value, kInfinity};
+    // A negative base gives NaN unless the exponent is whole, and 0 may be a pole.
+    const bool whole = b.error == 0 && b.value == std::trunc(b.value);
+    if (may_be_zero(a)) {
+      if (!whole || b.value < 0) return {value, kInfinity};
+      return rounded(value, 2 * std::pow(std::abs(a.value) + a.error, b.value), 2 * kPowUlps);
+    }
+    if (a.value < 0 && b.error > 0) return {value, kInfinity};
+    return rounded(value, spread(a, b, [](Real x, Real y) { return std::pow(x, y); }),
+                   2 * kPowUlps);
+  }
+
+  // A kernel's quotient is exact while it is well within the integers that its type holds.
+  Value real_quotient(Value a, Value b) const {
+    const Real value = floor_divide(a.value, b.value);
+    const Real error = quotient_error(a, b);
+    return std::abs(value) * unit <= 0x1p-5 ? Value{value, error} : rounded(value, error + 1, 8);
+  }
+
+  Value real_remainder(Value a, Value b) const {
+    const Real value = modulo(a.value, b.value);
+    if (a.error + b.error == 0) return summed(value, 0);
+    const Real slip = quotient_error(a, b);
+    if (slip > 0) return rounded(value, slip < kInfinity ? std::abs(b.value) + b.error : kInfinity);
+    return rounded(value, a.error + scaled(b.error, floor_divide(a.value, b.value)));
+  }
+
+  // How far the operands' errors can move the floor of their ratio.
+  Real quotient_error(Value a, Value b) const {
+    if (a.error + b.error == 0) return 0;
+    if (may_be_zero(b) || !(a.error + b.error < kInfinity)) return kInfinity;
+    return spread(a, b, [](Real x, Real y) { return floor_divide(x, y); });
+  }
+
+  // How far the operands' errors can move a function that is monotonic in each.
+  static Real spread(Value a, Value b, Real (*function)(Real, Real)) {
+    const Real value = function(a.value, b.value);
+    Real error = 0;
+    // Adding an error of 0 would lose the sign of a zero.
+    for (const Real x : {a.value - a.error, a.error == 0 ? a.value : a.value + a.error}) {
+      for (const Real y : {b.value - b.error, b.error == 0 ? b.value : b.value + b.error}) {
+        const Real corner = function(x, y);
+        if (corner == value || (std::isnan(corner) && std::isnan(value))) continue;
+        error =
+            std::isfinite(corner - value) ? std::max(error, std::abs(corner - value)) : kInfinity;
+      }
+    }
+    return error;
   }
 
   // An exact sum of exact values stays exact, which keeps ties and comparisons decidable.

@@ -52,6 +52,10 @@ bool vector_step(Operation operation, const Arithmetic<double>& arithmetic, cons
     return vector_binary<DType::i64, add, subtract, multiply, min, max, less, less_equal>(
         operation, false, a, b, out, count);
   }
+  if (arithmetic.type == DType::i32) {
+    return vector_binary<DType::i32, add, subtract, multiply, shift_right, bit_and>(
+        operation, false, a, b, out, count);
+  }
   if (arithmetic.type != DType::f32) return false;
   if (operation == exp) vector_exp(arithmetic.to_half, a, out, count);
   return operation == exp ||

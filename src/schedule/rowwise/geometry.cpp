@@ -11,9 +11,7 @@ namespace {
 constexpr std::int64_t kMostResidentBlocks = 32;
 constexpr std::int64_t kAddressRegisters = 16;
 
-bool is_transcendental(const Node& node) {
-  return node.operation >= Operation::exp && node.operation <= Operation::tanh;
-}
+bool is_transcendental(const Node& node) { return is_real_function(node.operation); }
 
 std::ptrdiff_t count_users(const std::vector<Sweep>& sweeps, NodeId id) {
   return std::ranges::count_if(

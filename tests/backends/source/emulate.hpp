@@ -38,6 +38,8 @@ struct alignas(16) uint4 { unsigned x, y, z, w; };
 #define __stcs(address, value) (*(address) = (value))
 #define fabs __builtin_elementwise_abs
 #define sqrt __builtin_elementwise_sqrt
+#define floor __builtin_elementwise_floor
+#define rint __builtin_elementwise_rint
 #define fma __builtin_elementwise_fma
 #define fmin __builtin_elementwise_minnum
 #define fmax __builtin_elementwise_maxnum
@@ -73,6 +75,8 @@ inline constexpr std::string_view kOpenclShim = R"(
 #define barrier(flags) __syncthreads()
 #define fabs __builtin_elementwise_abs
 #define sqrt __builtin_elementwise_sqrt
+#define floor __builtin_elementwise_floor
+#define rint __builtin_elementwise_rint
 #define fma __builtin_elementwise_fma
 #define fmin __builtin_elementwise_minnum
 #define fmax __builtin_elementwise_maxnum
