@@ -15,7 +15,7 @@ from warpfold._graph import FLOATS, Call, Node, Shape, Size, ends, hull, product
 from warpfold._output import write_output
 from warpfold._patterns import find_calls
 
-DTYPES = {*FLOATS, "i32", "i64", "bool"}
+DTYPES = {*FLOATS, "f8e4m3", "f8e5m2", "i8", "u8", "i32", "i64", "bool"}
 MOST_ELEMENTS = 1 << 40
 WIDTH = 100
 

@@ -11,6 +11,14 @@ bool is_single(Expr x) { return x.type().element == DType::f32; }
 Expr magnitude(Expr x) { return unary(Op::abs, x); }
 Expr nearest_whole(Expr x) { return unary(Op::round, x); }
 
+// `size` must not be negative.
+Expr with_sign_of(Expr x, Expr size) {
+  Builder& b = *x.builder;
+  const DType bits = format_of(x).bits;
+  const Expr sign = b.reinterpret(x, bits) ^ b.reinterpret(magnitude(x), bits);
+  return b.reinterpret(b.reinterpret(size, bits) | sign, x.type().element);
+}
+
 Expr any_lane(Expr condition) {
   Builder& b = *condition.builder;
   while (condition.lanes() % 2 == 0) {
@@ -238,11 +246,12 @@ Expr erf(Expr x) {
       0x1.f025fcac0882p-25,   -0x1.1de1c02845b7p-25, 0x1.23979495c4cap-27,   -0x1.68ea44fac71p-30,
       0x1.04eda0afc3005p-33,  -0x1.5410935c8b158p-38};
   const bool single = is_single(x);
-  const Expr near = fma(x, polynomial(x * x, single ? near_single : near_double), x);
-  const Expr beyond = max(min(magnitude(x), single ? 4 : 6), 1) - 1;
+  const Expr size = magnitude(x);
+  const Expr near = fma(size, polynomial(x * x, single ? near_single : near_double), size);
+  const Expr beyond = min(size, single ? 4 : 6) - 1;
   const Expr far =
       x.like(1) - unary(Op::exp_nonpositive, polynomial(beyond, single ? far_single : far_double));
-  return select(magnitude(x) < 1, near, select(x < 0, -far, far));
+  return with_sign_of(x, select(size < 1, near, far));
 }
 
 Expr sin(Expr x) { return select(equal(x, 0), x, sine(x, 0)); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <limits>
 
 #include "problem/integer_operators.hpp"
@@ -119,11 +120,7 @@ class RangeFinder {
       case Operation::index:
         return Interval{0, std::max<Exact>(extent(only(node.item)).most - 1, 0)};
       case Operation::size: return extent(only(node.item));
-      case Operation::load: {
-        const BoundTensor& tensor = problem_.tensors[node.item];
-        return tensor.present && is_integer(type) ? std::optional(any(tensor.layout.dtype))
-                                                  : std::nullopt;
-      }
+      case Operation::load: return is_integer(type) ? of_load(node) : std::nullopt;
       case Operation::cast: return of_cast(node);
       case Operation::reduce: return of_reduction(node);
       default: break;
@@ -137,6 +134,14 @@ class RangeFinder {
         node.operation == Operation::floor_divide || node.operation == Operation::modulo;
     if (!a || !b || (divides && is_float(type))) return std::nullopt;
     return interval_of(node.operation, *a, *b);
+  }
+
+  std::optional<Interval> of_load(const Node& node) const {
+    const BoundTensor& tensor = problem_.tensors[node.item];
+    if (tensor.present) return any(tensor.layout.dtype);
+    const double fallback = op_.signature.tensors[node.item].fallback.value_or(0);
+    if (!(std::abs(fallback) < 0x1p31)) return std::nullopt;
+    return hull({static_cast<std::int64_t>(fallback)});
   }
 
   std::optional<Interval> of_cast(const Node& node) const {

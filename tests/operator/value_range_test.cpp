@@ -10,12 +10,13 @@ namespace {
 struct Quantised {
   explicit Quantised(std::string_view formula, std::int64_t length = 64,
                      std::set<std::string> dynamic = {})
-      : op(parse_operator(
-            fmt::format("name = 'f'\ninputs = ['x[n]', 'q[n]: u8', 's[n]: i8', 'word[n]: i32']\n"
-                        "outputs = 'y[n]'\ncompute = 'y[n] = {}'",
-                        formula),
-            "f.toml")),
+      : op(parse_operator(fmt::format("name = 'f'\ninputs = ['x[n]', 'q[n]: u8', 's[n]: i8', "
+                                      "'word[n]: i32', 'zero[n]: u8 = 8']\n"
+                                      "outputs = 'y[n]'\ncompute = 'y[n] = {}'",
+                                      formula),
+                          "f.toml")),
         problem(warpfold::bind(op.signature, {.layouts = {{"x", contiguous(DType::f32, {length})}},
+                                              .omitted = {"zero"},
                                               .dynamic = std::move(dynamic)})) {}
 
   std::optional<ValueRange> range() const { return value_range(op, problem, op.outputs[0].value); }
@@ -35,6 +36,7 @@ struct Quantised {
 TEST(ValueRanges, FollowFromTypesAndExtents) {
   const std::pair<const char*, ValueRange> cases[] = {
       {"(q[n] & 15) - 8", {-8, 7}},
+      {"q[n] - zero[n]", {-8, 247}},
       {"s[n] >> 4", {-8, 7}},
       {"word[n] >> 4 * (n % 8) & 15", {0, 15}},
       {"s[n] // 3", {-43, 42}},

@@ -68,7 +68,7 @@ LEFT_OUT = [
     ("the last of equal", X4, "y = ArgMax<select_last_index = 1>(x)"),
     ("reduces no axis", X4, "y = ReduceSum<noop_with_empty_axes = 1>(x)"),
     ("not a constant", f"{X4}, int64[1] axes", "y = ReduceSum(x, axes)"),
-    ("no element type uint8", "uint8[4] x", "y = ReduceMax(x)"),
+    ("no element type uint32", "uint32[4] x", "y = ReduceMax(x)"),
     ("is empty", "float[0, 4] x", "y = Softmax(x)"),
     ("more than 2^40", "float[2097152, 2097152] x", "y = Softmax(x)"),
     ("weighs the classes", f"{LOSS}, float[7] w", "y = SoftmaxCrossEntropyLoss(x, label, w)"),

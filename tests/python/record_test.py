@@ -84,12 +84,12 @@ def test_a_call(mode: Any, call: Callable[[Tensor], Any], problem: str) -> None:
 def test_what_is_left_out_has_its_reason() -> None:
     x = torch.randn(4, 5)
     with wt.record() as workload:
-        x.var(-1), x.norm(3), x @ x.T, torch.max(x, x), x.to_sparse().sum(), x.byte().amin()
+        x.var(-1), x.norm(3), x @ x.T, torch.max(x, x), x.to_sparse().sum(), x.short().amin()
         F.nll_loss(x, LABEL[0, :4]), x[0, 0].softmax(0)
     assert not workload.entries
     why = reasons(workload)
     assert "n - 1" in why["aten.var"] and "order" in why["aten.linalg_vector_norm"]
-    assert "no operator" in why["aten.mm"] and "uint8" in why["aten.amin"]
+    assert "no operator" in why["aten.mm"] and "int16" in why["aten.amin"]
     assert "no log-softmax" in why["aten.nll_loss_forward"] and "scalar" in why["aten._softmax"]
     with pytest.raises(warpfold.Error, match="has no problem"):
         workload.save("never.toml")
