@@ -176,10 +176,6 @@ std::int64_t count_vectors(const Stage& stage, const std::vector<int>& dims, int
   return count;
 }
 
-bool is_transcendental(const Node& node) {
-  return node.operation >= Operation::exp && node.operation <= Operation::tanh;
-}
-
 std::int64_t Stage::size(const std::vector<int>& dims) const {
   std::int64_t count = 1;
   for (const int d : dims) count *= problem.dims[d].size;

@@ -112,8 +112,6 @@ struct Stage {
 // How many vectors cover the dims, if they lie along the last.
 std::int64_t count_vectors(const Stage& stage, const std::vector<int>& dims, int lanes);
 
-bool is_transcendental(const Node& node);
-
 void analyse(Stage& stage);
 
 // Returns the stages in the order they must run. Throws InputError if the [space] table names an

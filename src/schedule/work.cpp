@@ -62,7 +62,7 @@ double count_instructions(const Stage& stage, NodeId id) {
     return stage.op.nodes[operand].free != 0 &&
            is_float(stage.types[operand].result) != is_float(stage.types[id].operands);
   });
-  return static_cast<double>(conversions) + (is_transcendental(node)               ? kFunction
+  return static_cast<double>(conversions) + (is_real_function(node.operation)               ? kFunction
                                              : node.operation == Operation::divide ? kDivision
                                                                                    : 1);
 }

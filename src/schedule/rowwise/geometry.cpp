@@ -21,7 +21,7 @@ std::vector<NodeId> find_carried(const Stage& stage, const std::vector<Sweep>& s
   std::vector<NodeId> carried;
   for (NodeId id = 0; id < std::ssize(stage.op.nodes); ++id) {
     const Node& node = stage.op.nodes[id];
-    const bool worth = gpu ? stage.is_bulk(id) : is_transcendental(node);
+    const bool worth = gpu ? stage.is_bulk(id) : is_real_function(node.operation);
     if (worth && count_users(sweeps, id) > 1) carried.push_back(id);
   }
   return carried;
@@ -75,7 +75,7 @@ StageProfile::StageProfile(const Stage& of, const Target& on)
     const Node& node = stage.op.nodes[id];
     uses_f64 = uses_f64 || stage.types[id].result == DType::f64;
     transcendentals +=
-        is_transcendental(node) && (stage.along_row(id) || stage.rows.over == 0) ? 1 : 0;
+        is_real_function(node.operation) && (stage.along_row(id) || stage.rows.over == 0) ? 1 : 0;
     if (stage.is_bulk(id)) streamed_inputs += size_of(carried_type(stage, id));
     if (node.operation != Operation::reduce) continue;
     if (node.reducer == Reducer::custom) {
