@@ -54,6 +54,13 @@ IndexSet all_indices(const Signature& signature) {
   return only(static_cast<int>(signature.indices.size())) - 1;
 }
 
+IndexSet fixed_indices(const Signature& signature) {
+  IndexSet fixed = 0;
+  for (int i = 0; i < std::ssize(signature.sizes); ++i)
+    fixed |= signature.sizes[i] > 0 ? only(i) : 0;
+  return fixed;
+}
+
 // One of `count` equal factors of `size`, as a power of two.
 std::int64_t share_of(std::int64_t size, int count) {
   return std::int64_t{1} << std::max(1L, std::lround(std::log2(size) / count));
@@ -70,14 +77,16 @@ Extents sizes_at(const Signature& signature, Scale scale) {
   // An index that is only gathered from, such as a graph's nodes, adds no work.
   IndexSet looped = signature.nests.empty() ? all_indices(signature) : 0;
   for (const IndexSet nest : signature.nests) looped |= nest;
-  const IndexSet row = row_indices(signature) & ~cut;
-  const IndexSet kept = (looped | segments) & ~row & ~cut;
+  const IndexSet fixed = fixed_indices(signature);
+  const IndexSet row = row_indices(signature) & ~cut & ~fixed;
+  const IndexSet kept = (looped | segments) & ~row & ~cut & ~fixed;
   if (row == 0 && cut == 0) scale.rows *= scale.length;
 
   Extents sizes(signature.indices.size(), scale.rows);
   for (int i = 0; i < std::ssize(sizes); ++i) {
     if (contains(row, i)) sizes[i] = share_of(scale.length, std::popcount(row));
     if (contains(kept, i)) sizes[i] = share_of(scale.rows, std::popcount(kept));
+    if (contains(fixed, i)) sizes[i] = signature.fixed_size(i);
   }
   for (const TensorDeclaration& tensor : signature.tensors) {
     if (tensor.role != Role::offsets) continue;
@@ -153,7 +162,8 @@ std::set<IndexSet> empty_sets(const Signature& signature) {
   std::set<IndexSet> sets;
   for (const TensorDeclaration& output : signature.tensors) {
     if (!output.output) continue;
-    const IndexSet spare = all_indices(signature) & ~output.index_set() & ~signature.searched;
+    const IndexSet spare = all_indices(signature) & ~output.index_set() & ~signature.searched &
+                           ~fixed_indices(signature);
     const IndexSet loops = spare & looped;
     for (IndexSet some = loops; some != 0; some = (some - 1) & loops) {
       if (std::popcount(loops) > kMostFreelyEmpty && some != loops && !std::has_single_bit(some))
@@ -202,7 +212,7 @@ Problem with_usual_batch(const Signature& signature, Problem problem) {
   const std::vector<Dim> own = problem.dims;
   const Extents usual = sizes_at(signature, kUsual);
   for (Dim& dim : problem.dims) {
-    if (!contains(batch_indices(signature), dim.index)) continue;
+    if (!contains(batch_indices(signature) & ~fixed_indices(signature), dim.index)) continue;
     dim.size =
         share_of(usual[dim.index], static_cast<int>(problem.dims_of(only(dim.index)).size()));
   }
@@ -223,7 +233,7 @@ Problem with_usual_batch(const Signature& signature, Problem problem) {
 }
 
 std::optional<Problem> with_any_batch(const Signature& signature, const Problem& problem) {
-  const IndexSet freed = ~row_indices(signature);
+  const IndexSet freed = ~row_indices(signature) & ~fixed_indices(signature);
   Problem any_batch = problem;
   for (Dim& dim : any_batch.dims) dim.dynamic = dim.dynamic || contains(freed, dim.index);
 

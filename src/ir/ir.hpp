@@ -87,6 +87,11 @@ enum class Op {
   lookup,  // The table's lanes at the indices in the second operand's low bits.
   scale,   // The first operand times 2 to the floor of the second.
 
+  // CPU only. The operands are pairs of i32 vectors whose values fit in bytes, as the ByteRanges in
+  // `integer` say. Each lane of the result sums four of the pairs' products, and each product is in
+  // one.
+  byte_dot,
+
   bit_and,  // Of integers or bools, as are the next two.
   bit_or,
   bit_not,
@@ -99,6 +104,13 @@ enum class Op {
   equal,
   not_equal,
   select,  // The condition is a bool: one, or one for each lane.
+};
+
+// What is known of the first and the second of each pair in Op::byte_dot.
+enum class ByteRanges {
+  any,             // Each is from -128 to 255.
+  unsigned_first,  // An u8 and an i8, and the sum of two products fits in 16 bits.
+  signed_both,     // Two i8, of which the second is not -128.
 };
 
 std::string_view name(Op op);

@@ -73,7 +73,8 @@ class Printer {
     std::vector<std::string> operands;
     for (const Value operand : s.operands) operands.push_back(names_[operand]);
     if (s.op == Op::parameter) operands.push_back(program_.parameters[s.integer].name);
-    if (s.op == Op::extract || s.op == Op::even_runs || s.op == Op::odd_runs)
+    if (s.op == Op::extract || s.op == Op::byte_dot || s.op == Op::even_runs ||
+        s.op == Op::odd_runs)
       operands.push_back(std::to_string(s.integer));
     line("{} = {}({})", define(s.result), name(s.op), fmt::join(operands, ", "));
   }
@@ -168,6 +169,7 @@ std::string_view name(Op op) {
                                  "fma",
                                  "lookup",
                                  "scale",
+                                 "byte_dot",
                                  "and",
                                  "or",
                                  "not",

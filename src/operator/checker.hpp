@@ -32,6 +32,7 @@ class FormulaChecker {
   void declare_scalar(const Snippet& name, double value, bool integer);
   void declare_axis(const Snippet& name);
   void declare_dynamic(const Snippet& name);
+  void declare_size(const Snippet& name, std::int64_t size);
   void declare_reducer(const ReducerDeclaration& reducer);
   void define(const Snippet& snippet);
   void finish();

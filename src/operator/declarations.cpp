@@ -148,6 +148,19 @@ void FormulaChecker::declare_dynamic(const Snippet& name) {
   op_.signature.dynamic |= only(find_index(parse_expression(name)));
 }
 
+void FormulaChecker::declare_size(const Snippet& name, std::int64_t size) {
+  snippet_ = &name;
+  Signature& signature = op_.signature;
+  const int index = find_index(parse_expression(name));
+  const bool spans_axes =
+      index == signature.rest ||
+      (signature.axis && contains(signature.tensors.front().index_set(), index));
+  if (spans_axes || contains(signature.dynamic, index))
+    name.fail_at(0, "only an index of one axis, which is not dynamic, can have a fixed size");
+  signature.sizes.resize(signature.indices.size());
+  signature.sizes[index] = size;
+}
+
 void FormulaChecker::define(const Snippet& snippet) {
   snippet_ = &snippet;
   Statement statement = parse_statement(snippet);

@@ -18,9 +18,9 @@
 namespace warpfold {
 namespace {
 
-constexpr auto kKeys = std::to_array<std::string_view>({"name", "description", "inputs", "outputs",
-                                                        "axis", "scalars", "compute", "space",
-                                                        "dynamic", "empty", "reducers", "example"});
+constexpr auto kKeys = std::to_array<std::string_view>(
+    {"name", "description", "inputs", "outputs", "axis", "scalars", "compute", "space", "dynamic",
+     "empty", "reducers", "example", "sizes"});
 constexpr auto kReducerKeys = std::to_array<std::string_view>({"tuple", "identity", "combine"});
 
 void require_known_keys(const toml::table& table, std::span<const std::string_view> keys,
@@ -222,6 +222,12 @@ Operator parse_operator(std::string_view source, const std::string& file) {
   if (const toml::node* axis = reader.optional("axis")) checker.declare_axis(reader.text(*axis));
   for (const Snippet& index : texts(reader, reader.optional("dynamic"), true)) {
     checker.declare_dynamic(index);
+  }
+  for (const auto& [key, value] : reader.table("sizes")) {
+    const std::int64_t size = value.value_exact<std::int64_t>().value_or(0);
+    if (size < 1 || size > kMaxElements)
+      fail_at(value.source(), "a size is a whole number from 1 to 2^40");
+    checker.declare_size(reader.place(key.str(), key.source()), size);
   }
   for (const auto& [key, value] : reader.table("reducers")) {
     checker.declare_reducer(read_reducer(reader, key, value));

@@ -103,6 +103,19 @@ bool learn_sizes(const Signature& signature, const TensorDeclaration& tensor, co
   return learnt;
 }
 
+void take_fixed_sizes(const Signature& signature, const ProblemRequest& request,
+                      std::vector<Dim>& axes) {
+  for (Dim& axis : axes) {
+    const std::int64_t size = signature.fixed_size(axis.index);
+    if (size == 0) continue;
+    const std::string& name = signature.indices[axis.index];
+    if (request.dims.contains(name) && request.dims.at(name) != size)
+      fail("--dims gives {}={}, but {} fixes it at {}", name, request.dims.at(name), signature.name,
+           size);
+    axis.size = size;
+  }
+}
+
 // --dims sets only the sizes that the first input leaves unknown. `bind` checks the others against
 // it.
 void take_dims(const Signature& signature, const ProblemRequest& request, std::vector<Dim>& axes) {
@@ -209,6 +222,7 @@ std::vector<Dim> find_axes(const Signature& signature, const ProblemRequest& req
   for (int index = 0; index < std::ssize(signature.indices); ++index) {
     if (!contains(first.index_set(), index)) axes.push_back({index, kUnknown});
   }
+  take_fixed_sizes(signature, request, axes);
   learn_sizes(signature, first, request.layouts.at(first.name).shape, axes);
   take_dims(signature, request, axes);
   for (bool learnt = true; learnt;) {
@@ -225,7 +239,7 @@ std::vector<Dim> find_axes(const Signature& signature, const ProblemRequest& req
   for (const std::string& name : request.dynamic) dynamic |= only(find_index(signature, name));
   for (Dim& axis : axes) {
     if (axis.size == kUnknown) fail_unsized(signature, request, axes, axis.index);
-    axis.dynamic = contains(dynamic, axis.index);
+    axis.dynamic = contains(dynamic, axis.index) && signature.fixed_size(axis.index) == 0;
   }
   check_segments(signature, axes);
   return axes;

@@ -71,6 +71,11 @@ struct Signature {
   IndexSet dynamic = 0;     // Indices whose size is symbolic without being asked.
   IndexSet gathered = 0;    // Indices that some gather supplies.
   std::vector<IndexSet> nests;  // The indices that each reduction and output loops over together.
+  // By index: the size that the operator fixes, such as that of a quantised block, or else 0. It
+  // may be empty.
+  std::vector<std::int64_t> sizes;
+
+  std::int64_t fixed_size(int index) const { return index < std::ssize(sizes) ? sizes[index] : 0; }
 };
 
 }  // namespace warpfold

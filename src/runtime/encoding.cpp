@@ -12,8 +12,8 @@ WARPFOLD_JSON_ENUM(TensorDeclaration::Role, {data, "data"}, {index, "index"}, {o
 WARPFOLD_JSON(TensorDeclaration, name, indices, output, dtype, fallback, role, target, joined,
               gathers, for_integers)
 WARPFOLD_JSON(ScalarDeclaration, name, value, integer)
-WARPFOLD_JSON(Signature, name, indices, tensors, scalars, axis, reduced, counted, searched, rest,
-              dynamic, gathered, nests)
+WARPFOLD_JSON_WITH_DEFAULTS(Signature, name, indices, tensors, scalars, axis, reduced, counted,
+                            searched, rest, dynamic, gathered, nests, sizes)
 
 WARPFOLD_JSON_ENUM(IndexUses::Operation, {number, "number"}, {scalar, "scalar"}, {index, "index"},
                    {size, "size"}, {load, "load"}, {negate, "negate"}, {abs, "abs"},

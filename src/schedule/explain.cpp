@@ -68,6 +68,8 @@ class Sentence {
     if (const std::int64_t depth = number("block_k", 0))
       add("it reduces {} elements at a time", depth);
     const char* place = on_cpu_ ? "on the stack" : "in shared memory";
+    is("products", "single");
+    if (is("products", "bytes")) add("integers are multiplied as bytes");
     is("staging", "none");
     if (is("staging", "m")) add("the smaller operand is staged {}", place);
     if (is("staging", "n")) add("the larger operand is staged {}", place);

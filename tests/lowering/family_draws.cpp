@@ -69,7 +69,8 @@ std::string check_family_draw(const Rig& rig, std::uint64_t seed) {
   Random details = random;
   std::optional<Problem> problem;
   while (!problem) {
-    std::ranges::generate(sizes, [&] { return draw_size(random); });
+    for (int i = 0; i < std::ssize(sizes); ++i)
+      sizes[i] = op.signature.fixed_size(i) > 0 ? op.signature.fixed_size(i) : draw_size(random);
     details = Random(random.next());
     problem = bind_sizes(details, op, sizes);
   }

@@ -14,7 +14,20 @@ std::vector<Operator> parse_all(std::initializer_list<std::string_view> texts) {
 }  // namespace
 
 std::vector<Operator> tiled_operators() {
-  return parse_all({"linear", "transpose", R"toml(
+  return parse_all({"linear",       "transpose",           "linear_q8_0",
+                    "linear_q4_0",  "linear_q8_0_int8",    "linear_q4_0_int8",
+                    "linear_nbits", "linear_nbits_packed", "linear_fp8",
+                    "gated_linear",
+                    R"toml(
+name = "byte_products"
+inputs = ["a[m, k]: i8", "w[n, k]: i8", "u[n, k]: u8", "scale[n]"]
+outputs = ["y[m, n]", "z[m, n]: i64", "low[m, n]: i64"]
+compute = [
+  "y[m, n] = sum(k: a[m, k] * w[n, k]) * scale[n]",
+  "z[m, n] = sum(k: a[m, k] * u[n, k])",
+  "low[m, n] = sum(k: a[m, k] * (u[n, k] & 127))",
+])toml",
+                    R"toml(
 name = "batched_product"
 inputs = ["a[b, m, k]", "w[b, k, n]", "residual[b, m, n] = 0"]
 outputs = ["y[b, m, n]"]
@@ -69,7 +82,7 @@ compute = ["y[n, m] = select(use[m, n], x[m, n], z[n, m]) + shift[n]", "larger[m
 }
 
 std::vector<Operator> nested_operators() {
-  return parse_all({"decode_attention", R"toml(
+  return parse_all({"decode_attention", "paged_attention", R"toml(
 name = "normalised_first"
 inputs = ["q[h, g, d]", "k[h, t, d]", "v[h, t, e]", "bias[h, g, t]"]
 outputs = ["y[h, g, e]", "lse[h, g]"]

@@ -5,6 +5,7 @@
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
+#include "backends/cpu/byte_dot.hpp"
 #include "backends/llvm/emitter.hpp"
 #include "backends/llvm/toolchain.hpp"
 
@@ -241,6 +242,10 @@ class CpuDialect final : public Dialect {
     const bool can = store && bytes >= 16 && alignment >= 16;
     streamed_ |= can;
     return can;
+  }
+
+  Value* byte_dot(Builder& b, Operands pairs, ir::ByteRanges ranges) override {
+    return codegen::byte_dot(b, pairs, ranges, x86_ && has_fma_ ? vector_bytes_ : 0);
   }
 
   void barrier(Builder&, ir::Barrier::Kind) override {}

@@ -172,6 +172,7 @@ Value* emit_compute(Builder& b, Dialect& dialect, const ir::Kernel& kernel,
       }
       return in_words && from.bytes() % 4 == 0 ? extract_from_words(b, in[0], from, lane)
                                                : b.CreateExtractElement(in[0], lane);
+    case Op::byte_dot: return dialect.byte_dot(b, in, static_cast<ir::ByteRanges>(compute.integer));
     case Op::even_runs:
     case Op::odd_runs: {
       llvm::SmallVector<int> places;

@@ -73,6 +73,11 @@ class Dialect {
                                llvm::Value* /*lane*/) {
     throw std::logic_error("this back end has no shuffles");
   }
+  virtual llvm::Value* byte_dot(Builder& /*builder*/, Operands /*pairs*/,
+                                ir::ByteRanges /*ranges*/) {
+    throw std::logic_error("only the CPU has byte_dot");
+  }
+
   virtual void barrier(Builder& builder, ir::Barrier::Kind kind) = 0;
 
   // `value` is 1, 2 or 4 words. Both pointers are into this block's shared memory, and are mapped

@@ -230,14 +230,14 @@ class TiledBlock {
     const Expr own =
         passes == 1 ? c_.index(0) : min(first[0] / g_.tile_span(0) * each, span - each);
     const std::int64_t run =
-        p.unrolls_vector_dim() ? c_.stage.problem.dims[p.vector_dim].size : c_.schedule.vector;
+        p.unrolls_vector_dim() ? c_.stage.problem.dims[p.vector_dim].size : g_.k_lanes();
     for (const NodeId id : p.streamed) {
       const Node& load = c_.stage.op.nodes[id];
       if (!load.gathered.empty() || (p.m().dim && varies_along(c_.stage, id, *p.m().dim))) continue;
       const int bytes = loaded_bytes(c_.stage, id);
       for (std::int64_t element = 0; element < run * c_.schedule.unroll;
            element += kFullAlignment / bytes) {
-        Point along = pieces_of(c_, step + element / run, c_.schedule.vector).front().point;
+        Point along = pieces_of(c_, step + element / run, g_.k_lanes()).front().point;
         along = lane_of(along, c_.index(element % run));
         for (std::int64_t k = 0; k < each; ++k) {
           const Point row = extended(

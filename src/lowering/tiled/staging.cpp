@@ -12,14 +12,14 @@ struct StagedOperands::Chunk {
 StagedOperands::StagedOperands(const TiledContext& c, int side)
     : c_(c), side_(side), own_(c.profile.sides[side]) {
   for (const NodeId id : own_.operands)
-    arrays_.push_back(c.b.add_shared(c.stage.types[id].result, c.geometry.staged_elements(side)));
+    arrays_.push_back(c.b.add_shared(c.geometry.staged_type(id), c.geometry.staged_elements(side)));
 }
 
 // The side that vectors lie along is stored with k outermost, and on the CPU a tile after another.
 // The other is stored with k innermost.
 Expr StagedOperands::offset(Expr tile, Expr element, Expr step, int place) const {
   const TiledGeometry& g = c_.geometry;
-  const std::int64_t vector = c_.schedule.vector;
+  const std::int64_t vector = c_.geometry.k_lanes();
   const std::int64_t steps = g.chunk_steps();
   if (!g.along(side_))
     return (tile + element) * (steps * g.staged_step_pitch() + vector) +
@@ -41,7 +41,7 @@ ir::Access StagedOperands::access(std::size_t operand, Expr offset, int lanes) c
 
 Tuple StagedOperands::read(Expr tile, Expr element, Expr step, int place) const {
   const TiledGeometry& g = c_.geometry;
-  const int lanes = g.along_k() || g.along(side_) ? c_.schedule.vector : 1;
+  const int lanes = g.along_k() || g.along(side_) ? c_.geometry.k_lanes() : 1;
   Tuple values;
   for (std::size_t k = 0; k < arrays_.size(); ++k) {
     values.push_back(c_.b.load({c_.b.kernel().shared[arrays_[k]].element, lanes},
@@ -67,8 +67,12 @@ Tuple StagedOperands::evaluate(const Chunk& chunk, Expr element, int lanes,
   Values row(c_, extended(c_.batch, c_.coordinate(side_, chunk.first + element, lanes, multiple)));
   Values values(row, piece.point, false);
   Tuple operands;
-  for (const NodeId id : own_.operands)
-    operands.push_back(values.get(id, c_.stage.types[id].result));
+  for (const NodeId id : own_.operands) {
+    // A byte's range is known, so it needs no saturating cast.
+    const DType type = g.staged_type(id);
+    operands.push_back(is_narrow(type) ? c_.b.reinterpret(values.get(id, DType::i32), type)
+                                       : values.get(id, type));
+  }
   return operands;
 }
 
@@ -76,12 +80,12 @@ Tuple StagedOperands::evaluate(const Chunk& chunk, Expr element, int lanes,
 int StagedOperands::item_elements() const {
   const bool is_vector =
       c_.geometry.along(side_) && (own_.contiguous_along_dim || !c_.target.is_gpu());
-  return is_vector ? c_.schedule.vector : 1;
+  return is_vector ? c_.geometry.k_lanes() : 1;
 }
 
 void StagedOperands::fill_item(const Chunk& chunk, Expr element, Expr step, Expr valid) const {
   Builder& b = c_.b;
-  const int vector = c_.schedule.vector;
+  const int vector = c_.geometry.k_lanes();
   const bool along_side = c_.geometry.along(side_);
   const bool is_copied = along_side && own_.contiguous_along_dim;
   for (const Piece& piece :

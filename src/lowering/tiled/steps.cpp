@@ -14,12 +14,12 @@ Coordinate TiledContext::coordinate(int side, Expr at, int lanes, std::int64_t m
 }
 
 StepRange all_steps(const TiledContext& c) {
-  return steps_over(c, c.profile.looped, c.profile.unrolls_vector_dim() ? 1 : c.schedule.vector);
+  return steps_over(c, c.profile.looped, c.profile.unrolls_vector_dim() ? 1 : c.geometry.k_lanes());
 }
 
 std::vector<Piece> pieces_of(const TiledContext& c, Expr step, int lanes, Expr valid) {
   const TiledProfile& p = c.profile;
-  const int vector = c.schedule.vector;
+  const int vector = c.geometry.k_lanes();
   const int unrolled_lanes = p.unrolls_vector_dim() ? vector : 1;
   const Expr always = c.b.truth(true);
   Point looped = locate(c, p.looped, vector / unrolled_lanes, step, valid ? valid : always);

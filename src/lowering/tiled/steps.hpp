@@ -30,7 +30,7 @@ struct Piece {
 
 StepRange all_steps(const TiledContext& c);
 
-// `lanes` is the schedule's vector, or 1. Without `valid`, the step must exist and not be ragged.
+// `lanes` is the geometry's k_lanes, or 1. Without `valid`, the step must exist and not be ragged.
 std::vector<Piece> pieces_of(const TiledContext& c, Expr step, int lanes, Expr valid = {});
 
 }  // namespace warpfold::lowering

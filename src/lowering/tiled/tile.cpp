@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "lowering/lanes.hpp"
+#include "lowering/tiled/byte_term.hpp"
 
 namespace warpfold::lowering {
 
@@ -30,46 +31,77 @@ std::int64_t Tile::longest_run(std::int64_t steps) const {
   const bool by_lane = g.along_k() && !c_.target.is_gpu();
   const bool is_short =
       c_.stage.size(c_.stage.reduced) < kShortSum || c_.stage.is_dynamic(c_.stage.reduced);
-  const std::int64_t additions = steps * g.step_elements() / (by_lane ? c_.schedule.vector : 1);
+  const std::int64_t additions =
+      steps * g.step_elements() /
+      (by_lane ? c_.schedule.vector * (g.multiplies_bytes() ? 4 : 1) : 1);
   return std::max<std::int64_t>(std::bit_floor<std::uint64_t>((is_short ? 64 : 128) / additions),
                                 1);
 }
 
+// The formulas at one point of the tile and one piece of a step.
+struct Tile::Formulas {
+  Formulas(const Context& c, Point at, const Point& step)
+      : row(c, std::move(at)), values(row, step, false) {}
+  Values row;
+  Values values;
+};
+
+// `read` holds the staged operands that earlier points of the tile have read at this piece.
+void Tile::supply_staged(Values& values, Place at, const Piece& piece, Expr staged_step,
+                         StagedValues& read) const {
+  for (const int side : {inner_side(), 1 - inner_side()}) {
+    if (!staged_[side]) continue;
+    const TileLine& line = lines_[side][at[side]];
+    Tuple& operands = read[{side, at[side], piece.place}];
+    if (operands.empty())
+      operands =
+          staged_[side]->read(line.staged_tile, line.staged_element, staged_step, piece.place);
+    for (std::size_t i = 0; i < operands.size(); ++i)
+      values.set(c_.profile.sides[side].operands[i], operands[i]);
+  }
+}
+
+// Its operands stay in registers while the other side's pass by.
+int Tile::inner_side() const {
+  if (c_.geometry.along_k()) return lines_[0].size() <= lines_[1].size() ? 0 : 1;
+  return c_.geometry.along(0) ? 0 : 1;
+}
+
+std::vector<Term> Tile::terms_of(std::size_t accumulator, std::deque<Formulas>& pieces) const {
+  const Accumulator& own = *accumulators_[accumulator];
+  if (c_.geometry.multiplies_bytes()) {
+    std::vector<Values*> values;
+    for (Formulas& piece : pieces) values.push_back(&piece.values);
+    return {byte_term(c_, own, c_.profile.byte_products[accumulator], values)};
+  }
+  Values& values = pieces.front().values;
+  const Point& step = *values.where().step;
+  const Expr mask = lane_mask(c_, step);
+  const Term whole =
+      make_term(own, values, mask,
+                position(c_, c_.stage.rows.over, values.where(), c_.interface.position_type()));
+  return c_.target.is_gpu() && step.lanes > 1 ? split_lanes(whole, step.lanes) : std::vector{whole};
+}
+
+// The builder finds the loads and the arithmetic that an earlier point of the tile has emitted.
 Partials Tile::absorb(Partials state, Expr step, Expr staged_step, Expr valid) const {
   const TiledGeometry& g = c_.geometry;
-  const int lanes = g.along_k() ? c_.schedule.vector : 1;
-  // The inner side's operands stay in registers while the outer side's pass by. The builder finds
-  // the loads and the arithmetic that an earlier point of the tile has already emitted.
-  const int inner = g.along_k()  ? (lines_[0].size() <= lines_[1].size() ? 0 : 1)
-                    : g.along(0) ? 0
-                                 : 1;
-  for (const Piece& piece : pieces_of(c_, step, lanes, valid)) {
-    const Expr mask = lane_mask(c_, piece.point);
-    std::array staged = {std::vector<Tuple>(lines_[0].size()),
-                         std::vector<Tuple>(lines_[1].size())};
+  const std::vector<Piece> pieces = pieces_of(c_, step, g.along_k() ? g.k_lanes() : 1, valid);
+  const std::size_t at_once = g.multiplies_bytes() ? 4 * c_.schedule.vector / g.k_lanes() : 1;
+  const int inner = inner_side();
+  StagedValues read;
+  for (std::size_t first = 0; first < pieces.size(); first += at_once) {
     for (std::size_t k = 0; k < lines_[0].size() * lines_[1].size(); ++k) {
-      std::array<std::size_t, 2> at{};
+      Place at{};
       at[inner] = k % lines_[inner].size();
       at[1 - inner] = k / lines_[inner].size();
-      Values row(c_, point(at[0], at[1]));
-      Values values(row, piece.point, false);
-      for (const int side : {inner, 1 - inner}) {
-        if (!staged_[side]) continue;
-        const TileLine& line = lines_[side][at[side]];
-        Tuple& operands = staged[side][at[side]];
-        if (operands.empty())
-          operands =
-              staged_[side]->read(line.staged_tile, line.staged_element, staged_step, piece.place);
-        for (std::size_t i = 0; i < operands.size(); ++i)
-          values.set(c_.profile.sides[side].operands[i], operands[i]);
-      }
-      const Expr place =
-          position(c_, c_.stage.rows.over, values.where(), c_.interface.position_type());
+      std::deque<Formulas> formulas;
+      for (const Piece& piece : std::span(pieces).subspan(first, at_once))
+        supply_staged(formulas.emplace_back(c_, point(at[0], at[1]), piece.point).values, at, piece,
+                      staged_step, read);
       for (std::size_t a = 0; a < accumulators_.size(); ++a) {
         Partial& partial = state[(at[0] * lines_[1].size() + at[1]) * accumulators_.size() + a];
-        const Term whole = make_term(*partial.of, values, mask, place);
-        for (const Term& term :
-             c_.target.is_gpu() && lanes > 1 ? split_lanes(whole, lanes) : std::vector{whole})
+        for (const Term& term : terms_of(a, formulas))
           partial.state = partial.of->absorb(partial.state, {term}, false);
       }
     }

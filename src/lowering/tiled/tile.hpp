@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+#include <map>
 #include <optional>
 
 #include "lowering/tiled/staging.hpp"
@@ -35,6 +37,16 @@ class Tile {
   Partials absorb(Partials state, Expr step, Expr staged_step, Expr valid) const;
 
  private:
+  struct Formulas;
+  using Place = std::array<std::size_t, 2>;  // A row and a column.
+  using StagedValues =
+      std::map<std::tuple<int, std::size_t, int>, Tuple>;  // By side, line and piece.
+
+  int inner_side() const;
+  void supply_staged(Values& values, Place at, const Piece& piece, Expr staged_step,
+                     StagedValues& read) const;
+  std::vector<Term> terms_of(std::size_t accumulator, std::deque<Formulas>& pieces) const;
+
   const TiledContext& c_;
   const Accumulators& accumulators_;
   const StagedSides& staged_;

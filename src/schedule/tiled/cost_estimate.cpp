@@ -15,6 +15,7 @@ constexpr double kSecondLevelBytes = 256 << 10;
 constexpr double kSecondLevelBytesPerCycle = 22;
 constexpr double kThirdLevelBytesPerCycle = 12;
 constexpr double kFmaLatency = 4;
+constexpr double kCacheWays = 8;
 
 // The counts that both estimates start from.
 struct TileCounts {
@@ -63,10 +64,13 @@ void add_cpu_work(const TileCounts& c, Roofline& work) {
   const TiledGeometry& g = c.g;
   const TiledProfile& p = c.p;
   const TiledSchedule& s = c.s;
-  const double per_iteration = g.along_k() ? s.vector : 1;  // Elements of k.
+  const double per_iteration = !g.along_k()           ? 1
+                               : g.multiplies_bytes() ? 4 * s.vector
+                                                      : s.vector;  // Elements of k.
   const auto tile_bytes = [&](int side) {
     return static_cast<double>(g.tile_span(side)) *
-           (g.stages(side) ? p.sides[side].staged_bytes : p.sides[side].loaded_bytes);
+           (g.stages(side) ? p.sides[side].staged_bytes / (g.multiplies_bytes() ? 4.0 : 1)
+                           : p.sides[side].loaded_bytes);
   };
   // A tile of n stays in a cache while the block's tiles of m pass by.
   const double panel = tile_bytes(0) * std::min<double>(s.block_m, std::ceil(c.tiles[0])) * c.chunk;
@@ -80,8 +84,9 @@ void add_cpu_work(const TileCounts& c, Roofline& work) {
   const double cache =
       (m_cycles + (n_stays ? 0 : tile_bytes(1) / kSecondLevelBytesPerCycle)) * per_iteration;
 
-  const double products = c.sums * p.instructions;
-  const double others = s.tile_m * c.instructions(0) + s.tile_n * c.instructions(1);
+  const double products = c.sums * (g.multiplies_bytes() ? 4.0 * p.accumulators : p.instructions);
+  const double others =
+      s.tile_m * c.instructions(0) * (g.multiplies_bytes() ? 4 : 1) + s.tile_n * c.instructions(1);
   const double loads = s.tile_m * c.loads(0) + s.tile_n * c.loads(1) + c.sums * p.loads;
   const double issue =
       std::max({products / 2 + others / 4, (products + others) / 3, loads / 2, kFmaLatency});
@@ -111,6 +116,14 @@ void add_cpu_work(const TileCounts& c, Roofline& work) {
                          ? c.chunk * p.element_bytes
                          : static_cast<double>(g.tile_span(1)) * p.element_bytes;
   work.bytes *= 1 + (c.chunk < c.length ? 150 / run : 0);
+  // One core needs several rows in progress to reach its bandwidth.
+  const double rows = static_cast<double>(g.tile_span(1)) * p.n().loads;
+  work.bytes *= 1 + 0.25 / std::max(rows, 1.0);
+  // Rows that are read in step must not outnumber the ways of the first-level cache, whose sets
+  // they may all share.
+  const double streams = (g.stages(1) ? 0 : rows) +
+                         (g.stages(0) ? 1 : static_cast<double>(g.tile_span(0)) * p.m().loads);
+  if (streams > kCacheWays && p.n().contiguous_along_k) work.cycles *= g.along_k() ? 1.2 : 2;
   work.cycles += 10.0 * s.prefetch;
 }
 

@@ -22,11 +22,14 @@ constexpr int kMostTiledPrefetch = 64;
 std::int64_t unrolled_terms(const TiledGeometry& g) {
   const TiledSchedule& s = g.schedule;
   const std::int64_t terms = g.tile_span(0) * g.tile_span(1) * g.step_elements() * s.unroll;
-  return g.profile.target.is_gpu() ? terms : terms / s.vector;
+  return g.profile.target.is_gpu() ? terms : terms / s.vector / (g.multiplies_bytes() ? 4 : 1);
 }
 
 std::int64_t vector_axis(const TiledGeometry& g) {
   const TiledProfile& p = g.profile;
+  if (g.multiplies_bytes())
+    return p.stage.size(p.unrolled) *
+           (p.unrolls_vector_dim() ? 1 : p.stage.problem.dims[p.vector_dim].size) / 4;
   return g.along_k() ? p.stage.problem.dims[p.vector_dim].size : p.sides[g.along(0) ? 0 : 1].size;
 }
 
@@ -59,6 +62,13 @@ void add_tiled_limits(TiledRules& list) {
                WHEN(g.along(0) && !p.m().dim));
   list.illegal("vector", fmt::format("vector must be a power of two, up to {}", kMostTiledLanes),
                WHEN(!is_power_of_two(s.vector) || s.vector > kMostTiledLanes));
+  list.illegal(
+      "products",
+      "products=bytes needs the CPU, vectors along k, and sums of products of 8-bit integers",
+      WHEN(g.multiplies_bytes() && (p.byte_products.empty() || !g.along_k())));
+  list.illegal("vector",
+               "with products=bytes, four times vector must divide the terms that share a scale",
+               WHEN(g.multiplies_bytes() && g.step_elements() % (4 * s.vector) != 0));
   list.illegal("group", "group must be a power of two, and 1 on the CPU",
                WHEN(!is_power_of_two(s.group) || s.group > p.target.max_threads));
   list.illegal("tile_n", fmt::format("tile_m times tile_n is at most {}", kMostTileVectors),
@@ -132,6 +142,9 @@ void add_tiled_waste(TiledRules& list) {
 }
 
 void add_tiled_cpu_waste(TiledRules& list) {
+  list.wasteful("products", "bytes can be multiplied four times as fast",
+                WHEN(!g.multiplies_bytes() && g.along_k() && !p.byte_products.empty() &&
+                     (!p.unrolls_vector_dim() || p.stage.size(p.unrolled) % 32 == 0)));
   list.wasteful(
       "vector", "the vector would leave most of a register empty",
       WHEN(s.vector * p.compute_bytes < p.target.vector_bytes && s.vector < vector_axis(g)));

@@ -9,6 +9,7 @@ namespace warpfold {
 
 const std::vector<Knob>& tiled_knobs() {
   static const std::vector<Knob> knobs = {{"vector_along", {"k", "m", "n"}},
+                                          {"products", {"single", "bytes"}},
                                           {.name = "vector", .least = 1},
                                           {.name = "group", .least = 1},
                                           {.name = "tile_m", .least = 1},
@@ -32,6 +33,23 @@ bool TiledGeometry::stages(int side) const {
          !profile.sides[side].operands.empty();
 }
 
+int TiledGeometry::k_lanes() const {
+  if (!multiplies_bytes()) return schedule.vector;
+  const auto axis = static_cast<std::uint64_t>(profile.stage.problem.dims[profile.vector_dim].size);
+  return static_cast<int>(std::min<std::uint64_t>(
+      4UL * schedule.vector, profile.unrolls_vector_dim() ? std::bit_ceil(axis) : ~0UL));
+}
+
+DType TiledGeometry::staged_type(NodeId operand) const {
+  for (const ByteProduct& product : profile.byte_products) {
+    for (const int k : {0, 1}) {
+      if (multiplies_bytes() && product.factors[k] == operand)
+        return product.ranges[k].fits(DType::i8) ? DType::i8 : DType::u8;
+    }
+  }
+  return profile.stage.types[operand].result;
+}
+
 std::int64_t TiledGeometry::blocks_along(int side) const {
   return ceil_div(profile.sides[side].size, block_span(side));
 }
@@ -42,14 +60,13 @@ std::int64_t TiledGeometry::blocks() const {
 
 int TiledGeometry::step_elements() const {
   const std::int64_t vectors = profile.unrolls_vector_dim()
-                                   ? count_vectors(profile.stage, profile.unrolled, schedule.vector)
+                                   ? count_vectors(profile.stage, profile.unrolled, k_lanes())
                                    : profile.stage.size(profile.unrolled);
-  return static_cast<int>(vectors) * schedule.vector;
+  return static_cast<int>(vectors) * k_lanes();
 }
 
 std::int64_t TiledGeometry::steps() const {
-  return count_vectors(profile.stage, profile.looped,
-                       profile.unrolls_vector_dim() ? 1 : schedule.vector);
+  return count_vectors(profile.stage, profile.looped, profile.unrolls_vector_dim() ? 1 : k_lanes());
 }
 
 std::int64_t TiledGeometry::split_steps() const { return ceil_div(steps(), schedule.splits); }
@@ -77,7 +94,7 @@ std::int64_t TiledGeometry::staged_elements(int side) const {
     const int padding = profile.target.is_gpu() ? schedule.vector : 0;
     return (staged_span(side) + padding) * chunk_steps() * step_elements();
   }
-  return staged_span(side) * (std::int64_t{chunk_steps()} * staged_step_pitch() + schedule.vector);
+  return staged_span(side) * (std::int64_t{chunk_steps()} * staged_step_pitch() + k_lanes());
 }
 
 std::int64_t TiledGeometry::shared_bytes() const {
@@ -114,7 +131,9 @@ std::int64_t TiledGeometry::registers() const {
     // One side's operands are held while the other's pass by.
     const int held = along_k() ? (s.tile_m <= s.tile_n ? 0 : 1) : along(0) ? 0 : 1;
     const std::int64_t spare =
-        operands(1 - held) + (profile.instructions > profile.accumulators ? 1 : 0);
+        operands(1 - held) + (multiplies_bytes()                            ? 4
+                              : profile.instructions > profile.accumulators ? 1
+                                                                            : 0);
     return (sums + tile(held) * operands(held) + spare) * words * s.vector;
   }
   constexpr std::int64_t kAddresses = 24;

@@ -11,7 +11,9 @@ namespace warpfold {
 struct TiledSchedule {
   enum class Along { k, m, n };
   enum class Staging { none, m, n, both };
+  enum class Products { single, bytes };
   Along vector_along = Along::k;
+  Products products = Products::single;
   int vector = 1;
   int group = 1;
   int tile_m = 1;
@@ -35,6 +37,11 @@ struct TiledGeometry {
   bool along_k() const { return schedule.vector_along == TiledSchedule::Along::k; }
   bool along(int side) const { return static_cast<int>(schedule.vector_along) == side + 1; }
   bool stages(int side) const;
+  bool multiplies_bytes() const { return schedule.products == TiledSchedule::Products::bytes; }
+
+  // The elements of k that one load takes. Four bytes go into each lane of a sum.
+  int k_lanes() const;
+  DType staged_type(NodeId operand) const;
 
   int lanes(int side) const { return along(side) ? schedule.vector : 1; }
   int tile(int side) const { return side == 0 ? schedule.tile_m : schedule.tile_n; }  // In vectors.

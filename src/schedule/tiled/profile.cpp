@@ -157,6 +157,9 @@ std::optional<TiledProfile> find_tiling(const Stage& stage, const Target& target
   p.element_bytes = loaded_bytes(stage, largest_of());
   order_reduced_dims(largest_of(), p);
   describe_terms(p);
+  IndexSet block = only(stage.problem.dims[p.vector_dim].index);
+  for (const int d : p.unrolled) block |= only(stage.problem.dims[d].index);
+  if (!target.is_gpu()) p.byte_products = find_byte_products(stage, block);
   return p;
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <optional>
 
+#include "schedule/tiled/byte_products.hpp"
 #include "schedule/work.hpp"
 
 // Finds the stages that the tiled family suits: those with one sweep, in which some operand lacks a
@@ -45,6 +46,8 @@ struct TiledProfile {
   int accumulator_bytes = 0;  // An upper bound.
   double instructions = 0;    // For each term, beyond those of the sides.
   int loads = 0;              // Likewise.
+
+  std::vector<ByteProduct> byte_products;  // Empty unless the CPU can use them.
 
   const TileSide& m() const { return sides[0]; }
   const TileSide& n() const { return sides[1]; }
