@@ -3,6 +3,7 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/IntrinsicsX86.h>
+#include <llvm/IR/PatternMatch.h>
 
 namespace warpfold::codegen {
 namespace {
@@ -11,12 +12,34 @@ unsigned lanes_of(const llvm::Value* vector) {
   return llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements();
 }
 
-// One of each pair, narrowed and joined into one vector. Narrowing first lets LLVM do the
-// arithmetic that made them on narrow lanes too.
+// The low bits of each lane. The arithmetic that unpacked them is done again on narrow lanes, of
+// which a register holds more.
+llvm::Value* narrowed(Builder& b, llvm::Value* value, llvm::Type* type, int depth = 8) {
+  namespace match = llvm::PatternMatch;
+  using llvm::Instruction;
+  llvm::Value* source = nullptr;
+  const llvm::APInt* count = nullptr;
+  if (match::match(value,
+                   match::m_AShr(match::m_ZExt(match::m_Value(source)), match::m_APInt(count))) &&
+      source->getType()->getScalarSizeInBits() == 8 && count->ult(8)) {
+    return b.CreateLShr(b.CreateZExt(source, type), count->getZExtValue());
+  }
+  auto* binary = llvm::dyn_cast<llvm::BinaryOperator>(value);
+  if (depth == 0 || binary == nullptr ||
+      !(binary->isBitwiseLogicOp() || binary->getOpcode() == Instruction::Add ||
+        binary->getOpcode() == Instruction::Sub)) {
+    return b.CreateTrunc(value, type);
+  }
+  llvm::Value* left = narrowed(b, binary->getOperand(0), type, depth - 1);
+  return b.CreateBinOp(binary->getOpcode(), left,
+                       narrowed(b, binary->getOperand(1), type, depth - 1));
+}
+
+// One of each pair, joined into one vector.
 llvm::Value* joined_factor(Builder& b, Operands pairs, std::size_t which, unsigned bits) {
   llvm::SmallVector<llvm::Value*> parts;
   for (std::size_t k = which; k < pairs.size(); k += 2)
-    parts.push_back(b.CreateTrunc(pairs[k], pairs[k]->getType()->getWithNewBitWidth(bits)));
+    parts.push_back(narrowed(b, pairs[k], pairs[k]->getType()->getWithNewBitWidth(bits)));
   return parts.size() == 1 ? parts[0] : llvm::concatenateVectors(b, parts);
 }
 

@@ -76,6 +76,15 @@ Value* extract_from_words(Builder& b, Value* vector, ir::Type type, int lane) {
   return b.CreateTrunc(place == 0 ? word : b.CreateLShr(word, place), b.getIntNTy(bits));
 }
 
+// A half is broadcast before it is widened, which saves x86 two instructions.
+Value* splat(Builder& b, Value* value, llvm::Type* type) {
+  const auto lanes = llvm::cast<llvm::VectorType>(type)->getElementCount();
+  const auto* widened = llvm::dyn_cast<llvm::FPExtInst>(value);
+  if (widened == nullptr || !widened->getSrcTy()->isHalfTy())
+    return b.CreateVectorSplat(lanes, value);
+  return b.CreateFPExt(b.CreateVectorSplat(lanes, widened->getOperand(0)), type);
+}
+
 Value* real_arithmetic(Builder& b, Op op, Operands in) {
   switch (op) {
     case Op::negate: return b.CreateFNeg(in[0]);
@@ -161,7 +170,7 @@ Value* emit_compute(Builder& b, Dialect& dialect, const ir::Kernel& kernel,
         return llvm::ConstantInt::getBool(type, compute.integer != 0);
       return llvm::ConstantInt::get(
           type, llvm::APInt(64, compute.integer).trunc(type->getScalarSizeInBits()));
-    case Op::broadcast: return to.lanes == 1 ? in[0] : b.CreateVectorSplat(to.lanes, in[0]);
+    case Op::broadcast: return to.lanes == 1 ? in[0] : splat(b, in[0], type);
     case Op::pack:
       if (to.lanes == 1) return in[0];
       return in_words && is_half(to.element) ? pack_halves(b, in, type) : pack(b, in);

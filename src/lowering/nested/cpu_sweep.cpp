@@ -258,10 +258,11 @@ class CpuSweep {
         const Point position = lane_of(step_point(step), lane);
         // Over all the passes, the lines are fetched in the order that they lie in.
         for (int k = 0; k < lines_at_once; ++k) {
-          const Expr visit = first_part / parts * c_.geometry.positions_at_once() + step * vector_ + lane;
+          const Expr visit =
+              first_part / parts * c_.geometry.positions_at_once() + step * vector_ + lane;
           const Expr line = visit * lines_at_once + k;
-          prefetch(c_.profile.dot_loads, line / (lines * vector_) + steps_ahead(), line / lines % vector_,
-                   c_.profile.inner, line % lines * vectors_in_line);
+          prefetch(c_.profile.dot_loads, line / (lines * vector_) + steps_ahead(),
+                   line / lines % vector_, c_.profile.inner, line % lines * vectors_in_line);
         }
         for (std::size_t w = 0; w < wide_.size(); ++w) {
           std::vector<Expr> weights(rows);

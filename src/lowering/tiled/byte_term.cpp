@@ -1,6 +1,7 @@
 #include "lowering/tiled/byte_term.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace warpfold::lowering {
 namespace {
@@ -41,9 +42,11 @@ Term byte_term(const Context& c, const Accumulator& sum, const ByteProduct& prod
         b.broadcast(values->get(product.factors[1 - first], DType::i32), step.lanes).id);
   }
   const DType type = sum.operands.front().second;
-  const Expr total = b.cast(b.compute(std::move(dot), {DType::i32, lanes / 4}), type);
+  Expr total = b.cast(b.compute(std::move(dot), {DType::i32, lanes / 4}), type);
+  // Scaling the vector in turn is cheaper than multiplying the scales and broadcasting the result.
   Expr scale = total.like(1);
-  for (const NodeId id : product.scales) scale = pieces.front()->get(id, type) * scale;
+  for (const NodeId id : product.scales)
+    total = total * std::exchange(scale, pieces.front()->get(id, type));
   // A sum of products takes its two factors apart.
   return {sum.operands.size() == 2 ? Tuple{total, scale} : Tuple{total * scale}, b.truth(true)};
 }

@@ -79,10 +79,11 @@ Roofline nested_work(const NestedGeometry& g) {
   work.cycles = visits * (dots + passes * tile_cycles(s.tile_e) +
                           s.tile_m * kSoftmaxInstructions / 3 / s.vector +
                           rescale / static_cast<double>(g.positions_at_once()));
-  // A tile's values are read in several passes, so they should stay in the first-level cache.
-  work.cycles *= 1 + 0.05 * std::max(0.0, std::log2(static_cast<double>(g.positions_at_once() *
-                                                                        p.position_bytes()) /
-                                                    (32 << 10)));
+  // Short phases keep both the keys and the values streaming, and the values in the first-level
+  // cache.
+  const auto phase_bytes = static_cast<double>(g.positions_at_once() * p.position_bytes());
+  work.bytes *=
+      1 + 0.06 * std::max(0.0, std::log2(phase_bytes / (16 << 10))) + 0.02 * (s.tile_t - 1);
   work.cycles += 100.0 * s.prefetch;
   return work;
 }

@@ -242,8 +242,9 @@ void set_rowwise_domains(RuleList& list) {
   const Target& target = profile.target;
   const bool gpu = target.is_gpu();
   if (gpu && !target.shuffles) list.domain("combine") = {static_cast<int>(Combine::tree)};
-  list.domain("vector") = powers_of_two(gpu ? target.vector_bytes / 2
-                                            : 4 * target.vector_bytes / profile.compute_bytes);
+  list.domain("vector") =
+      powers_of_two(gpu ? target.vector_bytes / std::min(profile.element_bytes, 2)
+                        : 4 * target.vector_bytes / profile.compute_bytes);
   list.domain("group") = powers_of_two(gpu ? target.max_threads : 1);
   list.domain("splits") = powers_of_two(1024);
   list.domain("rows") = powers_of_two(gpu ? target.max_threads / 2 : 1);

@@ -1,6 +1,22 @@
 #include "schedule/tiled/byte_products.hpp"
 
+#include <algorithm>
+
 namespace warpfold {
+
+namespace {
+
+// A product of a scale for each side of a tile counts as two.
+void add_scales(const Stage& stage, NodeId id, DType type, std::vector<NodeId>& scales) {
+  const Node& node = stage.op.nodes[id];
+  const bool splits = node.operation == Operation::multiply && stage.types[id].operands == type &&
+                      std::ranges::none_of(node.operands, [&](NodeId each) {
+                        return stage.op.nodes[each].free == node.free;
+                      });
+  for (const NodeId each : splits ? node.operands : std::vector{id}) scales.push_back(each);
+}
+
+}  // namespace
 
 std::vector<ByteProduct> find_byte_products(const Stage& stage, IndexSet block) {
   const std::vector<Node>& nodes = stage.op.nodes;
@@ -25,7 +41,7 @@ std::vector<ByteProduct> find_byte_products(const Stage& stage, IndexSet block) 
       if ((nodes[operands[scale]].free & block) != 0 || !is_float(type) ||
           type != stage.types[sum].operands)
         return {};
-      product.scales.push_back(operands[scale]);
+      add_scales(stage, operands[scale], type, product.scales);
       term = operands[1 - scale];
     }
   }

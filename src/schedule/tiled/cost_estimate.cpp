@@ -118,7 +118,8 @@ void add_cpu_work(const TileCounts& c, Roofline& work) {
   work.bytes *= 1 + (c.chunk < c.length ? 150 / run : 0);
   // One core needs several rows in progress to reach its bandwidth.
   const double rows = static_cast<double>(g.tile_span(1)) * p.n().loads;
-  work.bytes *= 1 + 0.25 / std::max(rows, 1.0);
+  work.bytes *= 1 + 0.25 / std::clamp(rows, 1.0, 4.0);
+  if (g.along_k()) work.cycles *= 1 + 0.03 * std::max(s.tile_n - 4, 0);
   // Rows that are read in step must not outnumber the ways of the first-level cache, whose sets
   // they may all share.
   const double streams = (g.stages(1) ? 0 : rows) +

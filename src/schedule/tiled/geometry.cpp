@@ -134,7 +134,10 @@ std::int64_t TiledGeometry::registers() const {
         operands(1 - held) + (multiplies_bytes()                            ? 4
                               : profile.instructions > profile.accumulators ? 1
                                                                             : 0);
-    return (sums + tile(held) * operands(held) + spare) * words * s.vector;
+    // Unpacking needs constants, and a scale for each row.
+    const bool unpacks = !stages(1) && !multiplies_bytes() && profile.n().instructions > 2;
+    return (sums + tile(held) * operands(held) + spare + (unpacks ? 2 + s.tile_n : 0)) * words *
+           s.vector;
   }
   constexpr std::int64_t kAddresses = 24;
   // Long sums have a second set of accumulators.
