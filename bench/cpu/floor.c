@@ -1,6 +1,6 @@
-// Moves bytes as fast as the threads can. Each thread takes an equal part of whole 64-byte lines,
-// and walks it as several streams, since one stream may not keep the memory busy. Unless `ahead` is
-// 0, it prefetches so many lines on.
+// Moves bytes, or multiplies and adds, as fast as the threads can. Each thread takes an equal part
+// of whole 64-byte lines, and walks it as several streams, since one stream may not keep the memory
+// busy. Unless `ahead` is 0, it prefetches so many lines on.
 
 #include <immintrin.h>
 #include <omp.h>
@@ -61,4 +61,32 @@ int64_t read_lines(const Line* from, int64_t lines, int streams, int ahead) {
     for (int i = 0; i < 8; ++i) all ^= seen[i];
   }
   return all;
+}
+
+#ifdef __AVX512F__
+typedef float Floats __attribute__((vector_size(64)));
+#else
+typedef float Floats __attribute__((vector_size(32)));
+#endif
+
+// Enough independent chains to hide the latency of two FMA units.
+enum { kChains = 12, kLanes = sizeof(Floats) / sizeof(float) };
+
+// Does about `count` multiply-adds. Given 1, which the compiler must not know, it returns how many.
+double multiply_add(int64_t count, float one) {
+  double done = 0;
+#pragma omp parallel reduction(+ : done)
+  {
+    const int64_t steps = count / (kChains * kLanes), own = bound(steps, 1) - bound(steps, 0);
+    const Floats ones = (Floats){0} + one;
+    Floats sums[kChains];
+    for (int c = 0; c < kChains; ++c) sums[c] = ones * (float)c;
+    for (int64_t i = 0; i < own; ++i) {
+      for (int c = 0; c < kChains; ++c) sums[c] = sums[c] * ones + ones;
+    }
+    Floats total = {0};
+    for (int c = 0; c < kChains; ++c) total += sums[c] - (float)c;
+    for (int lane = 0; lane < kLanes; ++lane) done += total[lane];
+  }
+  return done;
 }

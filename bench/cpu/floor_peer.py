@@ -1,6 +1,7 @@
 """The floor: each output is a plain copy of an input's first bytes, and all else is only read."""
 
 import ctypes
+import os
 import subprocess
 from collections.abc import Callable
 from functools import cache, partial
@@ -19,15 +20,18 @@ Walk = tuple[int, int]
 
 @cache
 def library(folder: Path) -> ctypes.CDLL:
-    source, built = Path(__file__).with_name("floor.c"), folder / "floor.so"
+    source, built = Path(__file__).with_name("floor.c"), folder / f"floor-{os.getpid()}.so"
     # Unless told otherwise, the compiler turns the plain loop into memcpy.
     flags = ["-O3", "-march=native", "-fopenmp", "-fno-tree-loop-distribute-patterns"]
     subprocess.run(["gcc", *flags, "-shared", "-fPIC", source, "-o", built], check=True)
     loaded = ctypes.CDLL(str(built))
+    built.unlink()
     pointer, wide, narrow = ctypes.c_void_p, ctypes.c_int64, ctypes.c_int
     loaded.copy_lines.argtypes = [pointer, pointer, wide, narrow, narrow, narrow]
     loaded.read_lines.argtypes = [pointer, wide, narrow, narrow]
     loaded.read_lines.restype = wide
+    loaded.multiply_add.argtypes = [wide, ctypes.c_float]
+    loaded.multiply_add.restype = ctypes.c_double
     return loaded
 
 

@@ -31,6 +31,7 @@ class Bench:
     tvm_trials: int
     rounds: int
     retune: bool
+    seconds: float | None  # The most for one tuning.
 
 
 def say(text: str) -> None:
@@ -65,11 +66,18 @@ def run_command(bench: Bench, *arguments: str | Path) -> str:
 
 
 def enter_ours(
-    bench: Bench, job: Job, is_right: Callable[[Arrays], bool], log: Path, trials: int
+    bench: Bench,
+    job: Job,
+    is_right: Callable[[Arrays], bool],
+    log: Path,
+    trials: int,
+    peer: str = "warpfold",
 ) -> Entrant:
     """Tunes up to `trials`, and exports, which compiles the winner with today's lowering."""
-    worker, bundle = bench.workers["warpfold"], log.with_suffix(".bundle")
+    worker, bundle = bench.workers[peer], log.with_suffix(".bundle")
     options = ["--target=cpu", f"--db={log}", f"--trials={trials}", "--json"]
+    if bench.seconds:
+        options.append(f"--seconds={bench.seconds}")
     try:
         start = time.perf_counter()
         tuned = json.loads(run_command(bench, "tune", *job.workload.arguments, *options))

@@ -12,6 +12,7 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+import layers.tables
 import tables
 import workloads
 from job import Record
@@ -21,9 +22,11 @@ ROOT = Path(__file__).resolve().parents[2]
 STEPS = ("kernels", "compiling", "tuning")
 PACKAGES = {
     "kernels": ("torch", "onnxruntime", "apache-tvm", "dgl"),
+    "layers": ("torch", "onnxruntime"),
     "compiling": ("triton",),
     "tuning": ("apache-tvm",),
 }
+LAYER_MODULES = {"warpfold": "warpfold_peer", "default": "warpfold_peer", "floor": "floor_peer"}
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -42,29 +45,37 @@ def parse_arguments() -> argparse.Namespace:
         "steps",
         nargs="*",
         metavar="STEP",
-        help=f"{', '.join(STEPS)} (default: these three), ptx or render",
+        help=f"{', '.join(STEPS)} (default: these three), layers, ptx or render",
     )
     add("--match", default="", metavar="RE", help="the workloads, by name")
-    add("--peers", default=",".join(tables.TITLES), help="for kernels (default: %(default)s)")
+    add("--peers", metavar="A,B", help="for kernels or layers (default: all)")
     add("--graphs", type=Path, metavar="FOLDER", help="holds pubmed.edges, for sddmm and spmm")
     add("--out", type=Path, default=ROOT / "build" / "bench-results", metavar="DIR")
     add("--trials", type=at_least(1), default=200, help="ours (default: 200)")
+    add("--seconds", type=at_least(1), help="the most for each of our tunings")
     add("--tvm-trials", type=at_least(1), default=256, help="(default: 256)")
-    add("--rounds", type=at_least(2), help="(default: 11, and 3 for compiling)")
+    add("--rounds", type=at_least(2), help="(default: 11; 7 for layers, 3 for compiling)")
     add("--retune", action="store_true", help="drop our kept logs of these workloads first")
-    add("--workloads", type=Path, default=workloads.FOLDER, metavar="FOLDER")
+    add("--workloads", type=Path, metavar="FOLDER")
     add("--venv", metavar="DIR", help="install the peers there, and not in build/bench-venv")
     add("--build", type=Path, default=ROOT / "build", metavar="DIR", help="use it as it is")
     arguments = parser.parse_args()
     arguments.steps = arguments.steps or STEPS
-    arguments.peers = arguments.peers.split(",")
+    of_layers = "layers" in arguments.steps
+    if of_layers and len(set(arguments.steps)) > 1:
+        parser.error("layers has an environment of its own, so run it alone")
+    titles = layers.tables.TITLES if of_layers else tables.TITLES
+    arguments.peers = arguments.peers.split(",") if arguments.peers else list(titles)
     for kind, given, known in (
-        ("step", arguments.steps, (*STEPS, "ptx", "render")),
-        ("peer", arguments.peers, tables.TITLES),
+        ("step", arguments.steps, (*STEPS, "layers", "ptx", "render")),
+        ("peer", arguments.peers, titles),
     ):
         if unknown := set(given) - set(known):
             parser.error(f"unknown {kind} '{min(unknown)}'; there are {', '.join(known)}")
-    known_workloads = workloads.load("cpu", arguments.workloads, arguments.graphs)
+    folder = arguments.workloads or (ROOT / "bench/cpu/layers" if of_layers else workloads.FOLDER)
+    known_workloads = [
+        w for w in workloads.load("cpu", folder, arguments.graphs) if w.is_layer == of_layers
+    ]
     try:
         arguments.chosen = [w for w in known_workloads if re.search(arguments.match, w.name)]
     except re.error as error:
@@ -84,6 +95,10 @@ def describe(step: str, device: Record, arguments: argparse.Namespace) -> str:
     commit = subprocess.run(git, capture_output=True, text=True).stdout.strip() or "unknown"
     versions = ", ".join(f"{package} {version(package)}" for package in PACKAGES[step])
     text = f"{device['model']}, {device['units']} threads. warpfold {commit}, {versions}."
+    if step == "layers":
+        source = (Path(sys.prefix) / "ggml" / "VERSION").read_text().strip()
+        limit = f" or {arguments.seconds} s" if arguments.seconds else ""
+        text += f" ggml from {source}. Tuned for {arguments.trials} trials{limit}."
     if step == "kernels":
         text += f" Trials: {arguments.trials} for warpfold, and {arguments.tvm_trials} for TVM."
     return text
@@ -97,6 +112,10 @@ def save(file: Path, name: str, row: Record) -> None:
     part.replace(file)
 
 
+def module_of(peer: str, step: str) -> str:
+    return LAYER_MODULES.get(peer, f"layers.{peer}_peer") if step == "layers" else f"{peer}_peer"
+
+
 def run(step: str, arguments: argparse.Namespace, folder: Path) -> bool:
     """Whether warpfold had a result each time."""
     import compiling
@@ -105,8 +124,8 @@ def run(step: str, arguments: argparse.Namespace, folder: Path) -> bool:
     command = arguments.build / "warpfold"
     devices = json.loads(subprocess.check_output([command, "devices", "--json"]))
     device = next(each for each in devices if each["api"] == "cpu")
-    peers = arguments.peers if step == "kernels" else ("warpfold", "tvm")
-    workers = {peer: Worker(peer, device["units"], folder) for peer in peers}
+    peers = arguments.peers if step in ("kernels", "layers") else ("warpfold", "tvm")
+    workers = {p: Worker(p, device["units"], folder, module_of(p, step)) for p in peers}
     bench = kernels.Bench(
         command,
         folder,
@@ -114,14 +133,19 @@ def run(step: str, arguments: argparse.Namespace, folder: Path) -> bool:
         workers,
         arguments.trials,
         arguments.tvm_trials,
-        arguments.rounds or 11,
+        arguments.rounds or (7 if step == "layers" else 11),
         arguments.retune,
+        None if step == "tuning" else arguments.seconds,
     )
     rows: dict[str, Callable[[], Record]]
     if step == "compiling":
         program = arguments.build / "bench" / "compile_rate"
         measure = partial(compiling.time_compiling, program, rounds=arguments.rounds or 3)
         rows = {output: partial(measure, output) for output in compiling.OUTPUTS}
+    elif step == "layers":
+        from layers.step import time_layer
+
+        rows = {w.name: partial(time_layer, bench, w) for w in arguments.chosen}
     elif step == "kernels":
         rows = {w.name: partial(kernels.time_kernels, bench, w) for w in arguments.chosen}
     else:
@@ -152,7 +176,7 @@ def main() -> int:
 
         print(ptx_review.review_all(arguments.build / "warpfold", folder / "ptx"))
     try:
-        sound = [run(step, arguments, folder) for step in STEPS if step in arguments.steps]
+        sound = [run(step, arguments, folder) for step in PACKAGES if step in arguments.steps]
         status = 0 if all(sound) else 1
     except KeyboardInterrupt:
         status = 130

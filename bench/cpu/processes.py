@@ -18,7 +18,7 @@ MALLOC = {
     "trim_threshold": 1 << 46,
 }
 # Only for these, since binding would confine any other pool in the process to one core.
-OPENMP_PEERS = ("eager", "compile", "dgl", "floor")
+OPENMP_PEERS = ("eager", "compile", "dgl", "ggml", "floor", "arithmetic")
 
 
 class PeerError(Exception):
@@ -49,8 +49,9 @@ def environment(peer: str, threads: int, folder: Path) -> dict[str, str]:
 class Worker:
     """Starts at the first call, and again after a crash."""
 
-    def __init__(self, peer: str, threads: int, folder: Path) -> None:
+    def __init__(self, peer: str, threads: int, folder: Path, module: str = "") -> None:
         self.peer, self.threads, self.folder = peer, threads, folder
+        self.module = module or f"{peer}_peer"
         self.log = folder / "logs" / f"{peer}.log"
         self.process: subprocess.Popen[bytes] | None = None
 
@@ -59,7 +60,7 @@ class Worker:
         script = Path(__file__).with_name("worker.py")
         with theirs, self.log.open("a") as log:
             return subprocess.Popen(
-                [sys.executable, script, self.peer, str(theirs.fileno())],
+                [sys.executable, script, self.module, str(theirs.fileno())],
                 env=environment(self.peer, self.threads, self.folder),
                 stdin=subprocess.DEVNULL,
                 stdout=log,

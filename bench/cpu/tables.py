@@ -2,11 +2,11 @@
 
 import json
 import math
-import statistics
-from collections.abc import Iterable
 from pathlib import Path
 
+import layers.tables
 from job import Record
+from markdown_table import Cells, mean, table, time_of, times, with_spread
 
 TITLES = {
     "warpfold": "warpfold",
@@ -19,30 +19,6 @@ TITLES = {
 }
 RIVALS = [peer for peer in TITLES if peer not in ("warpfold", "floor")]
 OUTPUTS = {"code_object": "gfx942 code object", "ptx": "sm_90 PTX", "cubin": "sm_90 cubin"}
-
-
-def table(header: list[str], rows: Iterable[list[str]]) -> list[str]:
-    rule = ["---"] + ["---:"] * (len(header) - 1)
-    return ["| " + " | ".join(row) + " |" for row in (header, rule, *rows)] + [""]
-
-
-def times(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}"
-
-
-def mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return statistics.geometric_mean(known) if known else None
-
-
-def with_spread(value: float, spread: float) -> str:
-    digits = 0 if value >= 100 else 1
-    return f"{value:.{digits}f} ± {spread:.{digits}f}"
-
-
-def time_of(row: Record, peer: str) -> float | None:
-    time_us: float | None = row["peers"].get(peer, {}).get("time_us")
-    return time_us
 
 
 def gain(row: Record) -> float | None:
@@ -61,23 +37,14 @@ def short(name: str) -> str:
 
 
 def kernels_section(rows: dict[str, Record]) -> list[str]:
-    notes: list[str] = []
-
-    def cell(row: Record, peer: str) -> str:
-        record = row["peers"].get(peer)
-        if record is None:
-            return "-"
-        text = (
-            with_spread(record["time_us"], record["spread_us"]) if "time_us" in record else "none"
-        )
-        if said := record.get("lacks") or record.get("remark"):
-            if (note := f"{TITLES[peer]}: {said}") not in notes:
-                notes.append(note)
-            text += f" ({notes.index(note) + 1})"
-        return text
-
+    cells = Cells(TITLES)
     body = [
-        [short(name), *(cell(row, p) for p in TITLES), times(gain(row)), times(over_floor(row))]
+        [
+            short(name),
+            *(cells.time(row, p) for p in TITLES),
+            times(gain(row)),
+            times(over_floor(row)),
+        ]
         for name, row in rows.items()
     ]
     gains = [g for row in rows.values() if (g := gain(row))]
@@ -93,7 +60,7 @@ def kernels_section(rows: dict[str, Record]) -> list[str]:
         "Cold times in µs, in f32: the median ± half the distance between the quartiles.",
         "A `-` was not run.\n",
         *table(header, body),
-        *([f"{i}. {note}" for i, note in enumerate(notes, 1)] + [""] if notes else []),
+        *cells.footnotes(),
         *table(["Figure", "Measured", "Target"], summary),
         "![Each peer's time over warpfold's](performance.png)\n",
     ]
@@ -183,6 +150,7 @@ def render(folder: Path) -> str:
     """Writes performance.md and performance.png from whichever results the folder has."""
     sections = {
         "kernels": kernels_section,
+        "layers": layers.tables.section,
         "compiling": compiling_section,
         "tuning": tuning_section,
     }

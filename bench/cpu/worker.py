@@ -1,4 +1,4 @@
-"""worker.py PEER DESCRIPTOR: one peer's process. It holds one workload at a time."""
+"""worker.py MODULE DESCRIPTOR: one peer's process. It holds one workload at a time."""
 
 import gc
 import importlib
@@ -8,6 +8,7 @@ import re
 import sys
 import time
 import traceback
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -25,13 +26,17 @@ def allocate(shape: tuple[int, ...], dtype: Any, turn: int) -> Array:
     return np.ndarray(shape, dtype, memory, (turn * STAGGER - memory.ctypes.data) % PAGE)
 
 
+def copy_of(array: Array, dtype: Any = None, turn: int = 0) -> Array:
+    copy = allocate(array.shape, dtype or array.dtype, turn)
+    copy[...] = array
+    return copy
+
+
 def make_sets(job: Job) -> list[tuple[Arrays, Arrays]]:
     turns = itertools.count()
     sets: list[tuple[Arrays, Arrays]] = []
     for _ in range(job.sets):
-        inputs = [allocate(given.shape, given.dtype, next(turns)) for given in job.inputs]
-        for copy, given in zip(inputs, job.inputs, strict=True):
-            copy[...] = given
+        inputs = [copy_of(given, turn=next(turns)) for given in job.inputs]
         sets.append((inputs, [allocate(*output, next(turns)) for output in job.outputs]))
     return sets
 
@@ -50,24 +55,40 @@ def time_passes(calls: list[Call], warm_seconds: float, seconds: float) -> float
     return 1e6 * (time.perf_counter() - start) / (passes * len(calls))
 
 
+def time_calls(rotation: Iterator[Call], warm_seconds: float, seconds: float) -> float:
+    """The mean time of a call in microseconds, going on from wherever the rotation stopped."""
+    for limit in (warm_seconds, seconds):
+        start, count = time.perf_counter(), 0
+        while not count or time.perf_counter() - start < limit:
+            next(rotation)()
+            count += 1
+    return 1e6 * (time.perf_counter() - start) / count
+
+
 def share_of_huge_pages() -> float:
     sizes = dict(re.findall(r"(\w+): +(\d+) kB", Path("/proc/self/smaps_rollup").read_text()))
     return round(int(sizes["AnonHugePages"]) / int(sizes["Anonymous"]), 2)
 
 
 class Server:
-    def __init__(self, peer: str) -> None:
-        self.peer = peer
+    def __init__(self, module: str) -> None:
+        self.module = module
         self.sets: list[tuple[Arrays, Arrays]] = []
         self.calls: dict[str, list[Call]] = {}
+        self.rotations: dict[str, Iterator[Call]] = {}
+        self.to_array: Callable[[Any], Array] = np.asarray
 
     def load(self, job: Job) -> Record:
-        self.sets, self.calls = [], {}
+        self.sets, self.calls, self.rotations = [], {}, {}
         gc.collect()
-        prepared = importlib.import_module(f"{self.peer}_peer").prepare(job)
-        self.sets = make_sets(job)
+        prepared = importlib.import_module(self.module).prepare(job)
+        self.sets, self.to_array = make_sets(job), prepared.to_array
         for name, bind in prepared.variants.items():
             self.calls[name] = [bind(*each) for each in self.sets]
+        for name, bind_all in prepared.passes.items():
+            self.calls[name] = [bind_all(self.sets)]
+        if not job.whole_passes:
+            self.rotations = {name: itertools.cycle(calls) for name, calls in self.calls.items()}
         return {"variants": list(self.calls), "huge_pages": share_of_huge_pages(), **prepared.notes}
 
     def results(self, variant: str) -> list[Array]:
@@ -75,12 +96,16 @@ class Server:
         for output in outputs:
             output.reshape(-1).view(np.uint8).fill(POISON)
         returned = self.calls[variant][-1]()
-        return [np.asarray(each) for each in (outputs if returned is None else returned)]
+        return list(outputs if returned is None else map(self.to_array, returned))
 
     def time(self, variant: str, warm_seconds: float, seconds: float) -> float:
+        calls = self.calls[variant]
+        sets_per_call = len(self.sets) / len(calls)
         gc.disable()
         try:
-            return time_passes(self.calls[variant], warm_seconds, seconds)
+            if self.rotations:
+                return time_calls(self.rotations[variant], warm_seconds, seconds) / sets_per_call
+            return time_passes(calls, warm_seconds, seconds) / sets_per_call
         finally:
             gc.enable()
 

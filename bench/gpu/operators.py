@@ -1,19 +1,19 @@
 """Each operator as a PyTorch user writes it, with its inputs and the test of a result."""
 
-from collections.abc import Callable
 from functools import partial
 
 import graphs
+import layer_forms
 import torch
+from layer_forms import DTYPES
 from torch import Tensor
 from torch.nn import functional
 from workloads import Workload
 
-Tensors = tuple[Tensor, ...]
-Function = Callable[..., Tensors]
+Tensors = layer_forms.Tensors
+Function = layer_forms.Function
 
 EPS = 1e-5
-DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
 TOLERANCES = {"f16": 2**-8, "bf16": 2**-5, "f32": 1e-4}
 
 
@@ -24,6 +24,8 @@ def make_inputs(workload: Workload, device: str) -> Tensors:
         # A mean of 1 keeps long sums away from 0, where a relative tolerance means nothing.
         return torch.empty(shape, dtype=DTYPES[workload.dtype], device=device).normal_(mean=1)
 
+    if workload.is_layer:
+        return layer_forms.make_inputs(workload, device)
     shape = workload.shape
     if workload.graph:
         graph = graphs.read(workload.graph)
@@ -37,6 +39,8 @@ def make_inputs(workload: Workload, device: str) -> Tensors:
 
 
 def eager(workload: Workload) -> Function:
+    if workload.is_layer:
+        return layer_forms.plain(workload)
     dim = None if workload.axis == "all" else workload.axis
     row = workload.shape[-1:]
 
@@ -60,6 +64,9 @@ def eager(workload: Workload) -> Function:
 
 
 def eager_variants(workload: Workload, device: str) -> dict[str, Function]:
+    if workload.is_layer:
+        forms = layer_forms.forms(workload, device)
+        return {name: layer_forms.packing_once(form) for name, form in forms.items()}
     found = {"eager": eager(workload)}
     if workload.graph:
         found |= graphs.variants(
@@ -70,7 +77,7 @@ def eager_variants(workload: Workload, device: str) -> dict[str, Function]:
 
 def compiled(workload: Workload, device: str) -> Function:
     torch.compiler.reset()  # Past a few shapes, one function would silently run eagerly.
-    function = eager(workload)
+    function = layer_forms.to_compile(workload) if workload.is_layer else eager(workload)
     if workload.graph and workload.op == "spmm":
         function = partial(function, row=graphs.read(workload.graph).row.to(device))
     mode = "max-autotune-no-cudagraphs"  # The timer makes the graph.

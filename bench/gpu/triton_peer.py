@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 import triton_kernels as kernels
+import triton_layers
 from operators import EPS, Function, Tensors
 from torch import Tensor
 from triton import cdiv, next_power_of_2
@@ -154,6 +155,8 @@ OWN_KERNELS: dict[str, tuple[Function, list[tuple[int, int]]]] = {
 
 
 def variants(workload: Workload) -> dict[str, Function]:
+    if workload.is_layer:
+        return triton_layers.variants(workload)
     if workload.op in OWN_KERNELS:
         launch, shapes = OWN_KERNELS[workload.op]
         return {

@@ -79,7 +79,7 @@ def test_c_notices_a_small_error_in_each_type(kit: Path, tmp_path: Path) -> None
 
 
 def test_c_takes_the_inputs_of_every_dense_workloads_operator(kit: Path, tmp_path: Path) -> None:
-    ops = sorted({w.op for w in workloads.load("gpu")})
+    ops = sorted({w.op for w in workloads.load("gpu") if not w.is_layer})
     bundle = export(kit, tmp_path / "all.bundle", "--target=cpu", *(f"--op={op}" for op in ops))
     for op in ops:
         inputs = workloads.describe(Workload(op, (7, 50), "f32"))["inputs"]

@@ -1,12 +1,17 @@
 """The parts of scripts/bench that need none of the peers' libraries."""
 
+import itertools
+import os
 import shutil
+import subprocess
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import Mock
 
 import floor_peer
+import layers.tables
 import numpy as np
 import pytest
 import race
@@ -14,7 +19,7 @@ import tables
 import worker
 from job import Job, Record
 from processes import PeerError, Worker
-from workloads import Workload
+from workloads import Workload, load
 
 FAKE_PEER = """
 import os
@@ -124,3 +129,61 @@ def test_the_table_holds_us_against_the_fastest_peer_and_names_what_is_missing()
     assert "1. TVM: no segments" in lines
     assert "| Fastest peer / ours, geometric mean of 2 | 4.00 | at least 2 |" in lines
     assert "| Ours / floor, geometric mean of 1 dense | 1.25 | at most 1.5 |" in lines
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="the floor is built by gcc")
+def test_the_floor_of_arithmetic_does_every_multiply_add(tmp_path: Path) -> None:
+    assert floor_peer.library(tmp_path).multiply_add(192 * 1001, 1.0) == 192 * 1001
+    attention = Workload("decode_attention", (2, 6, 8), "f32", dims=(("h", 3), ("t", 10)))
+    assert attention.multiply_adds == 2 * (2 * 6 * 10 * 8)
+    assert Workload("linear_q4_0", (3, 64), "f32", dims=(("n", 5),)).multiply_adds == 3 * 64 * 5
+
+
+def test_a_sample_goes_on_where_the_last_one_stopped() -> None:
+    turns: list[int] = []
+    rotation = itertools.cycle([partial(turns.append, i) for i in range(3)])
+    for _ in range(2):
+        worker.time_calls(rotation, 0, 0)
+    assert turns == [0, 1, 2, 0]
+
+
+def test_a_call_that_covers_all_sets_is_divided_among_them(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(worker, "time_passes", lambda *_: 12.0)
+    server = worker.Server("")
+    server.sets, server.calls = [([], [])] * 3, {"each": [print] * 3, "all": [print]}
+    assert [server.time(name, 0, 0) for name in ("each", "all")] == [12, 4]
+
+
+def test_each_group_of_layers_is_held_against_its_targets() -> None:
+    def row(group: str, **times: float) -> Record:
+        peers = {name: {"time_us": t, "spread_us": 1} for name, t in times.items()}
+        return {"group": group, "peers": peers}
+
+    lines = layers.tables.section(
+        {
+            "a": row(
+                "small", warpfold=100, default=200, eager=900, ggml=400, floor=100, arithmetic=9
+            ),
+            "b": row("small", warpfold=100, default=50, eager=100, floor=10, arithmetic=25),
+            "c": row("small", eager=1),
+            "d": row("distances", warpfold=100, eager=300, compile=50),
+        }
+    )
+    assert [line for line in lines if line.startswith(("| Linear", "| Pairwise"))] == [
+        "| Linear, batch 1 to 8 | Ours / floor | 2 of 3 | 2.00 | 4.00 | at most 1.25 |",
+        "| Linear, batch 1 to 8 | Fastest peer / ours | 2 of 3 | 2.00 | 1.00 | none under 1 |",
+        "| Linear, batch 1 to 8 | Tuned / default | 2 of 3 | 1.00 | 0.50 | at least 0.8 |",
+        "| Pairwise distances | PyTorch eager / ours | 1 of 1 | 3.00 | 3.00 | at least 2 |",
+        "| Pairwise distances | Tuned / default | 0 of 1 | - | - | at least 0.8 |",
+    ]
+
+
+@pytest.mark.skipif("WARPFOLD" not in os.environ, reason="ctest sets WARPFOLD")
+def test_the_command_takes_every_layer_and_each_group_has_both_types() -> None:
+    found = load("cpu", Path(layers.__file__).parent)
+    assert {(layers.tables.group_of(w), w.dtype) for w in found} == set(
+        itertools.product(layers.tables.GROUPS, ("f32", "bf16"))
+    )
+    for workload in {w.op: w for w in found}.values():
+        command = [os.environ["WARPFOLD"], "tune", *workload.arguments, "--target=cpu", "--dry-run"]
+        subprocess.run(command, check=True)

@@ -29,12 +29,19 @@ OTHER_AXES: list[tuple[tuple[int, ...], int | Literal["all"]]] = [((2, 150, 5), 
 
 def small_workloads() -> list[Workload]:
     found = [Workload("sum", (30, 300), "f32", "all")]
-    for op in dict.fromkeys(w.op for w in load("gpu")):
+    for op in dict.fromkeys(w.op for w in load("gpu") if not w.is_layer):
         only_rows = op in OTHER_INPUTS or op == "cross_entropy"
         problems = PROBLEMS if only_rows else PROBLEMS + OTHER_AXES
         found += [Workload(op, shape, "f32", axis) for shape, axis in problems]
         found.append(Workload(op, (3, 1500), "f16"))
-    return found
+    for dtype in ("f32", "f16"):
+        found += [
+            Workload("linear", (3, 300), dtype, dims=(("n", 37),)),
+            Workload("linear_q4_0", (2, 288), dtype, dims=(("n", 19),)),
+            Workload("decode_attention", (2, 6, 24), dtype, dims=(("h", 2), ("t", 150))),
+        ]
+    # One split, which writes the result itself.
+    return [*found, Workload("decode_attention", (1, 2, 16), "f32", dims=(("h", 1), ("t", 20)))]
 
 
 # Rows past a tile's end divide by zero, and are never stored.

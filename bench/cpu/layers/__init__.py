@@ -1,0 +1,1 @@
+"""The step `layers`: linear layers, quantised weights, attention, transposes and distances."""
