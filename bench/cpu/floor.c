@@ -7,20 +7,42 @@
 #include <stdint.h>
 #include <string.h>
 
-typedef int64_t Line __attribute__((vector_size(64), may_alias));
+// GCC would keep a vector that is wider than the registers in memory.
+#if defined __AVX512F__
+enum { kVectorBytes = 64 };
+#elif defined __AVX2__
+enum { kVectorBytes = 32 };
+#else
+enum { kVectorBytes = 16 };
+#endif
+enum { kLineVectors = 64 / kVectorBytes };
+
+typedef int64_t Words __attribute__((vector_size(kVectorBytes), may_alias));
+typedef float Floats __attribute__((vector_size(kVectorBytes)));
+typedef struct {
+  Words parts[kLineVectors];
+} Line;
 
 enum { kPlain, kStreaming, kMemcpy, kFewestSharedLines = 1024 };
 
 static inline void store(Line* to, const Line* from, int how) {
   if (how == kPlain) {
-    *to = *from;
+    for (int i = 0; i < kLineVectors; ++i) to->parts[i] = from->parts[i];
     return;
   }
 #ifdef __AVX512F__
   _mm512_stream_si512((__m512i*)to, *(const __m512i*)from);
+#elif defined __AVX2__
+  for (int i = 0; i < 2; ++i) _mm256_stream_si256((__m256i*)to + i, ((const __m256i*)from)[i]);
 #else
   for (int i = 0; i < 4; ++i) _mm_stream_si128((__m128i*)to + i, ((const __m128i*)from)[i]);
 #endif
+}
+
+static inline Words fold(const Line* line) {
+  Words all = line->parts[0];
+  for (int i = 1; i < kLineVectors; ++i) all ^= line->parts[i];
+  return all;
 }
 
 static inline int64_t bound(int64_t lines, int next) {
@@ -50,24 +72,18 @@ int64_t read_lines(const Line* from, int64_t lines, int streams, int ahead) {
 #pragma omp parallel if (lines >= kFewestSharedLines) reduction(^ : all)
   {
     const int64_t first = bound(lines, 0), end = bound(lines, 1), span = (end - first) / streams;
-    Line seen = {0};
+    Words seen = {0};
     for (int64_t i = first; i < first + span; ++i) {
       for (int s = 0; s < streams; ++s) {
         if (ahead) __builtin_prefetch(from + i + s * span + ahead, 0, 2);
-        seen ^= from[i + s * span];
+        seen ^= fold(from + i + s * span);
       }
     }
-    for (int64_t i = first + span * streams; i < end; ++i) seen ^= from[i];
-    for (int i = 0; i < 8; ++i) all ^= seen[i];
+    for (int64_t i = first + span * streams; i < end; ++i) seen ^= fold(from + i);
+    for (int i = 0; i < kVectorBytes / 8; ++i) all ^= seen[i];
   }
   return all;
 }
-
-#ifdef __AVX512F__
-typedef float Floats __attribute__((vector_size(64)));
-#else
-typedef float Floats __attribute__((vector_size(32)));
-#endif
 
 // Enough independent chains to hide the latency of two FMA units.
 enum { kChains = 12, kLanes = sizeof(Floats) / sizeof(float) };

@@ -13,7 +13,8 @@ from worker import allocate
 
 LINE = 64
 STORES = ("plain", "streaming", "memcpy")
-WALKS = ((1, 0), (2, 0), (4, 0), (1, 128), (2, 64))  # Streams, and lines to prefetch ahead.
+# Streams, and lines to prefetch ahead.
+WALKS = ((1, 0), (2, 0), (4, 0), (8, 0), (1, 128), (2, 64), (4, 16))
 
 Walk = tuple[int, int]
 
