@@ -9,10 +9,10 @@ import tempfile
 from importlib.metadata import distribution
 from pathlib import Path
 
-import tables
 import triton_kernels
 import triton_peer
 from job import EPS
+from markdown_table import table
 from triton.backends.compiler import GPUTarget
 from triton_rate import compile_kernel
 from workloads import ELEMENT_BYTES, Workload
@@ -88,6 +88,6 @@ def review_all(command: Path, folder: Path) -> str:
     for op, dtype, width in itertools.product(("softmax", "rms_norm"), ("f32", "bf16"), WIDTHS):
         shape = (INPUT_BYTES // (width * ELEMENT_BYTES[dtype]), width)
         rows += review(command, Workload(op, shape, dtype), folder)
-    text = "\n".join(tables.table(HEADER, rows))
+    text = "\n".join(table(HEADER, rows))
     (folder / "review.md").write_text(text)
     return text

@@ -1,4 +1,5 @@
-// Layers as llama.cpp builds them, on the caller's buffers, and one CPU back end that runs them all.
+// Layers as llama.cpp builds them, on the caller's buffers, and one CPU back end that runs them
+// all.
 
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
@@ -90,11 +91,10 @@ Graph* flash_attention(float* q, void* key, void* value, float* y, int type, int
                        int t, int d) {
   Graph* graph = new_graph();
   struct ggml_context* c = graph->context;
-  Tensor* mixed =
-      ggml_flash_attn_ext(c, at(q, ggml_new_tensor_4d(c, GGML_TYPE_F32, d, 1, h * g, b)),
-                          at(key, ggml_new_tensor_4d(c, type, d, t, h, b)),
-                          at(value, ggml_new_tensor_4d(c, type, d, t, h, b)), NULL,
-                          1 / sqrtf(d), 0, 0);
+  Tensor* mixed = ggml_flash_attn_ext(
+      c, at(q, ggml_new_tensor_4d(c, GGML_TYPE_F32, d, 1, h * g, b)),
+      at(key, ggml_new_tensor_4d(c, type, d, t, h, b)),
+      at(value, ggml_new_tensor_4d(c, type, d, t, h, b)), NULL, 1 / sqrtf(d), 0, 0);
   ggml_build_forward_expand(graph->nodes, at(y, mixed));
   return graph;
 }

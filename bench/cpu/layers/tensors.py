@@ -15,5 +15,5 @@ def to_torch(array: Array) -> Tensor:
 
 def to_numpy(tensor: Tensor) -> Array:
     if tensor.dtype == torch.bfloat16:
-        return np.asarray(tensor.view(torch.int16)).view(ml_dtypes.bfloat16)
+        return np.asarray(tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
     return np.asarray(tensor)
