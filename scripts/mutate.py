@@ -17,9 +17,14 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 TESTS = "tests/lowering/lowering_test"
-SOURCES = {p.stem: p for top in ("ir", "lowering") for p in (ROOT / "src" / top).rglob("*.cpp")}
-# Snapshots would notice any change at all, and so prove nothing.
-FILTER = "--gtest_filter=*nvptx*:*cpu:Huge.*:Traffic.*:Guard.*"
+# By the end of their paths, since each family has a loop_nest.
+SOURCES = {
+    name: path
+    for top in ("ir", "lowering")
+    for path in sorted((ROOT / "src" / top).rglob("*.cpp"))
+    for name in (path.stem, f"{path.parent.name}/{path.stem}")
+}
+FILTER = "--gtest_filter=*nvptx*:*cpu:Huge.*:Traffic.*:Guard.*:Families.*"
 
 
 class Mutation(NamedTuple):
@@ -89,7 +94,7 @@ MUTATIONS = [
     ),
     Mutation(
         "no guard on the last rows",
-        "loop_nest",
+        "rowwise/loop_nest",
         "exists = tile < tiles_",
         "exists = b_.truth(true)",
     ),
@@ -104,6 +109,45 @@ MUTATIONS = [
         "",
     ),
     Mutation("bf16 truncated", "expand_casts", "+ 0x7fff})", "+ 0})"),
+    Mutation(
+        "no barrier after staging",
+        "tiled/loop_nest",
+        "b_.barrier(); const Partials state",
+        "const Partials state",
+    ),
+    Mutation(
+        "no barrier before restaging",
+        "tiled/loop_nest",
+        "b_.barrier(); return state;",
+        "return state;",
+    ),
+    Mutation(
+        "earlier chunks forgotten",
+        "tiled/loop_nest",
+        "equal(chunk.begin, steps_.begin)",
+        "b_.truth(true)",
+    ),
+    Mutation(
+        "no mask on a tile's ragged step", "tile", "lane_mask(c_, step);", "c_.b.truth(true);"
+    ),
+    Mutation("a tile past the edge", "grid", "min(at, (size - 1) / lanes * lanes)", "at"),
+    Mutation("-128 negated as a byte", "byte_term", "other.least > least_of(DType::i8)", "true"),
+    Mutation("no barrier in a transpose", "transpose/loop_nest", "b.barrier();", ""),
+    Mutation(
+        "GPU sums not rescaled", "rescaled_sums", "sum * exponential(old_peak, state[0])", "sum"
+    ),
+    Mutation(
+        "CPU sums not rescaled",
+        "cpu_sweep",
+        "fma(earlier, decays[k / parts], own)",
+        "earlier + own",
+    ),
+    Mutation(
+        "splits merged unscaled", "rescaled_sums", "y[k] * exponential(y[0], merged[0])", "y[k]"
+    ),
+    Mutation(
+        "positions past the end", "gpu_sweep", "Tuple(1), position.valid", "Tuple(1), b.truth(true)"
+    ),
 ]
 
 

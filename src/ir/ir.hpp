@@ -88,8 +88,9 @@ enum class Op {
   scale,   // The first operand times 2 to the floor of the second.
 
   // CPU only. The operands are pairs of i32 vectors whose values fit in bytes, as the ByteRanges in
-  // `integer` say. Each lane of the result sums four of the pairs' products, and each product is in
-  // one.
+  // `integer` say. End to end, their products form rows of four for each lane of the result. With
+  // one row, each lane sums any four. More rows need AVX2, ranges other than `any`, and two
+  // products of every row to add up in 16 bits. Lane i then sums the i-th four of each row.
   byte_dot,
 
   bit_and,  // Of integers or bools, as are the next two.

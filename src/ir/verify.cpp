@@ -104,8 +104,9 @@ class Verifier {
       case Op::fast_max: return all_are(2, result) && real;
       case Op::fma: return all_are(3, result) && real;
       case Op::byte_dot:
-        return all_are(8 * result.lanes / first.lanes, {DType::i32, first.lanes}) &&
-               result.element == DType::i32;
+        return all_are(s.operands.size(), {DType::i32, first.lanes}) &&
+               result.element == DType::i32 &&
+               s.operands.size() * first.lanes % (8UL * result.lanes) == 0;
       case Op::lookup: return all_are(2, result, 1) && real && first.element == result.element;
       case Op::bit_not: return all_are(1, result) && (whole || logical);
       case Op::bit_and:

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 #include "base/numbers.hpp"
 #include "lowering/aliases.hpp"
@@ -26,6 +27,20 @@ bool is_symbolic(const Problem& problem, const Extents& strides, int dim) {
       return true;
   }
   return false;
+}
+
+// The power of two that divides the stride for any sizes of the dims that it spans, as it divides
+// their own strides. In a cache of [head, position, 64], it is 64.
+std::int64_t known_multiple(const Problem& problem, const BoundTensor& tensor, int dim) {
+  if (problem.any_layout) return 1;
+  std::int64_t multiple =
+      std::gcd(tensor.strides[dim], kFullAlignment / size_of(tensor.layout.dtype));
+  for (int inner = 0; inner < std::ssize(tensor.strides); ++inner) {
+    if (problem.dims[inner].dynamic &&
+        std::abs(tensor.strides[inner]) <= std::abs(tensor.strides[dim]))
+      multiple = std::gcd(multiple, tensor.strides[inner]);
+  }
+  return multiple;
 }
 
 bool has_few_partials(const StageNeeds& needs) {
@@ -128,10 +143,12 @@ void Interface::add_strides(int tensor) {
   for (int d = 0; d < std::ssize(strides); ++d) {
     Guard::Stride stride{strides[d]};
     if (is_symbolic(problem, strides, d)) {
+      stride.multiple = known_multiple(problem, problem.tensors[tensor], d);
       // Tensors with equal strides share a parameter, so that their offsets are the same IR values.
       for (int other = 0; other < tensor && !stride.parameter && !problem.any_layout; ++other) {
-        if (operands[other].strides[d].value == stride.value)
-          stride.parameter = operands[other].strides[d].parameter;
+        const Guard::Stride& theirs = operands[other].strides[d];
+        if (theirs.value == stride.value && theirs.multiple == stride.multiple)
+          stride.parameter = theirs.parameter;
       }
       if (!stride.parameter) {
         stride.parameter =
@@ -157,7 +174,8 @@ Expr Interface::stride(Builder& b, int tensor, int dim) const {
   if (tensor >= stage_.first_temporary)
     return dense_stride(b, stage_.op.signature.tensors[tensor].index_set(), dim);
   const Guard::Stride& stride = program_.plan.guard.tensors[tensor].strides[dim];
-  return stride.parameter ? read(b, *stride.parameter) : b.integer(index_type_, stride.value);
+  if (!stride.parameter) return b.integer(index_type_, stride.value);
+  return b.assume(read(b, *stride.parameter), {.multiple = stride.multiple});
 }
 
 Expr Interface::dense_stride(Builder& b, IndexSet indices, int dim) const {

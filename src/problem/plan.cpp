@@ -47,6 +47,11 @@ std::optional<std::string> Plan::refusal(const Problem& problem) const {
       if (const auto p = wanted.strides[d].parameter) {
         stride = problem.tensors[parameters[*p].item].strides[parameters[*p].dim];
       }
+      if (const std::int64_t multiple = wanted.strides[d].multiple;
+          multiple > 1 && stride % multiple != 0) {
+        return fmt::format("tensor {} has stride {} where the plan needs a multiple of {}", t,
+                           stride, multiple);
+      }
       if (tensor.strides[d] != stride) {
         return fmt::format("tensor {} has stride {} where the plan needs {}", t, tensor.strides[d],
                            stride);

@@ -59,6 +59,7 @@ struct Guard {
   struct Stride {
     std::int64_t value = 0;
     std::optional<int> parameter;  // If set, it must equal that parameter instead of `value`.
+    std::int64_t multiple = 1;     // It must be a multiple of this, which keeps vectors aligned.
   };
   struct Operand {
     bool present = true;

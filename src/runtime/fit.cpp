@@ -29,7 +29,8 @@ Problem padded(const Plan& plan, const Problem& problem, const Placement& placem
     }
   }
   const auto spare_stride = [&](const Guard::Stride& wanted) {
-    return wanted.parameter ? parameters.emplace(*wanted.parameter, 1).first->second : wanted.value;
+    return wanted.parameter ? parameters.emplace(*wanted.parameter, wanted.multiple).first->second
+                            : wanted.value;
   };
 
   Problem result = problem;

@@ -63,7 +63,6 @@ std::map<std::int64_t, std::size_t> read_kernels(const Database& database, std::
 std::map<std::int64_t, TunedScalars> read_scalars(const Database& database, std::int64_t op,
                                                   const Signature& signature) {
   std::map<std::int64_t, TunedScalars> scalars;
-  if (!database.run("SELECT 1 FROM sqlite_schema WHERE name = 'entry_scalars'")) return scalars;
   Query rows = database.query(
       "SELECT entry_id, scalar, value FROM kernels JOIN entries ON kernel_id = kernels.id "
       "JOIN entry_scalars ON entry_id = entries.id WHERE operator_id = ?",

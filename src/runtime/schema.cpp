@@ -74,23 +74,23 @@ JOIN operators ON operators.id = operator_id
 JOIN devices ON devices.id = device_id;
 )sql";
 
-constexpr std::array kMigrations = {kVersion1};
+// Plans may also have a guard on a stride's divisibility, which an earlier runtime would not test.
+constexpr std::string_view kVersion2 = R"sql(
+CREATE TABLE entry_scalars (       -- A scalar that was tuned with another value than its default.
+  entry_id INTEGER NOT NULL REFERENCES entries,
+  scalar   INTEGER NOT NULL,       -- Its position in the signature.
+  value    REAL,                   -- NULL for a NaN.
+  PRIMARY KEY (entry_id, scalar)
+) WITHOUT ROWID;
+)sql";
+
+constexpr std::array kMigrations = {kVersion1, kVersion2};
 
 }  // namespace
 
 const FileFormat& bundle_format() {
   static const FileFormat format{"bundle", 0x57464244 /* "WFBD" */, kMigrations};
   return format;
-}
-
-void create_optional_tables(const Database& database) {
-  database.execute(R"sql(
-CREATE TABLE entry_scalars (       -- A scalar that was tuned with another value than its default.
-  entry_id INTEGER NOT NULL REFERENCES entries,
-  scalar   INTEGER NOT NULL,       -- Its position in the signature.
-  value    REAL,                   -- NULL for a NaN.
-  PRIMARY KEY (entry_id, scalar)
-) WITHOUT ROWID)sql");
 }
 
 }  // namespace warpfold

@@ -45,7 +45,6 @@ void fill(const Database& database, const BundleContents& contents) {
                  op.meaning, fingerprint(signature), signature);
   }
   insert_kernels(database, contents.kernels);
-  create_optional_tables(database);
   for (int id = 0; const BundleContents::Entry& entry : contents.entries) {
     database.run("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", id, entry.kernel,
                  entry.fallback, entry.batch_invariant, entry.rank, entry.label, entry.problem,

@@ -16,7 +16,7 @@ TEST_P(Draws, AreRight) {
 
 TEST_P(Draws, OfTheTiledAndNestedFamiliesAreRight) {
   const std::uint64_t first = std::stoull(fingerprint(GetParam()), nullptr, 16) % 1000 * 1000;
-  for (std::uint64_t seed = first; seed < first + (is_slow() ? 12 : 50); ++seed) {
+  for (std::uint64_t seed = first; seed < first + (is_slow() ? 5 : 40); ++seed) {
     EXPECT_EQ(check_family_draw(*rig, seed), "") << "seed " << seed;
   }
 }

@@ -60,6 +60,18 @@ std::optional<Problem> bind_sizes(Random random, const Operator& op, const Exten
   return std::nullopt;
 }
 
+bool is_slow_to_emulate(const ir::Program& program, const Problem& problem) {
+  constexpr std::int64_t kMostThreadValues = 3'000'000;
+  std::int64_t values = 0;
+  for (std::size_t k = 0; k < program.kernels.size(); ++k) {
+    const Launch& launch = program.plan.launches[k];
+    if (launch.threads > 1)
+      values +=
+          launch.blocks.evaluate(problem) * launch.threads * std::ssize(program.kernels[k].types);
+  }
+  return values > kMostThreadValues;
+}
+
 }  // namespace
 
 std::string check_family_draw(const Rig& rig, std::uint64_t seed) {
@@ -78,12 +90,17 @@ std::string check_family_draw(const Rig& rig, std::uint64_t seed) {
   Target target = rig.target;
   if (target.is_gpu() && random.below(4) == 0) target.max_blocks = 256;
 
-  std::string title = fmt::format("{} {}", op.signature.name, problem->label);
+  const std::string subject = fmt::format("{} {}", op.signature.name, problem->label);
+  std::string title = subject;
   try {
     const OperatorSpace space(op, *problem, target);
-    const Config config = draw_config(space, random);
-    title += ": " + space.format(config);
-    const ir::Program program = lower(space, config);
+    ir::Program program;
+    for (int tries = 0; tries == 0 || (tries < 8 && is_slow_to_emulate(program, *problem));
+         ++tries) {
+      const Config config = draw_config(space, random);
+      title = subject + ": " + space.format(config);
+      program = lower(space, config);
+    }
     std::string fault = rig.fault(program, make_formula_oracle(op, *problem, seed));
     if (!fault.empty()) return fault;
 

@@ -35,12 +35,33 @@ llvm::Value* narrowed(Builder& b, llvm::Value* value, llvm::Type* type, int dept
                        narrowed(b, binary->getOperand(1), type, depth - 1));
 }
 
+// If the parts end in the same operation with the same constant, that is done once, on the whole.
+llvm::Value* join_lanes(Builder& b, llvm::ArrayRef<llvm::Value*> parts) {
+  if (parts.size() == 1) return parts[0];
+  const auto* first = llvm::dyn_cast<llvm::BinaryOperator>(parts[0]);
+  const llvm::APInt* constant = nullptr;
+  if (first == nullptr ||
+      !llvm::PatternMatch::match(first->getOperand(1), llvm::PatternMatch::m_APInt(constant)))
+    return llvm::concatenateVectors(b, parts);
+  llvm::SmallVector<llvm::Value*> operands;
+  for (llvm::Value* part : parts) {
+    const auto* own = llvm::dyn_cast<llvm::BinaryOperator>(part);
+    if (own == nullptr || own->getOpcode() != first->getOpcode() ||
+        own->getOperand(1) != first->getOperand(1))
+      return llvm::concatenateVectors(b, parts);
+    operands.push_back(own->getOperand(0));
+  }
+  llvm::Value* whole = join_lanes(b, operands);
+  return b.CreateBinOp(first->getOpcode(), whole,
+                       llvm::ConstantInt::get(whole->getType(), *constant));
+}
+
 // One of each pair, joined into one vector.
 llvm::Value* joined_factor(Builder& b, Operands pairs, std::size_t which, unsigned bits) {
   llvm::SmallVector<llvm::Value*> parts;
   for (std::size_t k = which; k < pairs.size(); k += 2)
     parts.push_back(narrowed(b, pairs[k], pairs[k]->getType()->getWithNewBitWidth(bits)));
-  return parts.size() == 1 ? parts[0] : llvm::concatenateVectors(b, parts);
+  return join_lanes(b, parts);
 }
 
 // LLVM selects pmaddwd, or another processor's like of it, for this form.
@@ -54,16 +75,17 @@ llvm::Value* add_neighbouring_products(Builder& b, llvm::Value* x, llvm::Value* 
 
 }  // namespace
 
-llvm::Value* byte_dot(Builder& b, Operands pairs, ir::ByteRanges ranges, unsigned widest) {
+llvm::Value* byte_dot(Builder& b, Operands pairs, unsigned lanes, ir::ByteRanges ranges,
+                      unsigned widest) {
   namespace X86 = llvm::Intrinsic;
-  const unsigned bytes = lanes_of(pairs[0]) * pairs.size() / 2;
+  const unsigned bytes = 4 * lanes;
   if (ranges == ir::ByteRanges::any || bytes < 16 || bytes > widest) {
     llvm::Value* x = joined_factor(b, pairs, 0, 16);
     llvm::Value* y = joined_factor(b, pairs, 1, 16);
     const auto half = [&](unsigned first) {
-      const auto lanes = llvm::createSequentialMask(first, bytes / 2, 0);
-      llvm::Value* own = b.CreateShuffleVector(x, lanes);
-      return add_neighbouring_products(b, own, b.CreateShuffleVector(y, lanes));
+      const auto places = llvm::createSequentialMask(first, bytes / 2, 0);
+      llvm::Value* own = b.CreateShuffleVector(x, places);
+      return add_neighbouring_products(b, own, b.CreateShuffleVector(y, places));
     };
     llvm::Value* low = half(0);
     return b.CreateAdd(low, half(bytes / 2));
@@ -72,19 +94,25 @@ llvm::Value* byte_dot(Builder& b, Operands pairs, ir::ByteRanges ranges, unsigne
   const auto by_width = [&](X86::ID sse, X86::ID avx2, X86::ID avx512) {
     return bytes == 16 ? sse : bytes == 32 ? avx2 : avx512;
   };
-  llvm::Value* x = joined_factor(b, pairs, 0, 8);
-  llvm::Value* y = joined_factor(b, pairs, 1, 8);
-  if (ranges == ir::ByteRanges::signed_both) {
-    // The instruction takes its first operand as unsigned, so the sign moves to the second.
-    y = bytes == 64 ? b.CreateSelect(b.CreateIsNeg(x), b.CreateNeg(y), y)
-                    : b.CreateIntrinsic(
-                          by_width(X86::x86_ssse3_psign_b_128, X86::x86_avx2_psign_b, {}), {y, x});
-    x = b.CreateBinaryIntrinsic(X86::abs, x, b.getFalse());
+  const std::size_t in_row = 2 * bytes / lanes_of(pairs[0]);
+  llvm::Value* sums = nullptr;
+  for (std::size_t first = 0; first < pairs.size(); first += in_row) {
+    llvm::Value* x = joined_factor(b, pairs.subspan(first, in_row), 0, 8);
+    llvm::Value* y = joined_factor(b, pairs.subspan(first, in_row), 1, 8);
+    if (ranges == ir::ByteRanges::signed_both) {
+      // The instruction takes its first operand as unsigned, so the sign moves to the second.
+      y = bytes == 64
+              ? b.CreateSelect(b.CreateIsNeg(x), b.CreateNeg(y), y)
+              : b.CreateIntrinsic(by_width(X86::x86_ssse3_psign_b_128, X86::x86_avx2_psign_b, {}),
+                                  {y, x});
+      x = b.CreateBinaryIntrinsic(X86::abs, x, b.getFalse());
+    }
+    llvm::Value* row =
+        b.CreateIntrinsic(by_width(X86::x86_ssse3_pmadd_ub_sw_128, X86::x86_avx2_pmadd_ub_sw,
+                                   X86::x86_avx512_pmaddubs_w_512),
+                          {x, y});
+    sums = sums != nullptr ? b.CreateAdd(sums, row) : row;
   }
-  llvm::Value* sums =
-      b.CreateIntrinsic(by_width(X86::x86_ssse3_pmadd_ub_sw_128, X86::x86_avx2_pmadd_ub_sw,
-                                 X86::x86_avx512_pmaddubs_w_512),
-                        {x, y});
   return b.CreateIntrinsic(
       by_width(X86::x86_sse2_pmadd_wd, X86::x86_avx2_pmadd_wd, X86::x86_avx512_pmaddw_d_512),
       {sums, llvm::ConstantInt::get(sums->getType(), 1)});

@@ -6,6 +6,7 @@
 namespace warpfold::codegen {
 
 // `widest` is the bytes of the widest register that has those instructions, or 0.
-llvm::Value* byte_dot(Builder& b, Operands pairs, ir::ByteRanges ranges, unsigned widest);
+llvm::Value* byte_dot(Builder& b, Operands pairs, unsigned lanes, ir::ByteRanges ranges,
+                      unsigned widest);
 
 }  // namespace warpfold::codegen

@@ -244,8 +244,8 @@ class CpuDialect final : public Dialect {
     return can;
   }
 
-  Value* byte_dot(Builder& b, Operands pairs, ir::ByteRanges ranges) override {
-    return codegen::byte_dot(b, pairs, ranges, x86_ && has_fma_ ? vector_bytes_ : 0);
+  Value* byte_dot(Builder& b, Operands pairs, unsigned lanes, ir::ByteRanges ranges) override {
+    return codegen::byte_dot(b, pairs, lanes, ranges, x86_ && has_fma_ ? vector_bytes_ : 0);
   }
 
   void barrier(Builder&, ir::Barrier::Kind) override {}

@@ -181,7 +181,8 @@ Value* emit_compute(Builder& b, Dialect& dialect, const ir::Kernel& kernel,
       }
       return in_words && from.bytes() % 4 == 0 ? extract_from_words(b, in[0], from, lane)
                                                : b.CreateExtractElement(in[0], lane);
-    case Op::byte_dot: return dialect.byte_dot(b, in, static_cast<ir::ByteRanges>(compute.integer));
+    case Op::byte_dot:
+      return dialect.byte_dot(b, in, to.lanes, static_cast<ir::ByteRanges>(compute.integer));
     case Op::even_runs:
     case Op::odd_runs: {
       llvm::SmallVector<int> places;

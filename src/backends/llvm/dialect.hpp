@@ -73,7 +73,7 @@ class Dialect {
                                llvm::Value* /*lane*/) {
     throw std::logic_error("this back end has no shuffles");
   }
-  virtual llvm::Value* byte_dot(Builder& /*builder*/, Operands /*pairs*/,
+  virtual llvm::Value* byte_dot(Builder& /*builder*/, Operands /*pairs*/, unsigned /*lanes*/,
                                 ir::ByteRanges /*ranges*/) {
     throw std::logic_error("only the CPU has byte_dot");
   }

@@ -54,8 +54,9 @@ std::string count_text(const CountFormula& formula, const Plan& plan, const Name
 std::string tensor_text(const Plan& plan, const Names& names, const Parameter& parameter) {
   const Guard::Operand& tensor = plan.guard.tensors.at(parameter.item);
   std::vector<std::string> strides;
-  for (const auto& [value, source] : tensor.strides) {
+  for (const auto& [value, source, multiple] : tensor.strides) {
     strides.push_back(source ? names[*source] : fmt::format("{}", value));
+    if (multiple > 1) strides.back() += fmt::format(" (a multiple of {})", multiple);
   }
   return fmt::format("{} with strides [{}], aligned to {} bytes", name(parameter.dtype),
                      fmt::join(strides, ", "),

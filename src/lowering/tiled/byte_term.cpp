@@ -6,13 +6,16 @@
 namespace warpfold::lowering {
 namespace {
 
+constexpr std::int64_t kLargestPair = 32767;
+
+std::int64_t magnitude(const ValueRange& range) { return std::max(-range.least, range.most); }
+
 // The best that holds, and which of the factors must come first for it.
 std::pair<ir::ByteRanges, int> classify(const std::array<ValueRange, 2>& ranges) {
-  constexpr std::int64_t kLargestPair = 32767;
   for (const int first : {0, 1}) {
     const ValueRange& other = ranges[1 - first];
     if (ranges[first].least >= 0 && other.fits(DType::i8) &&
-        2 * ranges[first].most * std::max(-other.least, other.most) <= kLargestPair) {
+        2 * ranges[first].most * magnitude(other) <= kLargestPair) {
       return {ir::ByteRanges::unsigned_first, first};
     }
   }
@@ -26,15 +29,30 @@ std::pair<ir::ByteRanges, int> classify(const std::array<ValueRange, 2>& ranges)
 
 }  // namespace
 
+int steps_in_byte_term(const TiledGeometry& g) {
+  constexpr int kAvx2Bytes = 32;
+  const TiledProfile& p = g.profile;
+  const int bytes = 4 * g.schedule.vector;
+  const int steps = bytes / g.k_lanes();
+  const std::int64_t rows = g.step_elements() / g.k_lanes();
+  const bool can_share = std::ranges::all_of(p.byte_products, [&](const ByteProduct& product) {
+    return classify(product.ranges).first != ir::ByteRanges::any &&
+           2 * rows * magnitude(product.ranges[0]) * magnitude(product.ranges[1]) <= kLargestPair;
+  });
+  return g.multiplies_bytes() && can_share && bytes >= kAvx2Bytes &&
+                 bytes <= p.target.vector_bytes && g.k_lanes() >= 4 &&
+                 g.schedule.unroll % steps == 0
+             ? steps
+             : 1;
+}
+
 Term byte_term(const Context& c, const Accumulator& sum, const ByteProduct& product,
-               std::span<Values* const> pieces) {
+               std::span<Values* const> pieces, int steps, int lanes) {
   Builder& b = c.b;
   const auto [ranges, first] = classify(product.ranges);
   ir::Compute dot{.op = ir::Op::byte_dot, .integer = static_cast<std::int64_t>(ranges)};
-  int lanes = 0;
   for (Values* values : pieces) {
     const Point& step = *values->where().step;
-    lanes += step.lanes;
     const Expr kept = values->get(product.factors[first], DType::i32);
     dot.operands.push_back(
         b.broadcast(select(lane_mask(c, step), kept, kept.like(0)), step.lanes).id);
@@ -42,11 +60,20 @@ Term byte_term(const Context& c, const Accumulator& sum, const ByteProduct& prod
         b.broadcast(values->get(product.factors[1 - first], DType::i32), step.lanes).id);
   }
   const DType type = sum.operands.front().second;
-  Expr total = b.cast(b.compute(std::move(dot), {DType::i32, lanes / 4}), type);
+  Expr total = b.cast(b.compute(std::move(dot), {DType::i32, lanes}), type);
   // Scaling the vector in turn is cheaper than multiplying the scales and broadcasting the result.
   Expr scale = total.like(1);
-  for (const NodeId id : product.scales)
-    total = total * std::exchange(scale, pieces.front()->get(id, type));
+  for (const NodeId id : product.scales) {
+    Expr own = pieces.front()->get(id, type);
+    if (steps > 1 && c.stage.op.nodes[id].operation != Operation::number) {
+      // Packing before converting saves all but one conversion.
+      std::vector<Expr> each;
+      for (Values* values : pieces.first(steps))
+        each.insert(each.end(), lanes / steps, values->value(id));
+      own = b.cast(b.pack(each), type);
+    }
+    total = total * std::exchange(scale, own);
+  }
   // A sum of products takes its two factors apart.
   return {sum.operands.size() == 2 ? Tuple{total, scale} : Tuple{total * scale}, b.truth(true)};
 }

@@ -7,6 +7,7 @@
 #include "lowering/cross_thread_reduction.hpp"
 #include "lowering/lanes.hpp"
 #include "lowering/split_results.hpp"
+#include "lowering/tiled/byte_term.hpp"
 #include "lowering/tiled/tile.hpp"
 
 namespace warpfold::lowering {
@@ -96,8 +97,8 @@ class TiledBlock {
           }
           b_.barrier();
           const Partials state = carry_through_loop(
-              b_, so_far, c_.index(0), c_.index(whole), guarded ? s.group : unrolled,
-              [&](const Partials& inner, Expr first) {
+              b_, so_far, c_.index(0), guarded ? min(steps_.end - chunk, whole) : c_.index(whole),
+              guarded ? s.group : unrolled, [&](const Partials& inner, Expr first) {
                 return take_steps(inner, chunk, first, guarded ? 1 : s.unroll, guarded);
               });
           b_.barrier();
@@ -161,9 +162,10 @@ class TiledBlock {
         reduce_steps(b_, tile.identity(), chunk, {unroll, 1, tile.longest_run(unroll)},
                      [&](Partials so_far, Expr step, bool guarded) {
                        if (!guarded) prefetch(first, step);
-                       for (int k = 0; k < (guarded ? 1 : unroll); ++k)
+                       const int steps = guarded ? 1 : steps_in_byte_term(g_);
+                       for (int k = 0; k < (guarded ? 1 : unroll); k += steps)
                          so_far = tile.absorb(std::move(so_far), step + k, step - chunk.begin + k,
-                                              guarded ? b_.truth(true) : Expr{});
+                                              guarded ? b_.truth(true) : Expr{}, steps);
                        return so_far;
                      });
     if (!has_others) return finish(tile, state, b_.truth(true));

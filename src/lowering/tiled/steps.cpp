@@ -37,7 +37,10 @@ std::vector<Piece> pieces_of(const TiledContext& c, Expr step, int lanes, Expr v
     for (int lane = 0; lane < vector; ++lane) {
       Point one = lane_of(whole, c.index(lane));
       if (whole.count && lane > 0) one.valid = one.valid & (whole.count.like(lane) < whole.count);
-      if (one.valid.constant() != 0) pieces.push_back({one, place + lane});
+      // Only padding is left out. A step past the end keeps its pieces, so that staging fills them.
+      const bool is_padding =
+          p.unrolls_vector_dim() && whole.count && whole.count.constant() <= lane;
+      if (!is_padding) pieces.push_back({one, place + lane});
     }
   }
   return pieces;

@@ -67,12 +67,14 @@ int Tile::inner_side() const {
   return c_.geometry.along(0) ? 0 : 1;
 }
 
-std::vector<Term> Tile::terms_of(std::size_t accumulator, std::deque<Formulas>& pieces) const {
+std::vector<Term> Tile::terms_of(std::size_t accumulator, std::deque<Formulas>& pieces,
+                                 int steps) const {
   const Accumulator& own = *accumulators_[accumulator];
   if (c_.geometry.multiplies_bytes()) {
     std::vector<Values*> values;
     for (Formulas& piece : pieces) values.push_back(&piece.values);
-    return {byte_term(c_, own, c_.profile.byte_products[accumulator], values)};
+    return {byte_term(c_, own, c_.profile.byte_products[accumulator], values, steps,
+                      c_.schedule.vector)};
   }
   Values& values = pieces.front().values;
   const Point& step = *values.where().step;
@@ -84,10 +86,18 @@ std::vector<Term> Tile::terms_of(std::size_t accumulator, std::deque<Formulas>& 
 }
 
 // The builder finds the loads and the arithmetic that an earlier point of the tile has emitted.
-Partials Tile::absorb(Partials state, Expr step, Expr staged_step, Expr valid) const {
+Partials Tile::absorb(Partials state, Expr step, Expr staged_step, Expr valid, int steps) const {
   const TiledGeometry& g = c_.geometry;
-  const std::vector<Piece> pieces = pieces_of(c_, step, g.along_k() ? g.k_lanes() : 1, valid);
-  const std::size_t at_once = g.multiplies_bytes() ? 4 * c_.schedule.vector / g.k_lanes() : 1;
+  std::vector<Piece> pieces = pieces_of(c_, step, g.along_k() ? g.k_lanes() : 1, valid);
+  for (int later = 1; later < steps; ++later) {
+    for (int k = 0; Piece piece : pieces_of(c_, step + later, g.k_lanes())) {
+      piece.place += later * g.staged_step_pitch();
+      pieces.insert(pieces.begin() + (k++ * (later + 1) + later), piece);
+    }
+  }
+  const std::size_t at_once = steps > 1              ? pieces.size()
+                              : g.multiplies_bytes() ? 4 * c_.schedule.vector / g.k_lanes()
+                                                     : 1;
   const int inner = inner_side();
   StagedValues read;
   for (std::size_t first = 0; first < pieces.size(); first += at_once) {
@@ -101,7 +111,7 @@ Partials Tile::absorb(Partials state, Expr step, Expr staged_step, Expr valid) c
                       staged_step, read);
       for (std::size_t a = 0; a < accumulators_.size(); ++a) {
         Partial& partial = state[(at[0] * lines_[1].size() + at[1]) * accumulators_.size() + a];
-        for (const Term& term : terms_of(a, formulas))
+        for (const Term& term : terms_of(a, formulas, steps))
           partial.state = partial.of->absorb(partial.state, {term}, false);
       }
     }

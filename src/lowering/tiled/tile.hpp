@@ -33,8 +33,9 @@ class Tile {
   // How many iterations of `steps` steps may add to one state in a chain.
   std::int64_t longest_run(std::int64_t steps) const;
 
-  // `staged_step` counts from the chunk's first. `valid` is as in pieces_of.
-  Partials absorb(Partials state, Expr step, Expr staged_step, Expr valid) const;
+  // `staged_step` counts from the chunk's first. `valid` is as in pieces_of. `steps` is 1, or
+  // steps_in_byte_term.
+  Partials absorb(Partials state, Expr step, Expr staged_step, Expr valid, int steps = 1) const;
 
  private:
   struct Formulas;
@@ -45,7 +46,8 @@ class Tile {
   int inner_side() const;
   void supply_staged(Values& values, Place at, const Piece& piece, Expr staged_step,
                      StagedValues& read) const;
-  std::vector<Term> terms_of(std::size_t accumulator, std::deque<Formulas>& pieces) const;
+  std::vector<Term> terms_of(std::size_t accumulator, std::deque<Formulas>& pieces,
+                             int steps) const;
 
   const TiledContext& c_;
   const Accumulators& accumulators_;

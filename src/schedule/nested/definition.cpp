@@ -130,6 +130,8 @@ void add_nested_rules(NestedRules& list) {
                 WHEN(s.group > 1 && s.group >= 2 * std::max(g.inner_vectors(), g.width_vectors())));
   list.wasteful("tile_m", "the tile has more rows than share their loads",
                 WHEN(s.tile_m > p.size_m()));
+  list.wasteful("tile_m", "so few rows share their loads that one tile should take them all",
+                WHEN(p.target.is_gpu() && p.size_m() <= 8 && s.tile_m < p.size_m()));
   list.wasteful("tile_e", "the tile is wider than the width",
                 WHEN(s.tile_e > 1 &&
                      std::int64_t{s.tile_e} * s.group > round_up(g.width_vectors(), s.group)));

@@ -84,7 +84,10 @@ void add_cpu_work(const TileCounts& c, Roofline& work) {
   const double cache =
       (m_cycles + (n_stays ? 0 : tile_bytes(1) / kSecondLevelBytesPerCycle)) * per_iteration;
 
-  const double products = c.sums * (g.multiplies_bytes() ? 4.0 * p.accumulators : p.instructions);
+  const double products =
+      c.sums * (g.multiplies_bytes()
+                    ? (s.unroll > 1 && g.k_lanes() < 4 * s.vector ? 3.0 : 4.0) * p.accumulators
+                    : p.instructions);
   const double others =
       s.tile_m * c.instructions(0) * (g.multiplies_bytes() ? 4 : 1) + s.tile_n * c.instructions(1);
   const double loads = s.tile_m * c.loads(0) + s.tile_n * c.loads(1) + c.sums * p.loads;
@@ -142,9 +145,15 @@ void add_gpu_work(const TileCounts& c, Roofline& work) {
     const double at_once =
         g.along_k() || g.along(side) ? std::min<double>(s.vector, 16 / std::max(bytes, 1.0)) : 1;
     // Neighbouring threads should read neighbouring memory, or the same.
-    const double scatter = g.stages(side) || g.along(side) ? 1
-                           : !g.along_k() ? 4
-                                          : std::clamp(g.step_elements() * bytes / 16, 1.0, 8.0);
+    double scatter = g.stages(side) || g.along(side) ? 1
+                     : !g.along_k() ? 4
+                                    : std::clamp(g.step_elements() * bytes / 16, 1.0, 8.0);
+    // A warp takes a cycle for each 128 different bytes, and longer if they miss the first-level
+    // cache.
+    const int across = std::clamp(p.target.warp / s.group, 1, g.tiles(g.along(0) ? 0 : 1));
+    const int readers = g.along(0) == (side == 0) ? s.group * across : p.target.warp / across;
+    scatter *= std::max(1.0, readers * at_once * bytes / 128) *
+               (!g.stages(side) && g.tiles(1 - side) > 1 && own.size > 8 ? 2 : 1);
     each += static_cast<double>(g.tile_span(side)) *
             (c.instructions(side) + kLoad * scatter * c.loads(side) / std::max(at_once, 1.0));
     staging += c.staged(side) *

@@ -22,7 +22,7 @@ constexpr int kMostTiledPrefetch = 64;
 std::int64_t unrolled_terms(const TiledGeometry& g) {
   const TiledSchedule& s = g.schedule;
   const std::int64_t terms = g.tile_span(0) * g.tile_span(1) * g.step_elements() * s.unroll;
-  return g.profile.target.is_gpu() ? terms : terms / s.vector / (g.multiplies_bytes() ? 4 : 1);
+  return g.profile.target.is_gpu() ? terms : terms / s.vector / (g.multiplies_bytes() ? 2 : 1);
 }
 
 std::int64_t vector_axis(const TiledGeometry& g) {
@@ -67,8 +67,10 @@ void add_tiled_limits(TiledRules& list) {
       "products=bytes needs the CPU, vectors along k, and sums of products of 8-bit integers",
       WHEN(g.multiplies_bytes() && (p.byte_products.empty() || !g.along_k())));
   list.illegal("vector",
-               "with products=bytes, four times vector must divide the terms that share a scale",
-               WHEN(g.multiplies_bytes() && g.step_elements() % (4 * s.vector) != 0));
+               "with products=bytes, vector is at least 2, and four times it must divide the terms "
+               "that share a scale",
+               WHEN(g.multiplies_bytes() &&
+                    (s.vector < 2 || g.k_lanes() < 2 || g.step_elements() % (4 * s.vector) != 0)));
   list.illegal("group", "group must be a power of two, and 1 on the CPU",
                WHEN(!is_power_of_two(s.group) || s.group > p.target.max_threads));
   list.illegal("tile_n", fmt::format("tile_m times tile_n is at most {}", kMostTileVectors),
@@ -148,7 +150,7 @@ void add_tiled_cpu_waste(TiledRules& list) {
   list.wasteful(
       "vector", "the vector would leave most of a register empty",
       WHEN(s.vector * p.compute_bytes < p.target.vector_bytes && s.vector < vector_axis(g)));
-  list.wasteful("tile_n", "the registers would spill",
+  list.wasteful("staging", "the registers would spill",
                 WHEN(g.registers() > p.target.max_registers));
   list.wasteful("staging", "the CPU would widen or unpack single elements, so they need staging",
                 WHEN(!g.along_k() && !g.stages(g.along(0) ? 1 : 0) &&
@@ -159,6 +161,9 @@ void add_tiled_cpu_waste(TiledRules& list) {
 }
 
 void add_tiled_gpu_waste(TiledRules& list) {
+  list.wasteful("tile_m",
+                "m is so short that one tile should take it all, and load n's operands once",
+                WHEN(p.m().size <= 8 && g.tile_span(0) < p.m().size));
   list.wasteful("vector", "the vector is wider than a load, or needlessly narrow",
                 WHEN(g.along_k() ? s.vector * p.element_bytes > p.target.vector_bytes ||
                                        (4 * s.vector * p.element_bytes <= p.target.vector_bytes &&

@@ -60,7 +60,9 @@ void order_reduced_dims(NodeId largest, TiledProfile& p) {
     std::erase(p.looped, d);
   };
   if (p.looped.size() == 1) return;
-  unroll(p.vector_dim);
+  // Neighbouring GPU threads must load neighbouring vectors, so each takes only one of a block.
+  if (!p.target.is_gpu() || dims[p.vector_dim].size * p.element_bytes <= p.target.vector_bytes)
+    unroll(p.vector_dim);
   // Unrolling a dim that the largest load lacks lets its points share that load.
   for (const int d : std::vector(p.looped)) {
     if (strides[d] == 0 && d != p.vector_dim) unroll(d);

@@ -41,8 +41,8 @@ Roofline transpose_work(const TransposeGeometry& g) {
                              p.stage.problem.bytes() > p.target.cache_bytes / 8;
   work.bytes = work.least_bytes / 2 *
                (gpu ? waste(read, 128) + waste(written, 128)
-                    : 1 + 0.1 * waste(read, 2048) + waste(written, kFullAlignment) +
-                          0.02 * s.tile_m * s.tile_n) *
+                    : 1 + 0.1 * waste(read, 2048) + 0.9 * waste(written, kFullAlignment) +
+                          0.1 * waste(written, 2 * kFullAlignment) + 0.02 * s.tile_m * s.tile_n) *
                ((s.stream == Stream::stores) == should_stream ? 1 : 1.3);
   return work;
 }
