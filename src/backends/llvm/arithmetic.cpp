@@ -51,6 +51,18 @@ Value* pack(Builder& b, Operands lanes) {
   return vector;
 }
 
+// A value in several lanes is inserted once, and then shuffled.
+Value* pack_repeats(Builder& b, Operands lanes) {
+  std::vector<Value*> distinct;
+  llvm::SmallVector<int> places;
+  for (Value* lane : lanes) {
+    if (distinct.empty() || distinct.back() != lane) distinct.push_back(lane);
+    places.push_back(static_cast<int>(distinct.size()) - 1);
+  }
+  Value* packed = pack(b, distinct);
+  return distinct.size() == lanes.size() ? packed : b.CreateShuffleVector(packed, places);
+}
+
 // Packs in pairs, since one instruction rounds two floats into a 32-bit word.
 Value* pack_halves(Builder& b, Operands lanes, llvm::Type* type) {
   llvm::SmallVector<Value*> words;
@@ -173,6 +185,7 @@ Value* emit_compute(Builder& b, Dialect& dialect, const ir::Kernel& kernel,
     case Op::broadcast: return to.lanes == 1 ? in[0] : splat(b, in[0], type);
     case Op::pack:
       if (to.lanes == 1) return in[0];
+      if (!dialect.packs_words()) return pack_repeats(b, in);
       return in_words && is_half(to.element) ? pack_halves(b, in, type) : pack(b, in);
     case Op::extract:
       if (to == from) return in[0];

@@ -128,6 +128,8 @@ void add_cpu_work(const TileCounts& c, Roofline& work) {
   const double streams = (g.stages(1) ? 0 : rows) +
                          (g.stages(0) ? 1 : static_cast<double>(g.tile_span(0)) * p.m().loads);
   if (streams > kCacheWays && p.n().contiguous_along_k) work.cycles *= g.along_k() ? 1.2 : 2;
+  // The steps that unrolling leaves over run one at a time.
+  work.cycles *= 1 + 0.5 * static_cast<double>(g.split_steps() % s.unroll) / static_cast<double>(g.split_steps());
   work.cycles += 10.0 * s.prefetch;
 }
 
