@@ -156,8 +156,8 @@ class Splitter {
       if (number < count && !parts_[number].nested) continue;
       std::vector<Output> outputs = number < count ? parts_[number].outputs : std::vector<Output>{};
       outputs.push_back(output);
-      const auto form = find_nested_form(whole_.op, whole_.problem, whole_.types, outputs);
-      if (!form) continue;
+      const auto form = find_nested_form(whole_.op, whole_.types, outputs);
+      if (!form || !gains_from_nesting(whole_.op, whole_.problem, *form)) continue;
       const std::set<NodeId> cuts =
           find_cuts_around(output, [&](NodeId id) { return form->owns(id); });
       if (number < count) {
@@ -225,7 +225,7 @@ class Splitter {
       for (const NodeId used : stage.op.combinations[nodes[id].item].all()) needed[used] = true;
     }
     if (part.nested) {
-      stage.nested = find_nested_form(stage.op, stage.problem, stage.types, part.outputs).value();
+      stage.nested = find_nested_form(stage.op, stage.types, part.outputs).value();
     } else if (std::ranges::count(nodes, Operation::reduce, &Node::operation) == 0 &&
                !stage.rows.segment && std::ranges::all_of(part.outputs, [&](const Output& output) {
                  return declaration(output.tensor).index_set() == stage.rows.kept;

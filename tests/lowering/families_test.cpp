@@ -140,6 +140,26 @@ compute = [
             "");
 }
 
+TEST(Families, AttentionBetweenProjectionsIsOneStageOfThree) {
+  const Operator op = make_operator(R"toml(
+name = "projected"
+inputs = ["q[m, d]", "k[t, d]", "x[t, c]", "w[e, c]", "out[n, e]"]
+outputs = ["y[m, n]"]
+compute = [
+  "s[m, t] = sum(d: q[m, d] * k[t, d]) / 4",
+  "p[m, t] = exp(s[m, t] - max(t: s[m, t]))",
+  "mixed[m, e] = sum(t: p[m, t] * sum(c: x[t, c] * w[e, c])) / sum(t: p[m, t])",
+  "y[m, n] = sum(e: mixed[m, e] * out[n, e])",
+])toml");
+  const Problem problem = sized_problem(op, 12);
+  const Rig rig("cpu");
+  const ScheduleSpace space(op, problem, rig.target);
+  ASSERT_EQ(space.stages().size(), 3);
+  EXPECT_TRUE(space.stage(1).nested.has_value());
+  EXPECT_EQ(rig.fault(lower(space, space.default_config()), make_formula_oracle(op, problem, 0)),
+            "");
+}
+
 std::string default_with_space(const std::string& name, std::string_view table,
                                bool any_layout = false) {
   const Operator op =

@@ -105,6 +105,16 @@ compute = [
   "y[m, e] = sum(t: select(seen[m, t], exp(s[m, t] - p[m]) / total[m], 0) * v[t, e])",
 ])toml",
                     R"toml(
+name = "hidden_positions"
+inputs = ["q[m, d]", "k[t, d]", "v[t, e]", "hide[m, t]: bool"]
+outputs = ["y[m, e]"]
+compute = [
+  "s[m, t] = select(hide[m, t] or t > 2 * m - 1, -inf, sum(d: q[m, d] * k[t, d]) / 8)",
+  "p[m] = max(t: s[m, t])",
+  "total[m] = sum(t: select(s[m, t] != -inf, exp(s[m, t] - p[m]), 0))",
+  "y[m, e] = sum(t: select(p[m] == -inf, 0, exp(s[m, t] - p[m]) / total[m]) * v[t, e])",
+])toml",
+                    R"toml(
 name = "sink_and_norms"
 inputs = ["q[g, d]", "k[t, d]", "v[t, d]", "sink[g]"]
 outputs = ["y[g, d]"]

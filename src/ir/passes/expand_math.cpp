@@ -84,14 +84,17 @@ Expr exp_by_polynomial(Expr x, bool nonpositive) {
   const Format format = format_of(x);
   const std::vector<double> series =
       format.bits == DType::i32 ? fitted : exp_series(0, format.exp_terms);
-  x = at_least(x, -(format.bias + format.fraction + 2) * std::numbers::ln2);
   if (nonpositive) {
     // 2^j is scaled up to keep it out of the denormals, and the polynomial is scaled down to match.
     constexpr int kLift = 64;
+    // At the clamp the power is exactly 0. A product that underflows to it, as for each masked
+    // element, would take some processors a hundred cycles.
+    x = at_least(x, -(format.bias + kLift) * std::numbers::ln2);
     const Reduced reduced = reduce_range(x, shifter(format, kLift));
     return polynomial(reduced.rest, series, std::ldexp(1.0, -kLift)) *
            power_of_two(reduced.shifted);
   }
+  x = at_least(x, -(format.bias + format.fraction + 2) * std::numbers::ln2);
   // 2^j may be out of range where the result is not, so it is applied in two halves.
   const Reduced reduced =
       reduce_range(at_most(x, (format.bias + 2) * std::numbers::ln2), shifter(format));

@@ -16,7 +16,12 @@ RescaledSums::RescaledSums(const Context& c, int parts, int lanes)
     slots_.insert(slots_.end(), sum.is_wide ? parts : 1, &sum);
 }
 
-Expr RescaledSums::mask(Values& values) const { return values.get(*form_.mask, DType::boolean); }
+Expr RescaledSums::mask(Values& values) const {
+  const auto& [node, holds] = *form_.mask;
+  if (!node) return ~equal(score(values), number(kNoScore));
+  const Expr condition = values.get(*node, DType::boolean);
+  return holds ? condition : ~condition;
+}
 
 // `mask` is needed only if a factor is masked.
 Expr RescaledSums::product(const std::vector<Factor>& factors, Values& values, Expr mask) const {
@@ -42,7 +47,8 @@ Expr RescaledSums::weight(const NestedSum& sum, Values& values) const {
 }
 
 Expr RescaledSums::value(const NestedSum& sum, Values& values) const {
-  return product(sum.values, values, sum.masked ? mask(values) : Expr{});
+  return product(sum.values, values,
+                 std::ranges::any_of(sum.values, &Factor::masked) ? mask(values) : Expr{});
 }
 
 Expr RescaledSums::exponential(Expr score, Expr peak) const {

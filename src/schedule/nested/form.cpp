@@ -14,13 +14,18 @@ namespace {
 constexpr std::int64_t kWidestWithPeak = 1024;
 constexpr std::int64_t kWidestWithoutPeak = 256;
 
+std::vector<NodeId> nearest_reductions(const Operator& op, NodeId root) {
+  std::vector<NodeId> found = needed_nodes(op, {&root, 1});
+  std::erase_if(found, [&](NodeId id) { return op.nodes[id].operation != Operation::reduce; });
+  return found;
+}
+
 class FormFinder {
  public:
-  FormFinder(const Operator& op, const Problem& problem, const std::vector<NodeType>& types)
-      : op_(op), problem_(problem), types_(types) {}
+  FormFinder(const Operator& op, const std::vector<NodeType>& types) : op_(op), types_(types) {}
 
-  std::optional<NestedForm> find(std::span<const Output> outputs) {
-    if (!choose_indices(outputs.front())) return std::nullopt;
+  std::optional<NestedForm> find(std::span<const Output> outputs, NodeId wide, NodeId dot) {
+    if (!choose_indices(outputs.front(), wide, dot)) return std::nullopt;
     for (const Output& output : outputs) {
       const IndexSet indices = indices_of(output);
       if (output.segment || (indices != form_.kept && indices != (form_.kept | form_.width)))
@@ -35,7 +40,7 @@ class FormFinder {
     if (std::ranges::any_of(dots_, [&](NodeId id) { return reaches_own(id); })) return std::nullopt;
     if (!std::ranges::all_of(outer_, [&](NodeId id) { return add_outer(id); })) return std::nullopt;
     if (form_.mask) form_.sums.insert(form_.sums.begin(), {.masked = true});
-    return has_usable_sizes() ? std::optional(form_) : std::nullopt;
+    return dots_.contains(dot) ? std::optional(form_) : std::nullopt;
   }
 
  private:
@@ -48,14 +53,12 @@ class FormFinder {
     return node(id).operation == Operation::number && node(id).number == value;
   }
 
-  std::vector<NodeId> nearest_reductions(NodeId root) const {
-    std::vector<NodeId> found = needed_nodes(op_, {&root, 1});
-    std::erase_if(found, [&](NodeId id) { return node(id).operation != Operation::reduce; });
-    return found;
+  bool is_lowest(NodeId id) const {
+    return is_number(id, -std::numeric_limits<double>::infinity());
   }
 
   bool uses(NodeId root, const std::set<NodeId>& reductions) const {
-    return std::ranges::any_of(nearest_reductions(root),
+    return std::ranges::any_of(nearest_reductions(op_, root),
                                [&](NodeId id) { return reductions.contains(id); });
   }
 
@@ -71,28 +74,26 @@ class FormFinder {
     return false;
   }
 
-  // Looks for a sum with the output's indices, whose term holds a sum that lacks some of them.
-  bool choose_indices(const Output& output) {
-    for (const NodeId id : nearest_reductions(output.value)) {
-      const Node& wide = node(id);
-      if (!is_sum(id) || wide.free != indices_of(output)) continue;
-      form_ = {.swept = wide.over, .type = types_[id].result};
-      for (const NodeId inside : nearest_reductions(wide.operands[0])) {
-        const Node& other = node(inside);
-        if (is_sum(inside) && (other.free & wide.over) == wide.over) form_.inner = other.over;
-        if (other.over == wide.over || other.over == form_.inner)
-          form_.kept |= other.free & ~wide.over;
-      }
-      form_.width = wide.free & ~form_.kept;
-      if (form_.inner != 0 && form_.width != 0 && (form_.kept & (~wide.free | form_.inner)) == 0)
-        return is_float(form_.type);
+  // `wide` must be a sum with the output's indices, and `dot` a sum in its term that lacks some of
+  // them.
+  bool choose_indices(const Output& output, NodeId wide, NodeId dot) {
+    const Node& sum = node(wide);
+    if (!is_sum(wide) || !is_sum(dot) || sum.free != indices_of(output)) return false;
+    form_ = {.kept = node(dot).free & ~sum.over,
+             .swept = sum.over,
+             .inner = node(dot).over,
+             .type = types_[wide].result};
+    for (const NodeId inside : nearest_reductions(op_, sum.operands[0])) {
+      if (node(inside).over == form_.swept) form_.kept |= node(inside).free;
     }
-    return false;
+    form_.width = sum.free & ~form_.kept;
+    return is_float(form_.type) && form_.width != 0 &&
+           (form_.kept & (~sum.free | form_.inner)) == 0;
   }
 
   // Sorts the reductions under the node into outer ones, dots, and those of other stages.
   void collect(NodeId root) {
-    for (const NodeId id : nearest_reductions(root)) {
+    for (const NodeId id : nearest_reductions(op_, root)) {
       const Node& each = node(id);
       const IndexSet beyond = each.free & ~form_.kept;
       if (each.over == form_.swept && (each.free & form_.kept) == form_.kept &&
@@ -129,7 +130,7 @@ class FormFinder {
     const bool is_wide = (own.free & form_.width) != 0;
     if (!uses(factor.node, outer_) && !(is_wide && uses(factor.node, dots_))) {
       (is_wide ? sum.values : sum.weights).push_back(factor);
-      return true;
+      return !factor.masked || form_.mask->node;
     }
     if (types_[factor.node].operands != form_.type) return false;
     const auto part = [&](std::size_t k, bool inverts = false) {
@@ -138,20 +139,35 @@ class FormFinder {
     switch (own.operation) {
       case Operation::multiply: return part(0) && part(1);
       case Operation::divide: return part(0) && part(1, true);
-      case Operation::select:
+      case Operation::select: {
+        const bool holds = is_number(own.operands[2], 0);
         sum.masked = factor.masked = true;
-        return !factor.divides && is_number(own.operands[2], 0) && set_mask(own.operands[0]) &&
-               part(1);
+        return !factor.divides && (holds || is_number(own.operands[1], 0)) &&
+               set_mask(own.operands[0], holds) && part(holds ? 1 : 2);
+      }
       case Operation::exp: return !factor.divides && set_shift(sum, own.operands[0], factor.masked);
       default: return false;
     }
   }
 
-  bool set_mask(NodeId condition) {
-    if (form_.mask.value_or(condition) != condition) return false;
-    form_.mask = condition;
-    return (node(condition).free & form_.width) == 0 && !uses(condition, outer_) &&
-           !uses(condition, dots_);
+  // Whether the condition has this value just where the maximum, or its operand, is not -inf.
+  bool tests_for_lowest(NodeId condition, bool holds) const {
+    const Node& test = node(condition);
+    if (!form_.peak || test.operation != (holds ? Operation::not_equal : Operation::equal))
+      return false;
+    const int side = is_lowest(test.operands[0]) ? 1 : 0;
+    return is_lowest(test.operands[1 - side]) &&
+           (test.operands[side] == form_.peak ||
+            test.operands[side] == node(*form_.peak).operands[0]);
+  }
+
+  bool set_mask(NodeId condition, bool holds) {
+    const NestedMask mask =
+        tests_for_lowest(condition, holds) ? NestedMask{} : NestedMask{condition, holds};
+    if (form_.mask.value_or(mask) != mask) return false;
+    form_.mask = mask;
+    return !mask.node || ((node(condition).free & form_.width) == 0 && !uses(condition, outer_) &&
+                          !uses(condition, dots_));
   }
 
   bool set_shift(NestedSum& sum, NodeId exponent, bool masked) const {
@@ -162,24 +178,15 @@ class FormFinder {
     const NodeId score = node(*form_.peak).operands[0];
     const Node& chosen = node(score);
     if ((node(*sum.shift).free & form_.swept) != 0) return false;
-    if (!masked) return score == difference.operands[0];
+    if (!masked || !form_.mask->node) return score == difference.operands[0];
     // The maximum must leave out the same positions.
-    return chosen.operation == Operation::select && chosen.operands[0] == form_.mask &&
-           is_number(chosen.operands[2], -std::numeric_limits<double>::infinity()) &&
-           (score == difference.operands[0] || chosen.operands[1] == difference.operands[0]);
-  }
-
-  bool has_usable_sizes() const {
-    const std::int64_t widest = form_.peak ? kWidestWithPeak : kWidestWithoutPeak;
-    return !problem_.any_layout && std::ranges::count(problem_.dims, 0, &Dim::size) == 0 &&
-           !problem_.dims_of(form_.swept).empty() &&
-           std::ranges::all_of(std::array{form_.inner, form_.width}, [&](IndexSet indices) {
-             return !problem_.dims_of(indices).empty() && problem_.extent(indices) <= widest;
-           });
+    const int taken = form_.mask->holds ? 1 : 2;
+    return chosen.operation == Operation::select && chosen.operands[0] == form_.mask->node &&
+           is_lowest(chosen.operands[3 - taken]) &&
+           (score == difference.operands[0] || chosen.operands[taken] == difference.operands[0]);
   }
 
   const Operator& op_;
-  const Problem& problem_;
   const std::vector<NodeType>& types_;
   NestedForm form_;
   std::set<NodeId> outer_;
@@ -195,10 +202,49 @@ bool NestedForm::owns(NodeId reduction) const {
          std::ranges::count(sums, std::optional(reduction), &NestedSum::node) > 0;
 }
 
-std::optional<NestedForm> find_nested_form(const Operator& op, const Problem& problem,
-                                           const std::vector<NodeType>& types,
+std::optional<NestedForm> find_nested_form(const Operator& op, const std::vector<NodeType>& types,
                                            std::span<const Output> outputs) {
-  return FormFinder(op, problem, types).find(outputs);
+  for (const NodeId wide : nearest_reductions(op, outputs.front().value)) {
+    for (const NodeId dot : nearest_reductions(op, op.nodes[wide].operands[0])) {
+      if (auto form = FormFinder(op, types).find(outputs, wide, dot)) return form;
+    }
+  }
+  return std::nullopt;
+}
+
+bool gains_from_nesting(const Operator& op, const Problem& problem, const NestedForm& form) {
+  const std::vector<int> swept = problem.dims_of(form.swept);
+  // Vectors lie along the inner dims and the width, which in a transposed cache are not contiguous.
+  const auto suits = [&](IndexSet indices, const std::vector<NodeId>& roots) {
+    const std::vector<int> dims = problem.dims_of(indices);
+    if (dims.empty() ||
+        problem.extent(indices) > (form.peak ? kWidestWithPeak : kWidestWithoutPeak))
+      return false;
+    return std::ranges::none_of(needed_nodes(op, roots), [&](NodeId id) {
+      const Node& load = op.nodes[id];
+      return load.operation == Operation::load &&
+             contains(load.free, problem.dims[dims.back()].index) &&
+             std::ranges::any_of(swept,
+                                 [&](int d) { return problem.tensors[load.item].strides[d] == 1; });
+    });
+  };
+  return !problem.any_layout && !swept.empty() &&
+         std::ranges::count(problem.dims, 0, &Dim::size) == 0 &&
+         suits(form.inner, form.dot_terms(op)) && suits(form.width, form.value_factors());
+}
+
+std::vector<NodeId> NestedForm::dot_terms(const Operator& op) const {
+  std::vector<NodeId> terms;
+  for (const NodeId dot : dots) terms.push_back(op.nodes[dot].operands[0]);
+  return terms;
+}
+
+std::vector<NodeId> NestedForm::value_factors() const {
+  std::vector<NodeId> nodes;
+  for (const NestedSum& sum : sums) {
+    for (const Factor& factor : sum.values) nodes.push_back(factor.node);
+  }
+  return nodes;
 }
 
 }  // namespace warpfold

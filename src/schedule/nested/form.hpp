@@ -34,6 +34,14 @@ struct NestedSum {
   std::vector<Factor> outside;  // These are constant along the sweep.
 };
 
+// Holds where the node equals `holds` or, without a node, where the maximum's operand is not -inf.
+struct NestedMask {
+  std::optional<NodeId> node;
+  bool holds = true;
+
+  bool operator==(const NestedMask&) const = default;
+};
+
 struct NestedForm {
   IndexSet kept = 0;   // The indices of the rows.
   IndexSet swept = 0;  // t
@@ -42,16 +50,20 @@ struct NestedForm {
   DType type = DType::f32;
   std::vector<NodeId> dots;  // The sums over the inner indices.
   std::optional<NodeId> peak;
-  std::optional<NodeId> mask;   // A condition.
+  std::optional<NestedMask> mask;
   std::vector<NestedSum> sums;  // In the order of their nodes, after the count if there is one.
 
   bool owns(NodeId reduction) const;
+  std::vector<NodeId> dot_terms(const Operator& op) const;
+  std::vector<NodeId> value_factors() const;  // Of all the sums.
 };
 
 // The form of a stage that computes these outputs, if they have one. The first output must have the
 // width. Reductions that the form does not own are left for earlier stages.
-std::optional<NestedForm> find_nested_form(const Operator& op, const Problem& problem,
-                                           const std::vector<NodeType>& types,
+std::optional<NestedForm> find_nested_form(const Operator& op, const std::vector<NodeType>& types,
                                            std::span<const Output> outputs);
+
+// Whether the problem's sizes and strides suit the nested family.
+bool gains_from_nesting(const Operator& op, const Problem& problem, const NestedForm& form);
 
 }  // namespace warpfold

@@ -49,15 +49,9 @@ NestedProfile::NestedProfile(const Stage& of, const Target& on)
       batch(of.kept),
       swept(of.reduced),
       compute_bytes(warpfold::compute_bytes(of)) {
-  std::vector<NodeId> roots;
-  for (const NodeId dot : form.dots) roots.push_back(stage.op.nodes[dot].operands[0]);
-  dot_loads = swept_loads(stage, roots, form.inner);
-  roots.clear();
-  for (const NestedSum& sum : form.sums) {
-    wide_sums += sum.is_wide ? 1 : 0;
-    for (const Factor& factor : sum.values) roots.push_back(factor.node);
-  }
-  value_loads = swept_loads(stage, roots, form.width);
+  wide_sums = static_cast<int>(std::ranges::count_if(form.sums, &NestedSum::is_wide));
+  dot_loads = swept_loads(stage, form.dot_terms(stage.op), form.inner);
+  value_loads = swept_loads(stage, form.value_factors(), form.width);
   inner = dims_for_loads(stage, form.inner, dot_loads);
   width = dims_for_loads(stage, form.width, value_loads);
 
