@@ -20,6 +20,7 @@ struct ProblemFlags {
   std::vector<std::string> dynamic{};    // "m,n"
   std::vector<std::string> without{};    // "weight,bias"
   std::string columns{};                 // "from,to,cost"
+  std::vector<std::string> layouts{};    // "weight=f32:512x64:1,512"
 };
 
 // Copies of `base` with the flags filled in: one for each combination of the listed sizes.

@@ -46,6 +46,14 @@ struct Size {
   std::int64_t most;
 };
 
+// Describes a tensor, such as a view, as a file would but without its data.
+struct TensorLayout {
+  DType dtype = DType::f32;
+  std::vector<std::int64_t> shape{};
+  std::vector<std::int64_t> strides{};  // In elements. Empty: contiguous.
+  std::optional<int> alignment{};       // In bytes.
+};
+
 struct Problem {
   std::string op{};           // A built-in operator, or the path of an operator file.
   std::vector<Size> shape{};  // The first input's, unless `inputs`, `graph` or `dims` give it.
@@ -66,6 +74,7 @@ struct Problem {
   // The graph's source, target and perhaps weight, by their names or their numbers from 1.
   std::vector<std::string> columns{};
   std::filesystem::path workload{};  // The file that it was read from, which no output may replace.
+  std::map<std::string, TensorLayout> layouts{};  // By the tensors' names.
 };
 
 struct Setup {

@@ -28,6 +28,14 @@ std::vector<Problem> parse_problems(Problem base, const ProblemFlags& flags) try
   }
   for (const std::string& index : parse_list(joined(flags.dynamic))) base.dynamic.insert(index);
   for (const std::string& input : parse_list(joined(flags.without))) base.without.insert(input);
+  for (const std::string& word : flags.layouts) {
+    const std::size_t equals = word.find('=');
+    if (equals == std::string::npos)
+      fail("--layout '{}' should be like weight=f32:512x64:1,512", word);
+    const std::string tensor(trim(std::string_view(word).substr(0, equals)));
+    const TensorLayout layout = parse_layout(word.substr(equals + 1), "--layout " + tensor);
+    if (!base.layouts.emplace(tensor, layout).second) fail("--layout: '{}' is given twice", tensor);
+  }
 
   std::vector<Shape> shapes;
   for (const std::string& word : flags.shapes) {

@@ -157,6 +157,27 @@ std::vector<std::int64_t> parse_axes(std::string_view text, std::string_view wha
   return trim(text) == "all" ? Extents{} : parse_extents(text, what);
 }
 
+tuning::TensorLayout parse_layout(std::string_view text, std::string_view what) {
+  const std::vector<std::string_view> parts = split_outside_braces(text, ":", what);
+  if (parts.size() < 2 || parts.size() > 4) {
+    fail("{}: '{}' should be TYPE:SHAPE[:STRIDES[:ALIGNMENT]], such as f32:512x64:1,512", what,
+         text);
+  }
+  // A tensor with no axes has an empty shape and no strides.
+  const auto extents = [&](std::size_t part) {
+    return part < parts.size() && !parts[part].empty() ? parse_extents(parts[part], what)
+                                                       : Extents{};
+  };
+  tuning::TensorLayout layout{static_cast<tuning::DType>(parse_dtype(parts[0])), extents(1),
+                              extents(2)};
+  if (parts.size() == 4) {
+    const std::int64_t bytes = parse_integer(parts[3], what);
+    if (bytes < 1 || bytes > 1 << 30) fail("{}: an alignment is from 1 to 2^30 bytes", what);
+    layout.alignment = static_cast<int>(bytes);
+  }
+  return layout;
+}
+
 std::vector<tuning::Problem> combine(const tuning::Problem& problem, std::vector<Shape> shapes,
                                      std::vector<Dims> dims, std::string_view what) {
   if (shapes.empty()) shapes.emplace_back();

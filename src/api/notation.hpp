@@ -24,6 +24,9 @@ void parse_dtypes(std::string_view text, std::string_view what,
 std::vector<std::int64_t> parse_axes(std::string_view text,
                                      std::string_view what);  // "0,2" or "all"
 
+// TYPE:SHAPE[:STRIDES[:ALIGNMENT]], such as "i8:512x2x32:68,34,1:2".
+tuning::TensorLayout parse_layout(std::string_view text, std::string_view what);
+
 // The problem with each shape and each choice of dims. Either list may be empty.
 std::vector<tuning::Problem> combine(const tuning::Problem& problem, std::vector<Shape> shapes,
                                      std::vector<Dims> dims, std::string_view what);

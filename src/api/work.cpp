@@ -11,6 +11,7 @@
 #include "formats/npy.hpp"
 #include "measure/inputs.hpp"
 #include "measure/memory_check.hpp"
+#include "problem/axes.hpp"
 
 namespace warpfold {
 namespace {
@@ -61,21 +62,43 @@ Tensor read_input(const TensorDeclaration& declared, const std::string& file,
   return convert(tensor, wanted);
 }
 
-DType problem_type(const Signature& signature, const GivenInputs& given,
+// `layouts` has the tensors that files and --layout describe.
+DType problem_type(const Signature& signature, const std::map<std::string, Layout>& layouts,
                    const tuning::Problem& asked) {
   if (asked.dtype) return static_cast<DType>(*asked.dtype);
-  if (is_plain(signature.tensors.front())) {
-    if (given.contains(0)) return given.at(0).layout.dtype;
+  if (const TensorDeclaration& first = signature.tensors.front(); is_plain(first)) {
+    if (layouts.contains(first.name)) return layouts.at(first.name).dtype;
     // What --shape describes has the default type, whatever the type of a weight beside it.
     if (!asked.shape.empty()) return DType::f32;
   }
   // A graph's features have more indices than its edge weights, which may be listed before them.
-  std::optional<int> widest;
-  const auto rank = [&](int t) { return signature.tensors[t].indices.size(); };
-  for (const auto& [t, tensor] : given) {
-    if (is_plain(signature.tensors[t]) && (!widest || rank(t) > rank(*widest))) widest = t;
+  const TensorDeclaration* widest = nullptr;
+  for (const TensorDeclaration& tensor : signature.tensors) {
+    if (tensor.output || !is_plain(tensor) || !layouts.contains(tensor.name)) continue;
+    if (widest == nullptr || tensor.indices.size() > widest->indices.size()) widest = &tensor;
   }
-  return widest ? given.at(*widest).layout.dtype : DType::f32;
+  return widest != nullptr ? layouts.at(widest->name).dtype : DType::f32;
+}
+
+void add_layouts(const Signature& signature, const tuning::Problem& asked,
+                 ProblemRequest& request) {
+  for (const auto& [name, given] : asked.layouts) {
+    const bool is_first = find_tensor(signature, name) == 0;
+    const auto refuse = [&](bool clashes, std::string_view flag) {
+      if (clashes) fail("--layout describes {}, so {} does not apply to it", name, flag);
+    };
+    refuse(asked.inputs.contains(name), "--in");
+    refuse(asked.without.contains(name), "--without");
+    refuse(asked.dtypes.contains(name), "--dtype");
+    refuse(is_first && !asked.shape.empty(), "--shape");
+    refuse(is_first && !asked.strides.empty(), "--strides");
+    refuse(is_first && asked.alignment, "--alignment");
+    check_shape(given.shape);
+    Layout layout = contiguous(static_cast<DType>(given.dtype), given.shape);
+    if (!given.strides.empty()) layout.strides = given.strides;
+    layout.alignment = given.alignment.value_or(layout.alignment);
+    request.layouts[name] = layout;
+  }
 }
 
 // For a first input that neither --shape nor a file describes.
@@ -98,6 +121,8 @@ Layout first_layout(const Signature& signature, const ProblemRequest& request,
                     const GivenInputs& given, const tuning::Problem& asked) {
   const TensorDeclaration& first = signature.tensors.front();
   const Extents shape = shape_of(asked);
+  if (asked.layouts.contains(first.name) && !given.contains(0))
+    return request.layouts.at(first.name);
   Layout layout;
   if (given.contains(0)) {
     layout = given.at(0).layout;
@@ -178,11 +203,12 @@ ProblemRequest read_request(const Signature& signature, const tuning::Problem& a
   const std::string& first = signature.tensors.front().name;
   ProblemRequest request = request_without_tensors(asked);
   leave_out(signature, asked, request);
+  add_layouts(signature, asked, request);
   for (const auto& [t, file] : place_files(signature, asked.inputs, false)) {
     given[t] = read_input(signature.tensors[t], file, asked);
     request.layouts[signature.tensors[t].name] = given[t].layout;
   }
-  request.dtype = problem_type(signature, given, asked);
+  request.dtype = problem_type(signature, request.layouts, asked);
   if (asked.graph.empty() && !asked.columns.empty()) fail("--columns needs --graph");
   if (!asked.graph.empty()) {
     if (!asked.shape.empty())

@@ -105,6 +105,11 @@ Problem read_settings(const toml::table& entry, const fs::path& folder) {
   });
   with(entry, "alignment",
        [&](const auto& node) { problem.alignment = positive(node, "alignment", 1 << 30); });
+  with(entry, "layout", [&](const auto& node) {
+    for (const auto& [name, each] : as<toml::table>(node, "layout", R"(like { v = "f32:8:2" })")) {
+      problem.layouts[std::string(name.str())] = parse_layout(text(each, "a layout"), "layout");
+    }
+  });
   with(entry, "set", [&](const auto& node) {
     for (const auto& [scalar, value] : parse_assignments(spell(node, "set"), "set")) {
       problem.scalars[scalar] = parse_number(value, "set " + scalar);
@@ -167,7 +172,7 @@ void read_entry(const toml::table& entry, const fs::path& folder, std::vector<Pr
                 std::vector<Problem>& problems) {
   allow_keys(entry, {"op", "shape", "dims", "dtype", "axis", "set", "strides", "alignment",
                      "dynamic", "without", "in", "graph", "columns", "batch_invariant", "count",
-                     "mebibytes", "widths", "record"});
+                     "mebibytes", "widths", "record", "layout"});
   Problem problem = read_settings(entry, folder);
   std::vector<Dims> dims;
   with(entry, "dims", [&](const auto& node) { dims = parse_dims({spell(node, "dims")}, "dims"); });

@@ -108,6 +108,8 @@ class Flags {
          "The first input's strides, in elements, if it is a view");
     integer("--alignment", "BYTES", options_.alignment, 1, 1 << 30,
             "The first input's alignment, if it is less than 64");
+    each("--layout", "NAME=VIEW", options_.problem.layouts,
+         "Any tensor's type, shape, strides and alignment: weight=f32:512x64:1,512:16");
     problem_without_shape();
   }
 
@@ -119,8 +121,8 @@ class Flags {
                          fmt::join(tuning::workloads(), ", ")));
     command_.get_option("OP")->required(false);
     for (const char* name :
-         {"OP", "--shape", "--strides", "--alignment", "--in", "--graph", "--columns", "--dtype",
-          "--axis", "--dims", "--set", "--dynamic", "--without"}) {
+         {"OP", "--shape", "--strides", "--alignment", "--layout", "--in", "--graph", "--columns",
+          "--dtype", "--axis", "--dims", "--set", "--dynamic", "--without"}) {
       workload->excludes(name);
     }
   }

@@ -180,6 +180,7 @@ class Exporter {
       jobs_.push_back(job);
       if (const std::optional<Problem> any_batch = with_any_batch(signature(op), job.problem)) {
         add_variant(job, *any_batch, kAnyBatchRank);
+        jobs_.back().limits = batch_limits(signature(op), *any_batch);
       } else if (job.problem.batch_invariant) {
         // A single row of a strided view passes the kernel's own guard. Several rows need the same
         // schedule, since a fallback would reduce them in another order and give other bits.
@@ -202,6 +203,7 @@ class Exporter {
   void add_variant(const ExportJob& of, const Problem& problem, int ranks_after) {
     ExportJob variant{of.op, of.device, of.target, problem, of.config};
     variant.entries = of.entries;
+    variant.limits = of.limits;
     for (Entry& entry : variant.entries) entry.rank += ranks_after;
     jobs_.push_back(std::move(variant));
   }

@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cmath>
-#include <numeric>
 #include <set>
+#include <utility>
 
 #include "base/error.hpp"
+#include "deploy/contraction.hpp"
+#include "deploy/index_sets.hpp"
+#include "deploy/layouts.hpp"
 #include "problem/distance.hpp"
 
 namespace warpfold {
@@ -49,22 +51,6 @@ constexpr std::array<Band, 3> kGpuBands = {
 // How many unmergeable axes one index may span in the "any layout" fallback.
 constexpr int kMostKeptAxes = 4;
 constexpr int kMostReducedAxes = 3;
-
-IndexSet all_indices(const Signature& signature) {
-  return only(static_cast<int>(signature.indices.size())) - 1;
-}
-
-IndexSet fixed_indices(const Signature& signature) {
-  IndexSet fixed = 0;
-  for (int i = 0; i < std::ssize(signature.sizes); ++i)
-    fixed |= signature.sizes[i] > 0 ? only(i) : 0;
-  return fixed;
-}
-
-// One of `count` equal factors of `size`, as a power of two.
-std::int64_t share_of(std::int64_t size, int count) {
-  return std::int64_t{1} << std::max(1L, std::lround(std::log2(size) / count));
-}
 
 Extents sizes_at(const Signature& signature, Scale scale) {
   IndexSet cut = 0;
@@ -117,10 +103,8 @@ Axes spread_axes(const Signature& signature) {
 }
 
 ProblemRequest request_for(const Signature& signature, const TensorTypes& types, const Axes& axes,
-                           Scale scale, IndexSet empty = 0) {
+                           const Extents& sizes) {
   const TensorDeclaration& first = signature.tensors.front();
-  Extents sizes = sizes_at(signature, scale);
-  for (int i = 0; i < std::ssize(sizes); ++i) sizes[i] = contains(empty, i) ? 0 : sizes[i];
   ProblemRequest request{.dtype = types.dtype,
                          .dynamic = {signature.indices.begin(), signature.indices.end()}};
   if (signature.axis) request.axes.emplace();
@@ -145,9 +129,8 @@ ProblemRequest request_for(const Signature& signature, const TensorTypes& types,
   return request;
 }
 
-// Leaves gaps between the elements along each axis, so that binding cannot merge any axes.
-void leave_gaps(Layout& layout) {
-  std::int64_t stride = 2;
+// Leaves a gap after each axis, so that binding cannot merge any. `stride` is the last axis's.
+void leave_gaps(Layout& layout, std::int64_t stride = 2) {
   for (std::size_t a = layout.shape.size(); a-- > 0;) {
     layout.strides[a] = stride;
     stride *= layout.shape[a] + 1;
@@ -206,28 +189,172 @@ std::vector<std::vector<bool>> presences(const Signature& signature, const Tenso
   return found;
 }
 
+// Limits the rows that share the operand to the band, if they are one dim.
+std::vector<Guard::Size> limits_of(const Problem& problem, const Contraction& contraction,
+                                   const BatchBand& band) {
+  const std::vector<int> shared = problem.dims_of(only(contraction.shared));
+  if (shared.size() != 1) return {};
+  std::vector<Guard::Size> limits;
+  for (const Dim& dim : problem.dims) limits.push_back({dim.index, 0, kMaxElements});
+  limits[shared.front()] = {contraction.shared, band.least, band.most};
+  return limits;
+}
+
+// Lists the fallbacks of one operator and its types, from the most particular to the most general.
+class FallbackList {
+ public:
+  FallbackList(const Signature& signature, const TensorTypes& types, bool gpu)
+      : signature_(signature), types_(types), gpu_(gpu), rows_(signature.tensors.front().indices) {
+    if (signature.axis) std::ranges::sort(rows_, {}, [&](int i) { return i == signature.axis; });
+  }
+
+  std::vector<Fallback> list() && {
+    if (const std::optional<Contraction> contraction = find_contraction(signature_)) {
+      add_contraction(*contraction);
+    } else {
+      add_without_rest();
+      if (gpu_) add_gpu_bands();
+      add(bind_at(rows_, usual_), "contiguous");
+      add_strided_rows();
+    }
+    if (signature_.axis && rows_.size() == 2 && !is_cut(signature_, rows_.front()))
+      add(bind_at({rows_[0], rows_[1], rows_[0]}, usual_), "columns");
+
+    Problem any = with_any_address(bind_with_gaps(spread_axes(signature_), 2));
+    any.any_layout = true;
+    add(std::move(any), "any layout");
+    return std::move(fallbacks_);
+  }
+
+ private:
+  Fallback& add(Problem problem, std::string_view layout) {
+    problem.label = describe(signature_, types_, layout);
+    return fallbacks_.emplace_back(std::move(problem), static_cast<int>(fallbacks_.size()));
+  }
+
+  Problem bind_at(const Axes& axes, const Extents& sizes) const {
+    return warpfold::bind(signature_, request_for(signature_, types_, axes, sizes));
+  }
+
+  Problem bind_with_gaps(const Axes& axes, std::int64_t innermost_stride) const {
+    const TensorDeclaration& first = signature_.tensors.front();
+    ProblemRequest request = request_for(signature_, types_, axes, usual_);
+    if (first.role != Role::offsets) leave_gaps(request.layouts[first.name], innermost_stride);
+    return warpfold::bind(signature_, request);
+  }
+
+  // Strides that are arguments hide the alignment of all rows but the first, so the CPU gains too
+  // little from aligned tensors to be worth a second kernel.
+  Problem with_any_outer_strides(Problem problem) const {
+    separate_strides(problem);
+    return gpu_ ? problem : with_any_address(std::move(problem));
+  }
+
+  void add_gpu_bands() {
+    const IndexSet row = row_indices(signature_);
+    if (!std::has_single_bit(row) || (row & signature_.dynamic) != 0) return;
+    for (const auto& [name, scale, least_length, most_length, most_rows] : kGpuBands) {
+      Fallback& band = add(bind_at(rows_, sizes_at(signature_, scale)), name);
+      for (const Dim& dim : band.problem.dims) {
+        band.limits.push_back(contains(row, dim.index)
+                                  ? Guard::Size{dim.index, least_length, most_length}
+                                  : Guard::Size{dim.index, 1, most_rows});
+      }
+    }
+  }
+
+  // For y[b, c, s...] with no axis in s, the contiguous fallback would have rows of one element.
+  void add_without_rest() {
+    if (rows_.size() < 2 || rows_.back() != signature_.rest ||
+        std::ranges::none_of(signature_.tensors, [&](const TensorDeclaration& tensor) {
+          return tensor.output && contains(tensor.index_set(), rows_.back());
+        })) {
+      return;
+    }
+    Extents sizes = usual_;
+    sizes[rows_[rows_.size() - 2]] *= std::exchange(sizes[rows_.back()], 1);
+    ProblemRequest request = request_for(signature_, types_, rows_, sizes);
+    request.dynamic.erase(signature_.indices[rows_.back()]);
+    add(warpfold::bind(signature_, request), "no further axes");
+  }
+
+  // For a map over slices, such as the two halves of a fused projection.
+  void add_strided_rows() {
+    if (signature_.reduced != 0 || signature_.tensors.front().role != Role::data || rows_.empty())
+      return;
+    Axes axes = rows_;
+    if (axes.back() == signature_.rest) axes.push_back(axes.back());
+    if (axes.size() < 2) return;
+    Fallback& added = add(with_any_outer_strides(bind_with_gaps(axes, 1)), "strided rows");
+    // With rows of one element it would accept any stride, and be slower than the last fallback.
+    for (const Dim& dim : added.problem.dims) added.limits.push_back({dim.index, 1, kMaxElements});
+    const std::vector<int> dims = dims_inner_first(added.problem, 0);
+    if (!dims.empty()) added.limits[dims.front()].least = 2;
+  }
+
+  void add_contraction(const Contraction& contraction) {
+    const Extents inner_sizes = usual_inner_sizes(signature_, contraction);
+    const std::vector<BatchBand> bands = batch_bands(signature_, contraction);
+    for (const std::int64_t inner : inner_sizes) {
+      for (const BatchBand& band : bands) add_band(contraction, band, inner, true);
+    }
+    const std::int64_t inner = inner_sizes.empty() ? 1 : inner_sizes.front();
+    for (const BatchBand& band : bands) add_band(contraction, band, inner, false);
+    usual_ = usual_sizes(signature_, contraction, bands[1].usual, inner);
+  }
+
+  // Adds a kernel for each usual layout of the operand.
+  void add_band(const Contraction& contraction, const BatchBand& band, std::int64_t inner,
+                bool fixes_inner) {
+    ProblemRequest request = request_for(signature_, types_, rows_,
+                                         usual_sizes(signature_, contraction, band.usual, inner));
+    std::string name(band.name);
+    if (band.most == 1) request.dynamic.erase(signature_.indices[contraction.shared]);
+    if (fixes_inner && contraction.inner) {
+      request.dynamic.erase(signature_.indices[*contraction.inner]);
+      name += fmt::format(" {}={}", signature_.indices[*contraction.inner], inner);
+    }
+    const Problem dense = warpfold::bind(signature_, request);
+    const auto add_layout = [&](const Problem& problem, std::string_view layout) {
+      add(with_any_outer_strides(problem), fmt::format("{}{}", name, layout)).limits =
+          limits_of(problem, contraction, band);
+    };
+    add_layout(dense, "");
+
+    const std::vector<int> fields = interleaved_inputs(signature_, contraction);
+    if (Problem blocks = dense; !fields.empty() && interleave(blocks, fields))
+      add_layout(blocks, " interleaved");
+    if (std::vector<int> dims = dims_inner_first(dense, contraction.operand); dims.size() == 2) {
+      Problem transposed = dense;
+      for (int t = 1; t < std::ssize(dense.tensors); ++t) {
+        if (!dense.tensors[t].output && dims_inner_first(dense, t) == dims)
+          pack(transposed, t, {dims[1], dims[0]});
+      }
+      add_layout(transposed, " transposed");
+    }
+  }
+
+  const Signature& signature_;
+  const TensorTypes& types_;
+  const bool gpu_;
+  Axes rows_;  // The first input's indices, with the axis last.
+  Extents usual_ = sizes_at(signature_, kUsual);
+  std::vector<Fallback> fallbacks_;
+};
+
 }  // namespace
 
 Problem with_usual_batch(const Signature& signature, Problem problem) {
-  const std::vector<Dim> own = problem.dims;
+  const Problem own = problem;
   const Extents usual = sizes_at(signature, kUsual);
   for (Dim& dim : problem.dims) {
     if (!contains(batch_indices(signature) & ~fixed_indices(signature), dim.index)) continue;
     dim.size =
         share_of(usual[dim.index], static_cast<int>(problem.dims_of(only(dim.index)).size()));
   }
-  for (BoundTensor& tensor : problem.tensors) {
-    std::vector<std::size_t> inner_first(own.size());
-    std::iota(inner_first.begin(), inner_first.end(), 0);
-    std::erase_if(inner_first, [&](std::size_t d) { return tensor.strides[d] == 0; });
-    std::ranges::sort(inner_first, {}, [&](std::size_t d) {
-      return std::pair(std::abs(tensor.strides[d]), own[d].size);
-    });
-    tensor.layout = {tensor.layout.dtype};
-    for (const std::size_t d : inner_first) {
-      tensor.layout.strides.push_back(tensor.strides[d] = tensor.layout.elements());
-      tensor.layout.shape.push_back(problem.dims[d].size);
-    }
+  for (int t = 0; t < std::ssize(problem.tensors); ++t) {
+    pack(problem, t, dims_inner_first(own, t));
+    problem.tensors[t].layout.alignment = kFullAlignment;
   }
   return problem;
 }
@@ -239,7 +366,10 @@ std::optional<Problem> with_any_batch(const Signature& signature, const Problem&
 
   // Binding drops a batch of size 1, so it is put back here, as the outermost dim in memory.
   const std::vector<int>& indices = signature.tensors.front().indices;
+  // A contraction's schedule for one row does not suit more; see batch_limits.
+  const std::optional<Contraction> contraction = find_contraction(signature);
   if (!indices.empty() && contains(freed, indices.front()) &&
+      !(contraction && contraction->shared == indices.front()) &&
       problem.dims_of(only(indices.front())).empty()) {
     const int batch = indices.front();
     const auto place = std::ssize(problem.dims_of(only(batch) - 1));
@@ -252,6 +382,16 @@ std::optional<Problem> with_any_batch(const Signature& signature, const Problem&
   }
   if (any_batch.key() == problem.key()) return std::nullopt;
   return any_batch;
+}
+
+std::vector<Guard::Size> batch_limits(const Signature& signature, const Problem& problem) {
+  const std::optional<Contraction> contraction = find_contraction(signature);
+  if (!contraction || problem.batch_invariant) return {};
+  const std::vector<BatchBand> bands = batch_bands(signature, *contraction);
+  const std::int64_t rows = problem.extent(only(contraction->shared));
+  return limits_of(problem, *contraction, *std::ranges::find_if(bands, [&](const auto& band) {
+                     return rows <= band.most;
+                   }));
 }
 
 Problem with_any_address(Problem problem) {
@@ -300,38 +440,7 @@ std::vector<TensorTypes> related_tensor_types(const Signature& signature,
 
 std::vector<Fallback> list_fallbacks(const Signature& signature, const TensorTypes& types,
                                      bool gpu) {
-  const TensorDeclaration& first = signature.tensors.front();
-  std::vector<Fallback> fallbacks;
-  const auto add = [&](const ProblemRequest& request, std::string_view layout) -> Fallback& {
-    Problem problem = warpfold::bind(signature, request);
-    problem.label = describe(signature, types, layout);
-    return fallbacks.emplace_back(std::move(problem), static_cast<int>(fallbacks.size()));
-  };
-
-  Axes rows = first.indices;
-  if (signature.axis) std::ranges::sort(rows, {}, [&](int i) { return i == signature.axis; });
-  const IndexSet row = row_indices(signature);
-  if (gpu && std::has_single_bit(row) && (row & signature.dynamic) == 0) {
-    for (const auto& [name, scale, least_length, most_length, most_rows] : kGpuBands) {
-      Fallback& band = add(request_for(signature, types, rows, scale), name);
-      for (const Dim& dim : band.problem.dims) {
-        band.limits.push_back(contains(row, dim.index)
-                                  ? Guard::Size{dim.index, least_length, most_length}
-                                  : Guard::Size{dim.index, 1, most_rows});
-      }
-    }
-  }
-  add(request_for(signature, types, rows, kUsual), "contiguous");
-  if (signature.axis && rows.size() == 2 && !is_cut(signature, rows.front())) {
-    add(request_for(signature, types, {rows[0], rows[1], rows[0]}, kUsual), "columns");
-  }
-
-  ProblemRequest any = request_for(signature, types, spread_axes(signature), kUsual);
-  if (first.role != Role::offsets) leave_gaps(any.layouts[first.name]);
-  Problem& last = add(any, "any layout").problem;
-  last = with_any_address(last);
-  last.any_layout = true;
-  return fallbacks;
+  return FallbackList(signature, types, gpu).list();
 }
 
 std::vector<Fallback> list_empty_fallbacks(const Signature& signature, const TensorTypes& types) {
@@ -341,7 +450,9 @@ std::vector<Fallback> list_empty_fallbacks(const Signature& signature, const Ten
     Axes axes = spread_axes(signature);
     const auto repeats = [&](int a, int b) { return a == b && contains(empty, a); };
     axes.erase(std::ranges::unique(axes, repeats).begin(), axes.end());
-    ProblemRequest request = request_for(signature, types, axes, kUsual, empty);
+    Extents sizes = sizes_at(signature, kUsual);
+    for (int i = 0; i < std::ssize(sizes); ++i) sizes[i] = contains(empty, i) ? 0 : sizes[i];
+    ProblemRequest request = request_for(signature, types, axes, sizes);
     if (first.role != Role::offsets) leave_gaps(request.layouts[first.name]);
     try {
       Problem problem = with_any_address(warpfold::bind(signature, request));

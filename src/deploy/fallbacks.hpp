@@ -16,6 +16,10 @@ Problem with_usual_batch(const Signature& signature, Problem problem);
 // The problem with a dynamic size for every index outside the row. Absent if that changes nothing.
 std::optional<Problem> with_any_batch(const Signature& signature, const Problem& problem);
 
+// By dim: the sizes that a schedule tuned for this problem suits better than a fallback does. Empty
+// if that is all sizes.
+std::vector<Guard::Size> batch_limits(const Signature& signature, const Problem& problem);
+
 // The problem with each tensor aligned only to its element size.
 Problem with_any_address(Problem problem);
 
@@ -35,7 +39,7 @@ TensorTypes default_tensor_types(const Signature& signature, DType dtype);
 std::vector<TensorTypes> related_tensor_types(const Signature& signature, const TensorTypes& types);
 
 struct Fallback {
-  Problem problem;                  // Every size is dynamic.
+  Problem problem;
   int rank = 0;                     // A lower rank accepts fewer problems, and is faster on those.
   std::vector<Guard::Size> limits;  // By dim, if its schedule suits only some sizes.
 };

@@ -181,6 +181,10 @@ std::string describe(const Signature& signature, const ProblemRequest& request) 
     label += fmt::format(" strides {}", fmt::join(first.strides, ","));
   }
   if (first.alignment < kFullAlignment) label += fmt::format(" alignment {}", first.alignment);
+  for (const auto& [tensor, layout] : request.layouts) {
+    if (&layout != &first && layout.strides != contiguous(layout.dtype, layout.shape).strides)
+      label += fmt::format(" {} strides {}", tensor, fmt::join(layout.strides, ","));
+  }
   if (!request.dynamic.empty()) {
     label += fmt::format(" dynamic {}", fmt::join(request.dynamic, ","));
   }
