@@ -41,8 +41,15 @@ class Role(Enum):
     SQRT = auto()
     RSQRT = auto()
     RECIPROCAL = auto()
+    ERF = auto()
+    TANH = auto()
+    SIGMOID = auto()
+    SILU = auto()
     CAST = auto()  # Also a copy.
     RESHAPE = auto()
+    LOWER_HALF = auto()  # Of the last axis, as are the next two.
+    UPPER_HALF = auto()
+    JOIN = auto()
     PICK = auto()  # Minus the element at each row's label. Its `call` is the whole cross-entropy.
 
 
@@ -69,8 +76,9 @@ class Call:
     output: Value
     axes: tuple[int, ...] | None = None  # From 0, and rising. None if the operator takes none.
     scalars: Mapping[str, float] = field(default_factory=dict)
-    dims: Mapping[str, int] = field(default_factory=dict)
+    dims: Mapping[str, Size] = field(default_factory=dict)
     rest: str = ""  # What else the node does: "the sum", before a norm.
+    layout: Mapping[str, str] = field(default_factory=dict)  # Of the inputs that are views.
 
     @property
     def x(self) -> Value:

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from warpfold._fusions import fusion_at
 from warpfold._graph import FLOATS, Call, Node, Role, Value, product
 
 # x, its mean, the mean of its square, and 1 / sqrt(spread + eps). A parameter is its own symbol.
@@ -274,18 +275,32 @@ def _cross_entropy_at(node: Node) -> tuple[Call, set[Node]] | None:
     return replace(pick.call, inputs={**pick.call.inputs, "x": node.call.x}), {node, pick}
 
 
+def _reduction_at(node: Node, free: Mapping[Node, int]) -> tuple[Call, set[Node]] | None:
+    return _cross_entropy_at(node) or _norm_at(node, free)
+
+
+def _is_folded_transpose(node: Node) -> bool:
+    """ONNX has no views, so a runtime decides which of its transposes move data."""
+    products = [user for user in node.output.users if user.kind in ("MatMul", "Gemm")]
+    is_call = isinstance(node.call, Call) and node.kind == "Transpose"
+    return is_call and node.output.serves_only(products)
+
+
 def find_calls(nodes: Sequence[Node]) -> Iterator[tuple[Node, Call | str]]:
-    """Each problem with its first reduction, and each node that is part of none with the reason."""
+    """Each problem with its chief node, and each node that is part of none with the reason."""
     free = {node: place for place, node in enumerate(nodes)}
     whole: dict[Node, Call] = {}
-    for node in nodes:
-        if node in free and (found := _cross_entropy_at(node) or _norm_at(node, free)):
-            whole[node], parts = found
-            for part in parts:
-                free.pop(part, None)
+    for find in (_reduction_at, fusion_at):
+        for node in nodes:
+            if node in free and (found := find(node, free)):
+                whole[node], parts = found
+                for part in parts:
+                    free.pop(part, None)
     for node in nodes:
         if node in whole:
             yield node, whole[node]
+        elif node in free and _is_folded_transpose(node):
+            yield node, "only matrix products read it, and they need no copy"
         elif node in free:
             lone_pick = node.role is Role.PICK and isinstance(node.call, Call)
             yield node, "it follows no log-softmax of its own" if lone_pick else node.call

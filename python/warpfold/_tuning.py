@@ -1,5 +1,6 @@
 """The subcommands as functions. An argument means what the flag of its name does."""
 
+import math
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -25,6 +26,7 @@ class Problem(TypedDict, total=False):
     scalars: Mapping[str, float] | None
     strides: Sequence[int] | None
     alignment: int | None
+    layout: Mapping[str, Any] | None  # Arrays or views to tune for, or the flag's text for each.
     dynamic: str | Sequence[str] | None
     without: str | Sequence[str] | None
     batch_invariant: bool
@@ -69,6 +71,24 @@ def _op(op: Path) -> str:
     return op if isinstance(op, str) else os.path.join(".", op)  # noqa: PTH118
 
 
+def _layout(array: Any) -> str:
+    """Of a NumPy, CuPy or PyTorch array, as --layout takes it."""
+    if isinstance(array, str):
+        return array
+    if hasattr(array, "data_ptr"):
+        strides, address = array.stride(), array.data_ptr()
+    else:
+        face = getattr(array, "__array_interface__", None)
+        face = face or getattr(array, "__cuda_array_interface__", None)
+        if face is None:
+            raise TypeError(f"layout takes arrays or text, not {type(array).__name__}")
+        if any(stride % array.itemsize for stride in array.strides):
+            raise InputError(f"the strides {array.strides} are not whole elements")
+        strides, address = [each // array.itemsize for each in array.strides], face["data"][0]
+    alignment = math.gcd(address, 64)
+    return f"{_dtype(array.dtype)}:{_joined(array.shape)[0]}:{_joined(strides)[0]}:{alignment}"
+
+
 def _joined(values: object) -> list[str]:
     return [",".join(map(str, _each(values)))]
 
@@ -89,6 +109,7 @@ _SPELLINGS: dict[str, tuple[str, Callable[[Any], Iterable[str]]]] = {
     "dims": ("dims", _pairs(_size)),
     "scalars": ("set", _pairs(lambda value: repr(float(value)))),
     "inputs": ("in", _pairs(os.fspath)),
+    "layout": ("layout", _pairs(_layout)),
     "dynamic": ("dynamic", _each),
     "without": ("without", _each),
     "ops": ("op", lambda ops: map(_op, _each(ops))),

@@ -18,6 +18,15 @@ from warpfold._patterns import find_calls
 DTYPES = {*FLOATS, "f8e4m3", "f8e5m2", "i8", "u8", "i32", "i64", "bool"}
 MOST_ELEMENTS = 1 << 40
 WIDTH = 100
+LENGTH = "t"  # The one index of `dims` that may vary among the runs of a site.
+# For an operator with no axis: how many of its first input's first and last axes have an index
+# each. The axes between them share one.
+OWN_AXES = {
+    **dict.fromkeys(["gelu", "gelu_tanh", "swiglu"], (0, 0)),
+    **dict.fromkeys(["linear", "linear_nbits", "linear_nbits_packed"], (0, 1)),
+    "transpose": (0, 2),
+    "rope": (4, 0),
+}
 
 
 @dataclass(kw_only=True)
@@ -38,9 +47,10 @@ class Workload:
         shape: Shape
         dtype: str
         axis: tuple[int, ...] | None
-        dims: dict[str, int]
+        dims: dict[str, Size]
         scalars: dict[str, float]
         without: tuple[str, ...]  # Optional inputs that the model omits.
+        layout: dict[str, str] = field(default_factory=dict)  # Of the inputs that are views.
         count: int
         uses: tuple["Workload.Use", ...]
 
@@ -93,11 +103,16 @@ def describe(left_out: Sequence[Workload.Omission]) -> Iterator[str]:
         yield from ("  " + line for line in textwrap.wrap(kinds, WIDTH - 4))
 
 
+def _spell(size: Size) -> str:
+    return "..".join(map(str, dict.fromkeys(ends(size))))
+
+
 def table_of(entry: Workload.Entry) -> dict[str, object]:
-    shape = "x".join("..".join(map(str, dict.fromkeys(ends(size)))) for size in entry.shape)
+    shape = "x".join(map(_spell, entry.shape))
+    dims = {k: _spell(size) if isinstance(size, range) else size for k, size in entry.dims.items()}
     axis = None if entry.axis == (len(entry.shape) - 1,) else entry.axis
     table: dict[str, object] = {"op": entry.op, "shape": shape, "dtype": entry.dtype, "axis": axis}
-    table |= {"dims": entry.dims, "set": entry.scalars}
+    table |= {"dims": dims, "set": entry.scalars, "layout": entry.layout}
     table |= {"without": ",".join(entry.without), "count": entry.count}
     return {key: value for key, value in table.items() if value}
 
@@ -118,24 +133,29 @@ def _obstacle(call: Call) -> str | None:
         if value.dtype not in DTYPES and (value.dtype or value is call.x):
             return f"warpfold has no element type {value.dtype or 'for it'}"
     most = ends(product(shape))[1]
-    if not shape or most == 0:
+    terms = most * ends(product(call.dims.get(index, 1) for index in ("n", LENGTH)))[1]
+    if not shape or terms == 0:
         return "its input is a scalar, or is empty"
     if most > MOST_ELEMENTS:
         return "its input has more than 2^40 elements"
-    if not all(map(math.isfinite, call.scalars.values())):
-        return "its eps is not a finite number"
+    if terms > MOST_ELEMENTS:
+        return "it has more than 2^40 products"
+    for name, number in call.scalars.items():
+        if not math.isfinite(number):
+            return f"its {name} is not a finite number"
     return None
 
 
 def _dtype(call: Call) -> str:
     tensors = {**call.inputs, "y": None if call.op.endswith("_backward") else call.output}
-    usual = {"label": "i64", "row": "i64", "col": "i64"}
+    usual = {"label": "i64", "row": "i64", "col": "i64", "quants": "u8", "zeros": "u8"}
     usual |= {"y": "i64"} if call.op in ("argmax", "argmin") else {}
     dtype = (call.inputs.get("u") or call.x).dtype
     singles = [
         f"{name}={value.dtype}"
         for name, value in tensors.items()
         if value and value.dtype and value.dtype != usual.get(name, dtype)
+        if name not in call.layout
     ]
     return ",".join([dtype, *singles])
 
@@ -146,17 +166,22 @@ def _as_written(number: float) -> float:
     return short if isinstance(number, float) and ctypes.c_float(short).value == number else number
 
 
+def _positive(size: Size) -> Size:
+    return hull(max(end, 1) for end in ends(size))
+
+
 def _entry(node: Node, call: Call) -> Workload.Entry:
     assert call.x.shape is not None
     names = {name: value.name for name, value in call.inputs.items() if value and value.name}
     return Workload.Entry(
         op=call.op,
-        shape=tuple(hull(max(end, 1) for end in ends(size)) for size in call.x.shape),
+        shape=tuple(map(_positive, call.x.shape)),
         dtype=_dtype(call),
         axis=call.axes,
-        dims=dict(call.dims),
+        dims={k: _positive(size) if k == LENGTH else size for k, size in call.dims.items()},
         scalars={name: _as_written(number) for name, number in call.scalars.items()},
         without=tuple(name for name, value in call.inputs.items() if value is None),
+        layout=dict(call.layout),
         count=node.count,
         uses=(Workload.Use(name=node.name, inputs=names, output=call.output.name),),
     )
@@ -166,7 +191,10 @@ def _runs(entry: Workload.Entry) -> list[tuple[int, list[int]]]:
     """Neighbouring axes that bind to one index, with a number for that index."""
 
     def index(axis: int) -> int:
-        return min(axis, 2) if entry.axis is None else axis in entry.axis
+        if entry.axis is not None:
+            return axis in entry.axis
+        first, last = OWN_AXES.get(entry.op, (2, 0))
+        return min(axis, first) + max(axis + last + 1 - len(entry.shape), 0)
 
     runs = itertools.groupby(range(len(entry.shape)), index)
     return [(number, list(axes)) for number, axes in runs]
@@ -185,13 +213,28 @@ def _spanning(entry: Workload.Entry, shapes: Collection[Shape]) -> Workload.Entr
 
 
 def _form(entry: Workload.Entry) -> Hashable:
-    return entry.op, entry.dtype, entry.without, *entry.dims.items(), *entry.scalars.items()
+    dims = [each for each in entry.dims.items() if each[0] != LENGTH]
+    return (
+        entry.op,
+        entry.dtype,
+        entry.without,
+        *dims,
+        *entry.scalars.items(),
+        *entry.layout.items(),
+    )
+
+
+def _widths(entry: Workload.Entry) -> Shape:
+    """The sizes that must not become ranges, since blocks or heads divide them."""
+    if entry.op == "decode_attention":
+        return entry.shape[1:]
+    return entry.shape[-1:] if entry.op == "rope" or entry.op.startswith("linear") else ()
 
 
 def _work(entry: Workload.Entry) -> Hashable:
     """Equal for shapes that differ only in how neighbouring axes are split."""
     sizes = [(number, product(entry.shape[a] for a in run)) for number, run in _runs(entry)]
-    return _form(entry), *sizes
+    return _form(entry), entry.dims.get(LENGTH), *sizes
 
 
 def _join(entries: Sequence[Workload.Entry], count: int) -> Workload.Entry:
@@ -227,11 +270,14 @@ class Tally:
                 why = "only the rest of that node is a problem"
                 self.leave_out(f"{call.rest} in {node.kind}", why, node.count)
             entry = _entry(node, call)
-            site = entry.shape if node.site is None else node.site
-            key = site, _form(entry), entry.axis, len(entry.shape)
+            site = (entry.shape, entry.dims.get(LENGTH)) if node.site is None else node.site
+            key = site, _form(entry), entry.axis, len(entry.shape), _widths(entry)
             self._shapes.setdefault(key, set()).add(entry.shape)
             if earlier := self._sites.get(key):
+                lengths = [each.dims[LENGTH] for each in (earlier, entry) if LENGTH in each.dims]
                 entry = _join([earlier, entry], earlier.count + entry.count)
+                if lengths:
+                    entry = replace(entry, dims=entry.dims | {LENGTH: hull(lengths)})
             self._sites[key] = entry
 
     def workload(self) -> Workload:

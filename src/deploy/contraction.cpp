@@ -81,8 +81,8 @@ std::vector<BatchBand> batch_bands(const Signature& signature, const Contraction
 
 Extents usual_inner_sizes(const Signature& signature, const Contraction& contraction) {
   if (!contraction.inner) return {};
-  // Blocks of 32 and 128 weights of 4 bits, or heads.
-  return is_split_off(signature, *contraction.inner) ? Extents{16, 64} : Extents{64, 128};
+  // Blocks of 32, 64 and 128 weights of 4 bits, or heads.
+  return is_split_off(signature, *contraction.inner) ? Extents{16, 32, 64} : Extents{64, 128};
 }
 
 Extents usual_sizes(const Signature& signature, const Contraction& contraction, std::int64_t rows,

@@ -18,10 +18,12 @@ namespace {
 using Role = TensorDeclaration::Role;
 
 DLDataType dlpack_type(DType type) {
-  const int code = type == DType::boolean ? 6
-                   : type == DType::bf16  ? kDLBfloat
-                   : is_integer(type)     ? kDLInt
-                                          : kDLFloat;
+  const int code = type == DType::boolean  ? 6
+                   : type == DType::f8e4m3 ? 10
+                   : type == DType::u8     ? kDLUInt
+                   : type == DType::bf16   ? kDLBfloat
+                   : is_integer(type)      ? kDLInt
+                                           : kDLFloat;
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(type)), 1};
 }
 
@@ -136,7 +138,8 @@ class RandomRequests {
     }
     const TensorDeclaration& first = signature_.tensors.front();
     for (int i = 0; i < std::ssize(signature_.indices); ++i) {
-      if (i != signature_.rest) request.dims[signature_.indices[i]] = size();
+      const std::int64_t fixed = signature_.fixed_size(i);
+      if (i != signature_.rest) request.dims[signature_.indices[i]] = fixed > 0 ? fixed : size();
     }
     for (const int index : first.indices) {
       if (index == signature_.rest) {
@@ -202,6 +205,89 @@ compute = "y[m, k] = sum(n: x[m, n]) * v[k]")");
   export_bundle(settings);
   for (const std::string& name : settings.ops) {
     expect_all_right(runtime::Bundle(settings.bundle), load_operator(name), DType::bf16);
+  }
+}
+
+ProblemRequest linear_request(std::int64_t rows, std::map<std::string, Layout> views = {}) {
+  views["x"] = contiguous(DType::f32, {rows, 96});
+  return {.layouts = std::move(views), .dims = {{"n", 37}}};
+}
+
+// As a GGUF file holds 37 rows of three Q4_0 blocks.
+std::map<std::string, Layout> q4_0_blocks() {
+  return {{"quants", {DType::u8, {37, 3, 16}, {54, 18, 1}, 2}},
+          {"scale", {DType::f16, {37, 3}, {27, 9}, 2}}};
+}
+
+// The keys are the first 37 positions of a cache that has room for 50.
+ProblemRequest attention_request(std::int64_t group, std::int64_t width) {
+  return {
+      .layouts = {{"q", contiguous(DType::f32, {2, 2 * group, width})},
+                  {"key", {DType::f32, {2, 2, 37, width}, {100 * width, 50 * width, width, 1}}}}};
+}
+
+TEST_F(Export, UsualProblemsGetTheFallbackThatIsMeantForThem) {
+  settings.ops = {"linear", "linear_q4_0", "decode_attention", "swiglu", "batch_norm"};
+  settings.targets = {"cpu"};
+  export_bundle(settings);
+  const runtime::Bundle bundle(settings.bundle);
+  const auto label = [&](const std::string& op, const ProblemRequest& request) {
+    return std::string(expect_right(bundle, load_operator(op), request)->label);
+  };
+  for (const auto& [rows, band] : std::map<int, std::string>{{1, "one row"},
+                                                             {3, "few rows"},
+                                                             {8, "some rows"},
+                                                             {23, "some rows"},
+                                                             {131, "many rows"}}) {
+    EXPECT_EQ(label("linear", linear_request(rows)), band + " f32");
+    EXPECT_EQ(label("linear", linear_request(rows, {{"weight", {DType::f32, {37, 96}, {1, 37}}}})),
+              band + " transposed f32");
+    EXPECT_EQ(label("linear_q4_0", linear_request(rows)), band + " f32");
+    EXPECT_EQ(label("linear_q4_0", linear_request(rows, q4_0_blocks())), band + " interleaved f32");
+  }
+  EXPECT_EQ(label("decode_attention", attention_request(1, 128)), "one row d=128 f32");
+  EXPECT_EQ(label("decode_attention", attention_request(3, 64)), "few rows d=64 f32");
+  EXPECT_EQ(label("decode_attention", attention_request(9, 80)), "many rows f32");
+  EXPECT_EQ(label("swiglu", {.layouts = {{"gate", {DType::f32, {5, 37}, {74, 1}}}}}),
+            "strided rows f32");
+  EXPECT_EQ(label("swiglu", {.layouts = {{"gate", {DType::f32, {37}, {2}}}}}), "any layout f32");
+  EXPECT_EQ(label("batch_norm", {.layouts = {{"x", contiguous(DType::f32, {5, 37})}}}),
+            "no further axes f32");
+}
+
+TEST(GpuFallbacks, OfContractionsAreRightInTheEmulator) {
+  const Target target = find_target("", "H100");
+  Emulator emulator(emulator_limits(target));
+  const std::map<std::string, std::vector<ProblemRequest>> cases = {
+      {"linear_q4_0",
+       {linear_request(9), linear_request(9, q4_0_blocks()), linear_request(1),
+        linear_request(1, q4_0_blocks())}},
+      {"decode_attention",
+       {attention_request(3, 64), attention_request(3, 128), attention_request(1, 64),
+        attention_request(1, 128)}}};
+  for (const auto& [name, requests] : cases) {
+    const Operator op = load_operator(name);
+    for (const Fallback& fallback :
+         list_fallbacks(op.signature, default_tensor_types(op.signature, DType::f32), true)) {
+      const KernelSpace space(make_generated(op), fallback.problem, target);
+      const auto [plan, binary] = build_candidate(space, space.default_config(), Runner::emulator);
+      const std::unique_ptr<Module> module = emulator.load(binary);
+      bool checked = false;
+      for (auto request = requests.begin(); request != requests.end() && !checked; ++request) {
+        const Problem asked = warpfold::bind(op.signature, *request);
+        std::string refusal;
+        const std::optional<Problem> fitted = fit(plan, op.signature, asked, refusal);
+        if (!fitted) continue;
+        Oracle data = make_formula_oracle(op, asked);
+        data.problem = *fitted;
+        data.rounds = 1;
+        Scanner scanner(emulator);
+        const Outcome outcome = Checker(scanner, data, Bounds::exact).check(plan, *module);
+        EXPECT_EQ(outcome.status, Status::correct) << fallback.problem.label << outcome.message;
+        checked = true;
+      }
+      EXPECT_TRUE(checked) << name << " " << fallback.problem.label;
+    }
   }
 }
 

@@ -104,7 +104,9 @@ ProblemRequest draw_request(Random& random, const Operator& op, const Extents& s
   }
   for (int index = 0; index < std::ssize(op.signature.indices); ++index) {
     const std::string& name = op.signature.indices[index];
-    if (contains(tensors.front().joined, index + 1))
+    if (op.signature.fixed_size(index) > 0) continue;
+    // The shape gives the size of a split axis's last free part.
+    if (contains(tensors.front().joined, index + 1) && op.signature.fixed_size(index + 1) == 0)
       request.dims[name] = pick(random, {1, 2, 3, 4});
     if (contains(tensors.front().index_set(), index)) continue;
     const bool edges =
@@ -175,7 +177,11 @@ KnobValues draw_schedule(const Space& space, const StageProfile& profile, Random
 }
 
 // Absent if the problem is not one for the operator, or is too large for a quick check.
-std::optional<Problem> draw_problem(Random& random, const Operator& op, const Extents& shape) {
+std::optional<Problem> draw_problem(Random& random, const Operator& op, Extents shape) {
+  std::int64_t block = 1;
+  for (const int index : op.signature.tensors.front().indices)
+    block *= std::max<std::int64_t>(op.signature.fixed_size(index), 1);
+  shape.back() = round_up(shape.back(), block);
   try {
     Problem problem = make_problem(op, shape, draw_request(random, op, shape));
     problem.any_layout = random.below(10) == 0;

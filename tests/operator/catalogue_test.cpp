@@ -61,6 +61,34 @@ TEST(Binding, SplitAndFurtherAxesBecomeOrdinaryDims) {
   EXPECT_THAT(problem.tensors[1].strides, ElementsAre(0, 4, 1, 0));
 }
 
+TEST(Binding, AFixedSizeSplitsAnAxisAndIsNeverSymbolic) {
+  EXPECT_EQ(dims_of("linear_q4_0", {5, 96}, {{"n", 7}}), "m5 b3 h2 j16 n7 ");
+  EXPECT_EQ(dims_of("linear_q8_0", {5, 96}, {{"n", 7}, {"j", 32}}), "m5 b3 j32 n7 ");
+  const Problem problem =
+      bound(load_operator("linear_q8_0"), {5, 96}, {{"n", 7}}, {.dynamic = {"b", "j"}});
+  EXPECT_TRUE(problem.dims[1].dynamic);
+  EXPECT_FALSE(problem.dims[2].dynamic);
+  EXPECT_REFUSED(dims_of("linear_q4_0", {5, 48}, {{"n", 7}}),
+                 "axis 1 of x has size 48, which h=2 times j=16 does not divide");
+  EXPECT_REFUSED(dims_of("linear_q8_0", {5, 96}, {{"n", 7}, {"j", 16}}),
+                 "--dims gives j=16, but linear_q8_0 fixes it at 32");
+}
+
+TEST(Sizes, AreWholeNumbersForTheOperatorsOwnIndices) {
+  const auto with = [](const std::string& sizes) {
+    return parse_operator(
+        "name='a'\ninputs='x[m, j]'\noutputs='y[m]'\ncompute='y[m] = sum(j: x[m, j])'\n" + sizes,
+        "a.toml");
+  };
+  const Operator op = with("sizes = { j = 4 }");
+  EXPECT_EQ(op.signature.fixed_size(0), 0);
+  EXPECT_EQ(op.signature.fixed_size(1), 4);
+  EXPECT_REFUSED(bound(op, {3, 5}), "x has shape 3x5");
+  for (const std::string size : {"0", "-1", "4.0", "'4'"})
+    EXPECT_REFUSED(with("sizes = { j = " + size + " }"), "a.toml:5:15: a size is a whole number");
+  EXPECT_REFUSED(with("sizes = { k = 4 }"), "'k'");
+}
+
 TEST(Binding, BadSplitsAndSegments) {
   EXPECT_REFUSED(dims_of("group_norm", {2, 10, 5}, {{"g", 4}}),
                  "axis 1 of x has size 10, which g=4 does not divide");

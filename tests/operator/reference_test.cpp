@@ -5,6 +5,7 @@
 #include <limits>
 #include <set>
 
+#include "base/files.hpp"
 #include "base/numbers.hpp"
 #include "formats/npy.hpp"
 #include "operator/indices.hpp"
@@ -136,7 +137,10 @@ TEST_F(Reference, AgreesWithNumPyAndAllowsItsRoundings) {
       }
     }
   }
-  EXPECT_THAT(covered, testing::IsSupersetOf(builtin_operators()));
+  // The others are compared with PyTorch, GGUF's package or ONNX Runtime.
+  const std::string layers = read_file(WARPFOLD_HERE "/../python/layers_test.py");
+  for (const std::string& name : builtin_operators())
+    EXPECT_TRUE(covered.contains(name) || layers.find('"' + name + '"') != layers.npos) << name;
 }
 
 TEST(ClosedForms, HalvesAccumulateWidely) {

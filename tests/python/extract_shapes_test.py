@@ -25,7 +25,11 @@ def test_shapes_pass_through_onnx_runtimes_fused_nodes() -> None:
         y = Softmax(o)"""
     inputs = "int32[batch, 3] ids, float[9, 8] table, float[8] w, float[8, 24] qkv"
     workload = warpfold.extract(model(body, inputs), {"batch": 2})
-    assert found(workload) == [("layer_norm", "2x3x8", 2), ("softmax", "2x3x16", 1)]
+    assert found(workload) == [
+        ("layer_norm", "2x3x8", 2),
+        ("gelu_tanh", "2x3x8", 1),
+        ("softmax", "2x3x16", 1),
+    ]
     assert "the sum in com.microsoft.SkipLayerNormalization" in reasons(workload)
 
 

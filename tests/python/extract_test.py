@@ -155,7 +155,7 @@ def test_the_command(capfd: pytest.CaptureFixture[str]) -> None:
     assert _extract.main(["--dims", "b=1,s=3", "b=2,s=3", str(path), "--json"]) == 0
     printed = json.loads(capfd.readouterr().out)
     assert [each["shape"] for each in printed["workloads"]] == ["1x4x3x3", "2x4x3x3"]
-    assert {"what": "MatMul", "why": "warpfold has no operator for it", "count": 1} in (
+    assert {"what": "Reshape", "why": "warpfold has no operator for it", "count": 1} in (
         printed["left_out"]
     )
     assert _extract.main([str(path), "--dims", "b = {1, 2}, s = 3"]) == 0
@@ -183,23 +183,30 @@ def test_minilm_from_its_onnx_file_to_kernels_that_match_onnx_runtime() -> None:
     except OSError as error:
         pytest.skip(f"all-MiniLM-L6-v2 cannot be downloaded: {error}")
     run = command("extract", path, "--dims", "batch=1..64,sequence=128", "-o", "minilm.toml")
-    assert run.returncode == 0 and "MatMul (48)" in run.stderr, run.stderr
+    assert run.returncode == 0 and "MatMul (12)" in run.stderr, run.stderr
     workload = warpfold.extract(path, {"batch": range(1, 65), "sequence": 128})
     assert Path("minilm.toml").read_text() == str(workload)
     assert found(workload) == [
         ("layer_norm", "1..64x128x384", 13),
+        ("linear", "1..64x128x384", 24),
         ("softmax", "1..64x12x128x128", 6),
+        ("linear", "1..64x128x384", 6),
+        ("gelu", "1..64x128x1536", 6),
+        ("linear", "1..64x128x1536", 6),
     ]
     assert workload.entries[0].scalars == {"eps": 1e-12}
-    # A norm is nine nodes, and every other node is listed.
+    # A norm is nine nodes, a linear layer two and a gelu five. Every other node is listed.
     nodes = len(onnx.load(path).graph.node)
-    assert sum(each.count for each in workload.left_out) == nodes - 13 * 9 - 6
+    assert sum(each.count for each in workload.left_out) == nodes - 13 * 9 - 6 - 36 * 2 - 6 * 5
 
+    # Few tokens keep the tuning short.
+    workload = warpfold.extract(path, {"batch": range(1, 4), "sequence": 16})
+    workload.save("minilm.toml")
     warpfold.tune(workload="minilm.toml", target="cpu", seconds=4)
     warpfold.export("minilm.bundle")
     bundle = warpfold.load("minilm.bundle")
-    ids = np.random.default_rng(0).integers(1000, 30000, (3, 128))
-    mask = (np.arange(128) < np.array([[128], [40], [7]])).astype(np.int64)
+    ids = np.random.default_rng(0).integers(1000, 30000, (3, 16))
+    mask = (np.arange(16) < np.array([[16], [9], [3]])).astype(np.int64)
     feed = {"input_ids": ids * mask, "attention_mask": mask, "token_type_ids": 0 * mask}
     tensors = tensors_of(Path(path), workload, feed)
     for entry in workload.entries:

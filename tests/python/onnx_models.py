@@ -11,18 +11,15 @@ import onnxruntime
 import warpfold
 from onnx import helper, numpy_helper
 
-OPS = ["softmax", "log_softmax", "layer_norm", "rms_norm", "add_rms_norm", "group_norm", "sum"]
-OPS += ["mean", "max", "min", "prod", "l1_norm", "l2_norm", "logsumexp", "sum_squares", "argmax"]
-OPS += ["argmin", "cross_entropy", "global_average_pool"]
 NUMBERS = {"two": 2, "one": 1, "zero": 0, "half": 0.5, "eps": 0.01, "eight": 8, "eighth": 0.125}
 
 Found = list[tuple[str, str, int]]
 
 
 @functools.cache
-def _bundle() -> warpfold.Bundle:
-    warpfold.export("defaults.bundle", db="none.db", ops=OPS, targets=["cpu"])
-    return warpfold.load(Path("defaults.bundle").resolve())
+def _bundle(op: str) -> warpfold.Bundle:
+    warpfold.export(f"{op}.bundle", db="none.db", ops=[op], targets=["cpu"])
+    return warpfold.load(Path(f"{op}.bundle").resolve())
 
 
 def model(
@@ -70,6 +67,7 @@ def tensors_of(path: Path, workload: warpfold.Workload, feed: dict[str, Any]) ->
 
 def call_of(entry: warpfold.Workload.Entry, inputs: dict[str, Any]) -> dict[str, Any]:
     call = inputs | entry.scalars | {"dims": entry.dims}
+    call |= {name: inputs[name].T for name in entry.layout}
     if entry.axis is not None:
         row = [inputs["x"].shape[axis] for axis in entry.axis]
         call |= {name: inputs[name].reshape(row) for name in inputs.keys() & {"weight", "bias"}}
@@ -90,8 +88,8 @@ def checked(path: Path) -> warpfold.Workload:
     for entry in workload.entries:
         for use in entry.uses:
             inputs = {name: tensors[tensor] for name, tensor in use.inputs.items()}
-            assert inputs["x"].shape == entry.shape
-            y = _bundle()[entry.op](**call_of(entry, inputs))
+            assert next(iter(inputs.values())).shape == entry.shape
+            y = _bundle(entry.op)[entry.op](**call_of(entry, inputs))
             y = y[0] if isinstance(y, tuple) else y
             np.testing.assert_allclose(y.squeeze(), tensors[use.output].squeeze(), 1e-4, 1e-4)
     return workload

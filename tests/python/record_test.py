@@ -66,6 +66,26 @@ CALLS: list[tuple[Callable[[Tensor], Any], str]] = [
     (lambda x: x * x.square().mean(-1, True).add(0.1, alpha=2).rsqrt(), "mean 2x4x5 f32"),
     (lambda x: x * x.square().mean(-1, True).relu_().rsqrt(), "mean 2x4x5 f32"),
     (lambda x: x.square().mean(-1, True).rsqrt() * x.exp_(), "mean 2x4x5 f32"),
+    (lambda x: F.linear(x, torch.ones(3, 5), W[:3]), "linear 8x5 f32 {'n': 3}"),
+    (lambda x: x @ torch.ones(5, 3), "linear 8x5 f32 {'n': 3} {'weight': 'f32:3x5:1,3'} bias"),
+    (lambda x: F.gelu(x), "gelu 2x4x5 f32"),
+    (lambda x: F.gelu(x, approximate="tanh"), "gelu_tanh 2x4x5 f32"),
+    (lambda x: transformers.activations.NewGELUActivation()(x), "gelu_tanh 2x4x5 f32"),
+    (lambda x: F.silu(x[0]) * x[1], "swiglu 4x5 f32"),
+    (lambda x: x.cumsum(1), "cumsum 2x4x5 f32 [1]"),
+    (lambda x: x.mT.contiguous(), "transpose 2x4x5 f32"),
+    (lambda x: x.permute(2, 0, 1).contiguous(), "transpose 8x5 f32"),
+    (lambda x: F.batch_norm(x, W[:4], W[:4]), "batch_norm 2x4x5 f32 {'eps': 1e-05} weight,bias"),
+    (
+        lambda x: F.batch_norm(x, None, None, W[:4], W[:4], training=True),
+        "batch_norm_training 2x4x5 f32 {'eps': 1e-05}",
+    ),
+    (
+        lambda x: F.scaled_dot_product_attention(
+            x[:, :, None], *torch.ones(2, 2, 2, 7, 5), enable_gqa=True
+        ),
+        "decode_attention 2x4x5 f32 {'h': 2, 't': 7} mask",
+    ),
 ]
 
 
@@ -84,12 +104,12 @@ def test_a_call(mode: Any, call: Callable[[Tensor], Any], problem: str) -> None:
 def test_what_is_left_out_has_its_reason() -> None:
     x = torch.randn(4, 5)
     with wt.record() as workload:
-        x.var(-1), x.norm(3), x @ x.T, torch.max(x, x), x.to_sparse().sum(), x.short().amin()
+        x.var(-1), x.norm(3), x.T @ x, torch.max(x, x), x.to_sparse().sum(), x.short().amin()
         F.nll_loss(x, LABEL[0, :4]), x[0, 0].softmax(0)
     assert not workload.entries
     why = reasons(workload)
     assert "n - 1" in why["aten.var"] and "order" in why["aten.linalg_vector_norm"]
-    assert "no operator" in why["aten.mm"] and "int16" in why["aten.amin"]
+    assert "is transposed" in why["aten.mm"] and "int16" in why["aten.amin"]
     assert "no log-softmax" in why["aten.nll_loss_forward"] and "scalar" in why["aten._softmax"]
     with pytest.raises(warpfold.Error, match="has no problem"):
         workload.save("never.toml")
@@ -104,9 +124,10 @@ def test_only_sizes_that_vary_at_one_place_become_ranges(monkeypatch: pytest.Mon
             model(x)
     assert [(e.shape, e.count) for e in ranged.entries] == [
         ((range(5, 19), 4), 3),
+        ((range(5, 19), 4), 3),
         ((range(5, 19), 6), 6),
     ]
-    assert [e.shape for e in exact.entries[::2]] == [x.shape for x in inputs]
+    assert [e.shape for e in exact.entries[::3]] == [x.shape for x in inputs]
 
 
 def test_training_records_the_gradients_too() -> None:
@@ -114,7 +135,7 @@ def test_training_records_the_gradients_too() -> None:
     with wt.record() as workload:
         for rows in (2, 7):
             model(torch.randn(rows, 4)).backward(torch.ones(rows, 6))
-    assert found(workload)[3:] == [
+    assert [each for each in found(workload) if "backward" in each] == [
         "softmax_backward 2..7x6 f32 x2",
         "layer_norm_backward 2..7x6 f32 x2",
         "layer_norm_backward 2..7x4 f32 x2",
@@ -137,6 +158,20 @@ def test_a_decoders_spelled_out_norms_around_fused_attention(family: str, dtype:
     assert f"rms_norm 2x5x16 {dtype} {{'eps': 1e-06}} x5" in found(workload)
     assert not {"softmax", "mean"} & {entry.op for entry in workload.entries}
     assert [each.count for each in workload.left_out if "fused" in each.why] == [2]
+
+
+def test_decoding_gives_attention_a_range_of_lengths() -> None:
+    model = decoder("llama", "sdpa")
+    with torch.inference_mode():
+        cache = model(LABEL).past_key_values
+        with wt.record() as workload:
+            for _ in range(3):
+                model(LABEL[:, :1], past_key_values=cache)
+    assert {
+        "decode_attention 2x2x8 bf16 {'h': 2, 't': '6..8'} mask x6",
+        "rope 2x2x1x8 bf16 x12",
+        "swiglu 2x1x8 bf16 x6",
+    } <= set(found(workload))
 
 
 def test_a_decoder_in_training_gives_a_workload_that_tunes(tmp_path: Path) -> None:
@@ -189,6 +224,7 @@ def test_each_problem_of_a_built_in_workload_has_a_space(name: str, target: str)
     text = (ROOT / "configs" / "workloads" / f"{name}.toml").read_text()
     for entry in tomllib.loads(text)["workloads"]:
         flags = [f"--dims={index}={size}" for index, size in entry.get("dims", {}).items()]
+        flags = [re.sub(r"\d+\.\.", "", flag) for flag in flags]
         flags += [f"--axis={','.join(map(str, entry['axis']))}"] if "axis" in entry else []
         flags += ["--shape", re.sub(r"\d+\.\.", "", entry["shape"])] if "shape" in entry else []
         flags += ["--dtype", entry.get("dtype", "f32"), "--target", target, "--json"]

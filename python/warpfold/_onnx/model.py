@@ -15,7 +15,7 @@ from onnx import TensorProto
 from warpfold._errors import InputError
 from warpfold._graph import Node, Role, Size, Value, hull
 from warpfold._onnx import shapes
-from warpfold._onnx.operators import ROLES, Reading, read_call
+from warpfold._onnx.operators import Reading, read_call, read_role
 from warpfold._onnx.shapes import Tensor
 from warpfold._onnx.sizes import Sizes, open_axes, probes
 from warpfold._workload import Tally, Workload, printable, union
@@ -273,7 +273,8 @@ class _Walk:
             self.tally.leave_out(kind, CONSTANT, count)
             return None
 
-        second = inputs[1].constant() if kind.startswith("Reduce") and any(values[1:]) else None
+        takes_axes = kind.startswith("Reduce") or kind == "CumSum"
+        second = inputs[1].constant() if takes_axes and any(values[1:]) else None
         reading = Reading(
             node,
             self.opsets.get("", 0),
@@ -283,8 +284,7 @@ class _Walk:
         )
         misfit = not results and doubt in self.misfits
         call = doubt if misfit else read_call(kind, reading, inputs[0].doubt if inputs else doubt)
-        # Before opset 7, an `axis` moves where the second operand is broadcast.
-        role = ROLES.get(kind) if results and "axis" not in reading.attributes else None
+        role = read_role(kind, reading) if results else None
         read = [value for value in values if value]
         read = read[:1] if role is Role.CAST else read
         name = str(node.name or node.output[0])

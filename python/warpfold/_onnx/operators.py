@@ -1,17 +1,21 @@
 """Which of warpfold's operators an ONNX node is."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import onnx
 
-from warpfold._graph import FUSED, NO_OPERATOR, Call, Role, Value, product
+from warpfold import _layers
+from warpfold._graph import FUSED, NO_OPERATOR, Call, Role, Shape, Value, ends, hull, product
 from warpfold._onnx.shapes import attributes_of
 
 ROLES = {
-    **{role.name.title(): role for role in Role if role not in (Role.RSQRT, Role.PICK)},
+    **{name: Role[name.upper()] for name in ("Add", "Sub", "Mul", "Div", "Pow", "Max", "Neg")},
+    **{name: Role[name.upper()] for name in ("Sqrt", "Reciprocal", "Erf", "Tanh", "Sigmoid")},
+    "Cast": Role.CAST,
     "CastLike": Role.CAST,
     "Identity": Role.CAST,
+    "Reshape": Role.RESHAPE,
     "Unsqueeze": Role.RESHAPE,
     "NegativeLogLikelihoodLoss": Role.PICK,
 }
@@ -48,7 +52,7 @@ class Reading:
         """`second` is the data of the second input, if that is constant."""
         self.kind, self.opset, self.second = node.op_type, opset, second
         self.attributes: dict[str, Any] = attributes_of(node)
-        self.inputs = [*inputs, *[None] * 8]
+        self.inputs = [*inputs, *[None] * 12]
         self.outputs, self.y = outputs, outputs[0]
         self.x = self.inputs[0] or Value()
         self.shape = self.x.shape or ()
@@ -175,8 +179,106 @@ class Reading:
         y = Value() if rest else self.y
         return Call("cross_entropy", given, y, self.axes([1]), scalars, rest=rest)
 
+    def batch_norm(self) -> Call:
+        _, weight, bias, mean, variance, *_ = self.inputs
+        self.axes([1])
+        if not self.attributes.get("spatial", 1):
+            raise _LeftOut("it has statistics for each position")
+        given = {"weight": weight, "bias": bias}
+        if self.attributes.get("training_mode") or self.outputs[1:]:
+            given, rest = {"x": self.x, **given}, "the running statistics"
+            return Call("batch_norm_training", given, self.y, None, self.eps(), rest=rest)
+        given |= {"running_mean": mean or Value(), "running_var": variance or Value()}
+        return Call("batch_norm", {"x": self.x, **given}, self.y, None, self.eps())
 
-READERS = {
+    def gelu(self) -> Call:
+        tanh = self.kind == "FastGelu" or self.attributes.get("approximate") == b"tanh"
+        x, rest = (self.inner(), "the sum") if self.inputs[1] else (self.x, "")
+        return Call("gelu_tanh" if tanh else "gelu", {"x": x}, self.y, rest=rest)
+
+    def cumsum(self) -> Call:
+        if self.second is None or len(self.second) != 1:
+            raise _LeftOut(UNKNOWN_AXES)
+        if self.attributes.get("exclusive") or self.attributes.get("reverse"):
+            raise _LeftOut("it is exclusive or reversed")
+        return Call("cumsum", {"x": self.x}, self.y, self.axes(self.second))
+
+    def transpose(self) -> Call | str:
+        order = self.attributes.get("perm", range(len(self.shape))[::-1])
+        return _layers.transpose(self.x, order, self.y)
+
+    def matmul(self) -> Call | str:
+        _, matrix, bias, *_ = self.inputs
+        if not matrix or matrix.shape is None:
+            return _layers.NO_WEIGHT
+        if self.attributes.get("transA"):
+            return "its first operand is transposed"
+        if self.attributes.get("alpha", 1) != 1 or (bias and self.attributes.get("beta", 1) != 1):
+            return "it scales its terms"
+        by_rows = bool(self.attributes.get("transB"))
+        weight = Value(matrix.name, matrix.dtype, matrix.shape[:: 1 if by_rows else -1])
+        return _layers.linear(self.x, weight, bias, self.y, by_rows=by_rows)
+
+    def quantised_matmul(self) -> Call | str:
+        _, quants, scale, zero, groups, bias, *_ = self.inputs
+        n, k, block = (int(self.attributes.get(name, 0)) for name in ("N", "K", "block_size"))
+        if self.attributes.get("bits", 4) != 4 or groups:
+            return "its weights are not in order and of 4 bits"
+        if block < 2 or block % 2 or k % block or self.shape[-1:] != (k,):
+            return "its rows are not whole blocks"
+        given = {"x": self.x, "quants": quants or Value(), "scale": scale or Value()}
+        op, dims = "linear_nbits", {"n": n, "j": block // 2}
+        if zero and zero.dtype == "u8":
+            op, dims["z"] = "linear_nbits_packed", (k // block + 1) // 2
+        given |= {"zeros" if "z" in dims else "zero": zero, "bias": bias}
+        return Call(op, given, self.y, dims=dims)
+
+    def rope(self) -> Call | str:
+        shape, heads = self.shape, self.attributes.get("num_heads")
+        if len(shape) == 3 and heads and isinstance(shape[2], int):
+            # Each token's heads lie together, as in a batch of sequences of one token.
+            shape = (product(shape[:2]), heads, 1, shape[2] // heads)
+        if len(shape) != 4 or not isinstance(shape[3], int) or shape[3] % 2:
+            return "the width of its heads is unknown"
+        # Both kinds of node have a table with an angle for each pair as their third input.
+        table = self.inputs[2] and self.inputs[2].shape
+        if self.attributes.get("interleaved") or not table or table[-1] != shape[3] // 2:
+            return "it does not pair the two halves of each head"
+        x = Value(self.x.name, self.x.dtype, shape)
+        return Call("rope", {"x": x}, self.y, rest="the lookup of the angles")
+
+    def attention(self) -> Call | str:
+        """ONNX's own, and ONNX Runtime's GroupQueryAttention."""
+        get, grouped = self.attributes.get, self.kind == "GroupQueryAttention"
+        past, mask = (self.inputs[3], None) if grouped else (self.inputs[4], self.inputs[3])
+        key, value = ((each.shape if each else None) for each in self.inputs[1:3])
+        heads, shared = get("num_heads", get("q_num_heads", 0)), get("kv_num_heads", 0)
+        query = self.shape
+        if len(query) == 3 and heads > 0 and shared > 0 and isinstance(query[2], int):
+            # Without keys, they and the values are packed beside the queries.
+            width = query[2] // (heads if self.inputs[1] else heads + 2 * shared)
+            cache: Shape = (query[0], shared, key[1] if key and key[1:] else query[1], width)
+            query = (query[0], heads, query[1], width)
+        else:
+            cache = key or ()
+        if len(query) != 4 or len(cache) != 4 or query[2] != 1 or key != value:
+            return FUSED
+        if get("softcap") or get("local_window_size", -1) >= 0 or any(self.inputs[10:]):
+            return "it caps, windows or shifts its scores"
+        if get("smooth_softmax", 0) > 0 or (get("is_causal") and not past):
+            return "its query does not see exactly the whole cache"
+        if past:
+            if not past.shape or len(past.shape) != 4:
+                return "the shape of its cache is unknown"
+            length = hull(map(sum, zip(ends(past.shape[2]), ends(cache[2]), strict=True)))
+            cache = (*cache[:2], length, cache[3])
+        rest = "the update of the cache" if past else ""
+        return _layers.decode_attention(
+            self.x.dtype, query, cache, mask, get("scale") or None, rest
+        )
+
+
+READERS: dict[str, Callable[[Reading], Call | str]] = {
     **dict.fromkeys(["Softmax", "LogSoftmax", "com.microsoft.BiasSoftmax"], Reading.softmax),
     **dict.fromkeys(REDUCTIONS, Reading.reduce),
     **dict.fromkeys(["ArgMax", "ArgMin"], Reading.position),
@@ -189,7 +291,24 @@ READERS = {
     "InstanceNormalization": Reading.group_norm,
     "com.microsoft.GroupNorm": Reading.group_norm,
     **dict.fromkeys(["SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss"], Reading.loss),
+    "BatchNormalization": Reading.batch_norm,
+    "Gelu": Reading.gelu,
+    **{f"com.microsoft.{a}Gelu": Reading.gelu for a in ("", "Fast", "Bias")},
+    "CumSum": Reading.cumsum,
+    "Transpose": Reading.transpose,
+    **dict.fromkeys(["MatMul", "Gemm"], Reading.matmul),
+    "com.microsoft.MatMulNBits": Reading.quantised_matmul,
+    **dict.fromkeys(["RotaryEmbedding", "com.microsoft.RotaryEmbedding"], Reading.rope),
+    **dict.fromkeys(["Attention", "com.microsoft.GroupQueryAttention"], Reading.attention),
 }
+
+
+def read_role(kind: str, reading: Reading) -> Role | None:
+    alpha = {"Swish": 1.0, "com.microsoft.QuickGelu": 1.702}.get(kind)
+    if alpha and reading.attributes.get("alpha", alpha) == 1:
+        return Role.SILU
+    # Before opset 7, an `axis` moves where the second operand is broadcast.
+    return None if "axis" in reading.attributes else ROLES.get(kind)
 
 
 def read_call(kind: str, reading: Reading, doubt: str) -> Call | str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -13,6 +14,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
+from warpfold import _layers
+from warpfold._fusions import ANCHORS
 from warpfold._graph import FUSED, NO_OPERATOR, Call, Node, Role, Value
 from warpfold._tuning import _dtype
 from warpfold._workload import Tally, Workload
@@ -20,22 +23,26 @@ from warpfold._workload import Tally, Workload
 Arguments = dict[str, Any]
 
 ROLES = {
-    **{role.name.lower(): role for role in Role if role not in (Role.MAX, Role.CAST, Role.PICK)},
+    **{name: Role[name.upper()] for name in ("add", "sub", "mul", "div", "pow", "neg", "sqrt")},
+    **{name: Role[name.upper()] for name in ("rsqrt", "reciprocal", "erf", "tanh", "sigmoid")},
+    "silu": Role.SILU,
     **dict.fromkeys(["to", "_to_copy", "type_as", "clone", "contiguous"], Role.CAST),
-    **dict.fromkeys(["view", "unsqueeze"], Role.RESHAPE),
+    **dict.fromkeys(["view", "reshape", "unsqueeze"], Role.RESHAPE),
 }
 # Under inference_mode these arrive whole. Their parts are what runs in any other mode.
 COMPOSITES = {
     *("softmax", "log_softmax", "special_softmax", "special_log_softmax", "special_logsumexp"),
     *("layer_norm", "rms_norm", "group_norm", "cross_entropy_loss", "nll_loss", "nll_loss_nd"),
     *("nll_loss2d", "square", "var", "norm", "linalg_norm"),
+    *("linear", "matmul", "batch_norm", "_batch_norm_impl_index"),
     *(f"adaptive_avg_pool{rank}d" for rank in (1, 2, 3)),
 }
 REDUCTIONS = {name: name for name in ("sum", "mean", "prod", "argmax", "argmin", "logsumexp")}
 REDUCTIONS |= {"amax": "max", "max": "max", "amin": "min", "min": "min", "var": "variance"}
 FUSED_WORDS = ("attention", "_transformer_encoder_layer", "_safe_softmax")
+BATCH_NORMS = ("batch_norm", "batch_norm_legit", "_no_training", "_with_update", "_no_update")
 # No norm has one of these within it, so the nodes so far can be counted and freed there.
-PRODUCTS = {"mm", "addmm", "bmm", "matmul", "linear", "convolution", "conv2d"}
+PRODUCTS = {"mm", "addmm", "bmm", "convolution", "conv2d"}
 NODES_WORTH_FREEING = 10_000
 
 
@@ -62,10 +69,15 @@ class _Recorder(TorchDispatchMode):
         schema = func._schema.arguments
         arguments = {each.name: each.default_value for each in schema}
         arguments |= dict(zip(arguments, args, strict=False)) | kwargs
-        if name in PRODUCTS and len(self.nodes) > NODES_WORTH_FREEING:
+        if name in PRODUCTS and self.should_free():
             self.count_nodes()
         self.note(str(func.overloadpacket), name.removesuffix("_"), arguments, result)
         return result
+
+    def should_free(self) -> bool:
+        # A gate's activation waits for the product after it.
+        waits = any(node.role in (Role.SILU, Role.SIGMOID) for node in self.nodes[-8:])
+        return len(self.nodes) > NODES_WORTH_FREEING * (2 if waits else 1)
 
     def count_nodes(self) -> None:
         self.tally.add(self.nodes)
@@ -89,7 +101,9 @@ class _Recorder(TorchDispatchMode):
             role = None
         if read and written and all(_is_dense(each) for each in read):
             optional = {k: None if v is None else self.value(v) for k, v in arguments.items()}
-            call = _read(name, arguments, optional, y) or call
+            layer = _read_layer(name, arguments, optional, y, written[0])
+            call = layer or _read(name, arguments, optional, y) or call
+            role = role or _role_in_halves(name, arguments, written[0])
             role = Role.PICK if name.startswith("nll_loss") and name.endswith("forward") else role
 
         # What autograd saves and reads is no result of a layer, so it does not keep a norm apart.
@@ -97,7 +111,7 @@ class _Recorder(TorchDispatchMode):
         saved = backward or name == "detach"
         if role in (Role.CAST, Role.RESHAPE):
             read = read[:1]
-        elif role and role is not Role.PICK:
+        elif role and role not in (Role.PICK, Role.JOIN):
             read = [arguments[k] for k in ("self", "other", "exponent") if k in arguments]
         inputs = [] if saved else [self.value(each) for each in read]
         for tensor in written:
@@ -108,7 +122,8 @@ class _Recorder(TorchDispatchMode):
                 value.escapes = True
             return
         self.values[written[0]] = y
-        place, site = self.locate(call.op) if isinstance(call, Call) else ("", None)
+        op = call.op if isinstance(call, Call) else name if role in ANCHORS else None
+        place, site = self.locate(op) if op else ("", None)
         site = site if self.ranges else None
         self.nodes.append(Node(kind, place, inputs, y, call, None if saved else role, 1, site))
 
@@ -137,6 +152,53 @@ def _is_dense(tensor: Tensor) -> bool:
 def _fresh(tensor: Tensor) -> Value:
     shape = tuple(map(int, tensor.shape)) if _is_dense(tensor) else None
     return Value(dtype=_dtype(tensor.dtype), shape=shape)
+
+
+def _role_in_halves(name: str, given: Arguments, result: Tensor) -> Role | None:
+    if name not in ("slice", "cat") or given["dim"] not in (-1, result.dim() - 1):
+        return None
+    if name == "cat":
+        return Role.JOIN
+    half, width = result.shape[-1], given["self"].shape[-1]
+    if 2 * half != width or given["step"] != 1:
+        return None
+    start = slice(given["start"], None).indices(width)[0]
+    return {0: Role.LOWER_HALF, half: Role.UPPER_HALF}.get(start)
+
+
+def _read_layer(
+    name: str, given: Arguments, values: dict[str, Value | None], y: Value, result: Tensor
+) -> Call | str:
+    """As `_read`, for the calls whose strides or shapes decide what they are."""
+    if name in ("mm", "addmm", "bmm"):
+        x, matrix = given["mat1" if name == "addmm" else "self"], given["mat2"]
+        if name == "bmm" and matrix.stride(0) != 0:
+            return _layers.NO_WEIGHT
+        if x.stride(-1) != 1 and x.shape[-1] > 1:
+            return "its first operand is transposed"
+        if given.get("alpha", 1) != 1 or given.get("beta", 1) != 1:
+            return "it scales its terms"
+        weight = Value(dtype=_dtype(matrix.dtype), shape=(matrix.shape[-1], matrix.shape[-2]))
+        bias = values["self"] if name == "addmm" else None
+        return _layers.linear(_fresh(x), weight, bias, y, by_rows=matrix.stride(-2) == 1)
+    if "scaled_dot_product" in name and "backward" not in name and "query" in given:
+        query, key = given["query"], given["key"]
+        # With one query, PyTorch's causal mask leaves only the first key.
+        if given.get("is_causal") or given.get("dropout_p") or key.shape != given["value"].shape:
+            return FUSED
+        mask = values.get("attn_mask") or values.get("attn_bias")
+        shapes = tuple(query.shape), tuple(key.shape)
+        return _layers.decode_attention(y.dtype, *shapes, mask, given.get("scale"))
+    if name in ("clone", "contiguous") and result.is_contiguous():
+        view = given["self"]
+        axes = [axis for axis in range(view.dim()) if view.shape[axis] > 1]
+        stored = sorted(axes, key=view.stride, reverse=True)
+        shape = tuple(view.shape[axis] for axis in stored)
+        is_packed = all(view.stride(a) == math.prod(shape[k + 1 :]) for k, a in enumerate(stored))
+        if is_packed and stored != axes:
+            x = Value(dtype=y.dtype, shape=shape)
+            return _layers.transpose(x, [stored.index(axis) for axis in axes], y)
+    return ""
 
 
 def _read(name: str, given: Arguments, values: dict[str, Value | None], y: Value) -> Call | str:
@@ -180,6 +242,18 @@ def _read(name: str, given: Arguments, values: dict[str, Value | None], y: Value
                 {"ignore_index": given["ignore_index"]},
                 rest="the total of the losses" if given["reduction"] else "",
             )
+        case _ if "batch_norm" in name and name.endswith(BATCH_NORMS):
+            eps = eps or {"eps": given["epsilon"]}
+            affine = {"x": x, "weight": ["weight"], "bias": ["bias"]}
+            if given.get("training") or name.endswith("_with_update"):
+                rest = "" if given.get("running_mean") is None else "the running statistics"
+                return call("batch_norm_training", None, **affine)(eps, rest=rest)
+            statistics = {each: [each] for each in ("running_mean", "running_var")}
+            return call("batch_norm", None, **affine, **statistics)(eps)
+        case "gelu":
+            return call("gelu_tanh" if given["approximate"] == "tanh" else op, None, x=x)()
+        case "cumsum":
+            return call(op, dims, x=x)()
         case "sddmm":
             (i, h, k), j = given["u"].shape, len(given["v"])
             edges = call(op, None, row=["row"], col=["col"], u=["u"], v=["v"])
