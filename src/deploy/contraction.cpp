@@ -79,6 +79,11 @@ std::vector<BatchBand> batch_bands(const Signature& signature, const Contraction
   return bands;
 }
 
+BatchBand band_of(const Signature& signature, const Contraction& contraction, std::int64_t rows) {
+  const std::vector<BatchBand> bands = batch_bands(signature, contraction);
+  return *std::ranges::find_if(bands, [&](const BatchBand& band) { return rows <= band.most; });
+}
+
 Extents usual_inner_sizes(const Signature& signature, const Contraction& contraction) {
   if (!contraction.inner) return {};
   // Blocks of 32, 64 and 128 weights of 4 bits, or heads.

@@ -36,6 +36,8 @@ struct BatchBand {
 // In rising order, and together covering every count.
 std::vector<BatchBand> batch_bands(const Signature& signature, const Contraction& contraction);
 
+BatchBand band_of(const Signature& signature, const Contraction& contraction, std::int64_t rows);
+
 // The sizes of the inner index that get kernels of their own. Empty if there is no such index.
 Extents usual_inner_sizes(const Signature& signature, const Contraction& contraction);
 

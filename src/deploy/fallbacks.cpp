@@ -387,11 +387,8 @@ std::optional<Problem> with_any_batch(const Signature& signature, const Problem&
 std::vector<Guard::Size> batch_limits(const Signature& signature, const Problem& problem) {
   const std::optional<Contraction> contraction = find_contraction(signature);
   if (!contraction || problem.batch_invariant) return {};
-  const std::vector<BatchBand> bands = batch_bands(signature, *contraction);
   const std::int64_t rows = problem.extent(only(contraction->shared));
-  return limits_of(problem, *contraction, *std::ranges::find_if(bands, [&](const auto& band) {
-                     return rows <= band.most;
-                   }));
+  return limits_of(problem, *contraction, band_of(signature, *contraction, rows));
 }
 
 Problem with_any_address(Problem problem) {

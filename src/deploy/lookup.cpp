@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/models.hpp"
+#include "deploy/contraction.hpp"
 #include "deploy/fallbacks.hpp"
 #include "deploy/logged_devices.hpp"
 #include "deploy/logged_kernels.hpp"
@@ -72,6 +73,15 @@ class KernelChooser {
            task.key.problem == wanted_.key.problem && task.key.cache == wanted_.key.cache;
   }
 
+  // The default schedule beats one that was tuned for another class of batch.
+  bool suits_batch(const Task& task) const {
+    if (!contraction_) return true;
+    const auto band = [&](const Task& of) {
+      return band_of(space_.signature(), *contraction_, of.sizes.at(contraction_->shared)).least;
+    };
+    return band(task) == band(wanted_);
+  }
+
   // Absent if the task cannot serve. For a batch-invariant problem, it ignores the batch.
   std::optional<Nearness> nearness(const Task& task) const {
     const Signature& signature = space_.signature();
@@ -80,7 +90,7 @@ class KernelChooser {
     if (!may_be_same_device(task.key, wanted_.key)) return std::nullopt;
     const std::optional<double> apart = task_distance(
         task, wanted_, signature.reduced, invariant ? ~batch_indices(signature) : ~IndexSet{0});
-    if (!apart) return std::nullopt;
+    if (!apart || (!invariant && !suits_batch(task))) return std::nullopt;
     return Nearness(!is_current(task), invariant || !is_exact(task), *apart,
                     task.key.cache != wanted_.key.cache, task.key.device != wanted_.key.device);
   }
@@ -118,6 +128,7 @@ class KernelChooser {
   const KernelSpace& space_;
   Task wanted_;
   bool is_itself_;
+  std::optional<Contraction> contraction_ = find_contraction(space_.signature());
 };
 
 }  // namespace

@@ -266,7 +266,7 @@ TEST_F(ExportOfLog, ATypeThatTheDeviceLacksIsLeftOutOnce) {
   settings.dtypes = {DType::f64};
   const ExportResult result = export_bundle(settings);
   EXPECT_THAT(result.left_out, ElementsAre(because("has no f64")));
-  EXPECT_EQ(result.devices.at(0).fallbacks, 2);
+  EXPECT_EQ(result.devices.at(0).fallbacks, 3);
 }
 
 TEST_F(ExportOfLog, WhatCannotBeDoneIsSaidAndNothingIsOverwritten) {

@@ -76,7 +76,8 @@ class RandomRequests {
           writes |= tensor.output;
           strays |= tensor.role == Role::index && problem.extent(only(tensor.target)) == 0;
         }
-        if (writes && !strays && problem.extent(~IndexSet{0}) == 0) return request;
+        const auto is_empty = [&](IndexSet nest) { return problem.extent(nest) == 0; };
+        if (writes && !strays && std::ranges::any_of(signature_.nests, is_empty)) return request;
       } catch (const InputError&) {  // Such as an argmax of nothing.
         continue;
       }
@@ -91,7 +92,8 @@ class RandomRequests {
     request.layouts[first.name] =
         contiguous(first.role == Role::data ? dtype_ : index_type, first_shape(request));
     for (const TensorDeclaration& tensor : signature_.tensors) {
-      if (tensor.role != Role::data) request.dtypes[tensor.name] = index_type;
+      if (!tensor.output && tensor.dtype && is_wide_integer(*tensor.dtype))
+        request.dtypes[tensor.name] = index_type;
       if (tensor.fallback && chance(2)) request.omitted.insert(tensor.name);
     }
 

@@ -100,6 +100,9 @@ def test_tuning_on_views_keeps_their_strides(tmp_path):
     # A schedule that was tuned on one row would be slow on many.
     assert linear.lookup(np.ones((99, 96), "f4"), quants, scale).match == "default"
     assert linear.lookup(views["x"], quants[:20], scale[:20]).match == "nearest"
+    problem = {"dims": {"n": 37}, "without": "bias", "target": "cpu", **log}
+    matches = [warpfold.lookup("linear_q4_0", (m, 96), **problem).match for m in (1, 99)]
+    assert matches == ["nearest", "default"]
 
 
 def test_a_layout_is_taken_from_a_pytorch_view_and_may_not_contradict_the_rest():
@@ -144,6 +147,7 @@ def test_matmul_nbits_with_each_kind_of_zero_point(kernel, rows, block):
         (kernel("linear_nbits_packed")(x, zeros=packed, **stored), {"zero": packed}),
     ]:
         assert_allclose(y, onnx_runtime_nbits(x, block, **stored, **zero), **CLOSE)
+    assert np.isnan(kernel("linear_nbits_packed")(x, zeros=packed[:, :1], **stored)).all()
 
 
 def pytorch_attention(q, key, value, mask=None, scale=None):
