@@ -20,7 +20,7 @@ Runs = tuple[Callable[[torch.Tensor], object], list[torch.Tensor]]
 
 
 # Fused attention would hide the softmax.
-def build(kind: Any, family: str, attention: str = "eager", **sizes: Any) -> Any:
+def build(kind: Any, family: str, attention: str = "eager", /, **sizes: Any) -> Any:
     config = transformers.AutoConfig.for_model(family, **sizes)
     return kind.from_config(config, attn_implementation=attention).eval()
 

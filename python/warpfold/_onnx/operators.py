@@ -222,11 +222,11 @@ class Reading:
     def quantised_matmul(self) -> Call | str:
         _, quants, scale, zero, groups, bias, *_ = self.inputs
         n, k, block = (int(self.attributes.get(name, 0)) for name in ("N", "K", "block_size"))
-        if self.attributes.get("bits", 4) != 4 or groups:
+        if self.attributes.get("bits", 4) != 4 or groups or not quants or not scale:
             return "its weights are not in order and of 4 bits"
         if block < 2 or block % 2 or k % block or self.shape[-1:] != (k,):
             return "its rows are not whole blocks"
-        given = {"x": self.x, "quants": quants or Value(), "scale": scale or Value()}
+        given: dict[str, Value | None] = {"x": self.x, "quants": quants, "scale": scale}
         op, dims = "linear_nbits", {"n": n, "j": block // 2}
         if zero and zero.dtype == "u8":
             op, dims["z"] = "linear_nbits_packed", (k // block + 1) // 2
