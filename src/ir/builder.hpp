@@ -74,6 +74,9 @@ class Builder {
   void when(Expr condition, const std::function<void()>& then,
             const std::function<void()>& otherwise = {});
 
+  // The value that was made for this key, if it is still in scope, and otherwise a new one.
+  Expr reuse(std::string key, const std::function<Expr()>& make);
+
   // Narrows the known bounds of a scalar integer. They need hold only where a result depends on it.
   Expr assume(Expr value, IntegerBounds bounds);
 
@@ -91,7 +94,6 @@ class Builder {
   Expr fold_reals(const Compute& compute, Type type);
   const Compute* defined_by(Value value, Op op) const;
   bool settle_guards(Access& access, int lanes);
-  Expr reuse(std::string key, const std::function<Expr()>& make);
   Block nested(const std::function<void()>& body);
 
   Kernel& kernel_;

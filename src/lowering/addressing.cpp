@@ -1,12 +1,18 @@
 #include "lowering/addressing.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <cstdlib>
 
 namespace warpfold::lowering {
 namespace {
 
 // The CPU can stream only aligned vectors of at least this size.
 constexpr int kLeastStreamedBytes = 16;
+
+// Up to this stride, the CPU loads whole vectors and picks their lanes.
+constexpr int kLongestShuffledStride = 4;
 
 Expr dot(const Context& c, Position where, const auto& stride_of) {
   Expr sum = c.index(0);
@@ -19,8 +25,46 @@ Expr dot(const Context& c, Position where, const auto& stride_of) {
   return sum;
 }
 
-const Point& vector_point(Position where) {
-  return where.step != nullptr && where.step->lanes > 1 ? *where.step : where.row;
+// The offset of a position along the index.
+Expr offset_along(const Context& c, int tensor, int index, Expr value) {
+  const Expr narrow = c.b.cast(value, c.interface.index_type());
+  if (value.lanes() == 1) c.b.assume(narrow, {.multiple = value.bounds().multiple});
+  const Point point = locate(c, c.stage.problem.dims_of(only(index)), 1, narrow, c.b.truth(true));
+  return tensor_offset(c, tensor, {point});
+}
+
+// A subscript's value wraps, as the formula's integers do.
+Expr at_lanes(const Subscript& subscript, Expr lanes) {
+  Builder& b = *lanes.builder;
+  const Expr distance = b.apply(ir::Op::multiply, {subscript.step, b.cast(lanes, DType::i64)});
+  return b.apply(ir::Op::add, {subscript.first, distance});
+}
+
+// Gives each lane an offset and a range check of its own.
+void add_by_lane(const Context& c, int tensor, const Subscript& subscript, int lanes,
+                 Gather& gather) {
+  const int index = subscript.index;
+  const Expr value =
+      subscript.step ? at_lanes(subscript, c.b.iota(DType::i64, lanes)) : subscript.first;
+  if (!subscript.is_inside) gather.wanted = gather.wanted & is_in_range(c, index, value);
+  if (extent(c, only(index)).constant() == 0) return;
+  gather.offset = gather.offset + offset_along(c, tensor, index, value);
+}
+
+// Whether the stepping subscripts are in range in all the lanes that exist.
+Expr stays_in_range(const Context& c, const Gather& gather, const Point& point) {
+  Expr inside = c.b.truth(true);
+  for (const Subscript& subscript : gather.stepping) {
+    if (subscript.is_inside) continue;
+    const auto& [index, first, step, is_inside] = subscript;
+    const Expr lane = point.count ? point.count - 1 : c.b.integer(DType::i32, point.lanes - 1);
+    // A step that fits the index cannot wrap around into range.
+    const Expr size = c.b.cast(extent(c, only(index)), DType::i64);
+    inside = inside & (step <= size) & (size.like(0) - size <= step);
+    inside =
+        inside & is_in_range(c, index, first) & is_in_range(c, index, at_lanes(subscript, lane));
+  }
+  return inside;
 }
 
 // The addresses of one tensor's elements at a Position.
@@ -34,6 +78,13 @@ struct Elements {
     };
     offset = dot(c, where, stride_of) + gather.offset;
     stride = point.lanes > 1 ? stride_of(point.dims.back()) : c.index(0);
+    for (const Subscript& subscript : gather.stepping) {
+      offset = offset + offset_along(c, tensor, subscript.index, subscript.first);
+      stride = stride + offset_along(c, tensor, subscript.index, subscript.step);
+    }
+    shuffles = !gather.stepping.empty() && !c.target.is_gpu() && one_address() &&
+               stride.constant() &&
+               std::abs(*stride.constant()) <= std::min(kLongestShuffledStride, point.lanes / 2);
   }
 
   bool one_address() const { return offset.lanes() == 1 && predicate.lanes() == 1; }
@@ -61,15 +112,68 @@ struct Elements {
             .streaming = streaming && c.target.is_gpu()};
   }
 
+  Expr load(bool streaming) const {
+    if (contiguous()) return c.b.load({dtype(), point.lanes}, whole(streaming), true);
+    const auto by_lane = [&] {
+      std::vector<Expr> lanes;
+      for (int number = 0; number < (uniform() ? 1 : point.lanes); ++number)
+        lanes.push_back(c.b.load({dtype()}, lane(number, streaming), true));
+      return c.b.pack(lanes);
+    };
+    if (!shuffles || uniform()) return by_lane();
+    const Expr is_full =
+        point.count ? point.count.like(point.lanes) <= point.count : c.b.truth(true);
+    return load_either(is_full, [&] { return load_shuffled(); }, by_lane);
+  }
+
+  // The last vector overlaps the one before, so nothing beyond the outermost lanes is read.
+  Expr load_shuffled() const {
+    const auto step = static_cast<int>(*stride.constant());
+    const int lanes = point.lanes;
+    const int lowest = std::min(step * (lanes - 1), 0);
+    const int last_start = std::abs(step) * (lanes - 1) + 1 - lanes;
+    std::vector<Expr> picked;
+    for (int number = 0; number < lanes; ++number) {
+      const int place = number * step - lowest;
+      const int start = std::min(place / lanes * lanes, last_start);
+      const ir::Access access{.array = c.interface.pointer(tensor),
+                              .offset = (offset + (lowest + start)).id,
+                              .predicate = predicate.id,
+                              .alignment = size_of(dtype())};
+      picked.push_back(c.b.extract(c.b.load({dtype(), lanes}, access, true), place - start));
+    }
+    return c.b.pack(picked);
+  }
+
+  // Branches between two ways to load the elements. Like a plain load, it is emitted only once.
+  Expr load_either(Expr condition, const std::function<Expr()>& usual,
+                   const std::function<Expr()>& rare) const {
+    if (const auto fixed = condition.constant()) return *fixed != 0 ? usual() : rare();
+    const std::string key =
+        fmt::format("either {} {} {} {} {} {} {}", tensor, condition.id, offset.id, stride.id,
+                    predicate.id, point.count.id, point.lanes);
+    return c.b.reuse(key, [&] {
+      const Expr result = c.b.declare(c.b.broadcast(c.b.number(dtype(), 0), point.lanes));
+      c.b.when(
+          condition, [&] { c.b.assign(result, usual()); }, [&] { c.b.assign(result, rare()); });
+      return c.b.read(result);
+    });
+  }
+
   const Context& c;
   int tensor;
   const Point& point;
   Expr predicate;
   Expr offset;
-  Expr stride;  // From lane to lane.
+  Expr stride;            // From lane to lane.
+  bool shuffles = false;  // Whether load_shuffled suits it.
 };
 
 }  // namespace
+
+const Point& vector_point(Position where) {
+  return where.step != nullptr && where.step->lanes > 1 ? *where.step : where.row;
+}
 
 Expr count_points(const Context& c, const std::vector<int>& dims, int lanes) {
   Expr count = c.index(1);
@@ -104,13 +208,16 @@ Expr is_in_range(const Context& c, int index, Expr value) {
   return (value.like(0) <= value) & (value < c.b.cast(extent(c, only(index)), wide));
 }
 
-void add_index(const Context& c, int tensor, int index, Expr value, Gather& gather) {
-  gather.replaced |= only(index);
-  gather.wanted = gather.wanted & is_in_range(c, index, value);
-  if (extent(c, only(index)).constant() == 0) return;
-  const Point point = locate(c, c.stage.problem.dims_of(only(index)), 1,
-                             c.b.cast(value, c.interface.index_type()), gather.wanted);
-  gather.offset = gather.offset + tensor_offset(c, tensor, {point});
+void add_subscript(const Context& c, int tensor, const Subscript& subscript, int lanes,
+                   Gather& gather) {
+  const Problem& problem = c.stage.problem;
+  const IndexSet index = only(subscript.index);
+  gather.replaced |= index;
+  if (subscript.step && problem.dims_of(index).size() == 1 && problem.extent(index) > 0) {
+    gather.stepping.push_back(subscript);
+  } else {
+    add_by_lane(c, tensor, subscript, lanes, gather);
+  }
 }
 
 Expr load_tensor(const Context& c, int tensor, Position where, const Gather& gather,
@@ -125,13 +232,16 @@ Expr load_tensor(const Context& c, int tensor, Position where, const Gather& gat
       guarded.wanted = guarded.wanted & point->valid;
   }
   const Elements elements(c, tensor, where, guarded);
-  if (elements.contiguous())
-    return c.b.load({elements.dtype(), elements.point.lanes}, elements.whole(streaming), true);
-  std::vector<Expr> lanes;
-  for (int lane = 0; lane < (elements.uniform() ? 1 : elements.point.lanes); ++lane) {
-    lanes.push_back(c.b.load({elements.dtype()}, elements.lane(lane, streaming), true));
-  }
-  return c.b.pack(lanes);
+  if (gather.stepping.empty()) return elements.load(streaming);
+  const auto by_lane = [&] {
+    Gather scattered{guarded.replaced, guarded.offset, guarded.wanted};
+    for (const Subscript& subscript : gather.stepping)
+      add_by_lane(c, tensor, subscript, elements.point.lanes, scattered);
+    return Elements(c, tensor, where, scattered).load(streaming);
+  };
+  if (!elements.one_address()) return by_lane();
+  return elements.load_either(
+      stays_in_range(c, gather, elements.point), [&] { return elements.load(streaming); }, by_lane);
 }
 
 void store_tensor(const Context& c, int tensor, Position where, Expr value, Expr predicate) {
@@ -159,25 +269,30 @@ void store_tensor(const Context& c, int tensor, Position where, Expr value, Expr
 }
 
 void prefetch_tensor(const Context& c, int tensor, Position where, const Gather& gather) {
-  const Elements elements(c, tensor, where, {gather.replaced, gather.offset, c.b.truth(true)});
-  if (!elements.contiguous() && !elements.uniform()) return;
+  const Elements elements(c, tensor, where,
+                          {gather.replaced, gather.offset, c.b.truth(true), gather.stepping});
+  if (!elements.contiguous() && !elements.uniform() && !elements.shuffles) return;
   const int bytes = size_of(elements.dtype());
-  const int lanes = elements.contiguous() ? elements.point.lanes : 1;
-  for (int lane = 0; lane < lanes; lane += kFullAlignment / bytes) {
+  const auto stride = static_cast<int>(*elements.stride.constant());
+  const int span = std::max(std::abs(stride) * elements.point.lanes, 1);
+  for (int distance = 0; distance < span; distance += kFullAlignment / bytes) {
     c.b.prefetch({.array = c.interface.pointer(tensor),
-                  .offset = (elements.offset + lane).id,
+                  .offset = (elements.offset + (stride < 0 ? -distance : distance)).id,
                   .alignment = bytes},
                  c.stage.writes(tensor));
   }
 }
 
 Expr position(const Context& c, IndexSet indices, Position where, DType type) {
-  const auto stride_of = [&](int dim) { return c.interface.dense_stride(c.b, indices, dim); };
-  const Expr first = c.b.cast(dot(c, where, stride_of), type);
+  const Expr first = c.b.cast(first_position(c, indices, where), type);
   const Point& point = vector_point(where);
   if (point.lanes == 1) return first;
-  const Expr stride = c.b.cast(stride_of(point.dims.back()), type);
+  const Expr stride = c.b.cast(c.interface.dense_stride(c.b, indices, point.dims.back()), type);
   return stride.constant() == 0 ? first : first + c.b.iota(type, point.lanes) * stride;
+}
+
+Expr first_position(const Context& c, IndexSet indices, Position where) {
+  return dot(c, where, [&](int dim) { return c.interface.dense_stride(c.b, indices, dim); });
 }
 
 Expr extent(const Context& c, IndexSet indices) {

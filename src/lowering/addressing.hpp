@@ -61,30 +61,45 @@ struct Position {
 // The offset of the first lane, in elements.
 Expr tensor_offset(const Context& c, int tensor, Position where);
 
+// The one of the two points that has lanes, or else the row.
+const Point& vector_point(Position where);
+
+// A computed position along one of a tensor's indices.
+struct Subscript {
+  int index = 0;
+  Expr first;              // The first lane's if there is a `step`, and otherwise every lane's.
+  Expr step;               // From lane to lane. Both are then i64 scalars.
+  bool is_inside = false;  // It is in range at every point that exists.
+};
+
 // What a gather's indices add to an access. `offset` and `wanted` are vectors if they differ
 // between lanes.
 struct Gather {
   IndexSet replaced = 0;  // The tensor's indices that the gather supplies.
   Expr offset;
   Expr wanted;  // The load's predicate. It is false where an index is out of range.
+  // The subscripts that move evenly through memory from lane to lane. The two above leave them out.
+  std::vector<Subscript> stepping;
 };
 
 Gather plain_access(const Context& c);  // An access with no gathered index.
 Expr is_in_range(const Context& c, int index, Expr value);
-// Extends the gather, so that `value` is used as the tensor's `index`.
-void add_index(const Context& c, int tensor, int index, Expr value, Gather& gather);
+// Extends the gather, of a vector with so many lanes.
+void add_subscript(const Context& c, int tensor, const Subscript& subscript, int lanes,
+                   Gather& gather);
 
 // The result has the tensor's own type. It is a scalar if all lanes would be equal.
 Expr load_tensor(const Context& c, int tensor, Position where, const Gather& gather,
                  bool streaming);
 void store_tensor(const Context& c, int tensor, Position where, Expr value, Expr predicate);
 
-// Prefetches each cache line of the elements at `where`, unless they are strided or scattered. They
+// Prefetches each cache line of the elements at `where`, unless they lie far apart. They
 // may be out of bounds.
 void prefetch_tensor(const Context& c, int tensor, Position where, const Gather& gather);
 
 // Each lane's position in C order among the dims of `indices`.
 Expr position(const Context& c, IndexSet indices, Position where, DType type);
+Expr first_position(const Context& c, IndexSet indices, Position where);  // The first lane's.
 Expr extent(const Context& c, IndexSet indices);
 
 // The range of the reduced dims that a row covers: all of them, unless it is a segment.

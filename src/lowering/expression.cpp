@@ -48,6 +48,17 @@ bool is_below_peak(const Stage& stage, NodeId id) {
          peak.operands[0] == node.operands[0];
 }
 
+// The first lane's value. It cannot overflow, so the builder may derive its range and alignment.
+Expr emit_exact_form(const Context& c, const AffineForm& form, Position where) {
+  Expr sum = c.b.integer(DType::i64, form.constant);
+  for (int i = 0; i < std::ssize(form.steps); ++i) {
+    if (form.steps[i] != 0)
+      sum = sum + c.b.cast(first_position(c, only(i), where), DType::i64) * form.steps[i];
+    if (form.sizes[i] != 0) sum = sum + c.b.cast(extent(c, only(i)), DType::i64) * form.sizes[i];
+  }
+  return sum;
+}
+
 // Whether the node's reciprocal is sure to be a normal number, or else exact.
 bool is_moderate(const Stage& stage, NodeId id) {
   const Node& node = stage.op.nodes[id];
@@ -142,18 +153,57 @@ Expr Values::emit(NodeId id) {
     case Operation::cast:
       return b.cast(b.cast(get(node.operands[0], c_.stage.types[id].operands), node.dtype), type);
     case Operation::argument:
+    case Operation::scan:
     case Operation::reduce: throw std::logic_error("a node is used before it is given its value");
     default: return emit_arithmetic(id);
   }
 }
 
+// The value of a node that is affine in the index, where that has the given position.
+Expr Values::substitute(NodeId id, int index, Expr position, std::map<NodeId, Expr>& known) {
+  const Node& node = c_.stage.op.nodes[id];
+  if (!contains(node.free, index)) return c_.b.extract(get(id, DType::i64), 0);
+  if (node.operation == Operation::index) return position;
+  if (known.contains(id)) return known.at(id);
+  std::vector<Expr> operands;
+  for (const NodeId operand : node.operands)
+    operands.push_back(substitute(operand, index, position, known));
+  return known[id] = node.operation == Operation::cast
+                         ? operands[0]
+                         : c_.b.apply(plain_op(node.operation), operands);
+}
+
+Subscript Values::subscript_of(const Node& load, std::size_t k) {
+  Builder& b = c_.b;
+  const NodeId id = load.operands[k];
+  const AffineForm& form = c_.stage.affine[id];
+  Subscript subscript{.index = load.gathered[k],
+                      .is_inside = form.stays_within(c_.stage.problem, load.gathered[k])};
+  if (form.is_exact) subscript.first = emit_exact_form(c_, form, where());
+
+  const Point& point = vector_point(where());
+  const int index = point.lanes > 1 ? c_.stage.problem.dims[point.dims.back()].index : 0;
+  if (point.lanes == 1 || !contains(c_.stage.op.nodes[id].free & ~form.irregular, index)) {
+    if (!form.is_exact) subscript.first = get(id, c_.stage.types[id].result);
+    return subscript;
+  }
+  const auto at = [&](Expr position) {
+    std::map<NodeId, Expr> known;
+    return substitute(id, index, b.cast(position, DType::i64), known);
+  };
+  if (!form.is_exact) subscript.first = at(first_position(c_, only(index), where()));
+  const Expr step = form.step(index) ? b.integer(DType::i64, *form.step(index))
+                                     : b.apply(Op::subtract, {at(c_.index(1)), at(c_.index(0))});
+  const Expr spacing = c_.interface.dense_stride(b, only(index), point.dims.back());
+  subscript.step = b.apply(Op::multiply, {step, b.cast(spacing, DType::i64)});
+  return subscript;
+}
+
 Gather Values::gather_of(NodeId load) {
   const Node& node = c_.stage.op.nodes[load];
   Gather gather = plain_access(c_);
-  for (std::size_t k = 0; k < node.gathered.size(); ++k) {
-    const NodeId index = node.operands[k];
-    add_index(c_, node.item, node.gathered[k], get(index, c_.stage.types[index].result), gather);
-  }
+  for (std::size_t k = 0; k < node.gathered.size(); ++k)
+    add_subscript(c_, node.item, subscript_of(node, k), vector_point(where()).lanes, gather);
   return gather;
 }
 
@@ -166,7 +216,7 @@ Expr Values::emit_load(NodeId id) {
   Gather gather = gather_of(id);
   // Other loads are safe in either arm of a select, and faster without a guard for each lane.
   for (const Condition condition :
-       node.gathered.empty() ? std::vector<Condition>{} : c_.stage.conditions[id]) {
+       c_.stage.is_strided(node) ? std::vector<Condition>{} : c_.stage.conditions[id]) {
     const Expr truth = get(condition.node, DType::boolean);
     gather.wanted = gather.wanted & (condition.holds ? truth : ~truth);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "lowering/addressing.hpp"
@@ -44,6 +45,8 @@ class Values {
 
   Expr emit(NodeId id);
   Expr emit_load(NodeId id);
+  Subscript subscript_of(const Node& load, std::size_t k);
+  Expr substitute(NodeId id, int index, Expr position, std::map<NodeId, Expr>& known);
   Expr emit_arithmetic(NodeId id);
   bool divides_by_row_value(NodeId id) const;
   Reciprocal reciprocal(NodeId division);

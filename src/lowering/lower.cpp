@@ -5,6 +5,7 @@
 #include "ir/passes/passes.hpp"
 #include "lowering/nested/loop_nest.hpp"
 #include "lowering/rowwise/loop_nest.hpp"
+#include "lowering/scan/loop_nest.hpp"
 #include "lowering/tiled/loop_nest.hpp"
 #include "lowering/transpose/loop_nest.hpp"
 

@@ -270,6 +270,10 @@ NodeId FormulaChecker::check_call(const Syntax& syntax, IndexSet scope) {
       fail_at(syntax,
               fmt::format("name the index to reduce over, as in {}(n: x[m, n])", syntax.text));
     }
+    if (find_scan(syntax.text)) {
+      fail_at(syntax,
+              fmt::format("name the index to scan along, as in {}(n: x[m, n])", syntax.text));
+    }
     if (function != kFunctions.end()) {
       fail_at(syntax, fmt::format("{} takes {}, not {}", syntax.text,
                                   counted(function->arity, "argument"), arguments.size()));
@@ -369,7 +373,7 @@ bool FormulaChecker::is_index(const Syntax& syntax) const {
   return syntax.kind == Kind::name && std::ranges::count(op_.signature.indices, syntax.text) > 0;
 }
 
-int FormulaChecker::find_index(const Syntax& syntax) const {
+int FormulaChecker::find_index(const Syntax& syntax, std::string_view advice) const {
   const std::vector<std::string>& indices = op_.signature.indices;
   if (syntax.kind != Kind::name) fail_at(syntax, "expected the name of an index");
   const auto found = std::ranges::find(indices, syntax.text);
@@ -378,8 +382,8 @@ int FormulaChecker::find_index(const Syntax& syntax) const {
     if (indices.size() > 1) {
       known = fmt::format("{} and {}", fmt::join(indices.begin(), indices.end() - 1, ", "), known);
     }
-    fail_at(syntax, fmt::format("unknown index '{}'; this operator has {}{}", syntax.text, known,
-                                did_you_mean(syntax.text, indices)));
+    fail_at(syntax, fmt::format("unknown index '{}'; this operator has {}{}{}", syntax.text, known,
+                                advice, did_you_mean(syntax.text, indices)));
   }
   return static_cast<int>(found - indices.begin());
 }

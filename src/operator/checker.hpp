@@ -28,7 +28,7 @@ class FormulaChecker {
   explicit FormulaChecker(Operator& op) : op_(op) {}
 
   void declare_inputs(std::span<const Snippet> snippets);
-  void declare_output(const Snippet& snippet) { declare_tensor(snippet, true); }
+  void declare_output(const Snippet& snippet, std::span<const Snippet> formulas);
   void declare_scalar(const Snippet& name, double value, bool integer);
   void declare_axis(const Snippet& name);
   void declare_dynamic(const Snippet& name);
@@ -58,6 +58,7 @@ class FormulaChecker {
 
   void declare_tensor(const Snippet& snippet, bool output);
   void declare_indices(const Syntax& target);
+  void declare_index(const Syntax& name);
   void declare_role(const Syntax& type);
   void define_target(const Syntax& target, const Loops& loops, NodeId value);
   void describe_loops();
@@ -76,16 +77,18 @@ class FormulaChecker {
 
   // A node for each of the `wanted` values that the reduction must give.
   std::vector<NodeId> check_reduction(const Syntax& syntax, IndexSet scope, std::size_t wanted);
+  NodeId check_scan(const Syntax& syntax, Reducer reducer, IndexSet scope);
   Loops check_loops(std::span<const Syntax> heads) const;
   void require_untied(const Syntax& syntax, IndexSet free) const;
   int combine(const ReducerDeclaration& reducer);
   bool is_reducer(const std::string& name) const;
+  std::optional<Reducer> find_scan(const std::string& name) const;
 
   NodeId add(Node node);
   Sort sort_of(const Node& node) const;
   void claim(const std::string& name, std::size_t offset) const;
   bool is_index(const Syntax& syntax) const;
-  int find_index(const Syntax& syntax) const;
+  int find_index(const Syntax& syntax, std::string_view advice = {}) const;
   std::vector<int> distinct_indices(std::span<const Syntax> names) const;
   void require_in_scope(const Syntax& syntax, IndexSet scope) const;
   DType find_type(const Syntax& syntax) const;

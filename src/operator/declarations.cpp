@@ -22,6 +22,16 @@ bool is_plus_one(const Syntax& syntax) {
          syntax.children[1].text == "1";
 }
 
+// Whether the name is part of a computed position, as n is in x[m, 2 * n].
+bool is_in_position(const Syntax& syntax, const std::string& name, bool inside = false) {
+  if (syntax.kind == Kind::name) return inside && syntax.text == name;
+  const bool has_positions = syntax.kind == Kind::subscript;
+  return std::ranges::any_of(
+      has_positions ? flatten(syntax.children) : syntax.children, [&](const Syntax& child) {
+        return is_in_position(child, name, inside || (has_positions && child.kind != Kind::name));
+      });
+}
+
 }  // namespace
 
 void FormulaChecker::declare_inputs(std::span<const Snippet> snippets) {
@@ -37,6 +47,30 @@ void FormulaChecker::declare_inputs(std::span<const Snippet> snippets) {
       fail_at(role->children[0], "offsets cut another index than their own");
     }
   }
+}
+
+// A new index that no position uses is far more often a typo than a broadcast, so it is refused.
+void FormulaChecker::declare_output(const Snippet& snippet, std::span<const Snippet> formulas) {
+  snippet_ = &snippet;
+  const Syntax target = parse_statement(snippet).target;
+  for (const Syntax& index : flatten(target.children)) {
+    if (target.kind != Kind::subscript || index.kind != Kind::name || is_index(index)) continue;
+    const auto uses_it = [&](const Snippet& formula) {
+      const std::optional<Syntax> value = parse_statement(formula).value;
+      return value && is_in_position(*value, index.text);
+    };
+    if (std::ranges::any_of(formulas, uses_it)) declare_index(index);
+    find_index(index, ", and an output may add one only if a formula computes a position from it");
+  }
+  declare_tensor(snippet, true);
+}
+
+void FormulaChecker::declare_index(const Syntax& name) {
+  claim(name.text, name.offset);
+  if (op_.signature.indices.size() == kMaxIndices) {
+    fail_at(name, fmt::format("too many indices; the limit is {}", kMaxIndices));
+  }
+  op_.signature.indices.push_back(name.text);
 }
 
 void FormulaChecker::declare_tensor(const Snippet& snippet, bool output) {
@@ -92,12 +126,7 @@ void FormulaChecker::declare_indices(const Syntax& target) {
   Signature& signature = op_.signature;
   TensorDeclaration& tensor = signature.tensors.back();
   for (const Syntax& index : flatten(target.children)) {
-    if (tensor.output || index.kind != Kind::name || is_index(index)) continue;
-    claim(index.text, index.offset);
-    if (signature.indices.size() == kMaxIndices) {
-      fail_at(index, fmt::format("too many indices; the limit is {}", kMaxIndices));
-    }
-    signature.indices.push_back(index.text);
+    if (index.kind == Kind::name && !is_index(index)) declare_index(index);
   }
   tensor.indices = distinct_indices(target.children);
   for (const Syntax& subscript : target.children) {
@@ -238,7 +267,7 @@ void FormulaChecker::describe_loops() {
     if (node.operation == Operation::index || node.operation == Operation::size) {
       signature.counted |= only(node.item);
     }
-    if (node.operation == Operation::reduce) nest(node.free | node.over);
+    if (is_reduction_or_scan(node.operation)) nest(node.free | node.over);
     if (node.segment) nest(node.free);
     for (const int index : node.gathered) signature.gathered |= only(index);
     if (!node.gathered.empty()) {

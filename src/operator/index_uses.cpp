@@ -1,5 +1,6 @@
 #include "operator/index_uses.hpp"
 
+#include <bit>
 #include <map>
 
 #include "operator/nodes.hpp"
@@ -137,6 +138,7 @@ class UseFinder {
             both(condition, user.operand == 1 ? *test : add({UseOperation::logical_not, {*test}}));
       }
     }
+    if (node.operation == Operation::scan) condition = here_or_later(condition, node.over);
     const IndexSet kept = op_.nodes[node.operands[user.operand]].free;
     IndexSet seen = found_.nodes[condition].free;
     if (segments_ && segments_->ties(node.free | node.over) &&
@@ -145,6 +147,15 @@ class UseFinder {
     }
     if ((seen & ~kept) == 0) return condition;
     return add({UseOperation::reduce_any, {condition}, 0, 0, seen & kept, seen & ~kept});
+  }
+
+  // True up to the last position along the index at which the condition holds.
+  int here_or_later(int condition, IndexSet along) {
+    if ((found_.nodes[condition].free & along) == 0) return condition;
+    const int here = add({UseOperation::index, {}, std::countr_zero(along), 0, along});
+    const int marked = add({UseOperation::select, {condition, here, add({.number = -1})}});
+    const int last = add({UseOperation::reduce_max, {marked}, 0, 0, 0, along});
+    return add({UseOperation::less_equal, {here, last}});
   }
 
   // None if IndexUses cannot express the node.

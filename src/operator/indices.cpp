@@ -61,7 +61,7 @@ class Tracer {
       } else {
         for (const NodeId operand : node.operands) trace = join(trace, traces[operand]);
       }
-      if (trace && node.operation == Operation::reduce) trace = reduce(node, *trace);
+      if (trace && is_reduction_or_scan(node.operation)) trace = reduce(node, *trace);
       traces.push_back(trace);
     }
     return traces;

@@ -202,7 +202,7 @@ Operator parse_operator(std::string_view source, const std::string& file) {
   FormulaChecker checker(op);
   checker.declare_inputs(texts(reader, &reader.required("inputs")));
   for (const Snippet& output : texts(reader, &reader.required("outputs"))) {
-    checker.declare_output(output);
+    checker.declare_output(output, texts(reader, reader.optional("compute")));
   }
 
   // toml++ sorts keys by name; the file's order keeps the meaning the same when one is renamed.

@@ -64,7 +64,13 @@ enum class Operation {
   pow,
   floor,
   round,
+  scan,  // Inclusive. Its `reducer` is sum, prod, min or max.
 };
+
+// Whether its value at one point needs its operands at other points.
+constexpr bool is_reduction_or_scan(Operation operation) {
+  return operation == Operation::reduce || operation == Operation::scan;
+}
 
 constexpr bool is_comparison(Operation operation) {
   using enum Operation;
@@ -120,7 +126,7 @@ struct Node {
   bool integer = false;      // The number was written as an integer.
   DType dtype = DType::f32;  // Of a cast.
   Reducer reducer = Reducer::sum;
-  IndexSet over = 0;  // The indices that a reduction runs over.
+  IndexSet over = 0;  // The indices that a reduction runs over. A scan's is also in `free`.
   IndexSet free = 0;  // The indices that the value varies with.
 
   // For a load, which of the tensor's indices each operand supplies. Out of range, it reads 0 or,

@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/numbers.hpp"
 #include "operator/reference/rows.hpp"
+#include "operator/reference/scan.hpp"
 #include "operator/reference/tuple_reduction.hpp"
 
 namespace warpfold {
@@ -206,6 +207,7 @@ void check_reducer_laws(const Operator& op, const Problem& problem) {
     Context<Real> context(op, small, inputs);
     for (NodeId id = 0; id < std::ssize(op.nodes); ++id) {
       const Node& node = op.nodes[id];
+      if (node.operation == Operation::scan) scan_rows(context, id);
       if (node.operation != Operation::reduce || !context.reduced[id].empty()) continue;
       if (node.reducer == Reducer::custom) Laws(context, node).check(random);
       reduce_rows(context, id);

@@ -14,14 +14,22 @@ namespace {
 
 using Kind = Syntax::Kind;
 
-// In the order of Reducer.
+// Both are in the order of Reducer.
 constexpr auto kReducers =
     std::to_array<std::string_view>({"sum", "prod", "min", "max", "mean", "argmin", "argmax"});
+constexpr auto kScans = std::to_array<std::string_view>({"cumsum", "cumprod", "cummin", "cummax"});
 
 }  // namespace
 
 bool FormulaChecker::is_reducer(const std::string& name) const {
   return std::ranges::count(kReducers, name) > 0 || reducers_.contains(name);
+}
+
+// A user's reducer may have a scan's name, and then hides it.
+std::optional<Reducer> FormulaChecker::find_scan(const std::string& name) const {
+  const auto* found = std::ranges::find(kScans, name);
+  if (found == kScans.end() || reducers_.contains(name)) return std::nullopt;
+  return static_cast<Reducer>(found - kScans.begin());
 }
 
 void FormulaChecker::declare_reducer(const ReducerDeclaration& reducer) {
@@ -92,8 +100,13 @@ int FormulaChecker::combine(const ReducerDeclaration& reducer) {
 std::vector<NodeId> FormulaChecker::check_reduction(const Syntax& syntax, IndexSet scope,
                                                     std::size_t wanted) {
   if (locals_) fail_at(syntax, "a reducer's formulas cannot hold a reduction");
+  if (const std::optional<Reducer> reducer = find_scan(syntax.text)) {
+    if (wanted != 1) fail_at(syntax, "only a reducer from [reducers] gives several values");
+    return {check_scan(syntax, *reducer, scope)};
+  }
   if (!is_reducer(syntax.text)) {
     std::vector<std::string_view> names(kReducers.begin(), kReducers.end());
+    names.insert(names.end(), kScans.begin(), kScans.end());
     for (const auto& [name, reducer] : reducers_) names.emplace_back(name);
     fail_at(syntax, fmt::format("unknown reducer '{}'; there are {}{}", syntax.text,
                                 fmt::join(names, ", "), did_you_mean(syntax.text, names)));
@@ -140,6 +153,32 @@ std::vector<NodeId> FormulaChecker::check_reduction(const Syntax& syntax, IndexS
   std::vector<NodeId> results;
   for (; std::cmp_less(node.part, size); ++node.part) results.push_back(add(node));
   return results;
+}
+
+NodeId FormulaChecker::check_scan(const Syntax& syntax, Reducer reducer, IndexSet scope) {
+  const auto heads = std::span(syntax.children).first(syntax.heads);
+  const auto values = std::span(syntax.children).subspan(syntax.heads);
+  const std::vector<Syntax> indices = flatten(heads);
+  if (indices.size() != 1) fail_at(syntax, fmt::format("{} runs along one index", syntax.text));
+  if (values.size() != 1)
+    fail_at(syntax, fmt::format("{} takes 1 value, not {}", syntax.text, values.size()));
+  const IndexSet along = only(find_index(indices[0]));
+  if ((along & scope) == 0) {
+    fail_at(indices[0], fmt::format("{} gives a value for each {}, so that index must be on the "
+                                    "left of '=', or be reduced",
+                                    syntax.text, indices[0].text));
+  }
+  const NodeId operand = check(values[0], scope);
+  const std::optional<Segments> segments = find_segments(op_.signature);
+  if (heads[0].kind == Kind::segment ||
+      (segments && segments->ties(op_.nodes[operand].free | along))) {
+    fail_at(syntax, fmt::format("{} does not work by segment", syntax.text));
+  }
+  return add({.operation = Operation::scan,
+              .operands = {operand},
+              .reducer = reducer,
+              .over = along,
+              .free = along});
 }
 
 FormulaChecker::Loops FormulaChecker::check_loops(std::span<const Syntax> heads) const {

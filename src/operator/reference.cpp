@@ -9,6 +9,7 @@
 #include "operator/indices.hpp"
 #include "operator/nodes.hpp"
 #include "operator/reference/rows.hpp"
+#include "operator/reference/scan.hpp"
 
 namespace warpfold {
 namespace reference {
@@ -155,6 +156,7 @@ void evaluate_in(const Operator& op, const Problem& problem, std::span<const Ten
   for (NodeId id = 0; id < std::ssize(op.nodes); ++id) {
     if (op.nodes[id].operation == Operation::reduce && context.reduced[id].empty())
       reduce_rows(context, id);
+    if (op.nodes[id].operation == Operation::scan) scan_rows(context, id);
   }
   for (const Output& output : op.outputs) {
     OutputWriter<Real> writer(context, output);

@@ -45,7 +45,7 @@ struct Width {
 };
 
 bool accumulates(const Node& node) {
-  return node.operation == Operation::reduce &&
+  return is_reduction_or_scan(node.operation) &&
          (node.reducer == Reducer::sum || node.reducer == Reducer::prod);
 }
 
@@ -53,7 +53,7 @@ bool accumulates(const Node& node) {
 // type of its own.
 bool flows_into(const Node& node, std::size_t k) {
   const Operation operation = node.operation;
-  if (operation == Operation::reduce)
+  if (is_reduction_or_scan(operation))
     return !finds_position(node.reducer) && node.reducer != Reducer::custom;
   if (operation == Operation::select) return k > 0;
   return is_arithmetic(operation);
@@ -103,7 +103,7 @@ DType widened(DType type, const Node& node, const Problem& problem, Width width)
   const bool may_overflow = accumulates(node) || node.operation == Operation::multiply;
   if (may_overflow && width.fractional && !is_float(problem.dtype)) return DType::f64;
   const bool only_chooses = node.operation == Operation::min || node.operation == Operation::max ||
-                            (node.operation == Operation::reduce && !accumulates(node));
+                            (is_reduction_or_scan(node.operation) && !accumulates(node));
   return width.integers && !only_chooses ? DType::i64 : type;
 }
 

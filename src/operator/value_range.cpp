@@ -122,7 +122,8 @@ class RangeFinder {
       case Operation::size: return extent(only(node.item));
       case Operation::load: return is_integer(type) ? of_load(node) : std::nullopt;
       case Operation::cast: return of_cast(node);
-      case Operation::reduce: return of_reduction(node);
+      case Operation::reduce:
+      case Operation::scan: return of_reduction(node);
       default: break;
     }
     if (node.operands.empty()) return std::nullopt;

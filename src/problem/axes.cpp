@@ -141,7 +141,12 @@ void take_dims(const Signature& signature, const ProblemRequest& request, std::v
            signature.name, rank, rank == 1 ? "axis" : "axes");
     }
   }
-  fail("the size of index '{0}' is unknown; pass --dims {0}=N", signature.indices[index]);
+  const auto first = std::ranges::find_if(signature.tensors, [&](const TensorDeclaration& tensor) {
+    return contains(tensor.index_set(), index);
+  });
+  const bool only_outputs = first != signature.tensors.end() && first->output;
+  fail("the size of index '{0}' is unknown; pass --dims {0}=N{1}", signature.indices[index],
+       only_outputs ? fmt::format(", or give the runtime the output {}", first->name) : "");
 }
 
 void check_segments(const Signature& signature, const std::vector<Dim>& axes) {

@@ -23,6 +23,8 @@ class Sentence {
       say_tiled();
     } else if (is("family", "nested")) {
       say_nested();
+    } else if (is("family", "scan")) {
+      say_scan();
     } else {
       say_rowwise(outline);
     }
@@ -90,6 +92,21 @@ class Sentence {
     add("a {} takes {} positions at a time", on_cpu_ ? "task" : "block",
         number("block_t", 1) * (on_cpu_ ? vector : at_once));
     say_splits();
+  }
+
+  void say_scan() {
+    const std::int64_t vector = number("vector", 1), group = number("group", 1);
+    const bool across = is("vector_axis", "kept");
+    is("vector_axis", "reduced");
+    add("{} each row", group > 1 ? fmt::format("{} threads scan", group) : "one thread scans");
+    if (const std::int64_t rows = number("rows", 1) * (across ? vector : 1); rows > 1)
+      add("a {} has {} rows", on_cpu_ ? "task" : "block", rows);
+    if (vector > 1)
+      add("loads are {} elements wide {}", vector,
+          across ? "across neighbouring rows" : "along the row");
+    if (const std::int64_t splits = number("splits", 1); splits > 1)
+      add("each row is cut into {} parts, whose totals an earlier kernel finds", splits);
+    say_unrolling();
   }
 
   void say_splits() {

@@ -20,8 +20,6 @@
 namespace warpfold {
 namespace {
 
-Rows rows_of(const Node& reduction) { return {reduction.free, reduction.over, reduction.segment}; }
-
 // A [space] table that names a stage, or a knob that the nested family lacks, asks for the stages
 // that the operator has without that family.
 bool allows_nesting(const Operator& op) {
@@ -42,13 +40,7 @@ class Splitter {
         may_nest_(allows_nesting(op)) {
     for (NodeId id = 0; id < std::ssize(op.nodes); ++id) {
       if (is_centre(op, id)) whole_.centres.push_back(id);
-      std::set<NodeId>& own = reductions_.emplace_back();
-      if (op.nodes[id].operation == Operation::reduce) {
-        own = {id};
-        continue;
-      }
-      for (const NodeId operand : op.nodes[id].operands)
-        own.insert(reductions_[operand].begin(), reductions_[operand].end());
+      find_dependences(id);
     }
 
     // The outputs with the least choice of stage are placed first, so that the others can join
@@ -88,8 +80,31 @@ class Splitter {
     return whole_.op.signature.tensors[tensor];
   }
 
+  void find_dependences(NodeId id) {
+    std::set<NodeId>& nearest = reductions_.emplace_back();
+    int& depth = scan_depths_.emplace_back();
+    for (const NodeId operand : node(id).operands) {
+      nearest.insert(reductions_[operand].begin(), reductions_[operand].end());
+      depth = std::max(depth, scan_depths_[operand]);
+    }
+    if (is_scan(id)) {
+      ++depth;
+      // The nested family would take a reduction under a scan for one of its own.
+      may_nest_ = may_nest_ && std::ranges::all_of(nearest, [&](NodeId r) { return is_scan(r); });
+    }
+    if (is_reduction_or_scan(node(id).operation)) nearest = {id};
+  }
+
+  bool is_scan(NodeId id) const { return node(id).operation == Operation::scan; }
+
+  Rows rows_of(NodeId id) const {
+    const Node& of = node(id);
+    return {of.free & ~of.over, of.over, of.segment, is_scan(id) ? scan_depths_[id] : 0};
+  }
+
   static bool can_write(const Rows& rows, IndexSet indices) {
-    return indices == rows.kept || (indices == (rows.kept | rows.over) && !rows.segment);
+    return (indices == rows.kept && rows.scan_depth == 0) ||
+           (indices == (rows.kept | rows.over) && !rows.segment);
   }
 
   std::optional<Rows> choose_rows(const Output& output) const {
@@ -99,17 +114,20 @@ class Splitter {
       return Rows{(indices | offsets.index_set()) & ~only(offsets.target), only(offsets.target),
                   output.segment};
     }
+    // A scan is as large as the output, so it is stored only if something else needs it first.
+    const auto rank = [&](NodeId id) { return std::pair(scan_depths_[id], !is_scan(id)); };
+    std::optional<NodeId> best;
     for (const NodeId id : reductions_[output.value]) {
-      if (can_write(rows_of(node(id)), indices)) return rows_of(node(id));
+      if (can_write(rows_of(id), indices) && (!best || rank(id) > rank(*best))) best = id;
     }
-    return std::nullopt;
+    return best ? std::optional(rows_of(*best)) : std::nullopt;
   }
 
   // The nodes that an earlier stage must compute, since they come from reductions with other rows.
   // Each cut is made as late as possible without a larger temporary, so that a row's rsqrt, say, is
   // not computed again at each element.
   std::set<NodeId> find_cuts(const Output& output, const std::optional<Rows>& rows) const {
-    return find_cuts_around(output, [&](NodeId r) { return rows_of(node(r)) == rows; });
+    return find_cuts_around(output, [&](NodeId r) { return rows_of(r) == rows; });
   }
 
   std::set<NodeId> find_cuts_around(const Output& output,
@@ -226,6 +244,9 @@ class Splitter {
     }
     if (part.nested) {
       stage.nested = find_nested_form(stage.op, stage.problem, stage.types, part.outputs).value();
+    } else if (stage.rows.scan_depth > 0) {
+      if (std::ranges::count(nodes, Operation::scan, &Node::operation) == 0)
+        stage.rows = {stage.rows.kept | stage.rows.over};  // Earlier stages store all of its scans.
     } else if (std::ranges::count(nodes, Operation::reduce, &Node::operation) == 0 &&
                !stage.rows.segment && std::ranges::all_of(part.outputs, [&](const Output& output) {
                  return declaration(output.tensor).index_set() == stage.rows.kept;
@@ -244,7 +265,9 @@ class Splitter {
 
   Stage whole_;
   bool may_nest_;
-  std::vector<std::set<NodeId>> reductions_;  // By node: the nearest reductions that it depends on.
+  // By node: the nearest reductions and scans that it depends on.
+  std::vector<std::set<NodeId>> reductions_;
+  std::vector<int> scan_depths_;  // By node: the longest chain of scans that leads to it.
   std::vector<Part> parts_;
   std::map<NodeId, Temporary> temporaries_;
 };

@@ -5,6 +5,7 @@
 #include "schedule/family.hpp"
 #include "schedule/nested/definition.hpp"
 #include "schedule/rowwise/definition.hpp"
+#include "schedule/scan/definition.hpp"
 #include "schedule/tiled/definition.hpp"
 #include "schedule/transpose/definition.hpp"
 #include "space/alternatives.hpp"
@@ -51,6 +52,8 @@ class ScheduleSpace::Families {
       : subject_(std::make_shared<Subject>(std::move(of), std::move(on))) {
     if (stage().nested) {
       add<NestedGeometry>("nested", NestedProfile(stage(), target()), define_nested_space);
+    } else if (stage().rows.scan_depth > 0) {
+      add<ScanGeometry>("scan", ScanProfile(stage(), target()), define_scan_space);
     } else {
       add<Geometry>("rowwise", StageProfile(stage(), target()), define_rowwise_space);
       if (auto profile = find_tiling(stage(), target())) {
@@ -61,7 +64,8 @@ class ScheduleSpace::Families {
         prefer_last(crossed->advantage());
       }
     }
-    if (stage().nested || alternatives_.size() > 1) joined_.emplace(kFamilyKnob, alternatives_);
+    if (alternatives_.size() > 1 || alternatives_.front().name != "rowwise")
+      joined_.emplace(kFamilyKnob, alternatives_);
   }
 
   const Stage& stage() const { return subject_->stage; }

@@ -6,6 +6,7 @@
 
 #include "schedule/nested/geometry.hpp"
 #include "schedule/rowwise/geometry.hpp"
+#include "schedule/scan/geometry.hpp"
 #include "schedule/tiled/geometry.hpp"
 #include "schedule/transpose/geometry.hpp"
 #include "space/config_space.hpp"
@@ -14,7 +15,8 @@
 namespace warpfold {
 
 // A stage with its schedule, in whichever family that belongs to.
-using ScheduledStage = std::variant<Geometry, TiledGeometry, TransposeGeometry, NestedGeometry>;
+using ScheduledStage =
+    std::variant<Geometry, TiledGeometry, TransposeGeometry, NestedGeometry, ScanGeometry>;
 
 // An operator cut into stages, and the schedules of each on one target. A stage that a family other
 // than the row-wise one suits has a first knob, `family`, that chooses among them.

@@ -17,15 +17,27 @@ IndexSet looped_indices(const Stage& stage) {
   return looped & (stage.rows.kept | stage.rows.over) & ~stage.segment_owner();
 }
 
+// For a load with no fixed stride along the dim. A step that a scalar gives is usually small.
+std::int64_t guess_stride(const Stage& stage, const Node& load, int dim) {
+  constexpr std::int64_t kUsualStep = 2;
+  const Problem& problem = stage.problem;
+  const int index = problem.dims[dim].index;
+  std::int64_t stride = 1;
+  for (std::size_t k = 0; k < load.gathered.size(); ++k) {
+    if (contains(stage.affine[load.operands[k]].irregular, index)) return kScattered;
+    const std::vector<int> dims = problem.dims_of(only(load.gathered[k]));
+    if (dims.empty() || !contains(stage.op.nodes[load.operands[k]].free, index)) continue;
+    stride = std::max(stride, std::abs(problem.tensors[load.item].strides[dims.back()]));
+  }
+  return std::min(kUsualStep * stride, kScattered);
+}
+
 Extents access_strides(const Stage& stage, const Node& access) {
   const Problem& problem = stage.problem;
   Extents strides(problem.dims.size());
   for (const int d : problem.dims_of(looped_indices(stage))) {
-    const int index = problem.dims[d].index;
-    if (std::ranges::count(access.gathered, index) == 0)
-      strides[d] = std::abs(problem.tensors[access.item].strides[d]);
-    for (const NodeId operand : access.operands)
-      strides[d] = contains(stage.op.nodes[operand].free, index) ? kScattered : strides[d];
+    const std::optional<std::int64_t> known = stage.load_stride(access, d);
+    strides[d] = known ? std::abs(*known) : guess_stride(stage, access, d);
   }
   return strides;
 }
@@ -77,7 +89,7 @@ std::vector<std::vector<Condition>> find_conditions(const Operator& op) {
     if (!common[id]) continue;
     for (std::size_t k = 0; k < node.operands.size(); ++k) {
       std::vector<Condition> under =
-          node.operation == Operation::reduce ? std::vector<Condition>{} : *common[id];
+          is_reduction_or_scan(node.operation) ? std::vector<Condition>{} : *common[id];
       if (node.operation == Operation::select && k > 0) under.push_back({node.operands[0], k == 1});
       use(node.operands[k], under);
     }
@@ -129,7 +141,11 @@ void list_nodes(const Stage& stage, Sweep& sweep) {
   for (auto id = static_cast<NodeId>(nodes.size()); id-- > 0;) {
     if (!needed[id] || !stage.along_row(id)) continue;
     sweep.nodes.push_back(id);
-    for (const NodeId operand : nodes[id].operands) needed[operand] = true;
+    // A subscript with an exact form goes straight into the address.
+    for (const NodeId operand : nodes[id].operands) {
+      if (nodes[id].operation != Operation::load || !stage.affine[operand].is_exact)
+        needed[operand] = true;
+    }
   }
   std::ranges::reverse(sweep.nodes);
 }
@@ -191,7 +207,29 @@ bool Stage::writes(int tensor) const {
 }
 
 bool Stage::gathers() const {
-  return std::ranges::any_of(op.nodes, [](const Node& node) { return !node.gathered.empty(); });
+  return std::ranges::any_of(op.nodes, [&](const Node& node) {
+    return node.operation == Operation::load && !is_strided(node);
+  });
+}
+
+bool Stage::is_strided(const Node& load) const {
+  return std::ranges::all_of(load.operands, [&](NodeId id) { return affine[id].irregular == 0; });
+}
+
+std::optional<std::int64_t> Stage::load_stride(const Node& load, int dim) const {
+  const int index = problem.dims[dim].index;
+  const Extents& strides = problem.tensors[load.item].strides;
+  std::vector<int> inner = problem.dims_of(only(index));
+  std::erase_if(inner, [&](int d) { return d <= dim; });
+  __int128 stride = std::ranges::count(load.gathered, index) == 0 ? strides[dim] : 0;
+  for (std::size_t k = 0; k < load.gathered.size(); ++k) {
+    const std::optional<std::int64_t> step = affine[load.operands[k]].step(index);
+    if (step == 0) continue;
+    const std::vector<int> dims = problem.dims_of(only(load.gathered[k]));
+    if (!step || dims.size() > 1) return std::nullopt;
+    if (!dims.empty()) stride += __int128{*step} * size(inner) * strides[dims.front()];
+  }
+  return static_cast<std::int64_t>(std::clamp<__int128>(stride, -kScattered, kScattered));
 }
 
 IndexSet Stage::segment_owner() const {
@@ -214,10 +252,12 @@ void analyse(Stage& stage) {
   stage.kept = stage.problem.dims_of(stage.rows.kept);
   stage.reduced = stage.problem.dims_of(stage.rows.over);
   stage.conditions = find_conditions(op);
+  stage.affine = find_affine_forms(op, stage.problem, stage.types);
   stage.streamed.resize(stage.problem.tensors.size());
   if (stage.nested) return;
   analyse_accesses(stage);
   order_by_stride(stage.kept, stage.dominant_strides);
+  if (stage.rows.scan_depth > 0) return;
   if ((op.signature.searched & stage.rows.over) == 0)
     order_by_stride(stage.reduced, stage.dominant_strides);
 

@@ -8,6 +8,7 @@
 
 #include "operator/operator.hpp"
 #include "operator/typing.hpp"
+#include "schedule/affine.hpp"
 #include "schedule/nested/form.hpp"
 
 // Stages and sweeps: the structure of an operator's work, before any schedule is chosen.
@@ -43,6 +44,9 @@ struct Rows {
   IndexSet kept = 0;
   IndexSet over = 0;
   std::optional<int> segment;  // If set, the tensor of offsets that cuts `over` into rows.
+  // Not 0 if the rows are scanned: the length of the longest chain of scans that ends in them. So
+  // scans with equal Rows never feed one another.
+  int scan_depth = 0;
 
   bool operator==(const Rows&) const = default;
 };
@@ -55,7 +59,7 @@ struct Condition {
   auto operator<=>(const Condition&) const = default;
 };
 
-// The part of an operator whose reductions all have the same rows.
+// The part of an operator whose reductions, or else scans, all have the same rows.
 struct Stage {
   // The operator, trimmed to this stage's outputs, nodes and [space]. Values that pass between
   // stages become temporary tensors. Nodes keep their ids, and unused ones become the constant 0.
@@ -72,16 +76,17 @@ struct Stage {
   // family.
   std::optional<NestedForm> nested;
 
-  // `analyse` fills in the rest. For a nested stage, that is only `kept`, `reduced` and
-  // `conditions`.
+  // `analyse` fills in the rest. For a nested stage, that is only `kept`, `reduced`,
+  // `conditions` and `affine`. A stage of scans has no sweeps.
   std::vector<int> kept;     // Dims, outermost first.
-  std::vector<int> reduced;  // Likewise, but in C order under an argmin or argmax.
+  std::vector<int> reduced;  // Likewise, but in C order under an argmin, an argmax or a scan.
   // The dominant tensor: the one with the most elements to access. Threads follow its layout.
   int dominant = 0;
   bool dominant_is_gathered = false;
   Extents dominant_strides;    // Its absolute stride along each dim. 0 if it does not vary there.
   std::vector<bool> streamed;  // By tensor: whether each element belongs to one place in one row.
   std::vector<std::vector<Condition>> conditions;  // By node: where its value is needed.
+  std::vector<AffineForm> affine;                  // By node.
   std::vector<OnlinePair> pairs;
   std::vector<Output> row_outputs;  // The outputs with one value per row.
   std::vector<Sweep> separate;      // The sweeps with passes=separate.
@@ -91,7 +96,12 @@ struct Stage {
   bool is_dynamic(const std::vector<int>& dims) const;
   bool along_row(NodeId node) const { return (op.nodes[node].free & rows.over) != 0; }
   bool writes(int tensor) const;
-  bool gathers() const;
+  bool gathers() const;  // Whether some load is not strided.
+
+  // Whether each of the load's subscripts is affine in every index.
+  bool is_strided(const Node& load) const;
+  // In elements, with its subscripts' steps. Absent if it varies, or is known only at run time.
+  std::optional<std::int64_t> load_stride(const Node& load, int dim) const;
 
   // The index that numbers the segments, or the empty set if there are none.
   IndexSet segment_owner() const;

@@ -41,10 +41,7 @@ bool varies_along(const Stage& stage, NodeId node, int dim) {
 }
 
 bool is_contiguous(const Stage& stage, NodeId load, int dim) {
-  const Node& node = stage.op.nodes[load];
-  return varies_along(stage, load, dim) && stage.problem.tensors[node.item].strides[dim] == 1 &&
-         std::ranges::none_of(node.operands,
-                              [&](NodeId position) { return varies_along(stage, position, dim); });
+  return varies_along(stage, load, dim) && stage.load_stride(stage.op.nodes[load], dim) == 1;
 }
 
 double count_instructions(const Stage& stage, NodeId id) {
@@ -62,7 +59,7 @@ double count_instructions(const Stage& stage, NodeId id) {
     return stage.op.nodes[operand].free != 0 &&
            is_float(stage.types[operand].result) != is_float(stage.types[id].operands);
   });
-  return static_cast<double>(conversions) + (is_real_function(node.operation)               ? kFunction
+  return static_cast<double>(conversions) + (is_real_function(node.operation)      ? kFunction
                                              : node.operation == Operation::divide ? kDivision
                                                                                    : 1);
 }

@@ -7,13 +7,14 @@
 namespace warpfold::lowering {
 namespace {
 
-// A gather's address is known early only if its indices are plain loads.
+// A gather's address is known early only if its indices are affine, or plain loads.
 bool can_prefetch(const Stage& stage, NodeId id) {
   const std::vector<Node>& nodes = stage.op.nodes;
   return stage.is_bulk(id) && stage.along_row(id) &&
          stage.problem.tensors[nodes[id].item].present &&
          std::ranges::all_of(nodes[id].operands, [&](NodeId index) {
-           return nodes[index].operation == Operation::load && nodes[index].gathered.empty();
+           return stage.affine[index].is_exact ||
+                  (nodes[index].operation == Operation::load && nodes[index].gathered.empty());
          });
 }
 

@@ -90,7 +90,7 @@ StripFormulas<Real>::StripFormulas(const Operator& op, const Problem& problem,
     if (!needed[id]) continue;
     slots_[id] = kConversions + static_cast<int>(nodes_.size());
     nodes_.push_back(id);
-    if (op.nodes[id].operation == Operation::reduce) continue;
+    if (is_reduction_or_scan(op.nodes[id].operation)) continue;
     for (const NodeId operand : op.nodes[id].operands) needed[operand] = true;
   }
   std::ranges::reverse(nodes_);

@@ -35,8 +35,8 @@ struct Strip {
   alignas(64) std::array<Real, kStrip> error;
 };
 
-// Holds a strip for each node that `roots` depend on, and computes them. Loads, indices, reductions
-// and a reducer's arguments are leaves, which the caller fills in.
+// Holds a strip for each node that `roots` depend on, and computes them. Loads, indices,
+// reductions, scans and a reducer's arguments are leaves, which the caller fills in.
 template <typename Real>
 class StripFormulas {
  public:

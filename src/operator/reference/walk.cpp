@@ -69,7 +69,7 @@ Walk<Real>::Walk(const Context<Real>& context, const std::vector<NodeId>& roots,
   for (const NodeId id : formulas.nodes()) {
     const Node& node = c_.op.nodes[id];
     if (node.operation == Operation::index) strides_[id] = dense_strides(problem, node.free);
-    if (node.operation == Operation::reduce)
+    if (is_reduction_or_scan(node.operation))
       strides_[id] = dense_strides(problem, c_.loops(node.free));
   }
 }
@@ -115,6 +115,7 @@ void Walk<Real>::compute(NodeId id) {
         for (int i = 0; i < count; ++i) out.set(first + i, {Real(offset) + Real(step) * i, 0});
       });
     case Operation::reduce:
+    case Operation::scan:
       return for_each_run(strides_[id], [&](int first, int count, auto offset, auto step) {
         const Estimate<Real>* results = &c_.reduced[id][offset];
         if (step == 0) return out.fill(first, count, *results);

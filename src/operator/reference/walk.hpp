@@ -23,9 +23,10 @@ struct Context {
   std::span<const Tensor> tensors;
   std::vector<NodeType> types;
   std::optional<Segments> segments;
-  Extents offsets;                                   // Of the segments.
-  Extents owners;                                    // The segment that each element is in.
-  std::vector<std::vector<Estimate<Real>>> reduced;  // By node: a reduction's results, in C order.
+  Extents offsets;  // Of the segments.
+  Extents owners;   // The segment that each element is in.
+  // By node: the results of a reduction or a scan, in C order.
+  std::vector<std::vector<Estimate<Real>>> reduced;
 };
 
 // Evaluates the nodes `roots` at the points of `dims`, which are numbered in C order.
