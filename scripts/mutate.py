@@ -30,6 +30,16 @@ class Mutation(NamedTuple):
 
 
 MUTATIONS = [
+    Mutation("no barrier after a scan", "cross_thread_scan", "(rounds == 1)", "(rounds < 0)"),
+    Mutation("a thread scans in itself", "cross_thread_scan", "= from_below(1)", "= item.total"),
+    Mutation("a scan's lanes overlap", "scan_operation", "+ half - 1", "+ half"),
+    Mutation(
+        "a vector's last lane unchecked",
+        "addressing",
+        "& is_in_range(c, index, at_lanes(subscript, lane))",
+        "",
+    ),
+    Mutation("a shuffled load past the end", "addressing", "+ 1 - lanes;", "+ 2 - lanes;"),
     Mutation("no barrier between warps", "cross_thread_reduction", "0)); c_.b.barrier();", "0));"),
     Mutation("no barrier in the tree", "cross_thread_reduction", "}); b.barrier();", "});"),
     Mutation(

@@ -259,14 +259,14 @@ void Builder::loop(Expr begin, Expr end, std::int64_t step, const std::function<
 }
 
 void Builder::when(Expr condition, const std::function<void()>& then,
-                   const std::function<void()>& otherwise) {
+                   const std::function<void()>& otherwise, bool likely) {
   if (const auto fixed = condition.constant()) {
     if (const auto& taken = *fixed != 0 ? then : otherwise) taken();
     return;
   }
   Block first = nested(then);
   Block second = nested(otherwise);
-  block_->push_back({If{condition.id, std::move(first), std::move(second)}});
+  block_->push_back({If{condition.id, std::move(first), std::move(second), likely}});
 }
 
 Expr Builder::assume(Expr value, IntegerBounds bounds) {

@@ -72,7 +72,7 @@ class Builder {
 
   void loop(Expr begin, Expr end, std::int64_t step, const std::function<void(Expr)>& body);
   void when(Expr condition, const std::function<void()>& then,
-            const std::function<void()>& otherwise = {});
+            const std::function<void()>& otherwise = {}, bool likely = false);
 
   // The value that was made for this key, if it is still in scope, and otherwise a new one.
   Expr reuse(std::string key, const std::function<Expr()>& make);

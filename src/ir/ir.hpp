@@ -225,6 +225,7 @@ struct If {
   Value condition = kNone;
   Block then;
   Block otherwise;
+  bool likely = false;  // A hint that `otherwise` seldom runs.
 };
 
 struct Statement {

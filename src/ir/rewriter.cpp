@@ -47,7 +47,9 @@ void Rewriter::rewrite(const Block& block) {
           });
         },
         [&](const If& s) {
-          b.when(mapped(s.condition), [&] { rewrite(s.then); }, [&] { rewrite(s.otherwise); });
+          b.when(
+              mapped(s.condition), [&] { rewrite(s.then); }, [&] { rewrite(s.otherwise); },
+              s.likely);
         });
   }
 }

@@ -40,12 +40,10 @@ Expr at_lanes(const Subscript& subscript, Expr lanes) {
   return b.apply(ir::Op::add, {subscript.first, distance});
 }
 
-// Gives each lane an offset and a range check of its own.
-void add_by_lane(const Context& c, int tensor, const Subscript& subscript, int lanes,
-                 Gather& gather) {
+// Adds the offset and the range check of the subscript's value, which may be a vector.
+void add_position(const Context& c, int tensor, const Subscript& subscript, Expr value,
+                  Gather& gather) {
   const int index = subscript.index;
-  const Expr value =
-      subscript.step ? at_lanes(subscript, c.b.iota(DType::i64, lanes)) : subscript.first;
   if (!subscript.is_inside) gather.wanted = gather.wanted & is_in_range(c, index, value);
   if (extent(c, only(index)).constant() == 0) return;
   gather.offset = gather.offset + offset_along(c, tensor, index, value);
@@ -155,7 +153,8 @@ struct Elements {
     return c.b.reuse(key, [&] {
       const Expr result = c.b.declare(c.b.broadcast(c.b.number(dtype(), 0), point.lanes));
       c.b.when(
-          condition, [&] { c.b.assign(result, usual()); }, [&] { c.b.assign(result, rare()); });
+          condition, [&] { c.b.assign(result, usual()); }, [&] { c.b.assign(result, rare()); },
+          true);
       return c.b.read(result);
     });
   }
@@ -216,7 +215,9 @@ void add_subscript(const Context& c, int tensor, const Subscript& subscript, int
   if (subscript.step && problem.dims_of(index).size() == 1 && problem.extent(index) > 0) {
     gather.stepping.push_back(subscript);
   } else {
-    add_by_lane(c, tensor, subscript, lanes, gather);
+    const Expr value =
+        subscript.step ? at_lanes(subscript, c.b.iota(DType::i64, lanes)) : subscript.first;
+    add_position(c, tensor, subscript, value, gather);
   }
 }
 
@@ -234,10 +235,16 @@ Expr load_tensor(const Context& c, int tensor, Position where, const Gather& gat
   const Elements elements(c, tensor, where, guarded);
   if (gather.stepping.empty()) return elements.load(streaming);
   const auto by_lane = [&] {
-    Gather scattered{guarded.replaced, guarded.offset, guarded.wanted};
-    for (const Subscript& subscript : gather.stepping)
-      add_by_lane(c, tensor, subscript, elements.point.lanes, scattered);
-    return Elements(c, tensor, where, scattered).load(streaming);
+    // In scalars, so that this path takes no vector registers from the usual one.
+    std::vector<Expr> lanes;
+    for (int lane = 0; lane < elements.point.lanes; ++lane) {
+      Gather single{guarded.replaced, guarded.offset, guarded.wanted};
+      for (const Subscript& each : gather.stepping)
+        add_position(c, tensor, each, at_lanes(each, c.index(lane)), single);
+      const ir::Access access = Elements(c, tensor, where, single).lane(lane, streaming);
+      lanes.push_back(c.b.load({elements.dtype()}, access, true));
+    }
+    return c.b.pack(lanes);
   };
   if (!elements.one_address()) return by_lane();
   return elements.load_either(

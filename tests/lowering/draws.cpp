@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "lowering/formulas.hpp"
+#include "schedule/family.hpp"
 
 namespace warpfold::testing {
 namespace {
@@ -174,6 +175,28 @@ KnobValues draw_schedule(const Space& space, const StageProfile& profile, Random
   return space.configs()[random.below(space.configs().size())];
 }
 
+KnobValues draw_scan_schedule(const Space& space, const ScanProfile& profile, Random& random) {
+  for (int tries = random.below(4) == 0 ? 0 : 20000; tries > 0; --tries) {
+    KnobValues values;
+    for (const std::vector<int>& domain : space.definition().domains)
+      values.push_back(domain[random.below(domain.size())]);
+    const auto knob = [&](const char* name) -> int& {
+      return values[find_knob(space.knobs(), name)];
+    };
+    knob("splits") = pick(random, {1, 1, 1, 2, 3, 4, 21});
+    if (random.below(4) == 0) knob("rows") = pick(random, {3, 6, 24});
+    if (random.below(4) == 0) knob("unroll") = 3;
+    // Small enough to compile and emulate in a moment.
+    const ScanGeometry g{profile,
+                         decode_schedule<ScanSchedule>({values.begin() + 1, values.end()})};
+    if (!space.refusal(values) && knob("unroll") * knob("vector") <= 32 &&
+        g.row_blocks() * knob("splits") * g.threads() <= 20000) {
+      return values;
+    }
+  }
+  return space.configs()[space.default_config()];
+}
+
 // Absent if the problem is not one for the operator, or is too large for a quick check.
 std::optional<Problem> draw_problem(Random& random, const Operator& op, const Extents& shape) {
   try {
@@ -208,6 +231,10 @@ Layout draw_layout(Random& random, DType dtype, const Extents& shape) {
 Config draw_config(const OperatorSpace& space, Random& random) {
   Config config;
   for (const Space& stage : space.stages()) {
+    if (const Stage& own = space.stage(config.size()); own.rows.scan_depth > 0) {
+      config.push_back(draw_scan_schedule(stage, {own, space.target()}, random));
+      continue;
+    }
     config.push_back(
         stage.knobs().front().name == "family"
             ? draw_family_schedule(stage, space.target().is_gpu(), random)
@@ -216,7 +243,9 @@ Config draw_config(const OperatorSpace& space, Random& random) {
   return config;
 }
 
-std::string check_draw(const Rig& rig, std::uint64_t seed) {
+namespace {
+
+std::string check_drawn_operator(const Rig& rig, std::uint64_t seed, Operator (*draw)(Random&)) {
   Random random(seed);
   // So that the grid-stride loop of `waves` turns more than once on a small problem.
   Target target = rig.target;
@@ -224,8 +253,7 @@ std::string check_draw(const Rig& rig, std::uint64_t seed) {
     target.units = 1;
     target.threads_per_unit = target.max_threads;
   }
-  const Operator op = random.below(4) == 0 ? make_operator(draw_operator_file(random))
-                                           : operators()[random.below(operators().size())];
+  const Operator op = draw(random);
   Extents shape;
   Random again = random;
   std::optional<Problem> problem;
@@ -255,6 +283,25 @@ std::string check_draw(const Rig& rig, std::uint64_t seed) {
   } catch (const std::exception& error) {
     return fmt::format("{} on {}: {}", title, target.spelling(), error.what());
   }
+}
+
+}  // namespace
+
+std::string check_draw(const Rig& rig, std::uint64_t seed) {
+  return check_drawn_operator(rig, seed, [](Random& random) {
+    return random.below(4) == 0 ? make_operator(draw_operator_file(random))
+                                : operators()[random.below(operators().size())];
+  });
+}
+
+std::string check_scan_draw(const Rig& rig, std::uint64_t seed) {
+  return check_drawn_operator(rig, seed,
+                              [](Random& random) { return make_operator(draw_scan_file(random)); });
+}
+
+std::string check_subscript_draw(const Rig& rig, std::uint64_t seed) {
+  return check_drawn_operator(
+      rig, seed, [](Random& random) { return make_operator(draw_subscript_file(random)); });
 }
 
 }  // namespace warpfold::testing

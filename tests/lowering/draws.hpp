@@ -24,6 +24,10 @@ Config draw_config(const OperatorSpace& space, Random& random);
 // Gives what is wrong, or nothing.
 std::string check_draw(const Rig& rig, std::uint64_t seed);
 
+// Likewise, for operators with scans, and for those with affine subscripts.
+std::string check_scan_draw(const Rig& rig, std::uint64_t seed);
+std::string check_subscript_draw(const Rig& rig, std::uint64_t seed);
+
 // Likewise, for the operators that the tiled and nested families take. Each index gets a size, and
 // each tensor a layout.
 std::string check_family_draw(const Rig& rig, std::uint64_t seed);

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <array>
+#include <functional>
+
 namespace warpfold::testing {
 namespace {
 
@@ -50,7 +53,71 @@ std::string expand(Random& random, std::string_view pattern, int depth) {
   return text;
 }
 
+// Replaces each of a pattern's capitals by what `draw` gives for it.
+std::string fill_in(std::string_view pattern, const std::function<std::string_view(char)>& draw) {
+  std::string text;
+  for (const char c : pattern)
+    text += c >= 'A' && c <= 'Z' ? fill_in(draw(c), draw) : std::string{c};
+  return text;
+}
+
+std::string file_of(const std::string& output, const std::string& value, std::string_view inputs) {
+  return fmt::format(
+      "name = '{0} = {1}'\naxis = 'n'\nscalars = {{ scale = 0.75, limit = 5, step = -2 }}\n"
+      "inputs = ['x[m, n]', {2}]\noutputs = ['{0}']\ncompute = ['{0} = {1}']",
+      output, value, inputs);
+}
+
 }  // namespace
+
+std::string draw_scan_file(Random& random) {
+  const auto draw = [&](char sort) {
+    if (sort == 'S')
+      return one_of(random, {"cumsum", "cumsum", "cumsum", "cumprod", "cummax", "cummin"});
+    return one_of(random, {"x[m, n]", "x[m, n]", "x[m, n]", "x[m, n] * g[n]", "x[m, n] + z[m, n]",
+                           "select(keep[m, n], x[m, n], 1)", "keep[m, n]", "x[m, size(n) - 1 - n]",
+                           "x[m, n - 1]", "g[n]", "2", "x[m, n] - max(n: x[m, n])"});
+  };
+  const bool keeps_rows = random.below(5) != 0;
+  const std::string_view value =
+      keeps_rows
+          ? one_of(random, {"S(n: T)", "S(n: T)", "S(n: T)", "S(m: T)", "S(n: T) * z[m, n] - T",
+                            "S(n: T) + S(n: T)", "S(n: S(n: T))", "S(m: S(n: T))",
+                            "cumsum(n: x[m, n]) + cummax(n: cumsum(n: x[m, n]))",
+                            "S(n: T) / sum(n: abs(x[m, n]))", "S(n: T) > limit",
+                            "cumsum(n: x[m, n]) - max(n: cumsum(n: x[m, n]))",
+                            "z[m, cumsum(n: keep[m, n]) - 1]"})
+          : one_of(random, {"sum(n: S(n: T))", "S(m: max(n: T))", "max(n: S(m: T))"});
+  return file_of(keeps_rows ? "y[m, n]" : "y[m]", fill_in(value, draw),
+                 "'z[m, n]', 'keep[m, n]: bool', 'g[n] = 1'");
+}
+
+std::string draw_subscript_file(Random& random) {
+  const auto draw = [&](char sort) {
+    if (sort == 'A')
+      return one_of(random,
+                    {"1", "1", "1", "2", "2", "3", "4", "5", "-1", "-2", "-3", "0", "step"});
+    return one_of(random, {"0", "0", "1", "-1", "4", "-9", "limit", "size(n) - 1", "size(n) - 1",
+                           "size(n)", "m", "start[m] % 9", "size(n) // 2"});
+  };
+  const auto [output, value] = std::to_array<std::pair<const char*, const char*>>(
+      {{"y[m, n]", "x[m, A * n + B]"},
+       {"y[m, n]", "x[m, B + n] - z[m, B - n]"},
+       {"y[m, n]", "x[A * m + B, n]"},
+       {"y[m, n]", "x[m + B, A * n + B]"},
+       {"y[m, n]", "x[A * n + B, n]"},
+       {"y[m, n]", "x[m, n] + z[(m + n) % 3, A * n + B]"},
+       {"y[m, n]", "select(keep[m, A * n + B], z[m, n + B], x[m, n])"},
+       {"y[m, n]", "x[m, n + argmax(n: z[m, n] > 0)]"},
+       {"y[m, k]", "x[m, A * k + B]"},
+       {"y[m, k]", "x[m, A * k + 0] + z[m, (k + 1) * A]"},
+       {"y[m]", "sum(n: x[m, A * n + B])"},
+       {"y[n]", "max(m: x[A * m + B, n + B])"},
+       {"y[m, n]", "sum(r: x[m, A * n + r + B] * w[r])"},
+       {"y[k, r]", "sum(m: x[m, A * k + B] * v[m, r])"}})[random.below(14)];
+  return file_of(output, fill_in(value, draw),
+                 "'z[m, n]', 'keep[m, n]: bool', 'start[m]: i32', 'w[r]', 'v[m, r]'");
+}
 
 std::string draw_operator_file(Random& random) {
   const std::string_view element = one_of(random, {"I", "R"});

@@ -66,7 +66,7 @@ TEST_P(Promises, InPlaceGivesTheSameBits) {
       "name = 'swap'\ninputs = ['a[m, n]', 'b[m, n]']\noutputs = ['c[m, n]', 'd[m, n]']\n"
       "compute = ['c[m, n] = b[m, n]', 'd[m, n] = a[m, n]']";
   for (const char* name :
-       {"softmax", "add_rms_norm", "layer_norm_backward", "softmax_backward", swap}) {
+       {"softmax", "add_rms_norm", "layer_norm_backward", "softmax_backward", swap, "cumsum"}) {
     const Operator op = make_operator(name);
     for (int draw = 0; draw < (is_slow() ? 1 : 4); ++draw) {
       const Problem problem = make_problem(op, {5, draw % 2 == 0 ? 301 : 64});
@@ -126,7 +126,7 @@ TEST_P(Promises, ARowHasTheSameBitsAloneAndInAnyBatch) {
   constexpr std::int64_t kRows = 7;
   constexpr std::int64_t kLength = 1001;
   Random random(2);
-  for (const char* name : {"softmax", "variance"}) {
+  for (const char* name : {"softmax", "variance", "cumsum"}) {
     const Operator op = make_operator(name);
     const Problem batch = make_problem(op, {kRows, kLength}, {.batch_invariant = true});
     const Problem single = make_problem(op, {1, kLength}, {.batch_invariant = true});

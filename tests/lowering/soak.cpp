@@ -1,5 +1,6 @@
 // soak FIRST COUNT TARGET...: checks the draws of so many seeds, taking the targets in turn.
-// The seeds from 1,000,000 on draw the operators of the tiled and nested families.
+// The seeds from 1,000,000 on draw the operators of the tiled and nested families, those from
+// 2,000,000 on draw scans, and those from 3,000,000 on affine subscripts.
 
 #include <fmt/core.h>
 
@@ -19,8 +20,11 @@ int main(int argc, char** argv) {
   const std::vector<testing::Rig> rigs(argv + 3, argv + argc);
   std::int64_t wrong = 0;
   for (std::int64_t seed = first; seed < first + count; ++seed) {
-    const std::string fault = (seed < 1'000'000 ? testing::check_draw : testing::check_family_draw)(
-        rigs[seed % rigs.size()], seed);
+    const auto check = seed < 1'000'000   ? testing::check_draw
+                       : seed < 2'000'000 ? testing::check_family_draw
+                       : seed < 3'000'000 ? testing::check_scan_draw
+                                          : testing::check_subscript_draw;
+    const std::string fault = check(rigs[seed % rigs.size()], seed);
     if (fault.empty()) continue;
     ++wrong;
     fmt::print("seed {}: {}\n", seed, fault);

@@ -96,6 +96,10 @@ TEST(Errors, InFormulas) {
       {"`sum(x[m, n])", "name the index to reduce over, as in sum(n: x[m, n])"},
       {"`max(x[m, n])", "name the index to reduce over"},
       {"`median(n: x[m, n])", "unknown reducer 'median'; there are sum, prod"},
+      {"`cumsum(x[m, n])", "name the index to scan along, as in cumsum(n: x[m, n])"},
+      {"cumsum(`n: x[m, n])", "cumsum gives a value for each n, so that index must be on the left"},
+      {"sum(n: `cummax(m, n: x[m, n]))", "cummax runs along one index"},
+      {"`cumprod(m: 1, 2)", "cumprod takes 1 value, not 2"},
       {"`tan(eps)", "unknown function 'tan'; there are abs, exp"},
       {"`exp(1, 2)", "exp takes 1 argument, not 2"},
       {"`select(1 < 2, 3)", "select takes 3 arguments, not 2"},
@@ -139,7 +143,9 @@ TEST(Errors, InDeclarations) {
       {": bool", ": `boolean", "unknown type 'boolean'"},
       {"\"x[m, n]\"", "\"x[m, n] = `0\"", "the first input gives the shape"},
       {"\"y[m]\"", "\"y[m] = `0\"", "an output has no default"},
-      {"\"y[m]\"", "\"y[`k]\"", "unknown index 'k'"},
+      {"\"y[m]\"", "\"y[`k]\"",
+       "unknown index 'k'; this operator has m and n, and an output may add one only if a formula "
+       "computes a position from it"},
       {"\"y[m]\"", "\"y[m]\", \"`z[m]\"", "no formula in 'compute' defines the output 'z'"},
       {"\"n\"", "\"`k\"", "unknown index 'k'"},
       {"t[m, n] = x[m, n] * w[n]", "`x[m, n]", "write a formula as name[indices] = expression"},
@@ -336,6 +342,30 @@ TEST(Meaning, FollowsTheUsualPrecedence) {
   for (const auto& [bare, grouped] : cases) {
     EXPECT_EQ(parse(with_formula(bare)).meaning(), parse(with_formula(grouped)).meaning()) << bare;
   }
+}
+
+TEST(Errors, AScanDoesNotWorkBySegment) {
+  for (const char* scan : {"`cumsum(e in at[i]: x[col[e], k])", "`cumsum(e: u[i, k])"})
+    expect_error(replaced(kGraph, "x[col[e], k] * u[i, k]", scan),
+                 "cumsum does not work by segment");
+}
+
+TEST(Scans, AReducerOfTheSameNameHidesOne) {
+  EXPECT_EQ(parse(replaced(kGraph, "both", "cumsum")).meaning(), parse(kGraph).meaning());
+}
+
+TEST(Outputs, MayAddAnIndexThatAPositionUses) {
+  const Operator op = parse(
+      "name = 'odd'\ninputs = ['x[m, k]']\noutputs = ['y[m, n]']\n"
+      "compute = ['y[m, n] = x[m, 2 * n + 1]']");
+  ProblemRequest request{.layouts = {{"x", contiguous(DType::f32, {3, 10})}}};
+  EXPECT_REFUSED(warpfold::bind(op.signature, request),
+                 "pass --dims n=N, or give the runtime the output y");
+  request.dims["n"] = 5;
+  EXPECT_EQ(warpfold::bind(op.signature, request).tensors[1].layout.shape, (Extents{3, 5}));
+  request.dims.clear();
+  request.layouts["y"] = contiguous(DType::f32, {3, 4});
+  EXPECT_EQ(warpfold::bind(op.signature, request).extent(only(2)), 4);
 }
 
 TEST(Meaning, OfABuiltInIsTheOneThatLogsHold) {

@@ -139,6 +139,42 @@ TEST_F(Reference, AgreesWithNumPyAndAllowsItsRoundings) {
   EXPECT_THAT(covered, testing::IsSupersetOf(builtin_operators()));
 }
 
+Expected of_scan(const std::string& scan, const Values& values) {
+  const std::string file =
+      "name='own'\ninputs='x[n]'\noutputs='y[n]'\ncompute='y[n] = " + scan + "(n: x[n])'";
+  return evaluate(parse_operator(file, "own.toml"), row(values));
+}
+
+TEST(Scans, AllowTheWorstOrderButNoDroppedOrDoubledTerm) {
+  for (const Values& terms : {drawn(20000, -4, 4), Values(2000, 0.1F), drawn(2000, 1, 2)}) {
+    const Expected expected = of_scan("cumsum", terms);
+    const auto last = std::ssize(terms) - 1;
+    float serial = 0;
+    for (std::int64_t i = 0; i <= last; ++i)
+      ASSERT_TRUE(allows(expected, i, serial += static_cast<float>(terms[i]))) << i;
+    const double term = std::ranges::max(terms);
+    EXPECT_FALSE(allows(expected, last, serial + term));
+    EXPECT_FALSE(allows(expected, last, serial - term));
+  }
+}
+
+TEST(Scans, OfSmallIntegersAreExactInALongRow) {
+  Values terms(300000, 100);
+  for (std::size_t i = 0; i < terms.size(); i += 2) terms[i] = -99;
+  const Expected expected = of_scan("cumsum", terms);
+  EXPECT_EQ(expected.low.at(299999), 150000);
+  EXPECT_EQ(expected.high.at(299999), 150000);
+}
+
+TEST(Scans, AllowAnythingOnlyWhereSomeRunOverflows) {
+  EXPECT_TRUE(allows_anything(of_scan("cumsum", {-3e38, 3e38, 3e38}), 2));
+  EXPECT_TRUE(allows_anything(of_scan("cumprod", {1e-30, 1e30, 1e30}), 2));
+  EXPECT_FALSE(allows(of_scan("cumprod", {1e30, 1e-30, 1e30, 1e-30}), 3, 2));
+  // The last two underflow together.
+  EXPECT_TRUE(allows(of_scan("cumprod", {1e30, 1e-30, 1e-30}), 2, 0));
+  EXPECT_FALSE(allows(of_scan("cumprod", Values(500, 0.5)), 499, 1e-30));
+}
+
 TEST(ClosedForms, HalvesAccumulateWidely) {
   EXPECT_EQ(of("mean", Values(70000, 1), DType::f16).value.at(0), 1);
   EXPECT_EQ(of("sum", Values(1024, 1), DType::bf16).low.at(0), 1024);

@@ -315,4 +315,27 @@ for bits in (32, 64):
         x=whole,
     )
 
+SCANS = {"cumsum": np.add, "cumprod": np.multiply, "cummax": np.maximum, "cummin": np.minimum}
+add("cumsum", (0,), lambda x: {"y": x.cumsum(0)}, x=abs(draw((300, 7))))
+add("cumsum", (1,), lambda x: {"y": x.cumsum(1)}, x=draw((3, 300, 4), "f2"))
+add("cumsum", (1,), lambda x: {"y": x.cumsum(1)}, x=with_edge_values(draw((6, 37))))
+add(
+    "cumsum",
+    (0, 2),
+    lambda x: {"y": x.swapaxes(0, 1).reshape(3, -1).cumsum(1).reshape(3, 4, 5).swapaxes(0, 1)},
+    x=np.asfortranarray(draw((4, 3, 5))),
+)
+
+
+def scan_with(ufunc: Any) -> Callable[..., dict[str, Array]]:
+    return lambda x: {"y": ufunc.accumulate(x, 1)}
+
+
+for scan, ufunc in SCANS.items():
+    for x in (
+        with_edge_values(1 + draw((6, 37)) / 30),
+        random.integers(-(2**31), 2**31, (5, 33)).astype("i4"),
+    ):
+        add(own(["x[m, n]"], "y[m, n]", f"{scan}(n: x[m, n])"), LAST, scan_with(ufunc), x=x)
+
 Path("cases.txt").write_text("".join(lines))

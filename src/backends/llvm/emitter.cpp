@@ -2,6 +2,7 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
 #include <bit>
@@ -68,11 +69,13 @@ class Emitter {
 
   // An if-else. Either both arms return a value, which a phi merges, or both return null.
   Value* branch(Value* condition, llvm::function_ref<Value*()> then,
-                llvm::function_ref<Value*()> otherwise) {
+                llvm::function_ref<Value*()> otherwise, bool likely = false) {
     BasicBlock* first = new_block("then");
     BasicBlock* second = new_block("else");
     BasicBlock* join = new_block("join");
-    b_.CreateCondBr(condition, first, second);
+    b_.CreateCondBr(
+        condition, first, second,
+        likely ? llvm::MDBuilder(b_.getContext()).createBranchWeights(1000, 1) : nullptr);
     const auto arm = [&](BasicBlock* block, llvm::function_ref<Value*()> body) {
       enter(block);
       Value* value = body();
@@ -125,7 +128,7 @@ class Emitter {
   void emit(const ir::If& choice) {
     branch(
         values_[choice.condition], [&] { return emit(choice.then); },
-        [&] { return emit(choice.otherwise); });
+        [&] { return emit(choice.otherwise); }, choice.likely);
   }
 
   // Tested at the bottom, so that LLVM need not rotate it.

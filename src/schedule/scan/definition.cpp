@@ -74,7 +74,7 @@ Roofline scan_work(const ScanGeometry& g) {
           : positive(count_vectors(p.stage, p.stage.kept, g.row_lanes()) * g.steps());
   const double passes = s.splits > 1 ? 1.5 : 1;
   const double totals = blocks * g.threads() * (s.splits - 1.0) / s.group * 10;
-  const bool should_stream = !gpu && !g.across() && p.stage.problem.bytes() > p.target.cache_bytes;
+  const bool should_stream = !gpu && p.stage.problem.bytes() > p.target.cache_bytes;
   const double least = 2 * elements * p.element_bytes;
   return {.least_bytes = least,
           .bytes = least * passes * scan_traffic(g) *
