@@ -155,16 +155,20 @@ void leave_gaps(Layout& layout) {
 }
 
 // The sets of indices that can all have size 0 while some output has elements. An index that is
-// only gathered from, such as a graph's nodes, can be empty only if a loop is empty too.
+// only gathered from by an index input, such as a graph's nodes, can be empty only if a loop is
+// empty too.
 std::set<IndexSet> empty_sets(const Signature& signature) {
   IndexSet looped = 0;
   for (const IndexSet nest : signature.nests) looped |= nest;
+  IndexSet picked = 0;
+  for (const TensorDeclaration& tensor : signature.tensors)
+    picked |= tensor.role == Role::index ? only(tensor.target) : 0;
   std::set<IndexSet> sets;
   for (const TensorDeclaration& output : signature.tensors) {
     if (!output.output) continue;
     const IndexSet spare = all_indices(signature) & ~output.index_set() & ~signature.searched &
                            ~fixed_indices(signature);
-    const IndexSet loops = spare & looped;
+    const IndexSet loops = spare & (looped | (signature.gathered & ~picked));
     for (IndexSet some = loops; some != 0; some = (some - 1) & loops) {
       if (std::popcount(loops) > kMostFreelyEmpty && some != loops && !std::has_single_bit(some))
         continue;

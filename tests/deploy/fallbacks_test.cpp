@@ -205,6 +205,24 @@ compute = "y[m, k] = sum(n: x[m, n]) * v[k]")");
   }
 }
 
+TEST_F(Export, FallbacksServeScansAndSlices) {
+  write_file(folder / "shares.toml", R"toml(name = "shares"
+inputs = ["x[m, n]"]
+outputs = ["y[m, n]", "z[m]"]
+axis = "n"
+compute = ["y[m, n] = cumsum(n: x[m, size(n) - 1 - n])", "z[m] = max(n: cummin(n: x[m, n]))"])toml");
+  write_file(folder / "odd.toml", R"(name = "odd"
+inputs = ["x[m, k]"]
+outputs = ["y[m, n]"]
+compute = "y[m, n] = x[m, 2 * n + 1]")");
+  settings.ops = {"cumsum", folder / "shares.toml", folder / "odd.toml"};
+  settings.targets = {"cpu"};
+  export_bundle(settings);
+  for (const std::string& name : settings.ops) {
+    expect_all_right(runtime::Bundle(settings.bundle), load_operator(name), DType::f32);
+  }
+}
+
 // Their schedules were chosen for far larger problems, and the last has strides as arguments.
 TEST(GpuFallbacks, AreRightInTheEmulatorAtOtherSizes) {
   const Target target = find_target("", "H100");

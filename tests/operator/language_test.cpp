@@ -207,7 +207,8 @@ TEST(Errors, InGathersSegmentsAndReducers) {
       {"both(e in at[i]: a[e, k], 1)", "`both(e in at[i]: 1)", "both reduces 2 values, not 1"},
       {"both(e in at[i]: a[e, k], 1)", "`1", "only a reducer from [reducers] gives several values"},
       {"= both(", "= `bot(",
-       "unknown reducer 'bot'; there are sum, prod, min, max, mean, argmin, argmax, both"},
+       "unknown reducer 'bot'; there are sum, prod, min, max, mean, argmin, argmax, cumsum, "
+       "cumprod, cummin, cummax, both"},
       {"n[i, k] =", "`n[i] =", "the values of one reduction must have the same indices"},
       {"n[i, k] =", "`y[i, k] =", "the name 'y' is already taken"},
       {"reducers.both", "reducers.`sum", "there is already a reducer 'sum'"},
