@@ -2,7 +2,9 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/PatternMatch.h>
 
 #include <bit>
 #include <numeric>
@@ -68,11 +70,13 @@ class Emitter {
 
   // An if-else. Either both arms return a value, which a phi merges, or both return null.
   Value* branch(Value* condition, llvm::function_ref<Value*()> then,
-                llvm::function_ref<Value*()> otherwise) {
+                llvm::function_ref<Value*()> otherwise, bool likely = false) {
     BasicBlock* first = new_block("then");
     BasicBlock* second = new_block("else");
     BasicBlock* join = new_block("join");
-    b_.CreateCondBr(condition, first, second);
+    b_.CreateCondBr(
+        condition, first, second,
+        likely ? llvm::MDBuilder(b_.getContext()).createBranchWeights(1000, 1) : nullptr);
     const auto arm = [&](BasicBlock* block, llvm::function_ref<Value*()> body) {
       enter(block);
       Value* value = body();
@@ -125,7 +129,7 @@ class Emitter {
   void emit(const ir::If& choice) {
     branch(
         values_[choice.condition], [&] { return emit(choice.then); },
-        [&] { return emit(choice.otherwise); });
+        [&] { return emit(choice.otherwise); }, choice.likely);
   }
 
   // Tested at the bottom, so that LLVM need not rotate it.
@@ -197,7 +201,26 @@ class Emitter {
                                         : program_.plan.parameters[access.array].dtype;
     Value* offset = b_.CreateSExtOrTrunc(values_[access.offset],
                                          function()->getDataLayout().getIndexType(base->getType()));
-    return b_.CreateGEP(b_.getIntNTy(8 * size_of(element)), base, offset, "", flags);
+    llvm::Type* type = b_.getIntNTy(8 * size_of(element));
+    return dialect_.packs_words() ? b_.CreateGEP(type, base, offset, "", flags) : advance(type, base, offset);
+  }
+
+  // Adds the offset's terms to the pointer one by one, so that each row of a tile gets a pointer that
+  // is hoisted from the loop, and constants become displacements. LLVM's strength reduction gives up
+  // on that in an unrolled loop with symbolic strides.
+  Value* advance(llvm::Type* type, Value* pointer, Value* offset) {
+    using namespace llvm::PatternMatch;
+    Value* first = nullptr;
+    Value* second = nullptr;
+    llvm::Constant* shift = nullptr;
+    llvm::Constant* factor = nullptr;
+    if (match(offset, m_Add(m_Value(first), m_Value(second))))
+      return advance(type, advance(type, pointer, first), second);
+    if (match(offset, m_Mul(m_Add(m_Value(first), m_Constant(shift)), m_Constant(factor)))) {
+      pointer = advance(type, pointer, b_.CreateMul(first, factor));
+      return b_.CreateGEP(type, pointer, b_.CreateMul(shift, factor));
+    }
+    return b_.CreateGEP(type, pointer, offset);
   }
 
   // A value as memory holds it: a bool is a byte.

@@ -46,6 +46,20 @@ bool choose_sides(const std::vector<NodeId>& loads, NodeId largest, TiledProfile
   return p.n().dim.has_value();
 }
 
+// The load whose order of the reduced dims the loops follow. It is the largest, unless that is
+// contiguous only along a few elements, as x is beside weights that are packed in pairs.
+NodeId leading_load(const Stage& stage, NodeId largest) {
+  constexpr std::int64_t kLeastRun = 4;
+  const auto has_long_runs = [&](NodeId id) {
+    return std::ranges::any_of(stage.reduced, [&](int d) { return is_contiguous(stage, id, d) && stage.problem.dims[d].size >= kLeastRun; });
+  };
+  const auto is_contiguous_somewhere = [&](int d) { return is_contiguous(stage, largest, d); };
+  if (has_long_runs(largest) || std::ranges::none_of(stage.reduced, is_contiguous_somewhere)) return largest;
+  return std::ranges::max(loads_among(stage, stage.separate[0].nodes), {}, [&](NodeId id) {
+    return std::pair(has_long_runs(id), loaded_volume(stage, id));
+  });
+}
+
 void order_reduced_dims(NodeId largest, TiledProfile& p) {
   const Stage& stage = p.stage;
   const std::vector<Dim>& dims = stage.problem.dims;
@@ -157,7 +171,7 @@ std::optional<TiledProfile> find_tiling(const Stage& stage, const Target& target
   std::erase_if(p.batch, [&](int d) { return d == p.m().dim || d == p.n().dim; });
   std::erase_if(loads, [&](NodeId id) { return !varies_along(stage, id, *p.n().dim); });
   p.element_bytes = loaded_bytes(stage, largest_of());
-  order_reduced_dims(largest_of(), p);
+  order_reduced_dims(leading_load(stage, largest_of()), p);
   describe_terms(p);
   IndexSet block = only(stage.problem.dims[p.vector_dim].index);
   for (const int d : p.unrolled) block |= only(stage.problem.dims[d].index);
