@@ -8,6 +8,7 @@
 #include "operator/contractions.hpp"
 #include "operator/indices.hpp"
 #include "operator/nodes.hpp"
+#include "operator/reference/contraction.hpp"
 #include "operator/reference/rows.hpp"
 #include "operator/reference/scan.hpp"
 
@@ -154,8 +155,12 @@ void evaluate_in(const Operator& op, const Problem& problem, std::span<const Ten
                  const Use& use) {
   Context<Real> context(op, problem, tensors);
   for (NodeId id = 0; id < std::ssize(op.nodes); ++id) {
-    if (op.nodes[id].operation == Operation::reduce && context.reduced[id].empty())
+    if (op.nodes[id].operation == Operation::reduce && context.reduced[id].empty()) {
+      if constexpr (std::is_same_v<Real, double>) {
+        if (reduce_contraction(context, id)) continue;
+      }
       reduce_rows(context, id);
+    }
     if (op.nodes[id].operation == Operation::scan) scan_rows(context, id);
   }
   for (const Output& output : op.outputs) {

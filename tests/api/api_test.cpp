@@ -108,6 +108,7 @@ TEST_F(Api, EveryBuiltInWorkloadHasSoundProblems) {
   for (const std::string& name : workloads()) {
     for (Problem problem : read_workload(name, setup)) {
       for (Size& size : problem.shape) size = size.most;
+      for (auto& [index, size] : problem.dims) size = size.most;
       EXPECT_GT(space(problem, {}, setup).size, 0) << problem.origin;
     }
   }

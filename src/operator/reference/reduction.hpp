@@ -48,6 +48,16 @@ class Reduction {
     });
   }
 
+  // Makes a new sum or mean stand for terms that were added elsewhere. `magnitude` is the sum of the
+  // sizes of the finite ones.
+  void add_summed(Value total, Real magnitude, std::int64_t count, bool all_equal) {
+    total_ = total;
+    abs_sum_ = magnitude;
+    count_ = static_cast<Real>(count);
+    repeats_ = all_equal ? count_ - 1 : 0;
+    whole_ = false;
+  }
+
   // Takes in the values of `later`, which follow this one's along the row.
   void append(const Reduction& later) {
     if (later.count_ == 0) return;
@@ -68,6 +78,7 @@ class Reduction {
     }
     count_ = count + later.count_;
     abs_sum_ += later.abs_sum_;
+    repeats_ += later.repeats_;
     whole_ = whole_ && later.whole_;
     least_ = std::min(least_, later.least_);
     most_ = std::max(most_, later.most_);
@@ -98,8 +109,8 @@ class Reduction {
     // worst case grows as the count, and would hide a dropped element in a long row. But equal
     // terms all round the same way, both within a kernel's chunks of 64 and in the sum of those
     // chunks.
-    const Real growth = std::max(4 + std::sqrt(count_),
-                                 is_constant ? std::min<Real>(count_, 128) / 2 + count_ / 128 : 0);
+    const Real equal = is_constant ? count_ : repeats_ + 1;
+    const Real growth = std::max(4 + std::sqrt(count_), std::min<Real>(equal, 128) / 2 + equal / 128);
     const bool exact = whole_ && total_.error == 0 && abs_sum_ * arithmetic_.unit <= 1;
     Value sum = total_;
     if (!exact) {
@@ -118,6 +129,8 @@ class Reduction {
   [[gnu::always_inline]] void add_term(Value x) {
     total_ = {total_.value + x.value, total_.error + x.error};
     abs_sum_ += std::abs(x.value) < kInfinity ? std::abs(x.value) : 0;
+    repeats_ += x.value == last_ && x.value != 0 ? 1 : 0;
+    last_ = x.value;
     whole_ &= x.value == std::trunc(x.value);
     least_ = std::min(least_, x.value);
     most_ = std::max(most_, x.value);
@@ -154,6 +167,8 @@ class Reduction {
   Real least_ = kInfinity;  // The least and the largest of a sum's terms.
   Real most_ = -kInfinity;
   Real count_ = 0;
+  Real last_ = 0;
+  Real repeats_ = 0;  // How many terms equal the one before, and are not 0.
   Real abs_sum_ = 0;   // The sum of the terms' magnitudes.
   bool whole_ = true;  // Whether all terms are integers, so that the sum may be exact.
   Real growth_ = 1;    // The product of the magnitudes above 1, to detect overflow in some order.
