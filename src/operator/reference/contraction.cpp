@@ -46,7 +46,8 @@ class Factoriser {
         for (const Leaf& leaf : found_.leaves[side]) free[side] |= c_.op.nodes[leaf.node].free;
       }
       found_.own = {sum_.free & free[0] & ~free[1], sum_.free & free[1] & ~free[0]};
-      if (std::min(c_.problem.extent(found_.own[0]), c_.problem.extent(found_.own[1])) > 1) return found_;
+      if (std::min(c_.problem.extent(found_.own[0]), c_.problem.extent(found_.own[1])) > 1)
+        return found_;
     }
     return std::nullopt;
   }
@@ -56,8 +57,9 @@ class Factoriser {
   bool cannot_wrap(NodeId id) const {
     const DType type = c_.types[id].result;
     constexpr std::int64_t kLimit = std::int64_t{1} << 52;
-    return type == DType::f32 || (is_integer(type) && ranges_[id] && *ranges_[id] != ValueRange::of(type) &&
-                                  ranges_[id]->least > -kLimit && ranges_[id]->most < kLimit);
+    return type == DType::f32 ||
+           (is_integer(type) && ranges_[id] && *ranges_[id] != ValueRange::of(type) &&
+            ranges_[id]->least > -kLimit && ranges_[id]->most < kLimit);
   }
 
   // The first side gets the factors that vary with `index`.
@@ -69,10 +71,13 @@ class Factoriser {
       found_.leaves[(node.free & index) != 0 ? 0 : 1].push_back(factor);
       return true;
     }
-    if (node.operation != Operation::multiply || !cannot_wrap(factor.node) || depth == kDeepest) return false;
+    if (node.operation != Operation::multiply || !cannot_wrap(factor.node) || depth == kDeepest)
+      return false;
     // An integer product is rounded once, where it is converted.
     found_.roundings += is_float(factor.type) ? 1 : 0;
-    return std::ranges::all_of(node.operands, [&](NodeId each) { return split({each, c_.types[factor.node].operands}, index, depth + 1); });
+    return std::ranges::all_of(node.operands, [&](NodeId each) {
+      return split({each, c_.types[factor.node].operands}, index, depth + 1);
+    });
   }
 
   const Context<double>& c_;
@@ -84,20 +89,23 @@ class Factoriser {
 
 // What is known of all the terms of one row of a side.
 struct RowFacts {
-  double least = Arithmetic<double>::kInfinity;
-  double most = -Arithmetic<double>::kInfinity;
+  double last = 0;
+  std::int64_t repeats = 0;  // The factors that equal the one before, and are not 0.
   bool has_infinity = false;
   bool may_be_zero = false;  // Some factor's error reaches 0.
   bool is_unbounded = false;
 };
 
-// The factors of some rows of a side, for one strip of terms. Each array is in tiles of `lanes` rows,
-// within that by term, and within that by row.
+// The factors of some rows of a side, for one strip of terms. Each array is in tiles of `lanes`
+// rows, within that by term, and within that by row.
 class Panel {
  public:
   Panel(const Context<double>& c, const Node& sum, const Factorisation& form, int side, int lanes)
-      : leaves_(form.leaves[side]), lanes_(lanes), walk_(c, roots(leaves_), dims(c, sum, form, side)) {
-    for (auto* array : {&values, &sizes, &errors, &reaches}) array->resize(std::size_t{kPanelRows} * kStrip);
+      : leaves_(form.leaves[side]),
+        lanes_(lanes),
+        walk_(c, roots(leaves_), dims(c, sum, form, side)) {
+    for (auto* array : {&values, &sizes, &errors, &reaches})
+      array->resize(std::size_t{kPanelRows} * kStrip);
   }
 
   // `first` is the first row's first term, as a point of the walk.
@@ -105,7 +113,8 @@ class Panel {
     for (int row = 0; row < rows; ++row) {
       walk_.evaluate(first + row * length, count);
       product_ = walk_.values(leaves_[0].node, leaves_[0].type);
-      for (const Leaf& leaf : std::span(leaves_).subspan(1)) multiply(walk_.values(leaf.node, leaf.type), count);
+      for (const Leaf& leaf : std::span(leaves_).subspan(1))
+        multiply(walk_.values(leaf.node, leaf.type), count);
       store(row, count);
     }
   }
@@ -124,9 +133,11 @@ class Panel {
     return nodes;
   }
 
-  static std::vector<int> dims(const Context<double>& c, const Node& sum, const Factorisation& form, int side) {
+  static std::vector<int> dims(const Context<double>& c, const Node& sum, const Factorisation& form,
+                               int side) {
     std::vector<int> all;
-    for (const IndexSet indices : {sum.free & ~form.own[0] & ~form.own[1], form.own[side], sum.over})
+    for (const IndexSet indices :
+         {sum.free & ~form.own[0] & ~form.own[1], form.own[side], sum.over})
       std::ranges::copy(c.problem.dims_of(indices), std::back_inserter(all));
     return all;
   }
@@ -139,7 +150,8 @@ class Panel {
         const Estimate<double> a = product_[i];
         const Estimate<double> b = factor[i];
         const bool is_exact = a.error == 0 && b.error == 0;
-        product_.set(i, is_exact ? Estimate<double>{a.value * b.value, 0} : exact.binary(Operation::multiply, a, b));
+        product_.set(i, is_exact ? Estimate<double>{a.value * b.value, 0}
+                                 : exact.binary(Operation::multiply, a, b));
       }
     });
   }
@@ -154,8 +166,10 @@ class Panel {
       sizes[at] = std::isfinite(value) ? std::abs(value) : 0;
       errors[at] = std::isfinite(error) ? error : 0;
       reaches[at] = sizes[at] + errors[at];
-      own = {std::min(own.least, value), std::max(own.most, value), own.has_infinity || std::isinf(value),
-             own.may_be_zero || (error > 0 && error >= std::abs(value)), own.is_unbounded || !std::isfinite(error)};
+      own = {value, own.repeats + (value == own.last && value != 0 ? 1 : 0),
+             own.has_infinity || std::isinf(value),
+             own.may_be_zero || (error > 0 && error >= std::abs(value)),
+             own.is_unbounded || !std::isfinite(error)};
       has_errors = has_errors || error > 0;
     }
     facts[row] = own;
@@ -169,8 +183,8 @@ class Panel {
 
 // Adds the product of two panels' arrays to `totals`. Rows past the last hold stale values, whose
 // results nothing reads.
-void add_product(const std::vector<double>& left, const std::vector<double>& right, std::array<int, 2> rows,
-                 int count, std::vector<double>& totals) {
+void add_product(const std::vector<double>& left, const std::vector<double>& right,
+                 std::array<int, 2> rows, int count, std::vector<double>& totals) {
   using Lanes [[gnu::vector_size(kTileColumns * sizeof(double))]] = double;
   vectorized([&] {
     for (int column = 0; column < rows[1]; column += kTileColumns) {
@@ -184,7 +198,8 @@ void add_product(const std::vector<double>& left, const std::vector<double>& rig
           for (int r = 0; r < kTileRows; ++r) sums[r] += a[i * kTileRows + r] * lanes;
         }
         for (int r = 0; r < kTileRows; ++r) {
-          for (int k = 0; k < kTileColumns; ++k) totals[(row + r) * kPanelRows + column + k] += sums[r][k];
+          for (int k = 0; k < kTileColumns; ++k)
+            totals[(row + r) * kPanelRows + column + k] += sums[r][k];
         }
       }
     }
@@ -200,17 +215,20 @@ class Contraction {
         form_(form),
         length_(c_.problem.extent(sum_.over)),
         rows_{c_.problem.extent(form.own[0]), c_.problem.extent(form.own[1])},
-        panels_(std::array{Panel(c_, sum_, form, 0, kTileRows), Panel(c_, sum_, form, 1, kTileColumns)}) {}
+        panels_(std::array{Panel(c_, sum_, form, 0, kTileRows),
+                           Panel(c_, sum_, form, 1, kTileColumns)}) {}
 
   void run() {
     const IndexSet shared = sum_.free & ~form_.own[0] & ~form_.own[1];
     c_.reduced[id_].resize(c_.problem.extent(sum_.free));
     const std::int64_t down = ceil_div(rows_[0], kPanelRows);
     const std::int64_t across = ceil_div(rows_[1], kPanelRows);
-    tbb::parallel_for(std::int64_t{0}, c_.problem.extent(shared) * down * across, [&](std::int64_t task) {
-      const std::int64_t batch = task / across / down;
-      reduce_block(batch, offset_of(shared, batch), {task / across % down * kPanelRows, task % across * kPanelRows});
-    });
+    tbb::parallel_for(
+        std::int64_t{0}, c_.problem.extent(shared) * down * across, [&](std::int64_t task) {
+          const std::int64_t batch = task / across / down;
+          reduce_block(batch, offset_of(shared, batch),
+                       {task / across % down * kPanelRows, task % across * kPanelRows});
+        });
   }
 
  private:
@@ -244,7 +262,8 @@ class Contraction {
       const auto count = static_cast<int>(std::min<std::int64_t>(kStrip, length_ - at));
       for (const int side : {0, 1}) {
         panels[side].has_errors = false;
-        panels[side].fill((batch * rows_[side] + first[side]) * length_ + at, length_, rows[side], count);
+        panels[side].fill((batch * rows_[side] + first[side]) * length_ + at, length_, rows[side],
+                          count);
       }
       add_product(left.values, right.values, rows, count, values);
       add_product(left.sizes, right.sizes, rows, count, sizes);
@@ -252,28 +271,34 @@ class Contraction {
       if (right.has_errors) add_product(left.sizes, right.errors, rows, count, errors);
     }
     std::vector<std::int64_t> columns(rows[1]);
-    for (int column = 0; column < rows[1]; ++column) columns[column] = offset_of(form_.own[1], first[1] + column);
+    for (int column = 0; column < rows[1]; ++column)
+      columns[column] = offset_of(form_.own[1], first[1] + column);
     for (int row = 0; row < rows[0]; ++row) {
-      Estimate<double>* const results = &c_.reduced[id_][origin + offset_of(form_.own[0], first[0] + row)];
+      Estimate<double>* const results =
+          &c_.reduced[id_][origin + offset_of(form_.own[0], first[0] + row)];
       for (int column = 0; column < rows[1]; ++column) {
         const int at = row * kPanelRows + column;
-        results[columns[column]] = result({values[at], errors[at]}, sizes[at], left.facts[row], right.facts[column]);
+        results[columns[column]] =
+            result({values[at], errors[at]}, sizes[at], left.facts[row], right.facts[column]);
       }
     }
   }
 
-  Estimate<double> result(Estimate<double> total, double size, const RowFacts& a, const RowFacts& b) const {
+  Estimate<double> result(Estimate<double> total, double size, const RowFacts& a,
+                          const RowFacts& b) const {
     // A product that underflows on the way may then be scaled by the other factors.
     constexpr double kLaterScale = 0x1p32;
     const Arithmetic<double> arithmetic(c_.types[id_].operands);
     if (size + total.error > 0) {
-      const double underflow = static_cast<double>(length_) * arithmetic.tiniest * (form_.roundings > 1 ? kLaterScale : 1);
+      const double underflow = static_cast<double>(length_) * arithmetic.tiniest *
+                               (form_.roundings > 1 ? kLaterScale : 1);
       total.error += form_.roundings * (size * arithmetic.unit + underflow);
     }
-    if (a.is_unbounded || b.is_unbounded || (a.has_infinity && b.may_be_zero) || (b.has_infinity && a.may_be_zero))
+    if (a.is_unbounded || b.is_unbounded || (a.has_infinity && b.may_be_zero) ||
+        (b.has_infinity && a.may_be_zero))
       total.error = Arithmetic<double>::kInfinity;
     Reduction<double> reduction(sum_.reducer, arithmetic.type);
-    reduction.add_summed(total, size, length_, a.least == a.most && b.least == b.most);
+    reduction.add_summed(total, size, length_, std::min(a.repeats, b.repeats));
     return reduction.result();
   }
 

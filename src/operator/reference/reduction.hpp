@@ -48,13 +48,13 @@ class Reduction {
     });
   }
 
-  // Makes a new sum or mean stand for terms that were added elsewhere. `magnitude` is the sum of the
-  // sizes of the finite ones.
-  void add_summed(Value total, Real magnitude, std::int64_t count, bool all_equal) {
+  // Makes a new sum or mean stand for terms that were added elsewhere. `magnitude` is the sum of
+  // the sizes of the finite ones.
+  void add_summed(Value total, Real magnitude, std::int64_t count, std::int64_t repeats) {
     total_ = total;
     abs_sum_ = magnitude;
     count_ = static_cast<Real>(count);
-    repeats_ = all_equal ? count_ - 1 : 0;
+    repeats_ = static_cast<Real>(repeats);
     whole_ = false;
   }
 
@@ -110,7 +110,8 @@ class Reduction {
     // terms all round the same way, both within a kernel's chunks of 64 and in the sum of those
     // chunks.
     const Real equal = is_constant ? count_ : repeats_ + 1;
-    const Real growth = std::max(4 + std::sqrt(count_), std::min<Real>(equal, 128) / 2 + equal / 128);
+    const Real growth =
+        std::max(4 + std::sqrt(count_), std::min<Real>(equal, 128) / 2 + equal / 128);
     const bool exact = whole_ && total_.error == 0 && abs_sum_ * arithmetic_.unit <= 1;
     Value sum = total_;
     if (!exact) {
@@ -168,7 +169,7 @@ class Reduction {
   Real most_ = -kInfinity;
   Real count_ = 0;
   Real last_ = 0;
-  Real repeats_ = 0;  // How many terms equal the one before, and are not 0.
+  Real repeats_ = 0;   // How many terms equal the one before, and are not 0.
   Real abs_sum_ = 0;   // The sum of the terms' magnitudes.
   bool whole_ = true;  // Whether all terms are integers, so that the sum may be exact.
   Real growth_ = 1;    // The product of the magnitudes above 1, to detect overflow in some order.
