@@ -18,7 +18,8 @@ int ops_command(const Options& options) {
                     {"inputs", op.inputs},
                     {"outputs", op.outputs},
                     {"example", op.example}});
-    rows.push_back({op.name, fmt::format("{} -> {}: {}", fmt::join(op.inputs, ", "), fmt::join(op.outputs, ", "), op.description)});
+    rows.push_back({op.name, fmt::format("{} -> {}: {}", fmt::join(op.inputs, ", "),
+                                         fmt::join(op.outputs, ", "), op.description)});
   }
   options.json ? print_json(list) : print_table(rows, "<w");
   return kDone;

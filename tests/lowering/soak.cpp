@@ -1,9 +1,10 @@
 // soak FIRST COUNT TARGET...: checks the draws of so many seeds, taking the targets in turn.
-// The seeds from 1,000,000 on draw the operators of the tiled and nested families, those from
-// 2,000,000 on draw scans, and those from 3,000,000 on affine subscripts.
+// The seed also chooses the kind: any operator, a tiled or nested one, a scan, or affine
+// subscripts.
 
 #include <fmt/core.h>
 
+#include <array>
 #include <cstdio>
 
 #include "lowering/draws.hpp"
@@ -20,10 +21,10 @@ int main(int argc, char** argv) {
   const std::vector<testing::Rig> rigs(argv + 3, argv + argc);
   std::int64_t wrong = 0;
   for (std::int64_t seed = first; seed < first + count; ++seed) {
-    const auto check = seed < 1'000'000   ? testing::check_draw
-                       : seed < 2'000'000 ? testing::check_family_draw
-                       : seed < 3'000'000 ? testing::check_scan_draw
-                                          : testing::check_subscript_draw;
+    using namespace testing;
+    constexpr std::array kKinds = {check_draw,        check_draw,      check_family_draw,
+                                   check_family_draw, check_scan_draw, check_subscript_draw};
+    const auto check = kKinds[mix(~seed) % kKinds.size()];
     const std::string fault = check(rigs[seed % rigs.size()], seed);
     if (fault.empty()) continue;
     ++wrong;

@@ -19,7 +19,8 @@ constexpr std::int64_t kTerms = 288;
 static_assert(kBatch * kOutputs * kTerms > reference::kLeastContractionTerms);
 
 Problem layer_problem(const Operator& op, std::int64_t rows) {
-  return warpfold::bind(op.signature, {.layouts = {{"x", contiguous(DType::f32, {rows, kTerms})}}, .dims = {{"n", kOutputs}}});
+  return warpfold::bind(op.signature, {.layouts = {{"x", contiguous(DType::f32, {rows, kTerms})}},
+                                       .dims = {{"n", kOutputs}}});
 }
 
 // Rows 1 to 4 of x have a NaN, an infinity, only zeros, and one value.
@@ -29,11 +30,13 @@ std::vector<Tensor> layer_inputs(const Problem& problem) {
   for (const BoundTensor& bound : problem.tensors) {
     Tensor& tensor = tensors.emplace_back(bound.layout);
     const double scale = is_integer(bound.layout.dtype) ? 1 : 1 / 37.0;
-    for (std::int64_t i = 0; i < tensor.layout.elements(); ++i) tensor.set(i, scale * (static_cast<double>(random.below(255)) - 127));
+    for (std::int64_t i = 0; i < tensor.layout.elements(); ++i)
+      tensor.set(i, scale * (static_cast<double>(random.below(255)) - 127));
   }
   tensors[0].set(kTerms + 7, NAN);
   tensors[0].set(2 * kTerms + 270, INFINITY);
-  for (std::int64_t i = 3 * kTerms; i < 5 * kTerms; ++i) tensors[0].set(i, i < 4 * kTerms ? 0 : 0.1);
+  for (std::int64_t i = 3 * kTerms; i < 5 * kTerms; ++i)
+    tensors[0].set(i, i < 4 * kTerms ? 0 : 0.1);
   return tensors;
 }
 
@@ -54,7 +57,8 @@ TEST(Contraction, HasTheValuesAndNearlyTheBoundsOfTheTermByTermReference) {
         if (width < 0) {
           ASSERT_GT(all.low.at(at), all.high.at(at));
         } else if (!std::isfinite(alone.value.at(n))) {
-          ASSERT_TRUE(std::isnan(alone.low.at(n)) ? std::isnan(all.low.at(at)) : all.low.at(at) == alone.low.at(n));
+          ASSERT_TRUE(std::isnan(alone.low.at(n)) ? std::isnan(all.low.at(at))
+                                                  : all.low.at(at) == alone.low.at(n));
         } else {
           const long double rounding = std::abs(alone.value.at(n)) * 0x1p-22L;
           ASSERT_NEAR(all.value.at(at), alone.value.at(n), rounding + width / 100);

@@ -202,12 +202,13 @@ class Emitter {
     Value* offset = b_.CreateSExtOrTrunc(values_[access.offset],
                                          function()->getDataLayout().getIndexType(base->getType()));
     llvm::Type* type = b_.getIntNTy(8 * size_of(element));
-    return dialect_.packs_words() ? b_.CreateGEP(type, base, offset, "", flags) : advance(type, base, offset);
+    return dialect_.packs_words() ? b_.CreateGEP(type, base, offset, "", flags)
+                                  : advance(type, base, offset);
   }
 
-  // Adds the offset's terms to the pointer one by one, so that each row of a tile gets a pointer that
-  // is hoisted from the loop, and constants become displacements. LLVM's strength reduction gives up
-  // on that in an unrolled loop with symbolic strides.
+  // Adds the offset's terms to the pointer one by one, so that each row of a tile gets a pointer
+  // that is hoisted from the loop, and constants become displacements. LLVM's strength reduction
+  // gives up on that in an unrolled loop with symbolic strides.
   Value* advance(llvm::Type* type, Value* pointer, Value* offset) {
     using namespace llvm::PatternMatch;
     Value* first = nullptr;

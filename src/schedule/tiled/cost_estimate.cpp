@@ -129,7 +129,8 @@ void add_cpu_work(const TileCounts& c, Roofline& work) {
                          (g.stages(0) ? 1 : static_cast<double>(g.tile_span(0)) * p.m().loads);
   if (streams > kCacheWays && p.n().contiguous_along_k) work.cycles *= g.along_k() ? 1.2 : 2;
   // The steps that unrolling leaves over run one at a time.
-  work.cycles *= 1 + 0.5 * static_cast<double>(g.split_steps() % s.unroll) / static_cast<double>(g.split_steps());
+  work.cycles *= 1 + 0.5 * static_cast<double>(g.split_steps() % s.unroll) /
+                         static_cast<double>(g.split_steps());
   work.cycles += 10.0 * s.prefetch;
 }
 

@@ -51,10 +51,13 @@ bool choose_sides(const std::vector<NodeId>& loads, NodeId largest, TiledProfile
 NodeId leading_load(const Stage& stage, NodeId largest) {
   constexpr std::int64_t kLeastRun = 4;
   const auto has_long_runs = [&](NodeId id) {
-    return std::ranges::any_of(stage.reduced, [&](int d) { return is_contiguous(stage, id, d) && stage.problem.dims[d].size >= kLeastRun; });
+    return std::ranges::any_of(stage.reduced, [&](int d) {
+      return is_contiguous(stage, id, d) && stage.problem.dims[d].size >= kLeastRun;
+    });
   };
   const auto is_contiguous_somewhere = [&](int d) { return is_contiguous(stage, largest, d); };
-  if (has_long_runs(largest) || std::ranges::none_of(stage.reduced, is_contiguous_somewhere)) return largest;
+  if (has_long_runs(largest) || std::ranges::none_of(stage.reduced, is_contiguous_somewhere))
+    return largest;
   return std::ranges::max(loads_among(stage, stage.separate[0].nodes), {}, [&](NodeId id) {
     return std::pair(has_long_runs(id), loaded_volume(stage, id));
   });
