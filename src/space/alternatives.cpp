@@ -52,7 +52,7 @@ KnobValues Alternatives::own_values(const KnobValues& config) const {
 void Alternatives::add_rules(int chosen, SpaceDefinition& joined) const {
   const auto& [name, own] = state_->alternatives[chosen];
   const std::vector<std::size_t>& places = state_->places[chosen];
-  const auto add = [&](Rule::Kind kind, std::size_t knob, std::string reason, auto applies) {
+  const auto add = [&](Rule::Kind kind, std::size_t knob, std::string reason, const auto& applies) {
     joined.rules.push_back({kind, knob, std::move(reason), [=](const KnobValues& config) {
                               return config.front() == chosen && applies(config);
                             }});
