@@ -259,6 +259,21 @@ compute = ["y[m, n] = sum(b: scale[n, b] * sum(j: w[n, b, j] * x[m, b, j]))"])to
   }
 }
 
+// A lane past the end of k loads 0, which would win this minimum.
+TEST_P(KnownValues, NoLanePastTheEndOfATileCounts) {
+  const Operator op = make_operator(R"toml(
+name = "shortest_step"
+inputs = ["a[m, k]", "c[n, k]"]
+outputs = ["y[m, n]"]
+compute = ["y[m, n] = min(k: a[m, k] + c[n, k])"])toml");
+  const OperatorSpace space(op, sized_problem(op, 7, {{"k", 37}}), rig->target);
+  const std::vector<Tensor> inputs =
+      filled_inputs(space.problem(), [](int, std::int64_t) { return 1.5; });
+  const Tensor y =
+      rig->run(space, space.complete("vector_along=k,vector=4,tile_m=4,tile_n=4"), inputs).front();
+  for (std::int64_t i = 0; i < 49; ++i) EXPECT_EQ(y.at(i), 3) << i;
+}
+
 INSTANTIATE_TEST_SUITE_P(On, KnownValues, every_target(), target_name);
 
 // x86's instruction saturates a sum of two products, and cannot negate -128.
