@@ -55,6 +55,12 @@ Expected of_formula(const std::string& formula, const Values& values) {
   return evaluate(parse_operator(file, "own.toml"), row(values));
 }
 
+TEST(Power, OfWhatMayRoundToOneIsOpenForANanExponent) {
+  const std::string formula = "sum(n: pow(x[n] + 1, nan))";
+  EXPECT_TRUE(allows(of_formula(formula, {1e-10}), 0, 1));
+  EXPECT_FALSE(allows(of_formula(formula, {0.5}), 0, 1));
+}
+
 Values drawn(std::size_t count, double low, double high) {
   Random random(count);
   Values values(count);

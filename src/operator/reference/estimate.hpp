@@ -276,6 +276,10 @@ class Arithmetic {
     const Real value = std::pow(a.value, b.value);
     if (a.error + b.error == 0) return rounded(value, 0, 2 * kPowUlps);
     if (!(a.error + b.error < kInfinity)) return {value, kInfinity};
+    // pow(1, NaN) and pow(NaN, 0) are 1, which rounding may reach or miss.
+    if ((std::isnan(b.value) && may_be_zero({a.value - 1, a.error})) ||
+        (std::isnan(a.value) && may_be_zero(b)))
+      return {value, kInfinity};
     // A negative base gives NaN unless the exponent is whole, and 0 may be a pole.
     const bool whole = b.error == 0 && b.value == std::trunc(b.value);
     if (may_be_zero(a)) {
