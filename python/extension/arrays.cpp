@@ -48,22 +48,6 @@ const T& contents(nb::handle capsule, const char* name) {
   return *pointer;
 }
 
-Library find_library(nb::handle type, const char* name) {
-  const nb::object found =
-      nb::module_::import_("warpfold._libraries").attr("library_of")(type, name);
-  const nb::object exchange = found.attr("exchange");
-  return {
-      found.attr("expose"),
-      found.attr("empty"),
-      found.attr("empty_like"),
-      found.attr("select_device"),
-      found.attr("current_stream"),
-      found.attr("thread_count"),
-      exchange.is_none() ? nullptr : &contents<ExchangeApi>(exchange, "dlpack_exchange_api"),
-      reinterpret_cast<void*>(nb::cast<std::uintptr_t>(found.attr("parallel_for"))),
-  };
-}
-
 // As NumPy, PyTorch and CuPy all spell it.
 std::string dtype_name(DLDataType dtype) {
   if (dtype.code == kBoolCode) return "bool";
@@ -74,6 +58,84 @@ std::string dtype_name(DLDataType dtype) {
                      : dtype.code == kDLInt    ? "int"
                                                : "uint";
   return kind + std::to_string(dtype.bits);
+}
+
+nb::tuple tuple_of(const std::int64_t* numbers, int count) {
+  auto tuple = nb::steal<nb::tuple>(PyTuple_New(count));
+  if (!tuple.is_valid()) throw nb::python_error();
+  for (int k = 0; k < count; ++k)
+    PyTuple_SetItem(tuple.ptr(), k, nb::int_(numbers[k]).release().ptr());
+  return tuple;
+}
+
+nb::str interned(const char* text) { return nb::steal<nb::str>(PyUnicode_InternFromString(text)); }
+
+}  // namespace
+
+// A `Shortcut` of _libraries.py.
+class Shortcut {
+ public:
+  explicit Shortcut(nb::handle members)
+      : forward_ad_(members.attr("forward_ad")),
+        increment_version_(members.attr("increment_version")),
+        empty_on_cpu_(members.attr("empty_on_cpu")),
+        dtype_named_(members.attr("dtype_named")) {
+    for (const nb::handle mode : members.attr("modes")) modes_.push_back(nb::borrow(mode));
+  }
+
+  bool is_in_mode() const {
+    return std::ranges::any_of(modes_, [](const nb::object& mode) { return is_true(mode()); });
+  }
+
+  // Does what the library's `expose` would, unless there may be something to refuse.
+  bool expose(nb::handle tensor, bool written) const {
+    if (is_in_mode() || nb::cast<int>(forward_ad_.attr(level_)) >= 0 ||
+        is_true(tensor.attr(requires_grad_)) || is_true(tensor.attr(is_neg_)())) {
+      return false;
+    }
+    if (written) increment_version_(nb::make_tuple(tensor));
+    return true;
+  }
+
+  nb::object empty_on_cpu(const DLTensor& wanted) {
+    nb::object& dtype = dtypes_[wanted.dtype.code << 8 | wanted.dtype.bits];
+    if (!dtype.is_valid()) dtype = dtype_named_(dtype_name(wanted.dtype).c_str());
+    return empty_on_cpu_(tuple_of(wanted.shape, wanted.ndim), tuple_of(wanted.strides, wanted.ndim),
+                         dtype);
+  }
+
+ private:
+  static bool is_true(const nb::object& value) { return PyObject_IsTrue(value.ptr()) != 0; }
+
+  std::vector<nb::object> modes_;
+  nb::object forward_ad_;
+  nb::object increment_version_;
+  nb::object empty_on_cpu_;
+  nb::object dtype_named_;
+  nb::str level_ = interned("_current_level");
+  nb::str requires_grad_ = interned("requires_grad");
+  nb::str is_neg_ = interned("is_neg");
+  std::unordered_map<int, nb::object> dtypes_;
+};
+
+namespace {
+
+Library find_library(nb::handle type, const char* name) {
+  const nb::object found =
+      nb::module_::import_("warpfold._libraries").attr("library_of")(type, name);
+  const nb::object exchange = found.attr("exchange");
+  const nb::object shortcut = found.attr("shortcut");
+  return {
+      found.attr("expose"),
+      found.attr("empty"),
+      found.attr("empty_like"),
+      found.attr("select_device"),
+      found.attr("current_stream"),
+      found.attr("thread_count"),
+      exchange.is_none() ? nullptr : &contents<ExchangeApi>(exchange, "dlpack_exchange_api"),
+      reinterpret_cast<void*>(nb::cast<std::uintptr_t>(found.attr("parallel_for"))),
+      shortcut.is_none() ? nullptr : new Shortcut(shortcut),
+  };
 }
 
 bool same_layout(const DLTensor& a, const DLTensor& b) {
@@ -97,9 +159,10 @@ const Library& library_of(nb::handle array, const char* name) {
 View::View(nb::handle array, const char* name, Use use, std::pmr::memory_resource* memory)
     : extents_(memory) {
   const Library& library = library_of(array, name);
-  holder_ = use == Use::fresh && library.exchange != nullptr
-                ? nb::borrow(array)
-                : library.expose(array, name, use == Use::write);
+  const bool is_ready = use == Use::fresh ? library.exchange != nullptr
+                                          : library.shortcut != nullptr &&
+                                                library.shortcut->expose(array, use == Use::write);
+  holder_ = is_ready ? nb::borrow(array) : library.expose(array, name, use == Use::write);
   if (library.exchange != nullptr) {
     if (library.exchange->describe(holder_.ptr(), &tensor_) != 0) {
       const nb::python_error error;
@@ -138,13 +201,12 @@ View::View(nb::handle array, const char* name, Use use, std::pmr::memory_resourc
 
 nb::object allocate(const Library& library, nb::handle like, const DLTensor& like_tensor,
                     const DLTensor& wanted) {
-  if (same_layout(like_tensor, wanted)) return library.empty_like(like);
-  const auto shape = nb::steal<nb::tuple>(PyTuple_New(wanted.ndim));
-  if (!shape.is_valid()) throw nb::python_error();
-  for (int axis = 0; axis < wanted.ndim; ++axis) {
-    PyTuple_SetItem(shape.ptr(), axis, nb::int_(wanted.shape[axis]).release().ptr());
+  if (library.shortcut != nullptr && like_tensor.device.device_type == kDLCPU &&
+      wanted.strides != nullptr && !library.shortcut->is_in_mode()) {
+    return library.shortcut->empty_on_cpu(wanted);
   }
-  return library.empty(like, shape, dtype_name(wanted.dtype).c_str());
+  if (same_layout(like_tensor, wanted)) return library.empty_like(like);
+  return library.empty(like, tuple_of(wanted.shape, wanted.ndim), dtype_name(wanted.dtype).c_str());
 }
 
 void* current_stream(const Library& library, DLDevice device) {

@@ -14,6 +14,7 @@ namespace warpfold::python {
 namespace nb = nanobind;
 
 struct ExchangeApi;
+class Shortcut;
 
 // The members of a `Library` of _libraries.py, looked up once.
 struct Library {
@@ -25,6 +26,7 @@ struct Library {
   nb::object thread_count;
   const ExchangeApi* exchange = nullptr;
   void* parallel_for = nullptr;
+  Shortcut* shortcut = nullptr;
 };
 
 // It lasts as long as the process. Throws TypeError for what is not an array.

@@ -4,7 +4,8 @@ import ctypes
 import importlib
 import sys
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from warpfold._errors import Error, InputError
 from warpfold._runtime import padding
@@ -15,6 +16,19 @@ ALIGNMENT = 64
 _BITS = {"bfloat16": "uint16", "float8_e4m3fn": "uint8", "float8_e5m2": "uint8"}
 
 
+class Shortcut(NamedTuple):
+    """PyTorch's native functions, which the extension calls itself for an ordinary tensor.
+
+    That spares a call of `expose` or `empty`, which takes longer than a small kernel.
+    """
+
+    modes: tuple[Callable[[], object], ...]  # If any is true, `expose` has something to check.
+    forward_ad: object
+    increment_version: Callable[[tuple[object]], None]
+    empty_on_cpu: Callable[[tuple[int, ...], tuple[int, ...], object], object]
+    dtype_named: Callable[[str], object]
+
+
 class Library:
     exchange: object = None  # The capsule of DLPack's C exchange API, if the library has one.
     parallel_for = 0  # The address of torch_parallel_for, to run on PyTorch's threads.
@@ -23,6 +37,8 @@ class Library:
     # Makes a GPU current, and gives the one that was. None if `empty` and the stream do not depend
     # on the current one: the runtime enters the tensors' device itself.
     select_device: Callable[[int], int] | None = None
+
+    shortcut: "Shortcut | None" = None
 
     def expose(self, array: Any, name: str, written: bool) -> object:
         """A DLPack capsule, or with `exchange` the array itself."""
@@ -50,11 +66,10 @@ class NumPy(Library):
         self.empty_like = empty_like
 
     def expose(self, array: Any, name: str, written: bool) -> object:
+        bits = _BITS.get(array.dtype.type.__name__)
         try:
-            return array.__dlpack__(max_version=(1, 0))
+            return (array.view(bits) if bits else array).__dlpack__(max_version=(1, 0))
         except BufferError as error:
-            if bits := _BITS.get(array.dtype.name):
-                return self.expose(array.view(bits), name, written)
             raise InputError(f"{name} ({array.dtype}) cannot be used as it is: {error}") from None
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> object:
@@ -68,7 +83,7 @@ class NumPy(Library):
 
 
 class Torch(Library):
-    def __init__(self, torch: Any) -> None:
+    def __init__(self, torch: Any, kind: type) -> None:
         if torch.__version__ < "2.11":
             raise Error(f"warpfold needs PyTorch 2.11 or later, and this is {torch.__version__}")
         self.torch = torch
@@ -82,6 +97,14 @@ class Torch(Library):
         self.dispatch_modes = torch._C._len_torch_dispatch_stack
         self.function_modes = torch._C._is_torch_function_mode_enabled
         self.forward_ad = torch.autograd.forward_ad
+        if kind in (torch.Tensor, torch.nn.Parameter):  # A subclass may want outputs of its kind.
+            self.shortcut = Shortcut(
+                (self.is_tracing, self.dispatch_modes, self.function_modes),
+                self.forward_ad,
+                torch._C._increment_version,
+                torch._C._dynamo.guards._empty_strided_cpu,
+                partial(getattr, torch),
+            )
 
     def expose(self, array: Any, name: str, written: bool) -> object:
         if array.requires_grad and self.torch.is_grad_enabled():
@@ -150,7 +173,7 @@ def library_of(kind: type, name: str) -> Library:
         raise InputError(f"{name} is a masked array, and its mask would be ignored; fill it")
     for module, array, library in (
         (sys.modules.get("numpy"), "ndarray", NumPy),
-        (sys.modules.get("torch"), "Tensor", Torch),
+        (sys.modules.get("torch"), "Tensor", partial(Torch, kind=kind)),
         (sys.modules.get("cupy"), "ndarray", CuPy),
     ):
         if module is not None and issubclass(kind, getattr(module, array)):
