@@ -45,6 +45,7 @@ struct ExportJob {
   std::string timed_code;
   std::vector<Entry> entries;
   std::vector<Guard::Size> limits;  // See Fallback::limits.
+  std::optional<Problem> model;     // Likewise.
   Compiled compiled;
   std::string compiled_config;  // In full, and in the operator's present names.
 };
@@ -204,6 +205,7 @@ class Exporter {
     ExportJob variant{of.op, of.device, of.target, problem, of.config};
     variant.entries = of.entries;
     variant.limits = of.limits;
+    variant.model = of.model;
     for (Entry& entry : variant.entries) entry.rank += ranks_after;
     jobs_.push_back(std::move(variant));
   }
@@ -240,10 +242,11 @@ class Exporter {
         auto fallbacks = list_fallbacks(signature(op), types, on.target.is_gpu());
         std::ranges::move(list_empty_fallbacks(signature(op), types),
                           std::back_inserter(fallbacks));
-        for (const auto& [problem, rank, limits] : fallbacks) {
+        for (const auto& [problem, rank, limits, model] : fallbacks) {
           ExportJob job{op, device, on.target, problem};
           job.what = what;
           job.limits = limits;
+          job.model = model;
           job.entries.push_back({.fallback = true,
                                  .sizes = index_sizes(signature(op), problem),
                                  .rank = kRanksPerKernel * rank,
@@ -264,8 +267,12 @@ class Exporter {
     try {
       const KernelSpace space(selection_.ops[job.op].op, job.problem, job.target);
       space.provider().validate(job.problem);
-      const Config config =
-          job.config.empty() ? space.default_config() : parse_logged(space, job.config);
+      const auto default_config = [&] {
+        return job.model
+                   ? KernelSpace(selection_.ops[job.op].op, *job.model, job.target).default_config()
+                   : space.default_config();
+      };
+      const Config config = job.config.empty() ? default_config() : parse_logged(space, job.config);
       const std::optional<std::string> refusal = space.refusal(config);
       if (!refusal) return std::pair(space, config);
       failure = *refusal;

@@ -48,6 +48,14 @@ constexpr std::array<Band, 3> kGpuBands = {
      {"few long rows", {4, 1 << 20}, 1 << 16, kMaxElements, 32},
      {"long rows", {1024, 16384}, 3072}}};
 
+// The CPU has a fallback for rows up to each of these lengths. It takes the schedule of rows that
+// have exactly that length, which holds them in registers or on the stack between sweeps.
+constexpr std::array<std::int64_t, 4> kCpuBands = {4, 16, 64, 1024};
+// Those schedules are for a problem that stays in the cache, and so has no streaming stores.
+constexpr std::int64_t kCachedElements = 1 << 17;
+// A map of up to this many elements has such a schedule too.
+constexpr std::int64_t kLongestCachedMap = 1 << 21;
+
 // How many unmergeable axes one index may span in the "any layout" fallback.
 constexpr int kMostKeptAxes = 4;
 constexpr int kMostReducedAxes = 3;
@@ -217,7 +225,11 @@ class FallbackList {
       add_contraction(*contraction);
     } else {
       add_without_rest();
-      if (gpu_) add_gpu_bands();
+      if (gpu_) {
+        add_gpu_bands();
+      } else {
+        add_cpu_bands();
+      }
       add(bind_at(rows_, usual_), "contiguous");
       add_strided_rows();
     }
@@ -264,6 +276,32 @@ class FallbackList {
                                   ? Guard::Size{dim.index, least_length, most_length}
                                   : Guard::Size{dim.index, 1, most_rows});
       }
+    }
+  }
+
+  void add_cpu_bands() {
+    const IndexSet row = row_indices(signature_);
+    if (row == 0 && signature_.indices.size() == 1 && fixed_indices(signature_) == 0) {
+      Fallback& map = add(with_any_address(bind_at(rows_, {kCachedElements})), "cached");
+      for (const Dim& dim : map.problem.dims)
+        map.limits.push_back({dim.index, 1, kLongestCachedMap});
+    }
+    if (!std::has_single_bit(row) || (row & (signature_.dynamic | fixed_indices(signature_))) != 0)
+      return;
+    const int index = std::countr_zero(row);
+    if (is_cut(signature_, index)) return;
+    const auto bind_rows = [&](std::int64_t length, bool is_fixed) {
+      ProblemRequest request = request_for(
+          signature_, types_, rows_, sizes_at(signature_, {kCachedElements / length, length}));
+      if (is_fixed) request.dynamic.erase(signature_.indices[index]);
+      return with_any_address(warpfold::bind(signature_, request));
+    };
+    add(bind_rows(1, true), "rows of 1");
+    for (const std::int64_t most : kCpuBands) {
+      Fallback& band = add(bind_rows(most, false), fmt::format("rows up to {}", most));
+      band.model = bind_rows(most, true);
+      for (const Dim& dim : band.problem.dims)
+        band.limits.push_back({dim.index, 1, contains(row, dim.index) ? most : kMaxElements});
     }
   }
 

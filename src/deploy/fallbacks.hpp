@@ -42,6 +42,7 @@ struct Fallback {
   Problem problem;
   int rank = 0;                     // A lower rank accepts fewer problems, and is faster on those.
   std::vector<Guard::Size> limits;  // By dim, if its schedule suits only some sizes.
+  std::optional<Problem> model;     // If set, it takes this problem's default schedule.
 };
 
 // Fallbacks that together accept any shape and layout. Throws InputError if the operator does not

@@ -45,7 +45,7 @@ std::vector<Dispatch> make_dispatches(const Plan& plan, const Problem& problem,
   for (const Launch& launch : plan.launches) {
     if (const std::int64_t blocks = launch.blocks.evaluate(problem); blocks > 0) {
       dispatches.push_back({launch.kernel, blocks, launch.threads, launch.cluster,
-                            launch.shared_bytes, arguments, sharing_of(problem)});
+                            launch.shared_bytes, arguments, sharing_of(launch, problem)});
     }
   }
   return dispatches;

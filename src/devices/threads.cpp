@@ -19,7 +19,9 @@ void for_pieces(std::size_t size, const Work& work) {
     work(offset, std::min(size, static_cast<std::size_t>(end) * kPieceBytes) - offset);
   };
   // The copy is the baseline for kernels, so it is shared among threads as they are.
-  size < kLeastOnDemand ? for_ranges(pieces, copy) : for_ranges(pieces, OnDemand(pieces, copy));
+  if (size < kLeastOnDemand) return for_ranges(pieces, copy);
+  const OnDemand stealing(pieces, copy);
+  for_ranges(stealing.pieces(), stealing);
 }
 
 }  // namespace

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <tbb/blocked_range.h>
+#include <tbb/info.h>
 #include <tbb/parallel_for.h>
 #include <tbb/partitioner.h>
 #include <tbb/task_arena.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -30,25 +32,38 @@ void for_ranges(std::int64_t count, const Work& work) {
   });
 }
 
-// Wraps `work` for dynamic load balancing under a static scheduler such as for_ranges. Each thread
-// takes small chunks from a shared counter until none is left. The range that it was assigned only
-// sets the chunk size.
+// Wraps `work` for work stealing under a static scheduler such as for_ranges, which must be given
+// `pieces()` as its count. A thread goes through its own pieces in order, so that it reads one run
+// of memory, and the same one in each launch. It then takes what is left of the others' from the
+// far end.
 template <typename Work>
 class OnDemand {
  public:
   OnDemand(std::int64_t count, const Work& work) : count_(count), work_(work) {}
 
+  std::int64_t pieces() const { return pieces_; }
+
   void operator()(std::int64_t first, std::int64_t end) const {
-    constexpr std::int64_t kPieces = 16;
-    const std::int64_t piece = (end - first) / kPieces + 1;
-    while ((first = next_.fetch_add(piece, std::memory_order_relaxed)) < count_)
-      work_(first, std::min(first + piece, count_));
+    for (std::int64_t piece = first; piece < end; ++piece) take(piece);
+    for (std::int64_t back = 1; back <= pieces_ - (end - first); ++back)
+      take((first + pieces_ - back) % pieces_);
   }
 
  private:
+  static constexpr std::int64_t kPiecesPerThread = 24;
+  static constexpr std::int64_t kMostPieces = 1024;
+
+  void take(std::int64_t piece) const {
+    std::atomic<bool>& taken = taken_[piece];
+    if (!taken.load(std::memory_order_relaxed) && !taken.exchange(true, std::memory_order_relaxed))
+      work_(piece * count_ / pieces_, (piece + 1) * count_ / pieces_);
+  }
+
   std::int64_t count_;
   const Work& work_;
-  mutable std::atomic<std::int64_t> next_ = 0;
+  std::int64_t pieces_ =
+      std::min({count_, kPiecesPerThread * tbb::info::default_concurrency(), kMostPieces});
+  mutable std::array<std::atomic<bool>, kMostPieces> taken_{};
 };
 
 // Parallel memcpy and memset, since one core cannot saturate the memory bus.

@@ -126,6 +126,8 @@ Expr Builder::fold(const Compute& compute, Type type) {
     case Op::pack:
     case Op::even_runs:
     case Op::odd_runs:
+    case Op::zip_low:
+    case Op::zip_high:
     case Op::byte_dot:
     case Op::lookup:
     case Op::scale: return {};

@@ -33,10 +33,12 @@ inline constexpr Value kNone = -1;
 // Floating point is IEEE, with denormals, and only `fma` is fused.
 enum class Op {
   constant,   // `real` for floats, else `integer`, in every lane. Never narrow.
-  parameter,  // The value of the plan's parameter number `integer`, which is not a pointer.
+  parameter,  // The value of the plan's parameter number `integer`. CPU only: a pointer's, as i64.
   thread_id,  // i32, as are the next two.
   lane_id,
-  block_id,     // i64 on the CPU.
+  block_id,  // i64 on the CPU.
+  // CPU only, i64. A kernel that uses it runs all the blocks from block_id up to this one itself.
+  block_end,
   active_mask,  // i64, with a bit for each lane of the warp that runs this statement.
   read,         // What the variable holds now.
 
@@ -48,6 +50,10 @@ enum class Op {
   // from each in turn. Together they are one step of a transpose.
   even_runs,
   odd_runs,
+  // CPU only. Within each run of `integer` lanes, these interleave the first or the second halves
+  // of two vectors.
+  zip_low,
+  zip_high,
 
   // Between any two of f32, f64, i32, i64 and bool (nonzero is true), from those to i8 and u8, or
   // between a narrow type and its arithmetic type. A float rounds to nearest even, but towards zero

@@ -74,7 +74,7 @@ class Printer {
     for (const Value operand : s.operands) operands.push_back(names_[operand]);
     if (s.op == Op::parameter) operands.push_back(program_.parameters[s.integer].name);
     if (s.op == Op::extract || s.op == Op::byte_dot || s.op == Op::even_runs ||
-        s.op == Op::odd_runs)
+        s.op == Op::odd_runs || s.op == Op::zip_low || s.op == Op::zip_high)
       operands.push_back(std::to_string(s.integer));
     line("{} = {}({})", define(s.result), name(s.op), fmt::join(operands, ", "));
   }
@@ -135,6 +135,7 @@ std::string_view name(Op op) {
                                  "thread_id",
                                  "lane_id",
                                  "block_id",
+                                 "block_end",
                                  "active_mask",
                                  "read",
                                  "broadcast",
@@ -143,6 +144,8 @@ std::string_view name(Op op) {
                                  "iota",
                                  "even_runs",
                                  "odd_runs",
+                                 "zip_low",
+                                 "zip_high",
                                  "cast",
                                  "reinterpret",
                                  "negate",

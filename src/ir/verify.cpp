@@ -72,16 +72,20 @@ class Verifier {
       case Op::constant: return all_are(0, result) && !is_narrow(result.element);
       case Op::parameter: {
         const Parameter& parameter = plan_.parameters.at(s.integer);
-        return !parameter.is_pointer() && result == Type{parameter.dtype};
+        return result == Type{parameter.is_pointer() ? DType::i64 : parameter.dtype};
       }
       case Op::thread_id:
       case Op::lane_id: return result == Type{DType::i32};
       case Op::block_id:
+      case Op::block_end:
       case Op::active_mask:
       case Op::iota: return whole;
       case Op::read: return all_are(1, result);
       case Op::broadcast: return all_are(1, {result.element});
       case Op::pack: return all_are(result.lanes, {result.element});
+      case Op::zip_low:
+      case Op::zip_high:
+        return all_are(2, result) && s.integer > 1 && result.lanes % s.integer == 0;
       case Op::even_runs:
       case Op::odd_runs:
         return all_are(2, result) && s.integer > 0 && result.lanes % (2 * s.integer) == 0;

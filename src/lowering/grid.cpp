@@ -18,6 +18,28 @@ void add_kernel(ir::Program& program, const Target& target, int threads,
   program.kernels.push_back(std::move(kernel));
 }
 
+std::vector<CountFormula> estimate_row_work(const Stage& stage, int sweeps, int row_lanes) {
+  constexpr int kFunctionWork = 4;  // Such as exp, for one element.
+  constexpr int kSweepWork = 32;    // Starting a loop, and reducing its lanes.
+  CountFormula elements{.multiplier = std::max(sweeps, 1)};
+  for (NodeId id = 0; id < std::ssize(stage.op.nodes); ++id) {
+    if (is_real_function(stage.op.nodes[id].operation) &&
+        (stage.along_row(id) || stage.rows.over == 0)) {
+      elements.multiplier += kFunctionWork;
+    }
+  }
+  const bool has_rows = stage.rows.over != 0;
+  CountFormula rows{.multiplier = std::int64_t{kSweepWork} * std::max(sweeps, 1)};
+  for (const int d : stage.reduced) elements.factors.push_back({d});
+  for (const int d : stage.kept) {
+    if (!contains(stage.segment_owner(), stage.problem.dims[d].index))
+      elements.factors.push_back({d});
+    if (has_rows || d != stage.kept.back())
+      rows.factors.push_back({d, d == stage.kept.back() ? row_lanes : 1});
+  }
+  return {elements, rows};
+}
+
 CountFormula for_each_block(const Context& c, CountFormula grid,
                             const std::function<void(const BlockOrigin&)>& body) {
   Builder& b = c.b;

@@ -11,6 +11,10 @@ namespace warpfold::lowering {
 void add_kernel(ir::Program& program, const Target& target, int threads,
                 const std::function<CountFormula(Builder&)>& build);
 
+// The Launch::work of a kernel that passes over each of the stage's rows this many times, with so
+// many rows in a vector.
+std::vector<CountFormula> estimate_row_work(const Stage& stage, int sweeps, int row_lanes);
+
 // Where a block's part begins along each dim of its grid, and its number among those that share it.
 struct BlockOrigin {
   std::vector<Expr> starts;

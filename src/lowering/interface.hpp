@@ -37,6 +37,7 @@ class Interface {
   Expr stride(Builder& b, int tensor, int dim) const;
   Expr dense_stride(Builder& b, IndexSet indices, int dim) const;  // Of an array in C order.
   Expr scalar(Builder& b, int item) const;
+  const std::vector<Alias>& aliases() const { return program_.plan.aliases; }
   int pointer(int tensor) const { return pointers_[tensor]; }
 
   // The known alignment of an access of `bytes` bytes at this offset. The guard is tightened to

@@ -1,5 +1,6 @@
 #include "lowering/lanes.hpp"
 
+#include <algorithm>
 #include <bit>
 
 namespace warpfold::lowering {
@@ -13,13 +14,27 @@ Expr take_runs(ir::Op op, Expr a, Expr b, std::size_t run) {
 }  // namespace
 
 std::vector<Expr> transpose_vectors(std::vector<Expr> vectors) {
-  for (std::size_t run = vectors.size() / 2; run > 0; run /= 2) {
+  // Processors interleave within 16 bytes in one instruction. So squares of that width are first
+  // moved as a whole, and then each is transposed in its place.
+  constexpr std::size_t kInterleavedBytes = 16;
+  const std::size_t side =
+      std::min(vectors.size(), kInterleavedBytes / size_of(vectors[0].type().element));
+  for (std::size_t run = vectors.size() / 2; run >= side; run /= 2) {
     for (std::size_t i = 0; i < vectors.size(); ++i) {
       if ((i & run) != 0) continue;
       const Expr even = take_runs(ir::Op::even_runs, vectors[i], vectors[i + run], run);
       vectors[i + run] = take_runs(ir::Op::odd_runs, vectors[i], vectors[i + run], run);
       vectors[i] = even;
     }
+  }
+  for (std::size_t round = 1; round < side; round *= 2) {
+    std::vector<Expr> zipped;
+    for (std::size_t i = 0; i < vectors.size(); ++i) {
+      const std::size_t first = i / side * side + i % side / 2;
+      zipped.push_back(take_runs(i % 2 == 0 ? ir::Op::zip_low : ir::Op::zip_high, vectors[first],
+                                 vectors[first + side / 2], side));
+    }
+    vectors = std::move(zipped);
   }
   return vectors;
 }

@@ -35,7 +35,7 @@ WARPFOLD_JSON_ENUM(Parameter::Kind, {tensor, "tensor"}, {scratch, "scratch"}, {s
 WARPFOLD_JSON(CountFormula::Factor, dim, step)
 WARPFOLD_JSON(CountFormula, factors, per_block, multiplier, cap)
 WARPFOLD_JSON(Parameter, kind, item, dim, dtype, offset)
-WARPFOLD_JSON(Launch, kernel, blocks, threads, cluster, shared_bytes)
+WARPFOLD_JSON_WITH_DEFAULTS(Launch, kernel, blocks, threads, cluster, shared_bytes, work)
 WARPFOLD_JSON(Guard::Size, index, least, most)
 WARPFOLD_JSON_WITH_DEFAULTS(Guard::Stride, value, parameter, multiple)
 WARPFOLD_JSON(Guard::Operand, present, dtype, alignment, strides)

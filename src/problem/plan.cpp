@@ -70,13 +70,14 @@ std::int64_t Plan::scratch_offset(const Problem& problem, std::size_t buffer) co
   return offset;
 }
 
-Sharing sharing_of(const Problem& problem) {
-  constexpr std::int64_t kLeastShared = 1 << 14;
+Sharing sharing_of(const Launch& launch, const Problem& problem) {
+  constexpr std::int64_t kLeastShared = 1 << 15;
   constexpr std::int64_t kLeastOnDemand = 1 << 19;
-  const std::int64_t elements = largest_offset(problem);
-  return elements < kLeastShared     ? Sharing::none
-         : elements < kLeastOnDemand ? Sharing::evenly
-                                     : Sharing::on_demand;
+  std::int64_t work = launch.work.empty() ? largest_offset(problem) : 0;
+  for (const CountFormula& part : launch.work) work += part.evaluate(problem);
+  return work < kLeastShared     ? Sharing::none
+         : work < kLeastOnDemand ? Sharing::evenly
+                                 : Sharing::on_demand;
 }
 
 std::int64_t largest_offset(const Problem& problem) {

@@ -46,6 +46,9 @@ struct Launch {
   int threads = 1;
   int cluster = 1;
   int shared_bytes = 0;  // Dynamic shared memory.
+  // Their sum estimates the time on one CPU thread, in units of copying one element. With none, it
+  // is the problem's largest_offset.
+  std::vector<CountFormula> work;
 };
 
 // The sizes, types, strides and alignments that a problem must have for a plan's kernels to be

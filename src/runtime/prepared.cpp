@@ -123,10 +123,13 @@ Prepared::Prepared(std::shared_ptr<const Signature> signature, const Choice& cho
     sizes_.push_back(parameter.bytes());
   }
   for (const Launch& launch : plan.launches) {
-    Dispatch dispatch{launch.kernel,       launch.blocks.evaluate(problem),
-                      launch.threads,      launch.cluster,
-                      launch.shared_bytes, std::vector<Argument>(slots_.size()),
-                      sharing_of(problem)};
+    Dispatch dispatch{launch.kernel,
+                      launch.blocks.evaluate(problem),
+                      launch.threads,
+                      launch.cluster,
+                      launch.shared_bytes,
+                      std::vector<Argument>(slots_.size()),
+                      sharing_of(launch, problem)};
     if (dispatch.blocks == 0) continue;
     void* kernel = loaded_->code->admit(dispatch);
     dispatch.arguments = std::vector<Argument>();  // Only `admit` needed them, for their count.

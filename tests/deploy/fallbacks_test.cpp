@@ -257,6 +257,28 @@ TEST_F(Export, UsualProblemsGetTheFallbackThatIsMeantForThem) {
             "no further axes f32");
 }
 
+TEST_F(Export, ShortRowsGetAFallbackThatHoldsThem) {
+  settings.ops = {"softmax"};
+  settings.targets = {"cpu"};
+  export_bundle(settings);
+  const runtime::Bundle bundle(settings.bundle);
+  const Operator op = load_operator("softmax");
+  std::int64_t shortest = 1;
+  for (const auto& [longest, band] : std::map<std::int64_t, std::string>{{1, "rows of 1"},
+                                                                         {4, "rows up to 4"},
+                                                                         {16, "rows up to 16"},
+                                                                         {64, "rows up to 64"},
+                                                                         {1024, "rows up to 1024"},
+                                                                         {3000, "contiguous"}}) {
+    for (const std::int64_t width : {std::exchange(shortest, longest + 1), longest}) {
+      const runtime::Plan plan =
+          expect_right(bundle, op, {.layouts = {{"x", contiguous(DType::f32, {7, width})}}});
+      EXPECT_EQ(plan->label, band + " f32");
+      if (longest <= 1024) EXPECT_THAT(plan->config, testing::HasSubstr("stream=none"));
+    }
+  }
+}
+
 TEST(GpuFallbacks, OfContractionsAreRightInTheEmulator) {
   const Target target = find_target("", "H100");
   Emulator emulator(emulator_limits(target));

@@ -259,6 +259,8 @@ std::string check_drawn_operator(const Rig& rig, std::uint64_t seed, Operator (*
     target.units = 1;
     target.threads_per_unit = target.max_threads;
   }
+  // So that a small problem of symbolic sizes streams its stores too.
+  if (!target.is_gpu() && seed % 2 == 0) target.cache_bytes = 1 << 10;
   const Operator op = draw(random);
   Extents shape;
   Random again = random;
@@ -274,7 +276,10 @@ std::string check_drawn_operator(const Rig& rig, std::uint64_t seed, Operator (*
     const OperatorSpace space(op, *problem, target);
     const Config config = draw_config(space, random);
     title += ": " + space.format(config);
-    const ir::Program program = lower(space, config);
+    ir::Program program = lower(space, config);
+    // So that the CPU's threads take one range of blocks, or two, or many.
+    for (Launch& launch : program.plan.launches)
+      launch.work = {{.multiplier = std::int64_t{1} << 16 * (seed % 3)}};
     std::string fault = rig.fault(program, make_formula_oracle(op, *problem, seed));
     if (!fault.empty() || std::ranges::count(shape, 0) > 0) return fault;
 

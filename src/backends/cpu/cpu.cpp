@@ -6,6 +6,7 @@
 #include <llvm/IR/Module.h>
 
 #include "backends/cpu/byte_dot.hpp"
+#include "backends/cpu/vnni.hpp"
 #include "backends/llvm/emitter.hpp"
 #include "backends/llvm/toolchain.hpp"
 
@@ -189,14 +190,18 @@ class CpuDialect final : public Dialect {
     b.SetInsertPoint(body);
     block_ = b.CreatePHI(i64, 2);
     block_->addIncoming(function->getArg(1), entry);
-    streamed_ = false;
+    streamed_ = loops_itself_ = false;
     return frame;
   }
 
   void close_kernel(Builder& b) override {
-    Value* next = b.CreateNSWAdd(block_, b.getInt64(1));
-    block_->addIncoming(next, b.GetInsertBlock());
-    b.CreateCondBr(b.CreateICmpSLT(next, end_block_), block_->getParent(), exit_);
+    if (loops_itself_) {
+      b.CreateBr(exit_);
+    } else {
+      Value* next = b.CreateNSWAdd(block_, b.getInt64(1));
+      block_->addIncoming(next, b.GetInsertBlock());
+      b.CreateCondBr(b.CreateICmpSLT(next, end_block_), block_->getParent(), exit_);
+    }
     b.SetInsertPoint(exit_);
     // Streaming stores are weakly ordered on x86, so without a fence the waiting thread might not
     // see them.
@@ -209,6 +214,7 @@ class CpuDialect final : public Dialect {
       case Op::thread_id:
       case Op::lane_id: return b.getInt32(0);
       case Op::block_id: return block_;
+      case Op::block_end: loops_itself_ = true; return end_block_;
       case Op::active_mask: return b.getInt64(1);
       case Op::min:
       case Op::max:
@@ -249,6 +255,8 @@ class CpuDialect final : public Dialect {
   }
 
   void barrier(Builder&, ir::Barrier::Kind) override {}
+
+  void finish(llvm::Module& module) override { add_vnni_versions(module, vector_bytes_ == 64); }
 
  private:
   // As from_float8 in the pass expand_casts, but in 16-bit lanes, of which a register holds twice
@@ -293,6 +301,7 @@ class CpuDialect final : public Dialect {
   Value* end_block_ = nullptr;
   llvm::BasicBlock* exit_ = nullptr;
   bool streamed_ = false;
+  bool loops_itself_ = false;
 };
 
 }  // namespace

@@ -204,6 +204,14 @@ Value* emit_compute(Builder& b, Dialect& dialect, const ir::Kernel& kernel,
         places.push_back(skip + (i / lane % 2 == 0 ? i : to.lanes + i - lane));
       return b.CreateShuffleVector(in[0], in[1], places);
     }
+    case Op::zip_low:
+    case Op::zip_high: {
+      llvm::SmallVector<int> places;
+      const int skip = compute.op == Op::zip_high ? lane / 2 : 0;
+      for (int i = 0; i < to.lanes; ++i)
+        places.push_back(i % 2 * to.lanes + i / lane * lane + skip + i % lane / 2);
+      return b.CreateShuffleVector(in[0], in[1], places);
+    }
     case Op::iota:
       return to.lanes == 1 ? llvm::Constant::getNullValue(type) : b.CreateStepVector(type);
     case Op::cast: return cast(b, in[0], from.element, to.element, type);

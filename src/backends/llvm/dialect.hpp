@@ -59,7 +59,7 @@ class Dialect {
 
   // The cost of a masked vector access.
   enum class Masks {
-    slow,     // Worth a branch to avoid.
+    slow,     // Worth several branches to avoid.
     cheap,    // Slower only than an access of a fixed, smaller size.
     as_fast,  // As fast as a plain access.
   };

@@ -106,6 +106,7 @@ class Emitter {
     Value* result = nullptr;
     if (compute.op == ir::Op::parameter) {
       result = frame_.parameters[compute.integer];
+      if (result->getType()->isPointerTy()) result = b_.CreatePtrToInt(result, b_.getInt64Ty());
     } else if (compute.op == ir::Op::read) {
       result = b_.CreateLoad(type_of(b_, kernel_.types[compute.result]), operands[0]);
     } else {
@@ -254,11 +255,12 @@ class Emitter {
     }
   }
 
-  // The three ways to access the first lanes of a vector. For a store, each returns null.
+  // The ways to access the first lanes of a vector. For a store, each returns null.
   struct Ways {
     llvm::function_ref<Value*()> whole;
     llvm::function_ref<Value*(int lanes)> narrow;
     llvm::function_ref<Value*(Value* mask)> masked;
+    llvm::function_ref<Value*(Value* count)> in_pieces;
   };
 
   Value* first_lanes(const ir::Access& access, ir::Type type, bool store, const Ways& ways) {
@@ -266,6 +268,9 @@ class Emitter {
     Value* count = values_[access.count];
     const Masks masks = dialect_.masks(type.element, store);
     const auto masked = [&] {
+      if (masks == Masks::slow)
+        return ways.in_pieces(
+            b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, count, b_.getInt32(0)));
       Value* places = b_.CreateStepVector(type_of(b_, {DType::i32, type.lanes}));
       return ways.masked(b_.CreateICmpSLT(places, b_.CreateVectorSplat(type.lanes, count)));
     };
@@ -279,6 +284,42 @@ class Emitter {
     // can.
     if (masks != Masks::slow && !(store && access.streaming)) return masked();
     return branch(b_.CreateICmpSGE(count, b_.getInt32(type.lanes)), ways.whole, masked);
+  }
+
+  // These two access the first `count` lanes, which are fewer than all, in one piece for each bit
+  // of `count`. Rows of one length predict all the branches.
+  Value* load_in_pieces(llvm::Type* element, int lanes, Value* pointer, Value* count) {
+    Value* rest = llvm::Constant::getNullValue(llvm::FixedVectorType::get(element, 1));
+    for (int width = 1; width < lanes; width *= 2) {
+      llvm::Type* type = rest->getType();
+      rest = branch(
+          b_.CreateIsNotNull(b_.CreateAnd(count, width)),
+          [&] {
+            Value* place = b_.CreateGEP(element, pointer, b_.CreateAnd(count, lanes - 2 * width));
+            return llvm::concatenateVectors(
+                b_, {b_.CreateAlignedLoad(type, place, llvm::Align(1)), rest});
+          },
+          [&] { return llvm::concatenateVectors(b_, {rest, llvm::Constant::getNullValue(type)}); });
+    }
+    return rest;
+  }
+
+  Value* store_in_pieces(Value* rest, int lanes, Value* pointer, Value* count) {
+    llvm::Type* element = rest->getType()->getScalarType();
+    for (int width = lanes / 2; width > 0; width /= 2) {
+      const auto half = [&](int first) {
+        return b_.CreateShuffleVector(rest, llvm::createSequentialMask(first, width, 0));
+      };
+      rest = branch(
+          b_.CreateIsNotNull(b_.CreateAnd(count, width)),
+          [&] {
+            Value* place = b_.CreateGEP(element, pointer, b_.CreateAnd(count, lanes - 2 * width));
+            b_.CreateAlignedStore(half(0), place, llvm::Align(1));
+            return half(width);
+          },
+          [&] { return half(0); });
+    }
+    return nullptr;
   }
 
   // `untouched` is the result where the predicate is false.
@@ -311,8 +352,12 @@ class Emitter {
     const auto masked = [&](Value* mask) -> Value* {
       return b_.CreateMaskedLoad(moved, pointer, alignment, mask, zero);
     };
-    Value* value = predicated(
-        access, zero, [&] { return first_lanes(access, type, false, {whole, narrow, masked}); });
+    const auto in_pieces = [&](Value* count) {
+      return load_in_pieces(moved->getScalarType(), type.lanes, pointer, count);
+    };
+    Value* value = predicated(access, zero, [&] {
+      return first_lanes(access, type, false, {whole, narrow, masked, in_pieces});
+    });
     value = b_.CreateBitCast(value, stored_type(type));
     define(load.result, type.element == DType::boolean ? b_.CreateIsNotNull(value) : value);
   }
@@ -345,7 +390,10 @@ class Emitter {
         b_.CreateMaskedStore(value, pointer, alignment, mask);
         return nullptr;
       };
-      return first_lanes(access, type, true, {whole, narrow, masked});
+      const auto in_pieces = [&](Value* count) {
+        return store_in_pieces(value, type.lanes, pointer, count);
+      };
+      return first_lanes(access, type, true, {whole, narrow, masked, in_pieces});
     });
   }
 

@@ -72,7 +72,8 @@ class CpuCode final : public Code {
     };
     if (launch.sharing == Sharing::none || launch.blocks == 1) return blocks(0, launch.blocks);
     if (launch.sharing == Sharing::evenly) return share(queue, launch.blocks, blocks);
-    share(queue, launch.blocks, OnDemand(launch.blocks, blocks));
+    OnDemand stealing(launch.blocks, blocks);
+    share(queue, stealing.pieces(), stealing);
   }
 
  private:

@@ -5,7 +5,8 @@
 #include "base/numbers.hpp"
 #include "lowering/grid.hpp"
 #include "lowering/rowwise/sweep_emitter.hpp"
-#include "lowering/rowwise/write_combining.hpp"
+#include "lowering/rowwise/tile_loops.hpp"
+#include "lowering/streaming.hpp"
 
 namespace warpfold::lowering {
 namespace {
@@ -61,7 +62,11 @@ class LoopNest {
     const Expr id = b_.special(ir::Op::block_id, c_.target.is_gpu() ? DType::i32 : DType::i64);
     const Expr block = b_.cast(b_.assume(id, {0, std::min(blocks.bounds().most, cap) - 1}),
                                c_.interface.index_type());
-    if (blocks.bounds().most <= cap || !c_.target.is_gpu()) {
+    if (!c_.target.is_gpu()) {
+      build_on_cpu(block, blocks);
+      return formula;
+    }
+    if (blocks.bounds().most <= cap) {
       build_block(block);
       cross_thread_.await_cluster();
       return formula;
@@ -84,16 +89,28 @@ class LoopNest {
     return formula;
   }
 
-  // On a GPU, neighbouring threads take neighbouring tiles. A CPU thread takes consecutive tiles.
+  // A CPU thread takes consecutive tiles. Unless blocks split rows, it takes those of all its
+  // blocks in one loop.
+  void build_on_cpu(Expr block, Expr blocks) {
+    const int per_block = c_.schedule.rows * c_.schedule.rows_per_thread;
+    split_ = (block % splits_).named("split");
+    const Expr first = block / splits_ * per_block;
+    const auto body = [&](const std::vector<RowTile>& tiles) { build_tiles(tiles); };
+    if (splits_ > 1 && c_.schedule.rows == 1) return body(consecutive_tiles(c_, first, tiles_));
+    Expr end = first + per_block;
+    if (splits_ == 1) {
+      const Expr last =
+          b_.assume(b_.special(ir::Op::block_end, DType::i64), {1, blocks.bounds().most});
+      end = b_.cast(last, c_.interface.index_type()) * per_block;
+    }
+    loop_over_tiles(c_, first, min(end, tiles_), tiles_, body);
+  }
+
+  // Neighbouring threads of a GPU take neighbouring tiles.
   void build_block(Expr block) {
     const int rows = c_.schedule.rows;
-    const int each = c_.schedule.rows_per_thread;
     split_ = (block % splits_).named("split");
-    const Expr first = block / splits_ * (rows * each);
-    if (!c_.target.is_gpu()) {
-      if (rows == 1) return build_rows(first, 1, true);
-      return loop_over_tiles(first, min(first + rows * each, tiles_));
-    }
+    const Expr first = block / splits_ * (rows * c_.schedule.rows_per_thread);
     const Expr tile = first + b_.cast(cross_thread_.row_in_block, c_.interface.index_type());
     if (rows == 1) return build_rows(tile, rows, true);
     // Threads with no row may skip the work, unless a shuffle or a barrier waits for them.
@@ -103,53 +120,32 @@ class LoopNest {
     b_.when(tile < tiles_, [&] { build_rows(tile, rows, true); });
   }
 
-  void loop_over_tiles(Expr first, Expr end) {
-    const int each = c_.schedule.rows_per_thread;
-    const WriteCombining combining = find_write_combining(c_.geometry);
-    if (combining.parts != WriteCombining::Parts::tiles)
-      return b_.loop(first, end, each, [&](Expr tile) { build_rows(tile, 1, true); });
-    WriteCombiner combiner(c_, combining, elements_before(first));
-    b_.loop(first, end, each, [&](Expr tile) {
-      combiner.fill(elements_before(tile), elements_before(min(tile + each, tiles_)),
-                    [&] { build_rows(tile, 1, true); });
-    });
-    combiner.close(elements_before(end));
-  }
-
-  // The number of elements in the rows of all earlier tiles.
-  Expr elements_before(Expr tile) const {
-    const int lanes = c_.geometry.row_lanes();
-    const std::int64_t length = c_.geometry.profile.length;
-    if (lanes == 1) return tile * length;
-    const std::int64_t width = c_.stage.problem.dims[c_.stage.kept.back()].size;
-    const std::int64_t across = warpfold::ceil_div(width, lanes);
-    return (tile / across * width + tile % across * lanes) * length;
-  }
-
   void build_rows(Expr first_tile, int spacing, bool first_exists) {
-    std::vector<Values> rows;
-    std::vector<Expr> tiles;
+    std::vector<RowTile> tiles;
     const int each = c_.schedule.rows_per_thread;
     const bool all_exist = first_exists && tiles_.bounds().multiple % (each * spacing) == 0;
     for (int k = 0; k < each; ++k) {
-      Expr tile = first_tile + k * spacing;
-      Expr exists = b_.truth(true);
-      if (!all_exist && (!first_exists || k > 0)) {
-        // A CPU thread repeats the last row, which is cheaper than a branch at each access.
-        if (!c_.target.is_gpu())
-          tile = min(tile, tiles_ - 1);
-        else
-          exists = tile < tiles_;
-      }
-      tiles.push_back(tile.named("tile"));
-      rows.emplace_back(c_,
-                        locate(c_, c_.geometry.tile_dims(), c_.geometry.row_lanes(), tile, exists));
+      const Expr tile = first_tile + k * spacing;
+      const Expr exists = all_exist || (first_exists && k == 0) ? b_.truth(true) : tile < tiles_;
+      tiles.push_back({tile.named("tile"),
+                       locate(c_, c_.geometry.tile_dims(), c_.geometry.row_lanes(), tile, exists)});
+    }
+    build_tiles(tiles);
+  }
+
+  void build_tiles(const std::vector<RowTile>& at_once) {
+    std::vector<Values> rows;
+    std::vector<Expr> tiles;
+    for (const auto& [number, point] : at_once) {
+      tiles.push_back(number);
+      rows.emplace_back(c_, point);
     }
 
     const std::vector<Sweep>& sweeps = c_.geometry.sweeps();
     Prefetcher prefetcher(c_, rows, tiles, tiles_);
     SweepEmitter emitter(c_, cross_thread_, split_, rows, prefetcher);
-    for (int k = 0; k < each; ++k) busy_splits_.push_back(emitter.busy_splits(k));
+    busy_splits_.clear();
+    for (std::size_t k = 0; k < rows.size(); ++k) busy_splits_.push_back(emitter.busy_splits(k));
     for (std::size_t sweep = 0; sweep < end_; ++sweep) {
       const Accumulators accumulators = make_accumulators(c_, sweeps[sweep]);
       Partials partials = sweep < first_ ? restore(sweep, accumulators, rows, tiles)
@@ -273,15 +269,32 @@ void add_stage(const Geometry& geometry, Interface& interface, ir::Program& prog
   const Target& target = geometry.profile.target;
   const CacheHints hints{schedule.stream == Streaming::loads || schedule.stream == Streaming::both,
                          schedule.stream >= Streaming::stores, geometry.has_bulky_row_outputs()};
+  const Stage& stage = geometry.profile.stage;
+  Geometry unstreamed = geometry;
+  unstreamed.schedule.stream = Streaming::none;
   Scratch scratch;
   const auto add_sweeps = [&](std::size_t first, std::size_t end) {
     add_kernel(program, target, geometry.threads(), [&](Builder& builder) {
       if (schedule.reduce == Reduce::cluster) builder.kernel().cluster = schedule.splits;
       std::map<int, StoreRedirect> redirects;
-      const RowContext context{
-          {geometry.profile.stage, target, interface, builder, hints, &redirects}, geometry};
-      return LoopNest(context, scratch, first, end).build();
+      const Context context{stage, target, interface, builder, hints, &redirects};
+      CountFormula blocks;
+      const auto emit = [&](CacheHints used) {
+        RowContext c{context, used.stores == hints.stores ? geometry : unstreamed};
+        c.hints = used;
+        blocks = LoopNest(c, scratch, first, end).build();
+      };
+      // Split rows are long, and a second copy of their code would need scratch memory of its own.
+      if (schedule.splits > 1) {
+        emit(hints);
+      } else {
+        stream_where_it_pays(context, geometry.row_lanes() > 1 ? stage.kept : stage.reduced, emit);
+      }
+      return blocks;
     });
+    std::vector<CountFormula>& work = program.plan.launches.back().work;
+    work = estimate_row_work(stage, static_cast<int>(end - first), geometry.row_lanes());
+    if (first == end && first > 0) work.erase(work.begin());  // It only merges the splits' results.
   };
 
   const std::vector<Sweep>& sweeps = geometry.sweeps();

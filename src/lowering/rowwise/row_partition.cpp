@@ -8,22 +8,35 @@ namespace {
 // Rows with fewer vectors than this are not peeled: the edges would cost more than alignment gains.
 constexpr int kLeastPeeledOnGpu = 4;
 constexpr int kLeastPeeledOnCpu = 16;
+constexpr std::int64_t kLeastVectorsInRun = 4;
 
 }  // namespace
+
+bool sweeps_in_runs(const RowContext& c) {
+  const std::vector<int>& dims = c.stage.reduced;
+  if (c.target.is_gpu() || dims.size() < 2 || c.geometry.step_lanes() == 1 ||
+      c.schedule.splits > 1 || c.geometry.keep() != Keep::reload || c.stage.rows.segment) {
+    return false;
+  }
+  const Dim& last = c.stage.problem.dims[dims.back()];
+  return last.dynamic || last.size >= kLeastVectorsInRun * c.geometry.step_lanes();
+}
 
 RowPartition::RowPartition(const RowContext& c, const CrossThreadReduction& cross_thread,
                            Expr split, const Point& row)
     : c_(c),
+      dims_(sweeps_in_runs(c) ? std::vector{c.stage.reduced.back()} : c.stage.reduced),
       thread_in_row_(c.b.cast(cross_thread.thread_in_row, c.interface.index_type())),
       head_(c.index(0)) {
-  const std::vector<int>& dims = c.stage.reduced;
+  const std::vector<int>& dims = dims_;
   const int lanes = c.geometry.step_lanes();
   const int group = c.schedule.group;
-  const auto [begin, length, is_valid] = row_span(c, row);
+  auto [begin, length, is_valid] = row_span(c, row);
+  if (dims != c.stage.reduced) length = c.interface.size(c.b, dims.back());
   begin_ = begin;
   Expr vectors = dims.size() == 1 ? length : count_points(c, dims, lanes);
   if (dims.size() == 1 && lanes > 1) {
-    find_head(row, length);
+    if (dims == c.stage.reduced) find_head(row, length);
     // The CPU runs the tail's code even if it is empty. So if the length is symbolic, the last
     // vector goes to the tail, which then always has work.
     const ir::IntegerBounds known = length.bounds();
@@ -36,8 +49,10 @@ RowPartition::RowPartition(const RowContext& c, const CrossThreadReduction& cros
     add_edges(split, vectors, c.b.assume(rest % lanes, {0, lanes - 1}) + spare);
   }
 
-  // A row that is held between sweeps has a fixed number of iterations, whatever its length.
-  const bool fixed = !c.geometry.profile.dynamic_length || c.geometry.keep() != Keep::reload;
+  // A row that is held between sweeps has a fixed number of iterations, whatever its length, unless
+  // it is on the CPU's stack.
+  const bool fixed = !c.geometry.profile.dynamic_length || c.geometry.keep() == Keep::registers ||
+                     (c.geometry.keep() == Keep::shared && c.target.is_gpu());
   const int splits = c.schedule.splits;
   split_iterations_ =
       ceil_div(fixed ? c.index(vectors.bounds().most) : vectors, std::int64_t{group} * splits);
@@ -60,6 +75,8 @@ void RowPartition::find_head(const Point& row, Expr length) {
   const int unit = std::min(lanes, dominant.layout.alignment / size_of(dominant.layout.dtype));
   const int least = c_.target.is_gpu() ? kLeastPeeledOnGpu : kLeastPeeledOnCpu;
   const Expr offset = tensor_offset(c_, c_.stage.dominant, {row});
+  // A symbolic row may be short, and then a head costs the CPU more than unaligned vectors do.
+  if (!c_.target.is_gpu() && c_.geometry.profile.dynamic_length && !c_.hints.stores) return;
   // The head's length depends on the row's address, and so would the order of a sum. Batch
   // invariance forbids that.
   if (c_.stage.problem.batch_invariant || c_.stage.dominant_is_gathered ||
@@ -73,7 +90,7 @@ void RowPartition::find_head(const Point& row, Expr length) {
 }
 
 void RowPartition::add_edges(Expr split, Expr vectors, Expr tail) {
-  const std::vector<int>& dims = c_.stage.reduced;
+  const std::vector<int>& dims = dims_;
   const int lanes = c_.geometry.step_lanes();
   const Expr body = vectors * lanes;
   const Expr mine = equal(split, 0);
@@ -104,7 +121,7 @@ void RowPartition::add_edges(Expr split, Expr vectors, Expr tail) {
 }
 
 Point RowPartition::step(Expr iteration, bool guarded) const {
-  const std::vector<int>& dims = c_.stage.reduced;
+  const std::vector<int>& dims = dims_;
   const int lanes = c_.geometry.step_lanes();
   const Expr number = start_ + thread_in_row_ + iteration * c_.schedule.group;
   Expr valid = c_.b.truth(true);

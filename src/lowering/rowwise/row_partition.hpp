@@ -12,7 +12,12 @@
 // for each split. The threads of a split take its vectors round-robin, one each per iteration.
 namespace warpfold::lowering {
 
-// The part of one row that one thread visits.
+// Whether a row of several dims is swept in two loops, the inner one over a run along the last dim.
+// That spares each step the divisions that find its coordinates, and a mask.
+bool sweeps_in_runs(const RowContext& c);
+
+// The part of one row that one thread visits. With sweeps_in_runs, it describes one run, and its
+// points have only the last dim.
 class RowPartition {
  public:
   RowPartition(const RowContext& c, const CrossThreadReduction& cross_thread, Expr split,
@@ -31,6 +36,7 @@ class RowPartition {
   void add_edges(Expr split, Expr vectors, Expr tail);
 
   const RowContext& c_;
+  std::vector<int> dims_;
   Expr thread_in_row_;
   Expr begin_;             // Where the row starts along the reduced dim.
   Expr head_;              // The head's length, in elements.

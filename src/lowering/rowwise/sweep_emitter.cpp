@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "lowering/grid.hpp"
 #include "lowering/lanes.hpp"
+#include "lowering/reduction_loop.hpp"
 #include "lowering/rowwise/approximate_exp.hpp"
 
 namespace warpfold::lowering {
@@ -53,20 +55,11 @@ Partials SweepEmitter::emit(std::size_t sweep_number, const Accumulators& accumu
 
   State state(rows_.size() * accumulators.size());
   if (c_.stage.size(c_.stage.reduced) > 0) {
-    std::vector<std::vector<Visit>> edges(rows_.size());
-    for (std::size_t row = 0; row < rows_.size(); ++row) {
-      for (const Point& edge : partitions_[row].edges) {
-        edges[row].push_back({edge});
-        // The edges' loads are issued now, so that they arrive while the body is read.
-        Values early(rows_[row], edge, true);
-        for (const NodeId id : sweep().nodes) fetch(id, early, row, {edge});
-      }
+    if (sweeps_in_runs(c_)) {
+      emit_runs(state);
+    } else {
+      emit_run(state);
     }
-    if (combining_.parts == WriteCombining::Parts::steps && !sweep().outputs.empty())
-      combiner_.emplace(c_, combining_, offset_of(c_.index(0)));
-    emit_body(state);
-    if (combiner_) combiner_->close(offset_of(partitions_[0].iterations));
-    visit(state, edges);
   }
 
   Partials partials = to_partials(state);
@@ -79,6 +72,41 @@ Partials SweepEmitter::emit(std::size_t sweep_number, const Accumulators& accumu
     partials = merge(low, half(lanes));
   }
   return partials;
+}
+
+void SweepEmitter::emit_run(State& state) {
+  std::vector<std::vector<Visit>> edges(rows_.size());
+  for (std::size_t row = 0; row < rows_.size(); ++row) {
+    for (const Point& edge : partitions_[row].edges) {
+      const Visit& at = edges[row].emplace_back(in_run(edge));
+      // The edges' loads are issued now, so that they arrive while the body is read.
+      Values early(rows_[row], at.step, true);
+      for (const NodeId id : sweep().nodes) fetch(id, early, row, at);
+    }
+  }
+  if (combining_.parts == WriteCombining::Parts::steps && !sweep().outputs.empty())
+    combiner_.emplace(c_, combining_, offset_of(c_.index(0)));
+  emit_body(state);
+  if (combiner_) combiner_->close(offset_of(partitions_[0].iterations));
+  visit(state, edges);
+}
+
+void SweepEmitter::emit_runs(State& state) {
+  const std::vector<int> outer(c_.stage.reduced.begin(), c_.stage.reduced.end() - 1);
+  emit_chunked_loop(state, c_.index(0), count_points(c_, outer, 1), 1, [&](State& total, Expr run) {
+    run_ = locate(c_, outer, 1, run, c_.b.truth(true));
+    add_apart(total, [&](State& own) { emit_run(own); });
+  });
+}
+
+Point SweepEmitter::in_run(const Point& step) const { return run_ ? extended(*run_, step) : step; }
+
+// Reduces a part of the row from nothing, and then merges it, which limits rounding error.
+void SweepEmitter::add_apart(State& state, const std::function<void(State&)>& emit_part) {
+  State part(state.size());
+  emit_part(part);
+  const Partials merged = merge(to_partials(state), to_partials(part));
+  std::ranges::transform(merged, state.begin(), &Partial::state);
 }
 
 // The last sweep finds these values in scope, and does not load them again.
@@ -131,52 +159,47 @@ void SweepEmitter::emit_loop(State& state, Expr begin, Expr end, int unroll, boo
   const auto batch = [&](State& inner, Expr iteration) {
     emit_iterations(inner, iteration, unroll, guarded);
   };
-  const std::int64_t chunk = kLongestChain * unroll;
+  // A guarded loop is long only where a thread's segments differ in length.
+  if (guarded && (!c_.stage.rows.segment || rows_.size() == 1))
+    return emit_stateful_loop(state, begin, end, unroll, batch);
+  emit_chunked_loop(state, begin, end, unroll, batch);
+}
+
+void SweepEmitter::emit_chunked_loop(State& state, Expr begin, Expr end, int step,
+                                     const StatefulBody& body) {
+  const std::int64_t chunk = kLongestChain * step;
   const bool rounds = std::ranges::any_of(
       *accumulators_, [](const auto& accumulator) { return accumulator->rounds(); });
-  // A guarded loop is long only where a thread's segments differ in length.
-  const bool is_short =
-      end.bounds().most <= chunk || (guarded && (!c_.stage.rows.segment || rows_.size() == 1));
-  if (!rounds || is_short) return emit_stateful_loop(state, begin, end, unroll, batch);
-
+  if (!rounds || end.bounds().most <= chunk)
+    return emit_stateful_loop(state, begin, end, step, body);
   emit_stateful_loop(state, begin, end, chunk, [&](State& outer, Expr first) {
-    State inner(outer.size());
-    emit_stateful_loop(inner, first, min(first + chunk, end), unroll, batch);
-    const Partials merged = merge(to_partials(outer), to_partials(inner));
-    std::ranges::transform(merged, outer.begin(), &Partial::state);
+    add_apart(outer, [&](State& inner) {
+      emit_stateful_loop(inner, first, min(first + chunk, end), step, body);
+    });
   });
 }
 
 // Emits a loop that carries the accumulators' state from each iteration to the next.
 void SweepEmitter::emit_stateful_loop(State& state, Expr begin, Expr end, std::int64_t step,
-                                      const std::function<void(State&, Expr)>& body) {
-  Builder& b = c_.b;
+                                      const StatefulBody& body) {
   if (ir::decide(ir::Op::less, begin.bounds(), end.bounds()) == false) return;
+  // One iteration need not start from the identity.
   if (begin.constant() && end.constant() && *end.constant() - *begin.constant() <= step)
     return body(state, begin);
-  const Partials variables = map_values(
-      to_partials(state), [&](Expr value, int) { return b.declare(value).named("partial"); });
-  const auto read = [&] {
-    std::ranges::transform(
-        map_values(variables, [&](Expr variable, int) { return b.read(variable); }), state.begin(),
-        &Partial::state);
-  };
-  b.loop(begin, end, step, [&](Expr counter) {
-    read();
-    body(state, counter.named("turn"));
-    for (std::size_t i = 0; i < state.size(); ++i) {
-      for (std::size_t k = 0; k < state[i]->size(); ++k)
-        b.assign(variables[i].state[k], (*state[i])[k]);
-    }
-  });
-  read();
+  const Partials result = carry_through_loop(
+      c_.b, to_partials(state), begin, end, step, [&](const Partials& so_far, Expr counter) {
+        std::ranges::transform(so_far, state.begin(), &Partial::state);
+        body(state, counter);
+        return to_partials(state);
+      });
+  std::ranges::transform(result, state.begin(), &Partial::state);
 }
 
 void SweepEmitter::emit_iterations(State& state, Expr first, std::int64_t count, bool guarded) {
   std::vector<std::vector<Visit>> visits(rows_.size());
   for (std::size_t row = 0; row < rows_.size(); ++row) {
     for (std::int64_t k = 0; k < count; ++k)
-      visits[row].push_back({partitions_[row].step(first + k, guarded), first + k});
+      visits[row].push_back({in_run(partitions_[row].step(first + k, guarded)), first + k});
   }
   if (!combiner_) return visit(state, visits);
   combiner_->fill(offset_of(first), offset_of(first + count), [&] { visit(state, visits); });

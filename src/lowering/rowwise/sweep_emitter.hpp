@@ -36,6 +36,8 @@ class SweepEmitter {
   // straight-line code need not start from the identity.
   using State = std::vector<std::optional<Tuple>>;
 
+  using StatefulBody = std::function<void(State&, Expr counter)>;
+
   // One element, or one vector of them, along a row.
   struct Visit {
     Point step;
@@ -47,10 +49,15 @@ class SweepEmitter {
   Partials to_partials(const State& state) const;
 
   Expr offset_of(Expr iteration) const;
+  void emit_runs(State& state);
+  void emit_run(State& state);  // Or the whole row, if it is not swept in runs.
+  Point in_run(const Point& step) const;
+  void add_apart(State& state, const std::function<void(State&)>& emit_part);
   void emit_body(State& state);
   void emit_loop(State& state, Expr begin, Expr end, int unroll, bool guarded);
+  void emit_chunked_loop(State& state, Expr begin, Expr end, int step, const StatefulBody& body);
   void emit_stateful_loop(State& state, Expr begin, Expr end, std::int64_t step,
-                          const std::function<void(State&, Expr)>& body);
+                          const StatefulBody& body);
   void emit_iterations(State& state, Expr first, std::int64_t count, bool guarded);
   void visit(State& state, const std::vector<std::vector<Visit>>& visits);  // By tile.
   void fetch(NodeId id, Values& values, std::size_t row, const Visit& visit);
@@ -64,6 +71,7 @@ class SweepEmitter {
   std::vector<Values>& rows_;
   Prefetcher& prefetcher_;
   std::vector<RowPartition> partitions_;
+  std::optional<Point> run_;  // The outer dims of the run that is being emitted.
   std::size_t sweep_ = 0;
   const Accumulators* accumulators_ = nullptr;
   WriteCombining combining_;               // Whether and how the CPU gathers its streaming stores.

@@ -6,6 +6,7 @@
 #include "lowering/reduction_loop.hpp"
 #include "lowering/scan/cross_thread_scan.hpp"
 #include "lowering/split_results.hpp"
+#include "lowering/streaming.hpp"
 
 namespace warpfold::lowering {
 namespace {
@@ -252,9 +253,14 @@ void add_stage(const ScanGeometry& geometry, Interface& interface, ir::Program& 
       for (const int d : stage.kept)
         grid.factors.push_back({d, d == stage.kept.back() ? geometry.block_rows() : 1});
       return for_each_block(c, grid, [&](const BlockOrigin& origin) {
-        ScanBlock(c, geometry, pass, totals, origin).emit();
+        stream_where_it_pays(c, geometry.across() ? stage.kept : stage.reduced,
+                             [&](CacheHints used) {
+                               const Context hinted{stage, target, interface, b, used};
+                               ScanBlock(hinted, geometry, pass, totals, origin).emit();
+                             });
       });
     });
+    program.plan.launches.back().work = estimate_row_work(stage, 2, geometry.row_lanes());
   };
   if (s.splits > 1) add_pass(ScanPass::totals, s.splits - 1, {});
   add_pass(ScanPass::outputs, s.splits,

@@ -27,6 +27,31 @@ std::pair<ir::ByteRanges, int> classify(const std::array<ValueRange, 2>& ranges)
   return {ir::ByteRanges::any, 0};
 }
 
+// A factor with few values, such as a 4-bit weight from -8 to 7, is better made unsigned by an
+// offset than by moving its sign to the other factor. The offset's own products are then
+// subtracted, and a tile's columns share those.
+struct Factors {
+  ir::ByteRanges kind;
+  int first;
+  std::int64_t offset;  // Added to the first.
+  std::int64_t largest_product;
+};
+
+Factors arrange(const std::array<ValueRange, 2>& ranges) {
+  constexpr std::int64_t kFewValues = 64;
+  const auto [kind, first] = classify(ranges);
+  for (const int narrow : {0, 1}) {
+    const ValueRange& own = ranges[narrow];
+    const ValueRange& other = ranges[1 - narrow];
+    if (kind != ir::ByteRanges::unsigned_first && own.least < 0 && own.most >= 0 &&
+        own.most - own.least < kFewValues && other.fits(DType::i8)) {
+      return {ir::ByteRanges::unsigned_first, narrow, -own.least,
+              (own.most - own.least) * magnitude(other)};
+    }
+  }
+  return {kind, first, 0, magnitude(ranges[0]) * magnitude(ranges[1])};
+}
+
 }  // namespace
 
 int steps_in_byte_term(const TiledGeometry& g) {
@@ -36,8 +61,9 @@ int steps_in_byte_term(const TiledGeometry& g) {
   const int steps = bytes / g.k_lanes();
   const std::int64_t rows = g.step_elements() / g.k_lanes();
   const bool can_share = std::ranges::all_of(p.byte_products, [&](const ByteProduct& product) {
-    return classify(product.ranges).first != ir::ByteRanges::any &&
-           2 * rows * magnitude(product.ranges[0]) * magnitude(product.ranges[1]) <= kLargestPair;
+    const Factors factors = arrange(product.ranges);
+    return factors.kind != ir::ByteRanges::any &&
+           2 * rows * factors.largest_product <= kLargestPair;
   });
   return g.multiplies_bytes() && can_share && bytes >= kAvx2Bytes &&
                  bytes <= p.target.vector_bytes && g.k_lanes() >= 4 &&
@@ -49,18 +75,26 @@ int steps_in_byte_term(const TiledGeometry& g) {
 Term byte_term(const Context& c, const Accumulator& sum, const ByteProduct& product,
                std::span<Values* const> pieces, int steps, int lanes) {
   Builder& b = c.b;
-  const auto [ranges, first] = classify(product.ranges);
-  ir::Compute dot{.op = ir::Op::byte_dot, .integer = static_cast<std::int64_t>(ranges)};
-  for (Values* values : pieces) {
-    const Point& step = *values->where().step;
-    const Expr kept = values->get(product.factors[first], DType::i32);
-    dot.operands.push_back(
-        b.broadcast(select(lane_mask(c, step), kept, kept.like(0)), step.lanes).id);
-    dot.operands.push_back(
-        b.broadcast(values->get(product.factors[1 - first], DType::i32), step.lanes).id);
-  }
+  const Factors factors = arrange(product.ranges);
+  const auto dot = [&](const std::function<Expr(Values&)>& first_of) {
+    ir::Compute pairs{.op = ir::Op::byte_dot, .integer = static_cast<std::int64_t>(factors.kind)};
+    for (Values* values : pieces) {
+      const Point& step = *values->where().step;
+      const Expr first = first_of(*values);
+      const Expr second = values->get(product.factors[1 - factors.first], DType::i32);
+      pairs.operands.push_back(
+          b.broadcast(select(lane_mask(c, step), first, first.like(0)), step.lanes).id);
+      pairs.operands.push_back(b.broadcast(second, step.lanes).id);
+    }
+    return b.compute(std::move(pairs), {DType::i32, lanes});
+  };
+  const Expr offset = b.integer(DType::i32, factors.offset);
+  Expr whole = dot([&](Values& values) {
+    return values.get(product.factors[factors.first], DType::i32) + offset;
+  });
+  if (factors.offset != 0) whole = whole - dot([&](Values&) { return offset; });
   const DType type = sum.operands.front().second;
-  Expr total = b.cast(b.compute(std::move(dot), {DType::i32, lanes}), type);
+  Expr total = b.cast(whole, type);
   // Scaling the vector in turn is cheaper than multiplying the scales and broadcasting the result.
   Expr scale = total.like(1);
   for (const NodeId id : product.scales) {

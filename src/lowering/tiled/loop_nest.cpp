@@ -233,21 +233,23 @@ class TiledBlock {
         passes == 1 ? c_.index(0) : min(first[0] / g_.tile_span(0) * each, span - each);
     const std::int64_t run =
         p.unrolls_vector_dim() ? c_.stage.problem.dims[p.vector_dim].size : g_.k_lanes();
-    for (const NodeId id : p.streamed) {
+    const auto fetch = [&](NodeId id, std::int64_t element) {
       const Node& load = c_.stage.op.nodes[id];
-      if (!load.gathered.empty() || (p.m().dim && varies_along(c_.stage, id, *p.m().dim))) continue;
-      const int bytes = loaded_bytes(c_.stage, id);
-      for (std::int64_t element = 0; element < run * c_.schedule.unroll;
-           element += kFullAlignment / bytes) {
-        Point along = pieces_of(c_, step + element / run, g_.k_lanes()).front().point;
-        along = lane_of(along, c_.index(element % run));
-        for (std::int64_t k = 0; k < each; ++k) {
-          const Point row = extended(
-              c_.batch, Coordinate{p.n().dim, c_.origin[1] + first[1] + own + (ahead + k)});
-          prefetch_tensor(c_, load.item, {row, &along}, plain_access(c_));
-        }
+      if (!load.gathered.empty() || (p.m().dim && varies_along(c_.stage, id, *p.m().dim))) return;
+      Point along = pieces_of(c_, step + element / run, g_.k_lanes()).front().point;
+      along = lane_of(along, c_.index(element % run));
+      for (std::int64_t k = 0; k < each; ++k) {
+        const Point row =
+            extended(c_.batch, Coordinate{p.n().dim, c_.origin[1] + first[1] + own + (ahead + k)});
+        prefetch_tensor(c_, load.item, {row, &along}, plain_access(c_));
       }
+    };
+    for (const NodeId id : p.streamed) {
+      const int line = kFullAlignment / loaded_bytes(c_.stage, id);
+      for (std::int64_t element = 0; element < run * c_.schedule.unroll; element += line)
+        fetch(id, element);
     }
+    for (const NodeId id : p.per_step) fetch(id, 0);
   }
 
   void finish(const Tile& tile, const Partials& state, Expr writes) {

@@ -6,6 +6,7 @@
 #include "base/numbers.hpp"
 #include "schedule/rowwise/features.hpp"
 #include "schedule/rowwise/write_combining.hpp"
+#include "schedule/streaming.hpp"
 
 namespace warpfold {
 namespace {
@@ -105,8 +106,19 @@ bool gains_from_streaming(const Geometry& g, bool combines) {
       dims.empty() ? 1 : stage.problem.dims[dims.back()].size * p.element_bytes;
   const std::int64_t row_bytes =
       p.length * p.streamed_outputs + (g.has_bulky_row_outputs() ? p.element_bytes : 0);
-  return p.rows * row_bytes > p.target.cache_bytes / 16 &&
-         (combines || run % kFullAlignment == 0 || run >= 16L * kFullAlignment);
+  return p.rows * row_bytes > most_cached_output_bytes(p.target) &&
+         (combines || run % kFullAlignment == 0 || run >= kLeastStreamedRaggedRun);
+}
+
+// Along a row, one register. Across rows a cache line, since a streaming store is slow unless the
+// rest of its line follows at once. The registers of a wider vector are computed side by side,
+// which hides the latency of a function such as exp.
+int best_vector_bytes(const Geometry& g) {
+  const StageProfile& p = g.profile;
+  if (g.schedule.vector_axis == VectorAxis::reduced) return p.target.vector_bytes;
+  const bool is_flat_map = p.stage.reduced.empty() && p.stage.kept.size() == 1;
+  return is_flat_map && p.transcendentals > 0 ? 4 * p.target.vector_bytes
+                                              : std::max(p.target.vector_bytes, kFullAlignment);
 }
 
 double cpu_cost(const Geometry& g, const HardwareFeatures& f) {
@@ -143,14 +155,19 @@ double cpu_cost(const Geometry& g, const HardwareFeatures& f) {
   double compute = f.instructions / (kInstructionsPerByte * bytes_moved(p));
   if (f.registers > p.target.max_registers)
     compute *= 1 + 0.3 * std::log2(f.registers / p.target.max_registers);
+  // A symbolic width may be short or ragged, and then one wide vector is mostly masks.
+  if (along_kept && p.stage.kept.size() > 1 && p.stage.is_dynamic({p.stage.kept.back()}) &&
+      s.vector * p.compute_bytes > best_vector_bytes(g)) {
+    compute += 0.2;
+  }
   const double busy = f.waves / std::ceil(f.waves);
   const double launches = s.reduce == Reduce::grid ? static_cast<double>(g.sweeps().size()) + 1 : 1;
   const double waking = g.blocks() > 1 ? launches * kWakeBytes * p.target.units /
                                              std::max<double>(p.stage.problem.bytes(), 1)
                                        : 0;
-  // Tie-breakers favour vectors of one register, and the plainest schedule.
+  // Tie-breakers favour the plainest schedule.
   return (memory + compute) / busy + waking +
-         0.02 * log2_distance(s.vector * p.compute_bytes, p.target.vector_bytes) +
+         0.02 * log2_distance(s.vector * p.compute_bytes, best_vector_bytes(g)) +
          0.01 * (std::log2(s.splits) + std::log2(s.unroll) + std::log2(s.rows_per_thread)) +
          (along_kept || g.steps() <= 4 ? 0 : 0.05 * std::log2(s.rows_per_thread));
 }

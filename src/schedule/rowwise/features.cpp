@@ -38,8 +38,11 @@ double instructions(const Geometry& g) {
   const bool computed_once =
       !online &&
       (g.keep() == Keep::registers || (!gpu && (g.keep() == Keep::shared || g.carried().empty())));
-  const double costly = p.transcendentals * (computed_once ? 1.0 : 2.0) +
-                        (online ? 1.0 / std::min<double>(s.unroll, steps) : 0);
+  // The CPU takes most of a short segment one step at a time.
+  const double rescaled_every =
+      !gpu && p.stage.rows.segment ? 1 : std::min<double>(s.unroll, steps);
+  const double costly =
+      p.transcendentals * (computed_once ? 1.0 : 2.0) + (online ? 1 / rescaled_every : 0);
   // A GPU can usually use its approximate exp if the results are halves, or are not stored at all.
   const bool quick = p.target.has_exp2 && p.streamed_outputs < 4;
   const double each_lane = (2 + (g.keep() == Keep::registers ? 0 : 0.5)) * sweeps +

@@ -113,8 +113,13 @@ void describe_terms(TiledProfile& p) {
       is_operand[operand] = is_operand[operand] || sides[operand] != sides[id];
   }
   for (const NodeId id : sweep.nodes) {
-    if (!varies_along(stage, id, p.vector_dim)) continue;
     const bool is_load = !loads_among(stage, {&id, 1}).empty();
+    if (!varies_along(stage, id, p.vector_dim)) {
+      if (is_load && sides[id] == 1 && !p.looped.empty() &&
+          is_contiguous(stage, id, p.looped.back()))
+        p.per_step.push_back(id);
+      continue;
+    }
     const bool along_k = is_load && is_contiguous(stage, id, p.vector_dim);
     if (along_k && sides[id] != 0) p.streamed.push_back(id);
     if (sides[id] == 2) {

@@ -40,7 +40,9 @@ struct TiledProfile {
   int vector_dim = 0;
 
   std::vector<NodeId> streamed;  // The loads that vary along n, and are contiguous along k.
-  int element_bytes = 1;         // Of the largest load.
+  // Those that are contiguous from one step to the next, and constant within one: a block's scales.
+  std::vector<NodeId> per_step;
+  int element_bytes = 1;  // Of the largest load.
   int compute_bytes = 4;
   int accumulators = 0;       // The values of one output's state.
   int accumulator_bytes = 0;  // An upper bound.

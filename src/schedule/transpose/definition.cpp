@@ -53,9 +53,8 @@ SpaceDefinition define_transpose_space(const std::shared_ptr<const TransposeProf
   SpaceBuilder<TransposeGeometry> list(profile, transpose_knobs());
   const Target& target = profile->target;
   const bool gpu = target.is_gpu();
-  list.domain("vector") =
-      powers_of_two(target.vector_bytes /
-                    (gpu ? std::max(profile->element_bytes, 2) : compute_bytes(profile->stage)));
+  list.domain("vector") = powers_of_two(
+      std::min(target.vector_bytes / std::max(profile->element_bytes, 2), kMostTransposedLanes));
   list.domain("tile_m") = powers_of_two(gpu ? 4 : 2);
   list.domain("tile_n") = powers_of_two(gpu ? 4 : 8);
   list.domain("block_m") = gpu ? powers_of_two(32) : std::vector{1, 4, 16, 64, 256};
