@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import os
 import re
 import signal
 import subprocess
@@ -16,7 +17,7 @@ import layers.tables
 import tables
 import workloads
 from job import Record
-from processes import Worker
+from processes import Worker, environment
 
 ROOT = Path(__file__).resolve().parents[2]
 STEPS = ("kernels", "compiling", "tuning")
@@ -45,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
         "steps",
         nargs="*",
         metavar="STEP",
-        help=f"{', '.join(STEPS)} (default: these three), layers, ptx or render",
+        help=f"{', '.join(STEPS)} (default: these three), layers, fallbacks, ptx or render",
     )
     add("--match", default="", metavar="RE", help="the workloads, by name")
     add("--peers", metavar="A,B", help="for kernels or layers (default: all)")
@@ -62,12 +63,13 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     arguments.steps = arguments.steps or STEPS
     of_layers = "layers" in arguments.steps
-    if of_layers and len(set(arguments.steps)) > 1:
-        parser.error("layers has an environment of its own, so run it alone")
+    for step in {"layers", "fallbacks"} & set(arguments.steps):
+        if len(set(arguments.steps)) > 1:
+            parser.error(f"{step} has an environment of its own, so run it alone")
     titles = layers.tables.TITLES if of_layers else tables.TITLES
     arguments.peers = arguments.peers.split(",") if arguments.peers else list(titles)
     for kind, given, known in (
-        ("step", arguments.steps, (*STEPS, "layers", "ptx", "render")),
+        ("step", arguments.steps, (*STEPS, "layers", "fallbacks", "ptx", "render")),
         ("peer", arguments.peers, titles),
     ):
         if unknown := set(given) - set(known):
@@ -80,7 +82,7 @@ def parse_arguments() -> argparse.Namespace:
         arguments.chosen = [w for w in known_workloads if re.search(arguments.match, w.name)]
     except re.error as error:
         parser.error(f"--match: '{arguments.match}' is no regex: {error}")
-    if not arguments.chosen:
+    if not arguments.chosen and "fallbacks" not in arguments.steps:
         parser.error(
             f"--match: no name matches; there are {', '.join(w.name for w in known_workloads)}"
         )
@@ -163,6 +165,13 @@ def run(step: str, arguments: argparse.Namespace, folder: Path) -> bool:
     return sound
 
 
+def sweep_fallbacks(arguments: argparse.Namespace, folder: Path) -> bool:
+    """In a process of its own, with the peers' heap."""
+    command = [sys.executable, "-m", "fallbacks.sweep", arguments.build / "warpfold", folder]
+    settings = environment("eager", len(os.sched_getaffinity(0)), folder)
+    return subprocess.run([*command, arguments.match], env=settings).returncode == 0
+
+
 def main() -> int:
     arguments = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -177,6 +186,8 @@ def main() -> int:
         print(ptx_review.review_all(arguments.build / "warpfold", folder / "ptx"))
     try:
         sound = [run(step, arguments, folder) for step in PACKAGES if step in arguments.steps]
+        if "fallbacks" in arguments.steps:
+            sound.append(sweep_fallbacks(arguments, folder))
         status = 0 if all(sound) else 1
     except KeyboardInterrupt:
         status = 130

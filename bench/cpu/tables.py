@@ -4,6 +4,7 @@ import json
 import math
 from pathlib import Path
 
+import fallbacks.tables
 import layers.tables
 from job import Record
 from markdown_table import Cells, mean, table, time_of, times, with_spread
@@ -151,6 +152,7 @@ def render(folder: Path) -> str:
     sections = {
         "kernels": kernels_section,
         "layers": layers.tables.section,
+        "fallbacks": fallbacks.tables.section,
         "compiling": compiling_section,
         "tuning": tuning_section,
     }
@@ -165,6 +167,8 @@ def render(folder: Path) -> str:
         lines += [f"{setting}\n" for setting in dict.fromkeys(r["setting"] for r in rows.values())]
         if name == "kernels":
             plot(rows, folder / "performance.png")
+        if name == "fallbacks":
+            fallbacks.tables.plot(rows, folder / "fallbacks.png")
     text = "\n".join(lines)
     (folder / "performance.md").write_text(text)
     return text

@@ -1,0 +1,1 @@
+"""The step `fallbacks`: every built-in, untuned, beside PyTorch."""
