@@ -4,10 +4,13 @@
 
 #include "target/target.hpp"
 
-// When the CPU gains from non-temporal stores. The cost estimate and the generated code both ask.
+// What the CPU's memory system rewards. The cost estimates and the generated code both ask.
 namespace warpfold {
 
-// A smaller output is better left in the cache, for whatever reads it next.
+// The hardware prefetches only within one.
+inline constexpr std::int64_t kPageBytes = 4096;
+
+// A smaller output gets no streaming stores. It is better left in the cache, for its next reader.
 inline std::int64_t most_cached_output_bytes(const Target& target) {
   return target.cache_bytes / 16;
 }

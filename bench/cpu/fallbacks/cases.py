@@ -78,7 +78,8 @@ def adam(m: int, n: int) -> Case:
     def peer() -> Tensor:
         torch._fused_adamw_(
             [param], [grad], [first], [second], [], step,
-            lr=1e-3, beta1=0.9, beta2=0.999, weight_decay=0, eps=1e-8, amsgrad=False, maximize=False,
+            lr=1e-3, beta1=0.9, beta2=0.999, weight_decay=0, eps=1e-8,
+            amsgrad=False, maximize=False,
         )  # fmt: skip
         return param
 

@@ -8,6 +8,7 @@
 #include "lowering/lanes.hpp"
 #include "lowering/split_results.hpp"
 #include "lowering/tiled/byte_term.hpp"
+#include "lowering/tiled/prefetch.hpp"
 #include "lowering/tiled/tile.hpp"
 
 namespace warpfold::lowering {
@@ -161,7 +162,7 @@ class TiledBlock {
     const Partials state =
         reduce_steps(b_, tile.identity(), chunk, {unroll, 1, tile.longest_run(unroll)},
                      [&](Partials so_far, Expr step, bool guarded) {
-                       if (!guarded) prefetch(first, step);
+                       if (!guarded) prefetch_later_tile(c_, first, step);
                        const int steps = guarded ? 1 : steps_in_byte_term(g_);
                        for (int k = 0; k < (guarded ? 1 : unroll); k += steps)
                          so_far = tile.absorb(std::move(so_far), step + k, step - chunk.begin + k,
@@ -209,47 +210,6 @@ class TiledBlock {
             .array = waiting_[number % values],
             .offset = ((row * columns + number / values) * vector).id,
             .alignment = std::min(value.type().bytes(), kFullAlignment)};
-  }
-
-  // Fetches the same steps of a later tile of n. The block's tiles of m each fetch a part of it, so
-  // that memory is busy throughout.
-  void prefetch(std::array<Expr, 2> first, Expr step) {
-    const TiledProfile& p = c_.profile;
-    if (c_.schedule.prefetch == 0) return;
-    const std::int64_t span = g_.tile_span(1);
-    const std::int64_t steps = g_.chunk_steps() > 0
-                                   ? std::min<std::int64_t>(g_.chunk_steps(), g_.split_steps())
-                                   : g_.split_steps();
-    const std::int64_t ahead =
-        round_up(warpfold::ceil_div(c_.schedule.prefetch << 10,
-                                    steps * g_.step_elements() * p.element_bytes),
-                 span);
-    const std::int64_t passes =
-        c_.size(0).constant()
-            ? warpfold::ceil_div(std::min(p.m().size, g_.block_span(0)), g_.tile_span(0))
-            : 1;
-    const std::int64_t each = warpfold::ceil_div(span, passes);
-    const Expr own =
-        passes == 1 ? c_.index(0) : min(first[0] / g_.tile_span(0) * each, span - each);
-    const std::int64_t run =
-        p.unrolls_vector_dim() ? c_.stage.problem.dims[p.vector_dim].size : g_.k_lanes();
-    const auto fetch = [&](NodeId id, std::int64_t element) {
-      const Node& load = c_.stage.op.nodes[id];
-      if (!load.gathered.empty() || (p.m().dim && varies_along(c_.stage, id, *p.m().dim))) return;
-      Point along = pieces_of(c_, step + element / run, g_.k_lanes()).front().point;
-      along = lane_of(along, c_.index(element % run));
-      for (std::int64_t k = 0; k < each; ++k) {
-        const Point row =
-            extended(c_.batch, Coordinate{p.n().dim, c_.origin[1] + first[1] + own + (ahead + k)});
-        prefetch_tensor(c_, load.item, {row, &along}, plain_access(c_));
-      }
-    };
-    for (const NodeId id : p.streamed) {
-      const int line = kFullAlignment / loaded_bytes(c_.stage, id);
-      for (std::int64_t element = 0; element < run * c_.schedule.unroll; element += line)
-        fetch(id, element);
-    }
-    for (const NodeId id : p.per_step) fetch(id, 0);
   }
 
   void finish(const Tile& tile, const Partials& state, Expr writes) {

@@ -124,7 +124,6 @@ int best_vector_bytes(const Geometry& g) {
 double cpu_cost(const Geometry& g, const HardwareFeatures& f) {
   // Round figures for one core.
   constexpr double kInstructionsPerByte = 0.4;  // What it can run while memory moves a byte.
-  constexpr double kPageBytes = 4096;           // The hardware prefetches only within one.
   constexpr double kWakeBytes = 64 << 10;       // What it moves while another thread wakes.
   const Schedule& s = g.schedule;
   const StageProfile& p = g.profile;

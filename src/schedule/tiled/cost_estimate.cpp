@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/numbers.hpp"
+#include "schedule/streaming.hpp"
 
 namespace warpfold {
 namespace {
@@ -119,9 +120,12 @@ void add_cpu_work(const TileCounts& c, Roofline& work) {
                          ? c.chunk * p.element_bytes
                          : static_cast<double>(g.tile_span(1)) * p.element_bytes;
   work.bytes *= 1 + (c.chunk < c.length ? 150 / run : 0);
-  // One core needs several rows in progress to reach its bandwidth.
+  // One core needs several long rows in progress to reach its bandwidth. Short ones share a page,
+  // where the hardware prefetches only one stream.
   const double rows = static_cast<double>(g.tile_span(1)) * p.n().loads;
-  work.bytes *= 1 + 0.25 / std::clamp(rows, 1.0, 4.0);
+  const bool shares_pages = g.along_k() && c.length * p.element_bytes < kPageBytes;
+  work.bytes *= shares_pages ? 1 + 0.03 * static_cast<double>(g.tile_span(1))
+                             : 1 + 0.25 / std::clamp(rows, 1.0, 4.0);
   if (g.along_k()) work.cycles *= 1 + 0.03 * std::max(s.tile_n - 4, 0);
   // Rows that are read in step must not outnumber the ways of the first-level cache, whose sets
   // they may all share.
