@@ -35,6 +35,9 @@ class Mutation(NamedTuple):
 
 
 MUTATIONS = [
+    Mutation("a ragged tile taken as whole", "tile_loops", "(inner, false)", "(inner, true)"),
+    Mutation("a range ends an outer row early", "tile_loops", "/ across + 1,", "/ across,"),
+    Mutation("an offset's products kept", "byte_term", "(factors.offset != 0)", "(false)"),
     Mutation("no barrier after a scan", "cross_thread_scan", "(rounds == 1)", "(rounds < 0)"),
     Mutation("a thread scans in itself", "cross_thread_scan", "= from_below(1)", "= item.total"),
     Mutation("a scan's lanes overlap", "scan_operation", "+ half - 1", "+ half"),

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "lowering/grid.hpp"
+
 namespace warpfold::lowering {
 
 using ir::Barrier;
@@ -72,9 +74,7 @@ class CrossThreadReduction::SharedPartials {
 
 CrossThreadReduction::CrossThreadReduction(const Context& c, const ThreadGroups& groups)
     : c_(c), groups_(groups) {
-  const int threads = c.b.kernel().threads;
-  thread = threads == 1 ? c.b.integer(DType::i32, 0)
-                        : c.b.assume(c.b.special(ir::Op::thread_id, DType::i32), {0, threads - 1});
+  thread = thread_in_block(c.b);
   thread_in_row =
       (groups.rows_fastest ? thread / groups.rows : thread % groups.group).named("member");
   row_in_block = groups.rows_fastest ? thread % groups.rows : thread / groups.group;

@@ -18,6 +18,10 @@ void add_kernel(ir::Program& program, const Target& target, int threads,
   program.kernels.push_back(std::move(kernel));
 }
 
+Expr thread_in_block(Builder& b) {
+  return b.assume(b.special(ir::Op::thread_id, DType::i32), {0, b.kernel().threads - 1});
+}
+
 std::vector<CountFormula> estimate_row_work(const Stage& stage, int sweeps, int row_lanes) {
   constexpr int kFunctionWork = 4;  // Such as exp, for one element.
   constexpr int kSweepWork = 32;    // Starting a loop, and reducing its lanes.

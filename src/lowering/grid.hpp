@@ -11,6 +11,9 @@ namespace warpfold::lowering {
 void add_kernel(ir::Program& program, const Target& target, int threads,
                 const std::function<CountFormula(Builder&)>& build);
 
+// The thread's number in its block, as an i32.
+Expr thread_in_block(Builder& b);
+
 // The Launch::work of a kernel that passes over each of the stage's rows this many times, with so
 // many rows in a vector.
 std::vector<CountFormula> estimate_row_work(const Stage& stage, int sweeps, int row_lanes);

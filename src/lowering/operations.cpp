@@ -69,9 +69,9 @@ Expr shift(Operation operation, const Ranged& a, const Ranged& b) {
 
 Expr divide_or_shift(const Stage& stage, NodeId id, Expr x, Expr y) {
   const Node& node = stage.op.nodes[id];
-  const auto ranges = value_ranges(stage.op, stage.problem, stage.types);
   const auto ranged = [&](Expr value, int k) {
-    return Ranged{value, ranges[node.operands[k]].value_or(ValueRange::of(value.type().element))};
+    return Ranged{value,
+                  stage.ranges[node.operands[k]].value_or(ValueRange::of(value.type().element))};
   };
   const Ranged a = ranged(x, 0);
   const Ranged b = ranged(y, 1);

@@ -63,11 +63,7 @@ CountFormula merge_splits(const Context& c, const SplitMerge& task) {
   for (const int d : batch) grid.factors.push_back({d});
   grid.factors.push_back({task.dims.back(), std::int64_t{threads} * lanes});
   return for_each_block(c, grid, [&](const BlockOrigin& origin) {
-    Expr at = origin.starts.back();
-    if (threads > 1) {
-      const Expr thread = c.b.assume(c.b.special(ir::Op::thread_id, DType::i32), {0, threads - 1});
-      at = at + c.b.cast(thread, c.interface.index_type());
-    }
+    const Expr at = origin.starts.back() + c.b.cast(thread_in_block(c.b), c.interface.index_type());
     const Coordinate last = make_coordinate(c, task.dims.back(), at, lanes, threads == 1);
     const Point point = extended(batch_point(c, batch, origin), last);
     const int at_once = std::min(task.splits, kLoadsAtOnce);

@@ -253,6 +253,7 @@ void analyse(Stage& stage) {
   stage.reduced = stage.problem.dims_of(stage.rows.over);
   stage.conditions = find_conditions(op);
   stage.affine = find_affine_forms(op, stage.problem, stage.types);
+  stage.ranges = value_ranges(op, stage.problem, stage.types);
   stage.streamed.resize(stage.problem.tensors.size());
   if (stage.nested) return;
   analyse_accesses(stage);

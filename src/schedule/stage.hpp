@@ -8,6 +8,7 @@
 
 #include "operator/operator.hpp"
 #include "operator/typing.hpp"
+#include "operator/value_range.hpp"
 #include "schedule/affine.hpp"
 #include "schedule/nested/form.hpp"
 
@@ -77,7 +78,7 @@ struct Stage {
   std::optional<NestedForm> nested;
 
   // `analyse` fills in the rest. For a nested stage, that is only `kept`, `reduced`,
-  // `conditions` and `affine`. A stage of scans has no sweeps.
+  // `conditions`, `affine` and `ranges`. A stage of scans has no sweeps.
   std::vector<int> kept;     // Dims, outermost first.
   std::vector<int> reduced;  // Likewise, but in C order under an argmin, an argmax or a scan.
   // The dominant tensor: the one with the most elements to access. Threads follow its layout.
@@ -87,6 +88,7 @@ struct Stage {
   std::vector<bool> streamed;  // By tensor: whether each element belongs to one place in one row.
   std::vector<std::vector<Condition>> conditions;  // By node: where its value is needed.
   std::vector<AffineForm> affine;                  // By node.
+  std::vector<std::optional<ValueRange>> ranges;   // By node.
   std::vector<OnlinePair> pairs;
   std::vector<Output> row_outputs;  // The outputs with one value per row.
   std::vector<Sweep> separate;      // The sweeps with passes=separate.

@@ -34,4 +34,9 @@ int compute_bytes(const Stage& stage);
 // Whether the target can run the stage, and no size is 0 or stride unknown.
 bool can_tile(const Stage& stage, const Target& target);
 
+// Whether the threads of such a block can exchange values by shuffles, which need whole warps.
+inline bool can_shuffle(const Target& target, int threads) {
+  return target.shuffles && threads % target.warp == 0;
+}
+
 }  // namespace warpfold

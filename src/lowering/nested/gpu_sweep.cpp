@@ -11,7 +11,7 @@ namespace warpfold::lowering {
 void sweep_on_gpu(const NestedContext& c) {
   Builder& b = c.b;
   const NestedSchedule& s = c.schedule;
-  const bool shuffles = c.target.shuffles && c.geometry.threads() % c.target.warp == 0;
+  const bool shuffles = can_shuffle(c.target, c.geometry.threads());
   CrossThreadReduction within(c, {.group = s.group, .rows = s.block_t, .shuffles = shuffles});
   const Expr member = b.cast(within.thread_in_row, c.interface.index_type());
   const Expr team = b.cast(within.row_in_block, c.interface.index_type());

@@ -2,15 +2,14 @@
 
 #include <algorithm>
 
+#include "lowering/grid.hpp"
+
 namespace warpfold::lowering {
 
 CrossThreadScan::CrossThreadScan(const Context& c, const ScanGeometry& geometry)
     : c_(c), g_(geometry) {
   const ScanSchedule& s = geometry.schedule;
-  const int threads = geometry.threads();
-  const Expr thread =
-      threads == 1 ? c.b.integer(DType::i32, 0)
-                   : c.b.assume(c.b.special(ir::Op::thread_id, DType::i32), {0, threads - 1});
+  const Expr thread = thread_in_block(c.b);
   thread_in_row = (geometry.across() ? thread / s.rows : thread % s.group).named("member");
   row_in_block = geometry.across() ? thread % s.rows : thread / s.group;
 }

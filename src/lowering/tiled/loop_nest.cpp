@@ -54,10 +54,9 @@ class TiledBlock {
   // ones. The threads of a group take every group-th step.
   void emit_for_gpu() {
     const TiledSchedule& s = c_.schedule;
-    CrossThreadReduction threads(
-        c_, {.group = s.group,
-             .rows = s.block_m * s.block_n,
-             .shuffles = c_.target.shuffles && g_.threads() % c_.target.warp == 0});
+    CrossThreadReduction threads(c_, {.group = s.group,
+                                      .rows = s.block_m * s.block_n,
+                                      .shuffles = can_shuffle(c_.target, g_.threads())});
     const auto index = [&](Expr value) { return b_.cast(value, c_.interface.index_type()); };
     const int fastest = g_.along(0) ? 0 : 1;
     std::array<std::vector<TileLine>, 2> lines;

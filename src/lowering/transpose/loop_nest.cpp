@@ -37,8 +37,7 @@ class TransposeBlock {
   void emit_for_gpu() const {
     Builder& b = c_.b;
     const int threads = g_.threads();
-    const Expr thread = b.cast(b.assume(b.special(ir::Op::thread_id, DType::i32), {0, threads - 1}),
-                               c_.interface.index_type());
+    const Expr thread = b.cast(thread_in_block(b), c_.interface.index_type());
     // A column of padding spreads the transposed reads over the banks.
     const std::int64_t pitch = g_.span_m() + 1;
     std::vector<int> arrays;

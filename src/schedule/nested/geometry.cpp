@@ -109,7 +109,7 @@ std::int64_t NestedGeometry::shared_bytes() const {
            row_bytes * profile.wide_sums * block_vectors() * schedule.vector +
            (1 + dots + 2L * profile.wide_sums) * kFullAlignment;
   }
-  const bool shuffles = profile.target.shuffles && threads() % profile.target.warp == 0;
+  const bool shuffles = can_shuffle(profile.target, threads());
   const std::int64_t arrays = narrow + std::int64_t{profile.wide_sums} * schedule.tile_e;
   const std::int64_t values =
       narrow + std::int64_t{profile.wide_sums} * schedule.tile_e * schedule.vector;

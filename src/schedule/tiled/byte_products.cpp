@@ -20,7 +20,7 @@ void add_scales(const Stage& stage, NodeId id, DType type, std::vector<NodeId>& 
 
 std::vector<ByteProduct> find_byte_products(const Stage& stage, IndexSet block) {
   const std::vector<Node>& nodes = stage.op.nodes;
-  const auto ranges = value_ranges(stage.op, stage.problem, stage.types);
+  const auto& ranges = stage.ranges;
   const auto is_byte = [&](NodeId id) {
     return ranges[id] && (ranges[id]->fits(DType::i8) || ranges[id]->fits(DType::u8));
   };

@@ -113,7 +113,7 @@ std::int64_t TiledGeometry::shared_bytes() const {
     return bytes + vectors * schedule.vector * profile.accumulator_bytes +
            std::int64_t{profile.accumulators} * kFullAlignment;
   }
-  const bool shuffles = target.shuffles && threads() % target.warp == 0;
+  const bool shuffles = can_shuffle(target, threads());
   if (schedule.group <= (shuffles ? target.warp : 1)) return bytes;
   const std::int64_t places = shuffles ? threads() / target.warp : threads();
   return bytes + tile_vectors * (places * lanes(0) * lanes(1) * profile.accumulator_bytes +
