@@ -108,8 +108,8 @@ MUTATIONS = [
     Mutation(
         "no guard on the last rows",
         "rowwise/loop_nest",
-        "exists = tile < tiles_",
-        "exists = b_.truth(true)",
+        ": tile < tiles_;",
+        ": b_.truth(true);",
     ),
     Mutation("a wrong identity", "accumulator", "kInfinity : -kInfinity", "kInfinity : 0.0"),
     Mutation("the last position wins a tie", "accumulator", "y[1] < x[1]", "x[1] < y[1]"),
