@@ -34,16 +34,18 @@ Roofline transpose_work(const TransposeGeometry& g) {
   const auto waste = [&](double run, double line) {
     return std::max(1.0, line / (run * p.element_bytes));
   };
+  constexpr double kBestRun = 64;  // Of the CPU's stores, in elements.
   const auto read = static_cast<double>(g.span_m());
   const auto written = static_cast<double>(gpu ? g.span_n() : std::int64_t{s.tile_n} * s.vector);
   const bool is_whole_lines = p.size_n() * p.element_bytes % kFullAlignment == 0;
   const bool should_stream = !gpu && is_whole_lines && !p.stage.is_dynamic({p.n}) &&
                              p.stage.problem.bytes() > p.target.cache_bytes / 8;
-  work.bytes = work.least_bytes / 2 *
-               (gpu ? waste(read, 128) + waste(written, 128)
-                    : 1 + 0.1 * waste(read, 2048) + 0.9 * waste(written, kFullAlignment) +
-                          0.1 * waste(written, 2 * kFullAlignment) + 0.02 * s.tile_m * s.tile_n) *
-               ((s.stream == Stream::stores) == should_stream ? 1 : 1.3);
+  work.bytes =
+      work.least_bytes / 2 *
+      (gpu ? waste(read, 128) + waste(written, 128)
+           : 1 + 0.1 * waste(read, 2048) + 0.9 * waste(written, kFullAlignment) +
+                 0.1 * waste(written, kBestRun * p.element_bytes) + 0.02 * s.tile_m * s.tile_n) *
+      ((s.stream == Stream::stores) == should_stream ? 1 : 1.3);
   return work;
 }
 
