@@ -2,7 +2,8 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_runtime STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-                    extension/arrays.cpp extension/call.cpp extension/module.cpp)
+                    extension/arrays.cpp extension/call.cpp extension/module.cpp
+                    extension/program.cpp)
 get_target_property(nanobind_library _runtime LINK_LIBRARIES)
 target_compile_options(${nanobind_library} PRIVATE -w)
 target_compile_definitions(_runtime PRIVATE WARPFOLD_VERSION="${PROJECT_VERSION}")

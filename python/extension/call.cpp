@@ -41,7 +41,21 @@ bool can_use_threads_of(const Library& library) {
          (fork_depth() == 0 || nb::cast<int>(library.thread_count()) == 1);
 }
 
+bool is_gpu(DLDevice device) {
+  const DLDeviceType type = device.device_type;
+  return type == kDLCUDA || type == kDLROCM || type == kDLCUDAManaged;
+}
+
 }  // namespace
+
+void set_queue(const Library& library, DLDevice device, runtime::LaunchOptions& options) {
+  if (is_gpu(device)) {
+    options.stream = current_stream(library, device);
+  } else if (can_use_threads_of(library)) {
+    options.parallel_for = on_torch_threads;
+    options.pool = library.parallel_for;
+  }
+}
 
 std::string signature(const runtime::Operator& op) {
   std::string inputs;
@@ -166,10 +180,7 @@ void Call::view(std::size_t position, View::Use use) {
       views_.emplace_back(arrays_[position], op_.tensors[position]->name, use, &memory_).tensor();
 }
 
-bool Call::on_cpu() const {
-  const DLDeviceType type = tensors_[0]->device.device_type;
-  return type != kDLCUDA && type != kDLROCM && type != kDLCUDAManaged;
-}
+bool Call::on_cpu() const { return !is_gpu(tensors_[0]->device); }
 
 runtime::Plan Call::prepare() {
   if (!on_cpu() && !library_->select_device.is_none()) {
@@ -207,12 +218,7 @@ nb::object Call::launch(const runtime::Plan& plan) {
     options.scratch = static_cast<std::byte*>(scratch->data) + scratch->byte_offset;
     options.scratch_bytes = plan->scratch_bytes;
   }
-  if (!on_cpu()) {
-    options.stream = current_stream(*library_, tensors_[0]->device);
-  } else if (can_use_threads_of(*library_)) {
-    options.parallel_for = on_torch_threads;
-    options.pool = library_->parallel_for;
-  }
+  set_queue(*library_, tensors_[0]->device, options);
 
   {
     // A launch on a GPU waits if the queue is full.

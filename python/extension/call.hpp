@@ -12,6 +12,9 @@ namespace warpfold::python {
 // "layer_norm(x, weight=None, bias=None, *, eps=1e-05) -> y"
 std::string signature(const runtime::Operator& op);
 
+// Makes a launch use the library's current stream on that device or, for the CPU, its threads.
+void set_queue(const Library& library, DLDevice device, runtime::LaunchOptions& options);
+
 // One call of an operator: Python's arguments, read, and the plan for them.
 class Call {
  public:

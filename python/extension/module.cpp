@@ -1,10 +1,15 @@
 // warpfold._runtime: the operators of a bundle, as Python functions.
 
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 
 #include <memory>
 
 #include "call.hpp"
+#include "program.hpp"
 
 namespace warpfold::python {
 namespace {
@@ -36,6 +41,14 @@ nb::object describe(const Operator& self, const nb::args& inputs, const nb::kwar
                          plan->batch_invariant != 0);
 }
 
+BoundKernel bind_kernel(const Operator& self, DeviceTuple device,
+                        const std::vector<std::optional<LayoutTuple>>& layouts,
+                        const std::vector<std::pair<std::string, std::int64_t>>& dims,
+                        const std::optional<std::vector<std::int64_t>>& axes,
+                        std::vector<double> scalars) {
+  return {*self.op, device, layouts, dims, axes, std::move(scalars)};
+}
+
 void translate(const std::exception_ptr& thrown, void* /*unused*/) {
   try {
     std::rethrow_exception(thrown);
@@ -64,6 +77,9 @@ NB_MODULE(_runtime, module) {
   module.attr("__version__") = WARPFOLD_VERSION;
   module.def("open_operators", open_operators);
   module.def("padding", padding);
+  define_program(module);
+  module.def("bind_kernel", bind_kernel, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none(), nb::arg());
 }
 
 }  // namespace warpfold::python

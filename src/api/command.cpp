@@ -4,6 +4,7 @@
 #include <warpfold/command.hpp>
 
 #include "api/boundary.hpp"
+#include "api/kernel_builder.hpp"
 #include "api/notation.hpp"
 #include "api/shape_range.hpp"
 #include "base/suggest.hpp"
@@ -82,6 +83,7 @@ std::string wrap(std::string_view text, std::size_t indent, std::size_t width) {
 Defaults defaults() { return {kDefaultTrials, kDefaultTrialsPerPoint, kDefaultKernels}; }
 
 void serve_if_asked(const std::vector<std::string>& arguments) try {
+  if (arguments == std::vector<std::string>{kKernelBuilderCommand}) serve_kernel_builder();
   warpfold::serve_if_asked(arguments);
 } catch (...) {
   rethrow_as_public();
