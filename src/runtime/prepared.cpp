@@ -116,7 +116,13 @@ Prepared::Prepared(std::shared_ptr<const Signature> signature, const Choice& cho
   aliases_ = plan.aliases;
   parameters_ = plan.parameters;
   for (std::size_t t = 0; t < operands_.size(); ++t) {
-    operands_[t].layout.alignment = plan.guard.tensors[t].alignment;
+    Layout& layout = operands_[t].layout;
+    layout.alignment = plan.guard.tensors[t].alignment;
+    // A CPU loads from any address, and weights that are mapped from a file may lie at any.
+    if (place_ == Place{} && !problem.tensors[t].output && is_float(layout.dtype) &&
+        layout.alignment == size_of(layout.dtype)) {
+      layout.alignment = 1;
+    }
   }
   for (const Parameter& parameter : parameters_) {
     slots_.push_back(fixed_slot(plan, problem, parameter));

@@ -2,7 +2,8 @@
 kernel by way of the dispatcher, or PyTorch's own operators."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad, profiler
 
-from warpfold._errors import FallbackWarning, NoKernelError
+from warpfold._errors import Error, FallbackWarning, NoKernelError
 
 # torch.library.custom_op would add several microseconds to each call.
 _library = torch.library.Library("warpfold", "DEF")
@@ -69,23 +70,58 @@ def _has_tangent(arguments: tuple[object, ...]) -> bool:
     )
 
 
+@dataclass(frozen=True)
+class Gradient:
+    """A function that is joined to an operator by names. It may take the operator's arguments and
+    results, `dy` for the gradient of a result y, and `needs_dx` for whether dx is wanted."""
+
+    function: Callable[..., Any]
+    arguments: Sequence[str]  # The operator's.
+    results: Sequence[str]
+    takes: Sequence[str]
+    gives: Sequence[str]  # `dx` for the gradient of an argument x.
+
+    def save(self, ctx: Any, arguments: tuple[Any, ...], result: Any) -> None:
+        results = result if isinstance(result, tuple) else (result,)
+        values = dict(zip((*self.arguments, *self.results), (*arguments, *results), strict=True))
+        taken = {name: value for name, value in values.items() if name in self.takes}
+        ctx.others = {name: x for name, x in taken.items() if not isinstance(x, Tensor)}
+        ctx.tensors = [name for name in taken if name not in ctx.others]
+        ctx.save_for_backward(*(taken[name] for name in ctx.tensors))
+
+    def backward(self, ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        needs = {
+            f"d{n}": need for n, need in zip(self.arguments, ctx.needs_input_grad, strict=True)
+        }
+        if lacking := [name for name, need in needs.items() if need and name not in self.gives]:
+            raise Error(f"the operator's gradient does not give {', '.join(lacking)}")
+        values = {f"needs_{name}": need for name, need in needs.items()}
+        values |= {f"d{name}": dy for name, dy in zip(self.results, gradients, strict=True)}
+        values |= ctx.others | dict(zip(ctx.tensors, ctx.saved_tensors, strict=True))
+        result = self.function(*(values[name] for name in self.takes))
+        results = result if isinstance(result, tuple) else (result,)
+        given = dict(zip(self.gives, results, strict=True))
+        return tuple(given[name] if need else None for name, need in needs.items())
+
+
 def define(
     name: str,
     schema: str,
     *,
     kernel: Callable[..., Any],
-    composite: Callable[..., Any],
     fake: Callable[..., Any],
-    save: Callable[..., None] | None = None,
-    backward: Callable[..., Any] | None = None,
+    composite: Callable[..., Any] | None = None,
+    gradient: Gradient | None = None,
 ) -> None:
-    """The last argument of the schema is the path of a bundle. `composite` takes the others, and
-    is the same function in PyTorch's operators. It runs where the bundle has no kernel, under
-    torch.func, for dual tensors, and for a gradient if there is no `backward`."""
+    """`composite` is the same function in PyTorch's operators. It takes all the arguments but the
+    last, which is the path of a bundle. It runs where the bundle has no kernel, under torch.func,
+    for dual tensors, and for a gradient if there is no `gradient`."""
     _library.define(name + schema, tags=(torch.Tag.pt2_compliant_tag,))
     op = getattr(ops, name).default
 
     def decompose(*arguments: Any) -> Any:
+        if composite is None:
+            raise Error(f"{name} works neither with dual tensors nor under torch.func")
         result = composite(*arguments[:-1])
         if isinstance(result, Tensor):  # A graph counts on the strides that `fake` gives.
             return result.contiguous()
@@ -95,6 +131,8 @@ def define(
         try:
             return kernel(*arguments)
         except NoKernelError as error:
+            if composite is None:
+                raise
             cause = str(error)
         result = decompose(*arguments)
         warnings.warn(f"PyTorch computes {name}: {cause}", FallbackWarning, stacklevel=2)
@@ -105,20 +143,26 @@ def define(
             return op(*arguments)
 
     def forward(ctx: Any, *arguments: Any) -> Any:
-        output = below_autograd(*arguments)
-        if save:
-            save(ctx, arguments, output)
-        return output
+        result = below_autograd(*arguments)
+        if gradient:
+            gradient.save(ctx, arguments, result)
+        return result
 
-    members = {"forward": staticmethod(forward), "backward": backward and staticmethod(backward)}
-    function: Any = backward and type(f"warpfold_{name}", (torch.autograd.Function,), members)
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        if gradient is None:
+            raise Error(f"{name} has no gradient; give warpfold.torch.operator one")
+        return gradient.backward(ctx, *gradients)
+
+    members = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    function: Any = type(f"warpfold_{name}", (torch.autograd.Function,), members)
+    differentiable = decompose if composite and not gradient else function.apply
 
     # torch.library.register_autograd has no forward mode, and drops tangents in silence.
     def differentiate(*arguments: Any) -> Any:
         if _has_tangent(arguments):
             return decompose(*arguments)
         if torch.is_grad_enabled() and _C._any_requires_grad(*arguments):
-            return function.apply(*arguments) if function else decompose(*arguments)
+            return differentiable(*arguments)
         return below_autograd(*arguments)
 
     _kernels[name] = compute

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from warpfold._bundle import Bundle
 from warpfold._command import COMMAND
@@ -26,7 +26,7 @@ MOST_OPEN = 128  # Each open bundle takes a file descriptor.
 
 _used: dict[str, dict[str, Any]] = {}  # The request for each kernel that this process has bound.
 # Queued work and captured graphs may outlive a model, so code stays loaded.
-_loaded: dict[Operator, BoundKernel] = {}
+_loaded: list[BoundKernel] = []
 _configs: dict[tuple[object, ...], str | None] = {}
 
 
@@ -34,6 +34,11 @@ _configs: dict[tuple[object, ...], str | None] = {}
 class Sources:
     db: Path = Path("warpfold.db")
     bundle: Bundle | None = None
+
+
+class Found(NamedTuple):
+    operator: Operator
+    bound: BoundKernel
 
 
 def _digest(*parts: object) -> str:
@@ -64,9 +69,15 @@ def _folder() -> Path:
     return Path(_private_folder().name)
 
 
+@dataclass
+class _Opened:
+    operator: Operator
+    is_loaded: bool = False
+
+
 @functools.lru_cache(MOST_OPEN)
-def _open(path: Path) -> Operator:
-    return open_operators(os.fsencode(path))[0]
+def _open(path: Path) -> _Opened:
+    return _Opened(open_operators(os.fsencode(path))[0])
 
 
 def _name(problem: Problem, variant: int) -> str:
@@ -94,16 +105,15 @@ def _request(problem: Problem, variant: int) -> dict[str, Any]:
     }
 
 
-def _bind(operator: Operator, problem: Problem, scalars: Sequence[float]) -> BoundKernel:
+def _bind(operator: Operator, problem: Problem, scalars: Sequence[float]) -> Found:
     layouts = [layout for _, layout in problem.layouts]
     bound = bind_kernel(
         operator, problem.device.dlpack, layouts, problem.dims, problem.axes, scalars
     )
-    _loaded.setdefault(operator, bound)
-    return bound
+    return Found(operator, bound)
 
 
-def _from_bundle(bundle: Bundle, problem: Problem, scalars: Sequence[float]) -> BoundKernel | None:
+def _from_bundle(bundle: Bundle, problem: Problem, scalars: Sequence[float]) -> Found | None:
     for name in (_name(problem, variant) for variant in range(VARIANTS)):
         try:
             return _bind(bundle[name], problem, scalars)
@@ -133,12 +143,12 @@ def _compile_missing(requests: list[dict[str, Any]]) -> dict[str, str]:
 
 def bind_all(
     launches: Sequence[tuple[Problem, Sequence[float]]], sources: Sources
-) -> list[BoundKernel | str]:
+) -> list[Found | str]:
     """For each problem and its scalars, a kernel or why there is none."""
-    results: dict[int, BoundKernel | str] = {}
+    results: dict[int, Found | str] = {}
     for number, launch in enumerate(launches):
-        if sources.bundle is not None and (bound := _from_bundle(sources.bundle, *launch)):
-            results[number] = bound
+        if sources.bundle is not None and (found := _from_bundle(sources.bundle, *launch)):
+            results[number] = found
     variants = {number: 0 for number in range(len(launches)) if number not in results}
     discarded: set[Path] = set()
     while variants:
@@ -156,8 +166,12 @@ def bind_all(
                 results[number] = errors[request["bundle"]]
                 continue
             try:
-                results[number] = _bind(_open(path), *launches[number])
-                _used.setdefault(request["name"], request)["config"] = request["config"]
+                opened = _open(path)
+                results[number] = found = _bind(opened.operator, *launches[number])
+                if not opened.is_loaded:
+                    opened.is_loaded = True
+                    _loaded.append(found.bound)
+                _used[request["name"]] = request
             except NoKernelError as error:
                 results[number] = str(error)
                 if variant + 1 < VARIANTS:

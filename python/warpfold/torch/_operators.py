@@ -11,7 +11,7 @@ from torch import Tensor
 from warpfold._bundle import latest
 from warpfold._errors import NoKernelError
 from warpfold.torch import _composites
-from warpfold.torch._dispatch import define, follow_autocast, ops
+from warpfold.torch._dispatch import Gradient, define, follow_autocast, ops
 
 
 def _like(x: Tensor, *_: object) -> Tensor:
@@ -46,29 +46,26 @@ def _define_softmax(name: str, gradient: Callable[[Tensor, Tensor, int], Tensor]
         operator = latest(bundle)[f"{name}_backward"]
         return _in_type_of(y, operator(y.contiguous(), dy.contiguous(), axis=dim))
 
-    def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        ctx.save_for_backward(output)
-        _, ctx.dim, ctx.bundle = inputs
-
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None, None]:
-        (y,) = ctx.saved_tensors
-        return getattr(ops, f"{name}_backward")(y, dy, ctx.dim, ctx.bundle), None, None
-
-    define(
-        name,
-        "(Tensor x, int dim, str bundle) -> Tensor",
-        kernel=kernel,
-        composite=getattr(torch, name),
-        fake=_like,
-        save=save,
-        backward=backward,
-    )
     define(
         f"{name}_backward",
         "(Tensor y, Tensor dy, int dim, str bundle) -> Tensor",
         kernel=backward_kernel,
         composite=gradient,
         fake=_like,
+    )
+    define(
+        name,
+        "(Tensor x, int dim, str bundle) -> Tensor",
+        kernel=kernel,
+        composite=getattr(torch, name),
+        fake=_like,
+        gradient=Gradient(
+            getattr(ops, f"{name}_backward"),
+            arguments=("x", "dim", "bundle"),
+            results=("y",),
+            takes=("y", "dy", "dim", "bundle"),
+            gives=("dx",),
+        ),
     )
     follow_autocast(name, f"aten::{name}.int")
 
@@ -108,33 +105,29 @@ def _define_norm(name: str, *, centred: bool) -> None:
         like = x if weight is None else weight
         return _in_type_of(x, dx), *(_in_type_of(like, each) for each in sums)
 
-    def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs[:2])
-        ctx.rank, ctx.eps, ctx.bundle = inputs[-3:]
-
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight = ctx.saved_tensors
-        gradients = getattr(ops, f"{name}_backward")(x, dy, weight, ctx.rank, ctx.eps, ctx.bundle)
-        return tuple(gradients[k] if need else None for k, need in enumerate(ctx.needs_input_grad))
-
     affine = "".join(f"Tensor? {each}, " for each in parameters)
     rest = "int rank, float eps, str bundle"
     results = ", ".join(["Tensor"] * (1 + len(parameters)))
-    define(
-        name,
-        f"(Tensor x, {affine}{rest}) -> Tensor",
-        kernel=kernel,
-        composite=composite,
-        fake=_like,
-        save=save,
-        backward=backward,
-    )
     define(
         f"{name}_backward",
         f"(Tensor x, Tensor dy, Tensor? weight, {rest}) -> ({results})",
         kernel=backward_kernel,
         composite=functools.partial(_composites.norm_backward, centred=centred),
         fake=backward_fake,
+    )
+    define(
+        name,
+        f"(Tensor x, {affine}{rest}) -> Tensor",
+        kernel=kernel,
+        composite=composite,
+        fake=_like,
+        gradient=Gradient(
+            getattr(ops, f"{name}_backward"),
+            arguments=("x", *parameters, "rank", "eps", "bundle"),
+            results=("y",),
+            takes=("x", "dy", "weight", "rank", "eps", "bundle"),
+            gives=("dx", *(f"d{each}" for each in parameters)),
+        ),
     )
     follow_autocast(name, f"aten::{name}")
 
@@ -146,14 +139,11 @@ def _define_sddmm() -> None:
     def fake(row: Tensor, col: Tensor, u: Tensor, v: Tensor, bundle: str) -> Tensor:
         return u.new_empty((row.shape[0], u.shape[1]))
 
-    def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs[:4])
-
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        row, col, u, v = ctx.saved_tensors
-        du = _composites.sddmm_backward(u, row, v, col, dy) if ctx.needs_input_grad[2] else None
-        dv = _composites.sddmm_backward(v, col, u, row, dy) if ctx.needs_input_grad[3] else None
-        return None, None, du, dv, None
+    def backward(
+        row: Tensor, col: Tensor, u: Tensor, v: Tensor, dy: Tensor, needs_du: bool, needs_dv: bool
+    ) -> tuple[Tensor | None, ...]:
+        du = _composites.sddmm_backward(u, row, v, col, dy) if needs_du else None
+        return du, _composites.sddmm_backward(v, col, u, row, dy) if needs_dv else None
 
     define(
         "sddmm",
@@ -161,8 +151,13 @@ def _define_sddmm() -> None:
         kernel=kernel,
         composite=_composites.sddmm,
         fake=fake,
-        save=save,
-        backward=backward,
+        gradient=Gradient(
+            backward,
+            arguments=("row", "col", "u", "v", "bundle"),
+            results=("y",),
+            takes=("row", "col", "u", "v", "dy", "needs_du", "needs_dv"),
+            gives=("du", "dv"),
+        ),
     )
 
 

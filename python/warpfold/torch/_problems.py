@@ -92,6 +92,7 @@ class Definition:
 
     name: str
     source: str
+    indices: tuple[str, ...]
     tensors: tuple[Declaration, ...]
     scalars: dict[str, float]
     axis: str | None
@@ -135,9 +136,13 @@ class Definition:
         return Definition(
             signature["name"],
             reply["source"],
+            tuple(names),
             tuple(map(declare, signature["tensors"])),
             {scalar["name"]: float(scalar["value"]) for scalar in signature["scalars"]},
-            *(None if signature[key] is None else names[signature[key]] for key in ("axis", "rest")),
+            *(
+                None if signature[key] is None else names[signature[key]]
+                for key in ("axis", "rest")
+            ),
             {name: size for name, size in zip(names, signature["sizes"], strict=False) if size},
         )
 

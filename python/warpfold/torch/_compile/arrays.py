@@ -136,7 +136,9 @@ class View:
         if shape == self.shape:
             return self
         spare = len(shape) - self.rank
-        if spare < 0 or any(a not in (1, b) for a, b in zip(self.shape, shape[spare:], strict=True)):
+        if spare < 0 or any(
+            a not in (1, b) for a, b in zip(self.shape, shape[spare:], strict=True)
+        ):
             raise Unsupported("its operands' dynamic sizes are not known to be equal")
         kept = (0 if a == 1 else b for a, b in zip(self.shape, self.strides, strict=True))
         return self.restride(shape, (*[0] * spare, *kept))
@@ -311,7 +313,9 @@ class ArrayGraph:
         finds_position = reduction.reducer.startswith("arg")
         if product(x.shape[axis] for axis in reduction.axes) == 1:
             return self.constant(0, torch.int64).expand(shape) if finds_position else x
-        return self.add("reduce", (x,), torch.int64 if finds_position else x.dtype, shape, reduction)
+        return self.add(
+            "reduce", (x,), torch.int64 if finds_position else x.dtype, shape, reduction
+        )
 
     def write(self, x: View, destination: Destination) -> None:
         into = destination.view

@@ -11,7 +11,7 @@ from torch import fx
 from warpfold.torch._compile.arrays import Buffer, Fallback, View
 from warpfold.torch._compile.kernel import Kernel
 from warpfold.torch._compile.runs import Bound, Run, Tables
-from warpfold.torch._compile.translate import Translation, mutates
+from warpfold.torch._compile.translate import Translation, is_empty, mutates
 
 ORIGIN = "warpfold_origin"  # In a new node's meta: the Fallback that it runs.
 
@@ -35,7 +35,7 @@ def _launcher(run: Run) -> Callable[..., list[torch.Tensor]]:
 def _touches_tensors(node: fx.Node) -> bool:
     scalars = int, float, torch.SymInt, torch.SymFloat, torch.SymBool
     return node.op == "output" or not all(
-        isinstance(each.meta.get("val"), scalars) for each in node.all_input_nodes
+        isinstance(each.meta.get("val"), scalars) or is_empty(each) for each in node.all_input_nodes
     )
 
 

@@ -161,7 +161,9 @@ class Evaluator:
         if array.op == "gather":
             source, chosen = array.args
             index = self.value(chosen.array, self.locate(array, position, chosen), scope)
-            access = Access(source.array.store(), self.locate(array, position, source), array.detail)
+            access = Access(
+                source.array.store(), self.locate(array, position, source), array.detail
+            )
             return self.make("load", (index,), array.dtype, access)
         args = tuple(
             self.read(view, self.locate(array, position, view), scope, view.broadcasts)
@@ -222,7 +224,9 @@ class Evaluator:
             result.kinds |= {"product"}
         return result
 
-    def choose_loop(self, array: Array, size: Size, position: Position, scope: Scope) -> list[Index]:
+    def choose_loop(
+        self, array: Array, size: Size, position: Position, scope: Scope
+    ) -> list[Index]:
         """Reductions and outputs with the same indices share a stage, and so their loads."""
         if array.detail.loop is not None:
             return self.indices.loop(array.detail.loop, size)

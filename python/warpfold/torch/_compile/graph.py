@@ -65,10 +65,9 @@ def _alignment(x: Tensor) -> int:
 
 
 class CompiledGraph:
-    _boxed_call = True  # It takes its arguments as a list, and empties it.
-
     def __init__(self, source: fx.GraphModule, sources: Sources, tune: Tuner | None = None) -> None:
         reinplace(source)
+        self._boxed_call = True  # Tells AOTAutograd to pass the arguments as a list, to be emptied.
         self.source, self.sources, self.tune = source, sources, tune
         self.inputs = source.graph.find_nodes(op="placeholder")
         self.symbols = _find_symbols(self.inputs)
@@ -82,18 +81,27 @@ class CompiledGraph:
     def __call__(self, arguments: list[Any]) -> Any:
         found = self.find(arguments)
         if found is None:
-            inputs = arguments.copy()
-            arguments.clear()
-            return self.source(*inputs)
+            return self.fall_back(arguments)
         plan, bound = found
-        results = plan.module.forward(bound, arguments)
+        results = self.execute(plan, bound, arguments)
         if self.trusts_alignment and any(run.has_copied_input for run in plan.runs):
             with self.lock:  # Or it might copy a model's weights in every call.
                 self.trusts_alignment, self.plans, self.bindings = False, [], {}
         return results
 
+    def execute(self, plan: Plan, bound: Bound, arguments: list[Any]) -> Any:
+        return plan.module.forward(bound, arguments)
+
+    def fall_back(self, arguments: list[Any]) -> Any:
+        inputs = arguments.copy()
+        arguments.clear()
+        return self.source(*inputs)
+
+    def sizes(self, arguments: list[Any]) -> tuple[int, ...]:
+        return tuple([read(arguments) for read in self.symbols.values()])
+
     def find(self, arguments: list[Any]) -> tuple[Plan, Bound] | None:
-        values = tuple([read(arguments) for read in self.symbols.values()])
+        values = self.sizes(arguments)
         try:
             return self.bindings[values]
         except (KeyError, TypeError):

@@ -103,7 +103,7 @@ class Plan:
                 nodes = (node for each in self.tables.instances[number] for node in each.origins)
                 failed |= dict.fromkeys(nodes, f"its kernel failed: {kernel}")
             else:
-                kernels[number] = self.launches[number].bound = kernel
+                kernels[number] = self.launches[number].bound = kernel.bound
         if failed:
             raise Unfusable(failed)
         numbers = list(map(resolve, self.tables.numbers.positions))

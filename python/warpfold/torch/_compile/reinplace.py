@@ -68,6 +68,10 @@ def reinplace(module: fx.GraphModule) -> None:
             changed.meta[EXCLUSIVE] = True
         else:
             _write_part(graph, changed, target)
+            for reader in readers:
+                for unused in [*reader.users, reader]:
+                    if not unused.users:
+                        graph.erase_node(unused)
     module.recompile()
 
 
@@ -77,12 +81,15 @@ def _layout(node: fx.Node) -> str:
 
 
 def _write_part(graph: fx.Graph, changed: fx.Node, target: fx.Node) -> None:
+    source: Any
     _, source, *where = changed.args
     select = _PARTS[changed.target]
     value = target.meta["val"]
     with value.fake_mode:
         args, keywords = fx.map_arg((where, changed.kwargs), lambda node: node.meta["val"])
         example = select(value, *args, **keywords)
+    if source.target is aten.copy.default and source.meta["val"].dtype == value.dtype:
+        source = source.args[1]
     with graph.inserting_before(changed):
         part = graph.call_function(select, (target, *where), changed.kwargs)
         write = graph.call_function(aten.copy_.default, (part, source))

@@ -97,11 +97,21 @@ class Run:
             step = normal(stride * kernel.written()[-1].dtype.itemsize)
             return address(index), tables.numbers.add(count), tables.numbers.add(step), wraps
 
-        steps = [(tables.add_kernel(k), list(map(address, k.regions())), scatter(k)) for k in kernels]
-        self.forms = [tables.forms.add(Region(b, b.shape, b.strides).layout()) for b in tensors]
+        steps = [
+            (tables.add_kernel(k), list(map(address, k.regions())), scatter(k)) for k in kernels
+        ]
+        self.forms = [tables.forms.add(self.form(buffer)) for buffer in tensors]
         self.allocations = [(self.forms[tensors[b] - 1], b.dtype) for b in self.outputs]
         self.workspace = tables.numbers.add(size)
         self.program = Program(steps, self.forms, self.workspace)
+
+    def form(self, buffer: Buffer) -> tuple[str, Shape, Shape, int]:
+        dtype, shape, strides, alignment = Region(buffer, buffer.shape, buffer.strides).layout()
+        # Weights that are mapped from a file may lie at any address, which a CPU can load from.
+        is_loaded = buffer.dtype.is_floating_point and buffer not in self.written
+        if is_loaded and self.device.type == "cpu" and alignment == buffer.dtype.itemsize:
+            alignment = 1
+        return dtype, shape, strides, alignment
 
     def launch(self, bound: Bound, *inputs: Tensor) -> list[Tensor]:
         device, forms, binding = self.device, bound.forms, bound.binding

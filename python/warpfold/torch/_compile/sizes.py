@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import sympy
 import torch
+from torch.utils._sympy.functions import Max
 from torch.utils._sympy.printers import PythonPrinter
 
 # An int, or an expanded sympy expression that is not a constant. Equal formulas compare equal.
@@ -67,13 +68,22 @@ class Assumptions:
         self.values = values
         self.guards: dict[Size, None] = {}  # Each is at least 0.
         self._examples: dict[Size, int] = {}
+        # Dynamo gives each layer's cache a size of its own. As one, the layers share their kernels.
+        firsts: dict[int, Size] = {}
+        self._merged = {size: firsts.setdefault(value, size) for size, value in values.items()}
+        for size, first in self._merged.items():
+            self.at_most(size, first)
+            self.at_most(first, size)
 
     def example(self, size: Size) -> int:
         """The value in this call. It is for choices that cannot make a result wrong."""
         if type(size) is int:
             return size
+        if size in self.values:
+            return self.values[size]
         if size not in self._examples:
-            self._examples[size] = evaluator(list(self.values), [size])(*self.values.values())[0]
+            symbols = list(size.free_symbols)
+            (self._examples[size],) = evaluator(symbols, [size])(*map(self.values.get, symbols))
         return self._examples[size]
 
     def at_most(self, a: Size, b: Size) -> bool:
@@ -90,9 +100,10 @@ class Assumptions:
         formula = size.node.expr
         if not formula.free_symbols <= self.values.keys():
             return None
+        formula = formula.xreplace(self._merged)
         # PyTorch writes the stride outside an axis of size n as max(1, n).
-        for term in formula.atoms(sympy.Function, torch.utils._sympy.functions.Max):
-            if type(term).__name__ == "Max" and len(term.args) == 2 and term.args[0] == 1:
+        for term in formula.atoms(Max):
+            if len(term.args) == 2 and term.args[0] == 1:
                 inner = term.args[1]
-                formula = formula.xreplace({term: inner if self.at_most(1, inner) else 1})
+                formula = formula.xreplace({term: inner if self.at_most(1, inner) else sympy.S.One})
         return normal(formula)

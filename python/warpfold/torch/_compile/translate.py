@@ -32,6 +32,19 @@ def mutates(node: fx.Node) -> bool:
     return isinstance(node.target, torch._ops.OperatorBase) or node.op == "call_module"
 
 
+def is_empty(node: fx.Node) -> bool:
+    example = node.meta.get("val")
+    return isinstance(example, Tensor) and any(type(n) is int and n == 0 for n in example.shape)
+
+
+def _used_arguments(node: fx.Node) -> tuple[Any, ...]:
+    """A growing cache starts as an empty tensor, which `cat` passes over."""
+    if node.target is not aten.cat.default:
+        return node.args
+    parts: Any = node.args[0]
+    return [part for part in parts if not is_empty(part)], *node.args[1:]
+
+
 class Translation:
     def __init__(
         self,
@@ -100,7 +113,7 @@ class Translation:
         if node.target not in LOWERINGS:
             raise Unsupported("warpfold has no formula for it")
 
-        args, keywords = fx.map_arg((node.args, node.kwargs), self.argument)
+        args, keywords = fx.map_arg((_used_arguments(node), node.kwargs), self.argument)
         if mutates(node):
             return LOWERINGS[node.target](Context(self.graph, []), *args, **keywords)
         if not isinstance(example, list | tuple):

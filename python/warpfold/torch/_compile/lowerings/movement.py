@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
-from warpfold.torch._compile.arrays import Buffer, Destination, Unsupported, View
+from warpfold.torch._compile.arrays import Buffer, Destination, Unsupported, View, where
 from warpfold.torch._compile.lowerings.registry import Context, in_memory, lowers
-from warpfold.torch._compile.sizes import Size, is_static, normal, product
+from warpfold.torch._compile.sizes import Shape, Size, is_static, normal, product
 
 # Up to this many elements, computing both halves of a concatenation costs less than storing them.
 LARGEST_FUSED_HALF = 256
@@ -116,6 +116,47 @@ def gather(context: Context, x: View, dim: int, index: View, sparse_grad: bool =
     if not all(a == axis or sizes.at_most(index.shape[a], x.shape[a]) for a in range(x.rank)):
         raise Unsupported("its positions have a larger shape than its source")
     return _gather(context, x, axis, _with_zero(x, axis), index)
+
+
+@lowers("index.Tensor")
+def subscript(context: Context, x: View, indices: list[View | None]) -> View:
+    """The positions are joined into one offset, which is -1 if any is out of range."""
+    given = {axis: index for axis, index in enumerate(indices) if index}
+    if not given or any(index.dtype not in (torch.int32, torch.int64) for index in given.values()):
+        raise Unsupported("it takes a mask")
+    graph = context.graph
+    offset, fits = graph.constant(0, torch.int64), graph.constant(True, torch.bool)
+    for axis, index in given.items():
+        size, stride = (graph.constant(n[axis], torch.int64) for n in (x.shape, x.strides))
+        at = index.to(torch.int64)
+        at = where(at < 0, at + size, at)
+        offset, fits = offset + at * stride, fits.apply("and", (at >= 0).apply("and", at < size))
+    offset = where(fits, offset, -1)
+
+    # As in NumPy, the positions' axes come first unless the subscripts are neighbours.
+    first = min(given) if max(given) - min(given) < len(given) else 0
+    others = [stride for axis, stride in enumerate(x.strides) if axis not in given]
+    strides = [*others[:first], *[0] * offset.rank, *others[first:]]
+    offset = offset.arrange(*range(offset.rank), *[None] * (len(others) - first))
+    span = normal(1 + sum((x.shape[axis] - 1) * x.strides[axis] for axis in given))
+    return _gather(context, x.restride((span,), (1,)), 0, strides, offset)
+
+
+def _replace_slice(context: Context, x: "View | int", part: View, dim: int, index: Size) -> View:
+    graph, shape = context.graph, context.result.shape
+    axis = dim % len(shape)
+    index = index if graph.sizes.at_most(0, index) else normal(index + shape[axis])
+    is_chosen = graph.positions(shape[axis]).apply("==", graph.constant(index, torch.int64))
+    part = part.to(context.result.dtype).arrange(*range(axis), None, *range(axis, part.rank))
+    return where(is_chosen.arrange(0, *[None] * (len(shape) - 1 - axis)), part, x)
+
+
+lowers("select_scatter")(_replace_slice)
+
+
+@lowers("select_backward")
+def select_backward(context: Context, dy: View, shape: Shape, dim: int, index: Size) -> View:
+    return _replace_slice(context, 0, dy, dim, index)
 
 
 def _check_writable(x: View, source: View) -> None:

@@ -5,19 +5,30 @@ from typing import Any
 
 import torch
 
-from warpfold.torch._compile.arrays import ArrayGraph, Reduction, Unsupported, View, where
+from warpfold.torch._compile.arrays import Reduction, Unsupported, View, where
 from warpfold.torch._compile.lowerings.registry import Context, in_memory, lowers, real
 from warpfold.torch._compile.sizes import Size, divide
 
 # Up to so many rows, a product is bound by memory. Beyond, the vendors' libraries gain from tensor
 # cores, AMX and AVX-512's dot products, which warpfold does not use.
 MOST_ROWS = {"cpu": 32, "cuda": 8}
+MOST_ROWS_WITH_AVX2 = 256
 MOST_QUERIES = {"cpu": 32, "cuda": 1}
 LARGEST_HEAD = 256
 
 
-def _has_only_plain_vectors(graph: ArrayGraph) -> bool:
-    return graph.device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
+def _is_faster(a: View, b: View) -> bool:
+    """Than PyTorch's library, by measurements on a CPU and by a guess on a GPU."""
+    graph, rows, columns = a.graph, a.shape[-2], b.shape[-1]
+    most = MOST_ROWS[graph.device.type]
+    if graph.device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2":
+        if a.dtype.itemsize == 2:  # The library has no good kernel for these.
+            return True
+        if a.strides[-1] == 1 and b.strides[-2] == 1:  # As in a linear layer.
+            most = MOST_ROWS_WITH_AVX2
+    return graph.sizes.at_most(rows, most) or graph.sizes.at_most(
+        columns, MOST_ROWS[graph.device.type]
+    )
 
 
 def _operand(x: View, reads: Size) -> View:
@@ -42,16 +53,11 @@ def _sum_of_products(a: View, b: View, axis: int, **how: Any) -> View:
 
 @lowers("mm bmm")
 def matmul(context: Context, a: View, b: View) -> View:
-    graph, rows, columns = context.graph, a.shape[-2], b.shape[-1]
-    most = MOST_ROWS[graph.device.type]
+    rows, columns = a.shape[-2], b.shape[-1]
     if a.dtype.itemsize == 1 or a.dtype != b.dtype:
         raise Unsupported(f"it multiplies {a.dtype} by {b.dtype}")
-    if not (
-        _has_only_plain_vectors(graph)
-        or graph.sizes.at_most(rows, most)
-        or graph.sizes.at_most(columns, most)
-    ):
-        raise Unsupported(f"PyTorch's library is faster for more than {most} rows")
+    if not _is_faster(a, b):
+        raise Unsupported("PyTorch's library is faster for so many rows")
     batch = range(a.rank - 2)
     a = _operand(a, columns).arrange(*batch, -2, None, -1)
     b = _operand(b, rows).arrange(*batch, None, -1, -2)
@@ -102,11 +108,11 @@ def _attend(
         is_seen = graph.positions(keys) <= graph.positions(queries).arrange(0, None)
         score = where(is_seen.arrange(0, 1, None), score, -math.inf)
 
-    along_keys = {"axes": (4,), "loop": object()}
-    peak = graph.reduce(score, Reduction("max", **along_keys))  # type: ignore[arg-type]
+    loop = object()
+    peak = graph.reduce(score, Reduction("max", (4,), loop=loop))
     weight = (score - peak).apply("exp")
-    total = graph.reduce(weight, Reduction("sum", **along_keys))  # type: ignore[arg-type]
-    mixed = _sum_of_products(weight, v, 4, loop=along_keys["loop"]) / total
+    total = graph.reduce(weight, Reduction("sum", (4,), loop=loop))
+    mixed = _sum_of_products(weight, v, 4, loop=loop) / total
     y = where(peak.apply("==", -math.inf), 0, mixed)
     y = graph.cast(y, y.dtype, graph.dense_strides(y.shape))
     shape = (batch, heads, queries, v.shape[-1])
