@@ -194,6 +194,49 @@ def test_dynamic_sizes_share_their_kernels(monkeypatch):
             monkeypatch.setattr(_kernel_cache, "ask_compiler", None)
 
 
+def test_sizes_that_were_equal_may_come_to_differ():
+    def join(a, b):
+        return torch.cat([a.sin(), b]).softmax(0) * a.shape[0] + b.shape[0]
+
+    shapes = [(5, 4), (7, 7), (6, 9)]
+    with torch.fx.experimental._config.patch(use_duck_shape=False):
+        spy = check(join, *((randn(a), randn(b)) for a, b in shapes[1:] + shapes[:1]), dynamic=True)
+    assert (len(spy.graphs), len(spy.plans)) == (1, 2)
+
+
+def test_interleaved_inputs_can_be_written():
+    def shift(a, b):
+        a.copy_(b)
+        return b + 1
+
+    both = randn(4, 6)
+    wanted = both[:, 3:].repeat(1, 2)
+    assert_close(torch.compile(shift, backend="warpfold")(*both.chunk(2, 1)), wanted[:, 3:] + 1)
+    assert_close(both, wanted)
+
+
+def test_gradients_that_are_only_marked_as_zero_or_negated():
+    def inner(x):
+        return x.sin().sgn() * x + x.sgn()
+
+    x = randn(1, requires_grad=True)
+    compiled = torch.compile(inner, backend="warpfold")
+    for dy in (torch._efficientzerotensor(1), torch._neg_view(torch.ones(1))):
+        assert_close(*(torch.autograd.grad(f(x), x, dy) for f in (compiled, inner)))
+
+
+def test_inference_mode_is_compiled_too():
+    layer = nn.Sequential(nn.Linear(8, 8), nn.LayerNorm(8), nn.Softmax(-1))
+    with torch.inference_mode():
+        assert check(lambda x: layer(x), (randn(2, 3, 8),)).kept == []
+
+
+def test_a_file_that_is_no_log_leaves_the_default_schedules():
+    Path("warpfold.db").write_text("something else, and long enough to have a header " * 9)
+    with pytest.warns(warpfold.FallbackWarning, match="default schedules"):
+        assert check(norm, (randn(3, 16), randn(16))).kernels
+
+
 def test_what_has_no_formula_stays_with_pytorch():
     def odd(x, z):
         y = (x * 2).sort().values + torch.fft.fft(z).real
@@ -325,7 +368,7 @@ def test_explain_shows_formulas_fallbacks_and_calls():
     def model(x, weight):
         return norm(norm(x, weight).cumsum(1), weight)
 
-    explanation = wt.explain(model, randn(3, 16), weight=randn(16))
+    explanation = wt.explain(model, randn(4, 16), weight=randn(16))
     (generated,), (kept,) = explanation.generated, explanation.kept
     assert (explanation.graphs, explanation.native_calls, generated.calls) == (1, 2, 2)
     assert (kept.name, kept.reason) == ("aten.cumsum.default", "warpfold has no formula for it")
@@ -333,7 +376,9 @@ def test_explain_shows_formulas_fallbacks_and_calls():
         "t0[i] = mean(j: pow(x0[i, j], 2.0))",
         "y0[i, j] = x0[i, j] * rsqrt(t0[i] + 1e-06) * x1[j]",
     ]
-    assert all(part in str(explanation) for part in ("aten.cumsum", "x0 f32[3, 16]", "rsqrt(t0[i]"))
+    workload = explanation.save_workload("kernels")
+    assert len(warpfold.tune(workload=workload, target="cpu", dry_run=True).problems) == 1
+    assert all(part in str(explanation) for part in ("aten.cumsum", "x0 f32[4, 16]", "rsqrt(t0[i]"))
 
 
 def test_a_gpu_graph_gets_operators_that_the_emulator_accepts(tmp_path):

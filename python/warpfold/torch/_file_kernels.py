@@ -73,7 +73,7 @@ class FileKernels:
         dims: Dims,
         chosen: tuple[int, ...] | None,
     ) -> Problem:
-        """An index becomes dynamic when it has had many sizes, so that compiling comes to an end."""
+        """An index that has had many sizes becomes dynamic, so that compiling ends."""
         definition = self.definition
         axes = Axes(definition, [each and each[1] for each in layouts], dict(dims), chosen)
         for index, sizes in self.seen.items():

@@ -8,6 +8,7 @@ import functools
 import hashlib
 import os
 import tempfile
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 
 from warpfold._bundle import Bundle
 from warpfold._command import COMMAND
-from warpfold._errors import Error, InputError, NoKernelError
+from warpfold._errors import Error, FallbackWarning, InputError, NoKernelError
 from warpfold._runtime import BoundKernel, Operator, bind_kernel, open_operators
 from warpfold.torch._problems import Problem, ask_compiler
 
@@ -113,12 +114,21 @@ def _bind(operator: Operator, problem: Problem, scalars: Sequence[float]) -> Fou
     return Found(operator, bound)
 
 
+def _record(request: dict[str, Any]) -> None:
+    """The first problem stays, since a kernel for it has served all the later ones."""
+    if _used.setdefault(request["name"], request)["config"] != request["config"]:
+        _used[request["name"]] = request
+
+
 def _from_bundle(bundle: Bundle, problem: Problem, scalars: Sequence[float]) -> Found | None:
-    for name in (_name(problem, variant) for variant in range(VARIANTS)):
+    for variant in range(VARIANTS):
+        request = _request(problem, variant)
         try:
-            return _bind(bundle[name], problem, scalars)
+            found = _bind(bundle[request["name"]], problem, scalars)
         except NoKernelError:
             continue
+        _record(request | {"config": found.bound.config if found.bound.tuned else None})
+        return found
     return None
 
 
@@ -128,7 +138,11 @@ def _add_configs(requests: list[dict[str, Any]], db: Path) -> None:
     log = db.absolute(), state, _state(db.with_name(db.name + "-wal"))
     keys = [(*log, request["name"], request["device"]) for request in requests]
     if unknown := {k: each for k, each in zip(keys, requests, strict=True) if k not in _configs}:
-        found = ask_compiler(action="lookup", db=str(db), problems=list(unknown.values()))
+        try:
+            found = ask_compiler(action="lookup", db=str(db), problems=list(unknown.values()))
+        except InputError as error:
+            warnings.warn(f"the default schedules are used: {error}", FallbackWarning, 2)
+            found = [None] * len(unknown)
         _configs.update(zip(unknown, found, strict=True))
     for key, request in zip(keys, requests, strict=True):
         request["config"] = _configs[key]
@@ -171,7 +185,7 @@ def bind_all(
                 if not opened.is_loaded:
                     opened.is_loaded = True
                     _loaded.append(found.bound)
-                _used[request["name"]] = request
+                _record(request)
             except NoKernelError as error:
                 results[number] = str(error)
                 if variant + 1 < VARIANTS:
@@ -187,8 +201,8 @@ def bind_all(
 
 
 def export(bundle: str | os.PathLike[str]) -> int:
-    """Writes the kernels that this process has compiled or taken from the cache to one bundle, and
-    returns their number. `torch.compile` takes it as `options={"bundle": path}`."""
+    """Writes the kernels that this process has used to one bundle, and returns their number.
+    `torch.compile` takes it as `options={"bundle": path}`."""
     if not _used:
         raise InputError("there is no kernel to export; call a compiled model first")
     requests = [request | {"bundle": os.fspath(bundle)} for request in _used.values()]

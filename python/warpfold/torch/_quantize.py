@@ -1,4 +1,4 @@
-"""Stores a model's linear layers in GGUF's block formats, and runs them on the quantised kernels."""
+"""Stores a model's linear layers in GGUF's block formats, for the quantised kernels."""
 
 from collections.abc import Callable
 from typing import Any, Literal, Self

@@ -1,9 +1,11 @@
 """Shows what the back end makes of a model, and where a call's time goes."""
 
+import os
 import textwrap
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,19 +17,33 @@ from warpfold.torch._compile.assemble import ORIGIN
 from warpfold.torch._compile.graph import CompiledGraph
 from warpfold.torch._compile.plan import Plan
 from warpfold.torch._compile.runs import Bound
+from warpfold.torch._compile.tuning import write_workload
+from warpfold.torch._problems import Problem
 
 
 @dataclass
 class Generated:
     """One of warpfold's operators, on one problem. `seconds` is for all of its `calls`."""
 
-    name: str
-    source: str  # An operator file.
-    shapes: str
+    problem: Problem
     config: str
     tuned: bool
     calls: int = 0
     seconds: float = 0
+
+    @property
+    def name(self) -> str:
+        return self.problem.name
+
+    @property
+    def source(self) -> str:
+        """An operator file."""
+        return self.problem.source
+
+    @property
+    def shapes(self) -> str:
+        present = ((name, each) for name, each in self.problem.layouts if each)
+        return ", ".join(f"{name} {each[0]}{list(each[1])}" for name, each in present)
 
 
 @dataclass
@@ -49,6 +65,12 @@ class Explanation:
     seconds: float = 0  # Of the whole call.
     generated: list[Generated] = field(default_factory=list)
     kept: list[Kept] = field(default_factory=list)
+
+    def save_workload(self, folder: str | os.PathLike[str]) -> Path:
+        """Writes the generated operators and their workload file, for `tune` or `fleet`, into a new
+        folder. Returns that file's path."""
+        Path(folder).mkdir(parents=True)
+        return write_workload([(e.problem, e.calls) for e in self.generated], Path(folder))
 
     def _row(self, seconds: float, calls: int | None, text: str) -> str:
         count = "" if calls is None else f"{calls}x"
@@ -78,7 +100,7 @@ class Explanation:
 class _Recorder:
     def __init__(self) -> None:
         self.explanation = Explanation()
-        self.generated: dict[tuple[str, str], Generated] = {}
+        self.generated: dict[Problem, Generated] = {}
         self.kept: dict[tuple[str, str], Kept] = {}
 
     def add_kept(self, name: object, reason: str, seconds: float) -> None:
@@ -93,11 +115,9 @@ class _Recorder:
             number = plan.tables.add_kernel(kernel)
             (problem, _), bound = problems[number], plan.launches[number].bound
             assert bound is not None
-            shapes = ", ".join(
-                f"{n} {each[0]}{list(each[1])}" for n, each in problem.layouts if each
+            entry = self.generated.setdefault(
+                problem, Generated(problem, bound.config, bound.tuned)
             )
-            new = Generated(kernel.name, kernel.source, shapes, bound.config, bound.tuned)
-            entry = self.generated.setdefault((kernel.source, shapes), new)
             entry.calls += 1
             entry.seconds += seconds
         self.explanation.native_calls += len(plan.runs)

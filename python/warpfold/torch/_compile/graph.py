@@ -70,6 +70,7 @@ class CompiledGraph:
         self._boxed_call = True  # Tells AOTAutograd to pass the arguments as a list, to be emptied.
         self.source, self.sources, self.tune = source, sources, tune
         self.inputs = source.graph.find_nodes(op="placeholder")
+        self.gradients = [k for k, node in enumerate(self.inputs) if "tangent" in node.name]
         self.symbols = _find_symbols(self.inputs)
         self.plans: list[Plan] = []
         self.bindings: dict[tuple[int, ...], tuple[Plan, Bound] | None] = {}
@@ -79,6 +80,10 @@ class CompiledGraph:
         self.lock = threading.Lock()
 
     def __call__(self, arguments: list[Any]) -> Any:
+        for position in self.gradients:  # No guard sees that a gradient is only marked as -x or 0.
+            x = arguments[position]
+            if isinstance(x, Tensor) and (x.is_neg() or x._is_zerotensor()):
+                arguments[position] = torch.empty_like(x).copy_(x)
         found = self.find(arguments)
         if found is None:
             return self.fall_back(arguments)

@@ -20,16 +20,17 @@ _PARTS = {
 }
 
 
-def _storage(node: fx.Node) -> set[int]:
+def storages(node: fx.Node) -> set[int]:
     values = node.meta.get("val")
     values = values if isinstance(values, list | tuple) else [values]
-    return {x.untyped_storage()._cdata for x in values if isinstance(x, torch.Tensor)}
+    dense = (x for x in values if isinstance(x, torch.Tensor) and x.layout == torch.strided)
+    return {x.untyped_storage()._cdata for x in dense}
 
 
 def _may_be_returned(node: fx.Node) -> bool:
     """Whether the graph's caller may get a view of the node, which a later call would change."""
     for user in node.users:
-        is_alias = getattr(user.target, "is_view", True) or _storage(user) & _storage(node)
+        is_alias = getattr(user.target, "is_view", True) or storages(user) & storages(node)
         if user.op == "output" or (is_alias and _may_be_returned(user)):
             return True
     return False

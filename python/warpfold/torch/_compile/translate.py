@@ -1,6 +1,7 @@
 """Lowers a graph of ATen operators to arrays. What has no lowering becomes a fallback."""
 
 import operator
+from collections import Counter
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 
 from warpfold.torch._compile.arrays import ArrayGraph, Buffer, Fallback, Unsupported, View
 from warpfold.torch._compile.lowerings import LOWERINGS, Context, Result
-from warpfold.torch._compile.reinplace import EXCLUSIVE
+from warpfold.torch._compile.reinplace import EXCLUSIVE, storages
 from warpfold.torch._compile.sizes import Shape, Size
 from warpfold.torch._problems import FULL_ALIGNMENT, TYPE_NAMES
 
@@ -37,6 +38,10 @@ def is_empty(node: fx.Node) -> bool:
     return isinstance(example, Tensor) and any(type(n) is int and n == 0 for n in example.shape)
 
 
+def _is_integer(example: object) -> bool:
+    return isinstance(example, torch.SymInt | int) and not isinstance(example, bool)
+
+
 def _used_arguments(node: fx.Node) -> tuple[Any, ...]:
     """A growing cache starts as an empty tensor, which `cat` passes over."""
     if node.target is not aten.cat.default:
@@ -59,6 +64,8 @@ class Translation:
         self.values: dict[fx.Node, Any] = {}
         self.kept: set[fx.Node] = set()  # The nodes that PyTorch gives.
         self.views: set[fx.Node] = set()  # Those that PyTorch runs only if it needs their results.
+        inputs = Counter(s for node in source.find_nodes(op="placeholder") for s in storages(node))
+        self.shared_storages = {storage for storage, count in inputs.items() if count > 1}
         for node in source.nodes:
             graph.origin = node
             if node.op == "call_function" and mutates(node) and not node.meta.get(EXCLUSIVE):
@@ -87,6 +94,11 @@ class Translation:
             raise Unsupported("it has an empty tensor")
         return Result(value.dtype, shape, strides), offset
 
+    def size(self, example: Any) -> Size:
+        if (size := self.graph.sizes.read(example)) is None:
+            raise Unsupported("one of its values depends on data")
+        return size
+
     def argument(self, node: fx.Node) -> Any:
         value = self.values[node]
         if isinstance(value, Unsupported):
@@ -97,10 +109,9 @@ class Translation:
         example = node.meta.get("val")
         if node.op != "call_function":
             raise Unsupported
-        if isinstance(example, torch.SymInt | int) and not isinstance(example, bool):
-            if (size := self.graph.sizes.read(example)) is None:
-                raise Unsupported("its value depends on data")
-            return size
+        is_operator = isinstance(node.target, torch._ops.OperatorBase)
+        if _is_integer(example) and (not is_operator or str(node.target).startswith("aten.sym_")):
+            return self.size(example)
         if node.target is operator.getitem:
             whole: Any = node.args[0]
             if whole in self.kept:
@@ -115,6 +126,8 @@ class Translation:
 
         args, keywords = fx.map_arg((_used_arguments(node), node.kwargs), self.argument)
         if mutates(node):
+            if storages(node.all_input_nodes[0]) & self.shared_storages:
+                raise Unsupported("it writes memory that two inputs share")
             return LOWERINGS[node.target](Context(self.graph, []), *args, **keywords)
         if not isinstance(example, list | tuple):
             context = Context(self.graph, [self.result(example)])
@@ -171,10 +184,8 @@ class Translation:
         self.graph.steps.append(Fallback(self.graph.next_number(), node, reason))
         example = node.meta.get("val")
         try:
-            if isinstance(example, torch.SymInt | int) and not isinstance(example, bool):
-                if (size := self.graph.sizes.read(example)) is None:
-                    raise Unsupported("one of its values depends on data")
-                self.values[node] = size
+            if _is_integer(example):
+                self.values[node] = self.size(example)
             elif node.meta.get(EXCLUSIVE):
                 self.values[node] = self.values[node.all_input_nodes[0]]
             else:

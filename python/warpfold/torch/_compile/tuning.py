@@ -1,6 +1,8 @@
 """Tunes a graph's kernels as one workload, into the ordinary log."""
 
+import hashlib
 import json
+import re
 import tempfile
 from pathlib import Path
 
@@ -40,23 +42,27 @@ def _entry(problem: Problem, count: int, file: str) -> str:
     return _table({key: value for key, value in entry.items() if value})
 
 
+def write_workload(problems: list[tuple[Problem, int]], folder: Path) -> Path:
+    """Writes `workload.toml`, and the operator files that it names."""
+    files: dict[str, str] = {}
+    for problem, _ in problems:
+        digest = hashlib.sha256(problem.source.encode()).hexdigest()[:8]
+        files[problem.source] = f"{re.sub('[^0-9A-Za-z]', '_', problem.name)}-{digest}.toml"
+    for source, file in files.items():
+        (folder / file).write_text(source, encoding="utf-8")
+    entries = (f"  {_entry(p, count, files[p.source])},\n" for p, count in problems)
+    workload = folder / "workload.toml"
+    workload.write_text(f"workloads = [\n{''.join(entries)}]\n", encoding="utf-8")
+    return workload
+
+
 def tune_problems(
     problems: list[tuple[Problem, int]], seconds: float, db: Path, progress: Progress
 ) -> None:
-    if not problems:
-        return
     device = problems[0][0].device
-    with tempfile.TemporaryDirectory(prefix="warpfold-") as name:
-        folder = Path(name)
-        files = {problem.source: "" for problem, _ in problems}
-        for number, source in enumerate(files):
-            files[source] = f"{number}.toml"
-            (folder / files[source]).write_text(source, encoding="utf-8")
-        entries = (_entry(problem, count, files[problem.source]) for problem, count in problems)
-        workload = folder / "workload.toml"
-        workload.write_text("workloads = [\n" + ",\n".join(entries) + "\n]\n", encoding="utf-8")
+    with tempfile.TemporaryDirectory(prefix="warpfold-") as folder:
         tune(
-            workload=workload,
+            workload=write_workload(problems, Path(folder)),
             seconds=seconds,
             db=db,
             target=device.target,
