@@ -30,7 +30,7 @@ class Decoder:
 
     def __init__(self, model: Any, prompt: Tensor, step: Callable[..., Any]) -> None:
         self.model, self.prompt, self.step = model, prompt, step
-        self.cache = transformers.StaticCache(config=model.config, max_cache_len=CACHE_LENGTH)
+        self.cache: Any = transformers.StaticCache(config=model.config, max_cache_len=CACHE_LENGTH)
         self.tokens: list[int] = []
 
     @torch.no_grad()

@@ -54,6 +54,9 @@ def is_random(op, sample):
 
 
 def is_traceable(op, sample):
+    masks = [x for x in tree_leaves(sample.args) if torch.is_tensor(x) and not x.dtype.is_signed]
+    if masks and op.name == "__getitem__":  # The result's size depends on them.
+        return False
     return not sample.kwargs.get("sparse") and not sample.kwargs.get("requires_grad")
 
 
@@ -61,12 +64,12 @@ def is_generated(node, origins):
     return node in origins or any(is_generated(each, origins) for each in node.all_input_nodes)
 
 
-def results(run, inputs, differentiates):
+def results(run, inputs):
     """For each sample, its outputs and then its inputs' gradients."""
     outputs = [tree_leaves(each) for each in run(inputs)]
     torch.manual_seed(0)
     ends = [y for each in outputs for y in each if y.requires_grad]
-    if differentiates and ends:
+    if ends:
         torch.autograd.backward(ends, [torch.rand(y.shape).to(y.dtype) for y in ends])
     leaves = [[x for x in tree_leaves(each) if x.requires_grad] for each in inputs]
     gradients = [[torch.zeros_like(x) if x.grad is None else x.grad for x in xs] for xs in leaves]
@@ -74,7 +77,7 @@ def results(run, inputs, differentiates):
 
 
 def assert_near(got, wanted, exact, dtype):
-    """In half precision, eager itself may be far from the exact value, and we may be as far."""
+    """Where terms cancel, eager itself may be far from the exact value, and we may be as far."""
     if not got.is_floating_point():
         return assert_close(got, wanted, rtol=0, atol=0)
     scale = max(TOLERANCE.get(dtype, 0), TOLERANCE.get(got.dtype, 1e-9))
@@ -110,11 +113,12 @@ def test_samples(op, dtype):
     spy = Spy()
     compiler = lambda graph, _: spy.make(graph, Sources())  # noqa: E731
     compiled = aot_function(run, compiler, keep_inference_input_mutations=True)
-    wanted, _ = results(run, tensors(), differentiates)
+    wanted, _ = results(run, tensors())
     exact = [[None] * len(each) for each in wanted]
-    if dtype == torch.bfloat16:
-        exact, _ = results(run, tensors(lambda x: x.float() if x.dtype == dtype else x), False)
-    got, outputs = results(compiled, tensors(), differentiates)
+    if dtype.is_floating_point:
+        wide = torch.float64 if dtype == torch.float32 else torch.float32
+        exact, _ = results(run, tensors(lambda x: x.to(wide) if x.dtype == dtype else x))
+    got, outputs = results(compiled, tensors())
 
     origins = {node for kernel in spy.kernels for node in kernel.origins}
     ends = iter(spy.graphs[0].source.graph.output_node().args[0]) if spy.graphs else None
@@ -127,5 +131,5 @@ def test_samples(op, dtype):
             counts["right" if is_ours else "left to PyTorch"] += 1
         except AssertionError as error:
             counts["wrong"] += 1
-            wrong.append(f"{sample.summary()}: {error}")
+            wrong.append(f"{error} in {sample.summary()}")
     assert not wrong, f"{len(wrong)} wrong; {wrong[0]}"

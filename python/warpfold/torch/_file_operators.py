@@ -101,7 +101,7 @@ def _define(definition: Definition, backward: Definition | None, db: Path) -> Ca
         f"({', '.join(parameters)}, int[]? axes, SymInt[] dims) -> ({results})",
         kernel=lambda *arguments: kernels.run(*_split(definition, arguments)),
         fake=fake,
-        gradient=backward and _gradient(definition, backward, db),
+        gradient=_gradient(definition, backward, db) if backward else None,
     )
     op: Callable[..., Any] = getattr(ops, name).default
     LOWERINGS[op], _defined[name] = lower, op

@@ -133,16 +133,15 @@ class Definition:
                 tensor["role"],
             )
 
+        axis, rest = (None if signature[k] is None else names[signature[k]] for k in ("axis", "rest"))
         return Definition(
             signature["name"],
             reply["source"],
             tuple(names),
             tuple(map(declare, signature["tensors"])),
             {scalar["name"]: float(scalar["value"]) for scalar in signature["scalars"]},
-            *(
-                None if signature[key] is None else names[signature[key]]
-                for key in ("axis", "rest")
-            ),
+            axis,
+            rest,
             {name: size for name, size in zip(names, signature["sizes"], strict=False) if size},
         )
 

@@ -154,7 +154,8 @@ def explain(
 
         def execute(self, plan: Plan, bound: Bound, arguments: list[Any]) -> Any:
             values, timer = self.sizes(arguments), _Timer(plan.module)
-            bound.seconds = times = []
+            times: list[float] = []
+            bound.seconds = times
 
             def record(recorder: _Recorder) -> None:
                 recorder.add_kernels(plan, values, times)

@@ -58,7 +58,7 @@ class Kernel:
 
 def kernel_of_call(call: Call) -> Kernel:
     definition, views = call.definition, [*call.inputs, *call.outputs]
-    regions = [view and Region.of(view) for view in views]
+    regions = [Region.of(view) if view else None for view in views]
     return Kernel(
         call.number,
         [call.origin] if call.origin else [],
@@ -69,6 +69,6 @@ def kernel_of_call(call: Call) -> Kernel:
         list(call.scalars),
         call.dims,
         call.dynamic,
-        definition.problem_type([view and view.dtype for view in call.inputs]),
+        definition.problem_type([view.dtype if view else None for view in call.inputs]),
         call.axes,
     )

@@ -29,7 +29,7 @@ class _Launch:
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.layouts = {name: part and part.layout() for name, part in kernel.tensors.items()}
+        self.layouts = {name: part.layout() if part else None for name, part in kernel.tensors.items()}
         self.sizes = [*kernel.dims.values()]
         for _, shape, strides, _ in filter(None, self.layouts.values()):
             self.sizes += (*shape, *strides)

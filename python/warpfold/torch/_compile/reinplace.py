@@ -14,7 +14,7 @@ _IN_PLACE = {
     aten.index_copy.default: aten.index_copy_.default,
     aten.index_put.default: aten.index_put_.default,
 }
-_PARTS = {
+_PARTS: dict[object, Any] = {
     aten.slice_scatter.default: aten.slice.Tensor,
     aten.select_scatter.default: aten.select.int,
 }

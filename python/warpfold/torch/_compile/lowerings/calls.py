@@ -24,10 +24,10 @@ def lower_call(
     chosen: tuple[int, ...] | None,
 ) -> View | tuple[View, ...]:
     graph = context.graph
-    axes = Axes(definition, [x and x.shape for x in inputs], dims, chosen, _quotient)
+    axes = Axes(definition, [x.shape if x else None for x in inputs], dims, chosen, _quotient)
     if not all(graph.sizes.at_most(1, size) for size in axes.sizes):
         raise Unsupported("it has an empty axis")
-    dtypes = definition.output_types([x and x.dtype for x in inputs])
+    dtypes = definition.output_types([x.dtype if x else None for x in inputs])
     outputs = []
     for tensor, dtype, result in zip(definition.outputs, dtypes, context.results, strict=True):
         shape = result.shape if result else tuple(map(normal, axes.shape(tensor)))
