@@ -133,7 +133,9 @@ class Definition:
                 tensor["role"],
             )
 
-        axis, rest = (None if signature[k] is None else names[signature[k]] for k in ("axis", "rest"))
+        axis, rest = (
+            None if signature[k] is None else names[signature[k]] for k in ("axis", "rest")
+        )
         return Definition(
             signature["name"],
             reply["source"],
