@@ -250,6 +250,10 @@ def test_what_has_no_formula_stays_with_pytorch():
     assert "aten.sort.default" in spy.kept
 
 
+def test_the_unused_lanes_of_a_quotient_stay_out_of_its_sum():
+    assert check(lambda a, b: (a / b).sum(1), (randn(5, 5), torch.arange(1.0, 6))).kept == []
+
+
 def test_a_long_chain_is_cut_into_kernels():
     def chain(x, *others):
         for other in others:

@@ -223,6 +223,10 @@ class CpuDialect final : public Dialect {
       case Op::fma:
         if (has_fma_ || !is_float(to)) return nullptr;
         return to == DType::f32 ? fma_f32(b, in) : fma_f64(b, in);
+      case Op::divide:
+        if (!is_float(to) || !in[0]->getType()->isVectorTy()) return nullptr;
+        // LLVM 22 for x86 would move a later blend with 0 onto the operands, and so give 0 / 0.
+        return b.CreateArithmeticFence(b.CreateFDiv(in[0], in[1]), in[0]->getType());
       case Op::lookup: return lookup(b, in[0], in[1]);
       case Op::scale: return scale(b, in[0], in[1]);
       case Op::floor:

@@ -158,17 +158,15 @@ class Evaluator:
             return self.reduce(array, position, scope)
         if array.op == "concat":
             return self.concat(array, position, scope)
+        # This array's splits come before its operands', so that at least it can be computed.
+        places = [self.locate(array, position, view) for view in array.args]
         if array.op == "gather":
             source, chosen = array.args
-            index = self.value(chosen.array, self.locate(array, position, chosen), scope)
-            access = Access(
-                source.array.store(), self.locate(array, position, source), array.detail
-            )
+            access = Access(source.array.store(), places[0], array.detail)
+            index = self.value(chosen.array, places[1], scope)
             return self.make("load", (index,), array.dtype, access)
-        args = tuple(
-            self.read(view, self.locate(array, position, view), scope, view.broadcasts)
-            for view in array.args
-        )
+        pairs = zip(array.args, places, strict=True)
+        args = tuple(self.read(view, at, scope, view.broadcasts) for view, at in pairs)
         if array.op == "cast" and args[0].dtype == array.dtype:
             return args[0]
         return self.make(array.op, args, array.dtype)
