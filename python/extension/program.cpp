@@ -122,7 +122,6 @@ void Program::launch(const Step& step, const Binding& binding,
   const auto& [number, addresses, scatter] = step;
   const BoundKernel& kernel = binding.kernels.at(number);
   const runtime::Plan& plan = *kernel.plan;
-  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): each is set before its use.
   std::array<DLTensor, kMaxTensors> described;
   std::array<const DLTensor*, kMaxTensors> tensors;
   std::size_t present = 0;
