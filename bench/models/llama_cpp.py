@@ -49,7 +49,7 @@ def decoder(program: Path, model: Any, format: str, folder: Path) -> Callable[[]
     if not path.exists():
         write_gguf(model, format, path.with_suffix(".part"))
         path.with_suffix(".part").replace(path)
-    flags = f"-p 0 -n {TOKENS} -r 1 -t {torch.get_num_threads()} -o json".split()
+    flags = f"-p 0 -n {TOKENS} -r 1 -fa 1 -t {torch.get_num_threads()} -o json".split()
 
     def decode() -> float:
         done = subprocess.run([program, "-m", path, *flags], capture_output=True, check=True)
