@@ -17,3 +17,8 @@ add_executable(ranges_bench ranges.cpp)
 target_link_libraries(ranges_bench PRIVATE warpfold_api warpfold_runtime_core)
 target_compile_definitions(ranges_bench PRIVATE WARPFOLD_COMMAND="$<TARGET_FILE:warpfold>")
 add_dependencies(ranges_bench warpfold)
+
+add_executable(ranges_untuned ranges_untuned.cpp)
+target_link_libraries(ranges_untuned PRIVATE warpfold_api warpfold_runtime_core)
+target_compile_definitions(ranges_untuned PRIVATE WARPFOLD_COMMAND="$<TARGET_FILE:warpfold>")
+add_dependencies(ranges_untuned warpfold)

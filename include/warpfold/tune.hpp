@@ -56,6 +56,8 @@ struct TuneOptions {
   // `count`.
   bool dry_run = false;
   std::vector<int> gpus{};  // By DeviceInfo::index. Empty: all of the setup's model.
+  // What the run does next, such as "searching sum 8x64 f32 axis 1", for a line of status.
+  std::function<void(std::string_view)> on_phase{};
 };
 
 struct Tuned {
@@ -70,6 +72,12 @@ struct Tuned {
     double time_us = 0;      // Of that kernel,
     double best_us = 0;      // and of the fastest one tried there, kept or not.
     std::optional<double> default_time_us;
+  };
+  // A part of a range, in which the kernels are timed against the untuned fallback.
+  struct Region {
+    std::string sizes;                  // "m=5..16 n=17..24"
+    std::optional<std::size_t> kernel;  // The one that serves it. Absent for the fallback.
+    std::optional<double> speedup;      // Over the fallback. Absent if it was not measured.
   };
 
   Subject subject;
@@ -95,6 +103,8 @@ struct Tuned {
   std::int64_t count = 1;      // That problem's.
   std::optional<Total> total;  // Absent unless both its times were measured.
   bool noisy = false;          // Timings of this run, or those that it reused, were disturbed.
+
+  std::vector<Region> regions;  // Of a problem with ranges, unless it is batch-invariant.
 };
 
 // Both resume from the log. The second checks all of the shard's problems before it tunes any, and

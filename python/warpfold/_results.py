@@ -38,6 +38,14 @@ class Tuned:
         default_time_us: float | None
 
     @dataclass(frozen=True, kw_only=True)
+    class Region:
+        """A part of a range, in which the kernels are timed against the untuned fallback."""
+
+        sizes: str
+        kernel: int | None  # The one of `kernels` that serves it, or None for the fallback.
+        speedup: float | None  # Over the fallback.
+
+    @dataclass(frozen=True, kw_only=True)
     class Total:
         """What one run of the model spends on some problems, by their counts."""
 
@@ -63,6 +71,9 @@ class Tuned:
     # Of a problem with ranges, or a batch-invariant one.
     kernels: tuple[Kernel, ...] = ()
     points: tuple[Point, ...] = ()
+    regions: tuple[Region, ...] = ()
+    measured_share: float | None = None  # Of the regions.
+    tuned_share: float | None = None
 
     # Of a list or a workload. Each of its problems has the two names, and a count.
     problems: tuple["Tuned", ...] = ()
@@ -100,6 +111,7 @@ class Exported:
 _PARTS: dict[tuple[type, str], type] = {
     (Tuned, "kernels"): Tuned.Kernel,
     (Tuned, "points"): Tuned.Point,
+    (Tuned, "regions"): Tuned.Region,
     (Tuned, "problems"): Tuned,
     (Tuned, "total"): Tuned.Total,
     (Tuned, "operators"): Tuned.Total,

@@ -21,12 +21,6 @@ void for_each_range(Asked& asked, const auto& visit) {
   }
 }
 
-Extents ends_of(const ShapeRange& shapes, std::int64_t SizeRange::* end) {
-  Extents sizes;
-  for (const SizeRange& range : shapes.ranges) sizes.push_back(range.*end);
-  return sizes;
-}
-
 std::string spell(std::int64_t least, std::int64_t most) {
   return least == most ? std::to_string(least) : fmt::format("{}..{}", least, most);
 }

@@ -70,16 +70,19 @@ class Preparation {
 
   void add(const Problem& asked) {
     require_positive("count", asked.count);
+    events_.phase("reading the problems", true);
     Provider op = load_provider(asked.op);
+    const auto note = [&](std::string_view text) { events_.note(text); };
     Job& job = jobs.emplace_back(Job{.count = static_cast<double>(asked.count)});
     Work work;
     if (is_exact(asked)) {
-      work = read_work(std::move(op), asked, setup_.on_note);
+      work = read_work(std::move(op), asked, note);
     } else {
       ShapeRange& shapes = ranges_.emplace_back(make_shape_range(op, asked));
       shapes.count = job.count;
       ranged_.emplace_back(jobs.size() - 1, &asked);
       job.range = shapes.label;
+      if (!asked.batch_invariant) job.shapes = shapes;
       work = {std::move(op), least_problem(shapes)};
     }
     if (!machine_) {
@@ -100,6 +103,7 @@ class Preparation {
 
   void add_points(const TuneSettings& settings) {
     if (ranges_.empty()) return;
+    events_.phase("choosing the sample shapes", true);
     const auto plans =
         plan_sample_shapes(ranges_, jobs.size() - ranges_.size(), *machine_, settings,
                            [&](std::string_view text) { events_.note(text); });

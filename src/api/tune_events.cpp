@@ -8,6 +8,18 @@ namespace warpfold {
 using tuning::Step;
 using tuning::Subject;
 
+TuneEvents::TuneEvents(const tuning::TuneOptions& options, const tuning::Setup& setup)
+    : options_(options), setup_(setup) {
+  if (options.seconds && !options.dry_run)
+    watch_.emplace(Seconds(*options.seconds), [this](std::string_view text) { note(text); });
+}
+
+void TuneEvents::phase(std::string_view text, bool is_required) {
+  if (watch_) watch_->begin(text, is_required);
+  const std::scoped_lock lock(mutex_);
+  if (options_.on_phase) options_.on_phase(text);
+}
+
 void TuneEvents::note(std::string_view text) {
   const std::scoped_lock lock(mutex_);
   if (setup_.on_note) setup_.on_note(text);
@@ -36,7 +48,11 @@ TuneListener TuneEvents::listen(const std::vector<Job>& jobs,
           [this, at](std::size_t job, const KernelSpace& space, const TuneProgress& now) {
             trial(at(job, space), space, now);
           },
-          [this](std::string_view text) { note(text); }};
+          [this](std::string_view text) { note(text); },
+          [this](std::string_view text, bool is_required) { phase(text, is_required); },
+          [this](std::size_t defaults, Seconds time) {
+            if (watch_) watch_->expect_overrun(defaults, time);
+          }};
 }
 
 void TuneEvents::step(Step step, const KernelSpace* searched) {

@@ -49,6 +49,9 @@ void fill_range(Tuned& tuned, const RangeResult& range_result, bool has_ranges) 
   for (const auto& [config, home] : range_result.kernels) {
     tuned.kernels.push_back({public_config(config), home});
   }
+  for (const auto& [label, kernel, speedup] : range_result.regions) {
+    tuned.regions.push_back({label, kernel, speedup});
+  }
   for (const auto& [summary, kernel, time_us, best_us, default_us] : range_result.points) {
     tuned.points.push_back({summary.task.label, kernel, time_us, best_us, default_us});
     tuned.failed += count_failed(summary);

@@ -40,6 +40,7 @@ DeviceLock::Name::Name(const std::string& name, const Launcher& launcher) : Name
   for (int polls = 0; ::bind(socket_, reinterpret_cast<sockaddr*>(&address), size) != 0; ++polls) {
     if (errno != EADDRINUSE) fail_to_lock();
     if (launcher.stop != nullptr && *launcher.stop) throw Interrupted();
+    check_cutoff(launcher.cutoff);
     if (polls == kPollsToLongWait && launcher.on_long_wait) launcher.on_long_wait();
     std::this_thread::sleep_for(kPoll);
   }

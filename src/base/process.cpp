@@ -128,7 +128,11 @@ std::string describe_end(int status) {
 
 }  // namespace
 
-Process::Process(const Launcher& launcher) : stop_(launcher.stop) {
+void check_cutoff(const std::atomic<Deadline>* cutoff) {
+  if (cutoff != nullptr && std::chrono::steady_clock::now() > cutoff->load()) throw OutOfTime();
+}
+
+Process::Process(const Launcher& launcher) : stop_(launcher.stop), cutoff_(launcher.cutoff) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw std::system_error(errno, std::generic_category(), "socketpair");
@@ -168,6 +172,7 @@ std::string Process::call(std::string_view request, Seconds timeout) {
   const auto wait = [&](short events) {
     do {
       if (stop_ != nullptr && *stop_) throw Interrupted();
+      check_cutoff(cutoff_);
       if (waited > timeout) {
         throw ProcessFailure(fmt::format("gave no answer in {:.3g} s", timeout.count()), true);
       }

@@ -17,6 +17,7 @@
 namespace warpfold {
 
 using Seconds = std::chrono::duration<double>;
+using Deadline = std::chrono::time_point<std::chrono::steady_clock, Seconds>;
 
 // Unlike the program's own path, this names the same binary even if it is rebuilt during a long
 // run.
@@ -30,7 +31,17 @@ struct Launcher {
   std::string device;
   std::string label;                   // The device, for people: "GPU 2".
   std::function<void()> on_long_wait;  // Called if that lock takes several seconds to get.
+  const std::atomic<Deadline>* cutoff = nullptr;  // After it, every wait throws OutOfTime.
 };
+
+// A request was abandoned to keep a time budget. It says nothing about the request.
+class OutOfTime : public std::runtime_error {
+ public:
+  OutOfTime() : std::runtime_error("out of time") {}
+};
+
+// Throws OutOfTime if there is a cutoff, and it has passed.
+void check_cutoff(const std::atomic<Deadline>* cutoff);
 
 // The process died or hung. The message continues a sentence about it: "was killed by SIGSEGV".
 class ProcessFailure : public std::runtime_error {
@@ -60,6 +71,7 @@ class Process {
   int end();
 
   const std::atomic<bool>* stop_;
+  const std::atomic<Deadline>* cutoff_;
   pid_t pid_ = 0;
   int socket_ = -1;
   bool idle_ = true;

@@ -70,7 +70,7 @@ void print_export_json(const Options& options, const tuning::Exported& exported)
 }
 
 int export_command(const Options& options) {
-  Progress progress;
+  Progress progress("reading the log");
   tuning::ExportOptions asked{.output = options.output_file,
                               .ops = list_items(options.ops, "--op"),
                               .targets = list_items(options.targets, "--target"),

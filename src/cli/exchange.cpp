@@ -42,8 +42,10 @@ int replay_command(const Options& options) {
 }
 
 int merge_command(const Options& options) {
+  Progress progress("merging the logs");
   const tuning::Merged merged =
       tuning::merge({options.logs.begin(), options.logs.end()}, options.setup);
+  progress.clear();
   if (options.json) {
     print_json({{"new_tasks", merged.new_tasks},
                 {"new_trials", merged.new_trials},

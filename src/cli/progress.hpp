@@ -1,9 +1,12 @@
 #pragma once
 
 #include <chrono>
+#include <condition_variable>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <thread>
 
 // What a command shows on stderr while it works.
 namespace warpfold::cli {
@@ -12,10 +15,12 @@ namespace warpfold::cli {
 void note(std::string_view text);
 
 // A terminal gets one status line, which is redrawn in place, with a bar and the time left. A file
-// or a pipe gets the status as a plain line every few seconds.
+// or a pipe gets the status as a plain line every second or few. A thread of its own repeats the
+// status while the command is busy, so no long phase is silent. Thread-safe.
 class Progress {
  public:
-  Progress() = default;
+  Progress();
+  explicit Progress(std::string_view first_phase) : Progress() { phase(first_phase); }
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress() { clear(); }
@@ -25,6 +30,7 @@ class Progress {
   void advance(std::optional<double> done, std::optional<double> budget_left = std::nullopt);
 
   void status(std::string_view text);
+  void phase(std::string_view text);  // A status that is shown only if it lasts.
   void count(std::size_t done, std::size_t total, std::string_view verb);  // "[3/40] checked"
   void line(std::string_view text);  // It stays, above the status.
   void clear();
@@ -38,13 +44,21 @@ class Progress {
   };
 
   std::string bar() const;
+  void draw(std::string_view text);
+  void repeat_status(const std::stop_token& stop);
 
+  std::mutex mutex_;
+  std::condition_variable_any stopped_;
   std::optional<Sample> first_;  // The rate counts from here: a resumed run starts part-way.
   double filled_ = 0;            // The share of the bar. It never falls.
   std::optional<double> seconds_left_;
-  std::optional<double> budget_left_;
+  std::optional<std::chrono::time_point<Clock, std::chrono::duration<double>>> budget_end_;
+  std::string status_;
+  Clock::time_point status_time_;
   bool status_is_shown_ = false;
-  Clock::time_point last_plain_status_ = Clock::now();
+  const Clock::time_point start_ = Clock::now();
+  Clock::time_point last_plain_status_ = start_;
+  std::jthread repeater_;  // Last, so that it ends before the other members do.
 };
 
 }  // namespace warpfold::cli

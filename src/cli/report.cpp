@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "cli/flags.hpp"
+#include "cli/progress.hpp"
 
 namespace warpfold::cli {
 namespace {
@@ -47,7 +48,9 @@ int compare_command(const Options& options) {
   tuning::CompareOptions asked{
       .against = options.against, .format = format_of(options), .output = options.output_file};
   if (options.tolerance) asked.tolerance = *options.tolerance;
+  Progress progress("reading the logs");
   const tuning::Compared found = tuning::compare(asked, options.setup);
+  progress.clear();
   print_unless_saved(options, found.report);
   std::fflush(stdout);
 
@@ -67,8 +70,10 @@ int compare_command(const Options& options) {
 
 int report_command(const Options& options) {
   if (!options.against.empty()) return compare_command(options);
-  print_unless_saved(options,
-                     tuning::report({format_of(options), options.output_file}, options.setup));
+  Progress progress("reading the log");
+  const std::string text = tuning::report({format_of(options), options.output_file}, options.setup);
+  progress.clear();
+  print_unless_saved(options, text);
   return kDone;
 }
 

@@ -64,8 +64,10 @@ int tune_command(const Options& options) {
                         .on_trial = [&](const auto& now) { display.trial(now); },
                         .shard = shard,
                         .dry_run = options.dry_run,
-                        .gpus = parse_gpus(options.gpus)},
+                        .gpus = parse_gpus(options.gpus),
+                        .on_phase = [&](std::string_view text) { display.phase(text); }},
                        setup);
+  display.clear();
   if (options.dry_run) {
     print_dry_run(results, options.json);
     return kDone;

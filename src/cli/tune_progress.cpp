@@ -47,7 +47,7 @@ void TuneDisplay::step(const tuning::Step& step) {
   } else {
     const Span evaluating{searching.start + searching.length, problem_.length - searching.length};
     if (!has_time_budget_) progress_.advance(evaluating.part(step.number, step.count).start);
-    progress_.status(fmt::format("Comparing the winners at {}", name));
+    progress_.status(fmt::format("comparing the winners at {}", name));
   }
   if (step.schedules) progress_.status("making the inputs and their reference results");
 }

@@ -16,7 +16,9 @@ class TuneDisplay {
 
   void step(const tuning::Step& step);
   void trial(const tuning::TuneProgress& now);
+  void phase(std::string_view text) { progress_.phase(text); }
   void line(std::string_view text) { progress_.line(text); }
+  void clear() { progress_.clear(); }
 
  private:
   // A part of the whole run, which goes from 0 to 1.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "cli/json.hpp"
 #include "cli/text.hpp"
@@ -69,6 +70,38 @@ OrderedJson result_json(const Tuned& tuned) {
           {"noisy", tuned.noisy}};
 }
 
+// How much of a range was compared with the fallbacks, and how much of it tuned kernels serve.
+struct Coverage {
+  explicit Coverage(const Tuned& tuned) : regions(std::ssize(tuned.regions)) {
+    for (const Tuned::Region& region : tuned.regions) {
+      measured += region.speedup ? 1 : 0;
+      served += region.kernel ? 1 : 0;
+      log_speedups += std::log(region.speedup.value_or(1));
+    }
+  }
+
+  double share(std::int64_t count) const {
+    return static_cast<double>(count) / static_cast<double>(regions);
+  }
+
+  std::int64_t regions;
+  std::int64_t measured = 0;
+  std::int64_t served = 0;
+  double log_speedups = 0;
+};
+
+void add_regions(OrderedJson& json, const Tuned& tuned) {
+  const Coverage coverage(tuned);
+  const bool has_any = coverage.regions > 0;
+  json["measured_share"] = has_any ? OrderedJson(coverage.share(coverage.measured)) : OrderedJson();
+  json["tuned_share"] = has_any ? OrderedJson(coverage.share(coverage.served)) : OrderedJson();
+  json["regions"] = OrderedJson::array();
+  for (const auto& [sizes, kernel, speedup] : tuned.regions) {
+    json["regions"].push_back(
+        {{"sizes", sizes}, {"kernel", or_null(kernel)}, {"speedup", or_null(speedup)}});
+  }
+}
+
 OrderedJson name_json(const Tuned& tuned) {
   return {{"op", tuned.subject.op}, {"problem", tuned.subject.problem}, {"count", tuned.count}};
 }
@@ -89,6 +122,7 @@ OrderedJson problem_json(const Tuned& tuned) {
                               {"best_us", point.best_us},
                               {"default_time_us", or_null(point.default_time_us)}});
   }
+  add_regions(json, tuned);
   json["total"] = sum_json(totals_of({tuned}).all);
   return json;
 }
@@ -108,6 +142,23 @@ void print_all_json(const std::vector<Tuned>& results) {
 
 std::string speed_ratio(double ratio) { return fmt::format("{:.2f}x", ratio); }
 
+std::string describe_coverage(const Coverage& coverage) {
+  std::string text =
+      fmt::format("{:.0f}% of the range was measured against the untuned fallbacks: {} of its {}.",
+                  std::floor(100 * coverage.share(coverage.measured)), coverage.measured,
+                  count_of(coverage.regions, "region"));
+  if (coverage.served == 0) {
+    text += " The fallbacks serve all of it.";
+  } else {
+    const double speedup = std::exp(coverage.log_speedups / static_cast<double>(coverage.served));
+    text += fmt::format(" Tuned kernels serve {}{}{}.", coverage.served,
+                        std::isfinite(speedup) ? ", where they gain " + speed_ratio(speedup) : "",
+                        coverage.served < coverage.regions ? ", and the fallbacks the rest" : "");
+  }
+  if (coverage.measured < coverage.regions) text += " To measure more, run it again with more --seconds.";
+  return text;
+}
+
 void print_kernel_set(const Tuned& tuned) {
   fmt::print("{}\n\n", wrap(describe(tuned.subject), 2));
   Rows rows = {{"sample shape", "kernel", "time", "vs best", "gain"}};
@@ -124,6 +175,7 @@ void print_kernel_set(const Tuned& tuned) {
     rows.push_back({std::to_string(rows.size() - 1), describe(kernel.varying)});
   }
   print_table(rows, ">w");
+  if (!tuned.regions.empty()) fmt::print("\n{}\n", wrap(describe_coverage(Coverage(tuned)), 0));
 }
 
 void add_times(std::vector<std::string>& row, const Total& total, double count = 1) {

@@ -14,6 +14,7 @@
 #include "deploy/fallbacks.hpp"
 #include "deploy/logged_kernels.hpp"
 #include "deploy/selection.hpp"
+#include "deploy/served_sizes.hpp"
 #include "devices/cuda/version.hpp"
 #include "kernels/compiler_pool.hpp"
 #include "kernels/task.hpp"
@@ -174,7 +175,8 @@ class Exporter {
                                        .label = point.label,
                                        .time_us = logged.time_us,
                                        .problem = point.traits.plain_problem,
-                                       .scalars = tasks.at(logged.point.id)->scalars});
+                                       .scalars = tasks.at(logged.point.id)->scalars,
+                                       .limits = served_sizes(signature(op), logged)});
     }
     for (const auto& [key, job] : kernels) {
       jobs_.push_back(job);

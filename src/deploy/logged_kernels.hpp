@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "log/log.hpp"
+#include "problem/size_limits.hpp"
 
 // Lists the tuned kernels in a log, from which `lookup` and `export` choose. A shape range is
 // tuned at some sample shapes, and keeps a kernel set: a few kernels that together serve it.
@@ -24,6 +25,10 @@ struct LoggedKernel {
   // The kernels of a set are ranked by their time at `point`, and newer sets come first.
   int rank = 0;
   bool noisy = false;
+  bool in_set = false;
+  // Where it was measured to beat the fallback: `point` itself, and the regions that are nearest to
+  // it. Absent unless it is of a kernel set that has regions.
+  std::optional<std::vector<SizeLimits>> faster_at;
 };
 
 // For a sample shape of a kernel set, lists that set's kernels, and for any other task, its winner.

@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <tuple>
 
 #include "base/error.hpp"
 #include "base/models.hpp"
-#include "deploy/contraction.hpp"
 #include "deploy/fallbacks.hpp"
 #include "deploy/logged_devices.hpp"
 #include "deploy/logged_kernels.hpp"
+#include "deploy/served_sizes.hpp"
 #include "problem/distance.hpp"
 #include "space/configs.hpp"
 
@@ -47,8 +48,8 @@ class KernelChooser {
     constexpr std::size_t kGrowth = 8;
     std::vector<std::pair<Nearness, TaskId>> candidates;
     std::vector<TaskId> exact;
-    log.for_each_task(wanted_.key.meaning, [&](TaskId id, const Task& task) {
-      const std::optional<Nearness> near = nearness(task);
+    log.for_each_task(similar_tasks(log), 0, [&](TaskId id, const Task& task) {
+      const std::optional<Nearness> near = nearness(task, kSampleRowsFactor);
       if (!near) return;
       candidates.emplace_back(*near, id);
       if (is_exact(task)) exact.push_back(id);
@@ -73,26 +74,54 @@ class KernelChooser {
            task.key.problem == wanted_.key.problem && task.key.cache == wanted_.key.cache;
   }
 
-  // The default schedule beats one that was tuned for another class of batch.
-  bool suits_batch(const Task& task) const {
-    if (!contraction_) return true;
-    const auto band = [&](const Task& of) {
-      return band_of(space_.signature(), *contraction_, of.sizes.at(contraction_->shared)).least;
-    };
-    return band(task) == band(wanted_);
+  std::vector<TaskId> similar_tasks(const Log& log) const {
+    std::vector<TaskId> tasks;
+    log.for_each_task_size(wanted_.key.meaning, std::nullopt, [&](const TaskSize& task) {
+      if (space_.problem().batch_invariant
+              ? task.batch_invariant
+              : may_be_similar(space_.signature(), task, wanted_.sizes))
+        tasks.push_back(task.id);
+    });
+    return tasks;
   }
 
-  // Absent if the task cannot serve. For a batch-invariant problem, it ignores the batch.
-  std::optional<Nearness> nearness(const Task& task) const {
+  // Names are slow to compare, and a log has few of them.
+  bool is_same_device(const TaskKey& key) const {
+    const auto [known, is_new] =
+        same_devices_.try_emplace({key.backend, key.device, key.arch, key.units});
+    if (is_new) known->second = may_be_same_device(key, wanted_.key);
+    return known->second;
+  }
+
+  // Absent if the task cannot serve, or its times say nothing of the wanted problem. For a
+  // batch-invariant problem, it ignores the batch.
+  std::optional<Nearness> nearness(const Task& task, int rows_factor) const {
     const Signature& signature = space_.signature();
     const bool invariant = space_.problem().batch_invariant;
     if (invariant && !task.traits.batch_invariant) return std::nullopt;
-    if (!may_be_same_device(task.key, wanted_.key)) return std::nullopt;
+    if (!is_same_device(task.key)) return std::nullopt;
+    if (!invariant &&
+        (task.traits.dtype != wanted_.traits.dtype ||
+         !similar_sizes(signature, task, rows_factor).contain(signature, wanted_.sizes))) {
+      return std::nullopt;
+    }
     const std::optional<double> apart = task_distance(
         task, wanted_, signature.reduced, invariant ? ~batch_indices(signature) : ~IndexSet{0});
-    if (!apart || (!invariant && !suits_batch(task))) return std::nullopt;
+    if (!apart) return std::nullopt;
     return Nearness(!is_current(task), invariant || !is_exact(task), *apart,
                     task.key.cache != wanted_.key.cache, task.key.device != wanted_.key.device);
+  }
+
+  // A set keeps only a few kernels, so at some sample shapes they lose to the default schedule.
+  // Problems near such a shape get its own winner instead.
+  LoggedKernel or_own_winner(const LoggedKernel& logged) const {
+    const TaskSummary& point = logged.point;
+    const std::optional<Trial>& untuned = point.default_trial;
+    if (!logged.in_set || space_.problem().batch_invariant || is_exact(point.task) || !point.best ||
+        !untuned || logged.time_us <= untuned->outcome.time_us.value_or(logged.time_us)) {
+      return logged;
+    }
+    return {point, point, point.best->config, logged.time_us, logged.rank, logged.noisy};
   }
 
   std::optional<Answer> choose_within(const std::vector<LoggedKernel>& logged_kernels,
@@ -101,11 +130,12 @@ class KernelChooser {
     const LoggedKernel* chosen = nullptr;
     std::pair<Nearness, int> best_order;
     for (const LoggedKernel& logged : logged_kernels) {
-      const std::optional<Nearness> near = nearness(logged.point.task);
+      const std::optional<Nearness> near =
+          nearness(logged.point.task, logged.in_set ? kSampleRowsFactor : kSimilarFactor);
       if (!near || *near > limit) continue;
       const std::pair order(*near, logged.rank);
       if (answer && order >= best_order) continue;
-      if (std::optional<Config> config = usable_config(space_, logged)) {
+      if (std::optional<Config> config = usable_config(space_, or_own_winner(logged))) {
         answer = {std::move(*config), Match::nearest, std::nullopt, logged.point.task,
                   logged.noisy};
         best_order = order;
@@ -128,7 +158,7 @@ class KernelChooser {
   const KernelSpace& space_;
   Task wanted_;
   bool is_itself_;
-  std::optional<Contraction> contraction_ = find_contraction(space_.signature());
+  mutable std::map<std::tuple<std::string, std::string, std::string, int>, bool> same_devices_;
 };
 
 }  // namespace

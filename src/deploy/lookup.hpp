@@ -27,9 +27,9 @@ struct Answer {
 Machine find_machine(const std::filesystem::path& log, const KernelProvider& provider,
                      std::string_view target, std::string_view model);
 
-// Returns the logged winner for this problem, or else that of the nearest problem whose config is
-// valid here, or else the default schedule. A missing file counts as an empty log, and is not
-// created. A batch-invariant problem gets the same config for every batch size.
+// Returns the logged winner for this problem, or else that of the nearest problem of similar sizes
+// whose config is valid here, or else the default schedule. A missing file counts as an empty log,
+// and is not created. A batch-invariant problem gets the same config for every batch size.
 Answer lookup(const std::filesystem::path& log, const KernelSpace& space, const GivenInputs& given,
               const Machine& machine, Cache cache);
 

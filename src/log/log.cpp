@@ -128,17 +128,52 @@ std::vector<TaskSummary> read_summaries(const Database& database, std::string_vi
   return summaries;
 }
 
-template <typename... Values>
-void visit_tasks(const Database& database, const Log::TaskVisitor& visit,
-                 std::string_view condition, const Values&... values) {
-  Query rows = database.query(fmt::format("SELECT id, {}, {} FROM tasks WHERE {}", kTaskKeyColumns,
-                                          kTaskDetailColumns, condition),
-                              values...);
-  Task task;
-  for (TaskId id = 0; rows.next(); visit(id, task)) {
-    rows.read(id);
-    read_task(rows, 1, task);
+// A region whose kernel has since proved wrong counts as not measured.
+std::vector<KernelSet::Region> read_regions(const Database& database, std::int64_t kernel_set) {
+  Query rows = database.query(
+      "SELECT least, most, point_id, coalesce(t.task_id, 0), coalesce(t.config, ''), "
+      "iif(t.id IS trial_id, speedup, NULL) FROM cover_regions "
+      "LEFT JOIN trials t ON t.id = trial_id AND t.status = 'correct' WHERE cover_id = ?",
+      kernel_set);
+  std::vector<KernelSet::Region> regions;
+  for (std::string least, most; rows.next();) {
+    KernelSet::Region& region = regions.emplace_back();
+    rows.read(least, most, region.point, region.home, region.config, region.speedup);
+    read_json_array(least, region.least);
+    read_json_array(most, region.most);
   }
+  std::ranges::sort(regions, {}, &KernelSet::Region::least);
+  return regions;
+}
+
+// `condition` is on the set `c`, and has one parameter.
+std::vector<KernelSet> read_kernel_sets(const Database& database, std::string_view condition,
+                                        const std::string& value) {
+  Query rows = database.query(
+      fmt::format(
+          "SELECT c.id, c.label, c.noisy, k.point_id, t.task_id, t.config, k.time_us, k.rank, "
+          "k.fallback_us FROM covers c CROSS JOIN cover_timings k ON k.cover_id = c.id "
+          "JOIN tasks point ON point.id = k.point_id JOIN trials t ON t.id = k.trial_id "
+          "WHERE {} AND t.status = 'correct' ORDER BY c.ended, c.label, c.cache, c.backend, "
+          "c.device, c.arch, c.units, c.generator, {}, k.rank",
+          condition, task_order("point")),
+      value);
+  std::vector<KernelSet> kernel_sets;
+  for (std::int64_t last = 0; rows.next();) {
+    std::int64_t id = 0;
+    KernelSet kernel_set;
+    KernelSet::Timing timing;
+    std::optional<double> fallback_us;
+    rows.read(id, kernel_set.label, kernel_set.noisy, timing.point, timing.home, timing.config,
+              timing.time_us, timing.rank, fallback_us);
+    if (std::exchange(last, id) != id) {
+      kernel_set.regions = read_regions(database, id);
+      kernel_sets.push_back(std::move(kernel_set));
+    }
+    if (fallback_us) kernel_sets.back().fallback_us[timing.point] = *fallback_us;
+    kernel_sets.back().timings.push_back(std::move(timing));
+  }
+  return kernel_sets;
 }
 
 }  // namespace
@@ -289,10 +324,20 @@ void Log::add_kernel_set(const KernelSet& kernel_set) {
                    kernel_set.label, ended, kernel_set.noisy, first);
   if (!id) fail("{}: it has no task {}", database.path().string(), first);
   for (const auto& [point, home, config, time_us, rank] : kernel_set.timings) {
+    const auto fallback = kernel_set.fallback_us.find(point);
     database.run(
-        "INSERT INTO cover_timings (cover_id, point_id, trial_id, rank, time_us) "
-        "VALUES (?, ?, ?, ?, ?)",
-        id, point, correct_trial(database, home, config), rank, time_us);
+        "INSERT INTO cover_timings (cover_id, point_id, trial_id, rank, time_us, fallback_us) "
+        "VALUES (?, ?, ?, ?, ?, ?)",
+        id, point, correct_trial(database, home, config), rank, time_us,
+        fallback == kernel_set.fallback_us.end() ? std::nullopt : std::optional(fallback->second));
+  }
+  for (const auto& [least, most, point, home, config, speedup] : kernel_set.regions) {
+    database.run(
+        "INSERT INTO cover_regions (cover_id, least, most, point_id, trial_id, speedup) "
+        "VALUES (?, ?, ?, ?, ?, ?)",
+        id, json_array(least), json_array(most), point,
+        config.empty() ? std::nullopt : std::optional(correct_trial(database, home, config)),
+        speedup);
   }
   transaction.commit();
 }
@@ -323,25 +368,14 @@ std::vector<Use> Log::uses() const {
 }
 
 std::vector<KernelSet> Log::kernel_sets(const std::string& meaning) const {
-  Query rows = state_->database.query(
-      "SELECT c.id, c.label, c.noisy, k.point_id, t.task_id, t.config, k.time_us, k.rank FROM "
-      "covers c "
-      "JOIN cover_timings k ON k.cover_id = c.id JOIN tasks point ON point.id = k.point_id "
-      "JOIN trials t ON t.id = k.trial_id WHERE c.meaning = ? AND t.status = 'correct' "
-      "ORDER BY c.ended, c.label, c.cache, c.backend, c.device, c.arch, c.units, c.generator, " +
-          task_order("point") + ", k.rank",
-      meaning);
-  std::vector<KernelSet> kernel_sets;
-  for (std::int64_t last = 0; rows.next();) {
-    std::int64_t id = 0;
-    KernelSet kernel_set;
-    KernelSet::Timing timing;
-    rows.read(id, kernel_set.label, kernel_set.noisy, timing.point, timing.home, timing.config,
-              timing.time_us, timing.rank);
-    if (std::exchange(last, id) != id) kernel_sets.push_back(std::move(kernel_set));
-    kernel_sets.back().timings.push_back(std::move(timing));
-  }
-  return kernel_sets;
+  return read_kernel_sets(state_->database, "c.meaning = ?", meaning);
+}
+
+std::vector<KernelSet> Log::kernel_sets_at(const std::vector<TaskId>& points) const {
+  return read_kernel_sets(state_->database,
+                          "c.id IN (SELECT cover_id FROM cover_timings "
+                          "WHERE point_id IN (SELECT value FROM json_each(?)))",
+                          json_array(points));
 }
 
 std::optional<TaskId> Log::find_task(const TaskKey& key) const {
@@ -377,30 +411,53 @@ std::vector<TaskSummary> Log::summaries_with_homes(const std::vector<TaskId>& ta
                         "id IN (SELECT value FROM json_each(?1) UNION "
                         "SELECT t.task_id FROM cover_timings JOIN trials t ON t.id = trial_id "
                         "WHERE point_id IN (SELECT value FROM json_each(?1)))",
-                        fmt::format("[{}]", fmt::join(tasks, ",")));
+                        json_array(tasks));
 }
 
 std::vector<TaskSummary> Log::summaries_by_device(const std::optional<std::string>& meaning) const {
+  constexpr std::string_view kDevice = "meaning, backend, device, arch, units, generator";
   // Beside min(), SQLite takes a plain column from the row that has the minimum.
   return read_summaries(
       state_->database,
-      "id IN (SELECT id FROM (SELECT t.id, min(started) FROM tasks t JOIN runs ON task_id = t.id "
-      "WHERE meaning = coalesce(?, meaning) AND EXISTS "
-      "(SELECT 1 FROM trials WHERE task_id = t.id AND status = 'correct' AND time_us > 0) "
-      "GROUP BY backend, device, arch, units, generator))",
+      fmt::format("id IN (SELECT best FROM (SELECT best, min(meaning) FROM (SELECT d.*, ("
+                  "SELECT id FROM tasks t INDEXED BY tasks_by_device WHERE ({0}) = "
+                  "(d.meaning, d.backend, d.device, d.arch, d.units, d.generator) AND EXISTS ("
+                  "SELECT 1 FROM trials WHERE task_id = t.id AND status = 'correct' AND time_us > 0"
+                  ") ORDER BY problem, cache LIMIT 1) AS best "
+                  "FROM (SELECT DISTINCT {0} FROM tasks WHERE {1}) d) "
+                  "WHERE best IS NOT NULL GROUP BY backend, device, arch, units, generator))",
+                  kDevice, meaning ? "meaning = ?" : "? IS NULL"),
       meaning);
 }
 
-void Log::for_each_task(const std::string& meaning, const TaskVisitor& visit) const {
-  visit_tasks(state_->database, visit, "meaning = ?", meaning);
+void Log::for_each_task_size(const std::string& meaning, const std::optional<std::string>& op,
+                             const std::function<void(const TaskSize&)>& visit) const {
+  // Each of the three reads one run of an index.
+  Query rows = state_->database.query(
+      fmt::format("{0} meaning = ?1 UNION ALL {0} op = ?2 AND meaning < ?1 "
+                  "UNION ALL {0} op = ?2 AND meaning > ?1",
+                  "SELECT id, sizes, bytes, batch_invariant FROM tasks WHERE"),
+      meaning, op);
+  TaskSize task;
+  for (std::string sizes; rows.next(); visit(task)) {
+    rows.read(task.id, sizes, task.bytes, task.batch_invariant);
+    read_json_array(sizes, task.sizes);
+  }
 }
 
-void Log::for_each_searched_task(const std::string& meaning, const std::string& op,
-                                 int least_trials, const TaskVisitor& visit) const {
-  visit_tasks(state_->database, visit,
-              "(meaning = ? OR op = ?) "
-              "AND (SELECT TRUE FROM trials WHERE task_id = tasks.id LIMIT 1 OFFSET ?)",
-              meaning, op, least_trials - 1);
+void Log::for_each_task(const std::vector<TaskId>& tasks, int least_trials,
+                        const std::function<void(TaskId, const Task&)>& visit) const {
+  Query rows = state_->database.query(
+      fmt::format("SELECT id, {}, {} FROM tasks WHERE id IN (SELECT value FROM json_each(?1)) AND "
+                  "(?2 = 0 OR (SELECT TRUE FROM trials WHERE task_id = tasks.id "
+                  "LIMIT 1 OFFSET ?2 - 1))",
+                  kTaskKeyColumns, kTaskDetailColumns),
+      json_array(tasks), least_trials);
+  Task task;
+  for (TaskId id = 0; rows.next(); visit(id, task)) {
+    rows.read(id);
+    read_task(rows, 1, task);
+  }
 }
 
 }  // namespace warpfold

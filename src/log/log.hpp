@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -124,9 +125,32 @@ struct KernelSet {
     double time_us = 0;
     int rank = 0;  // Among the kernels at this sample shape; 0 is preferred.
   };
+  // A part of the range, in which kernels of the set were timed against the untuned fallback.
+  struct Region {
+    std::vector<std::int64_t> least;  // By index, as is `most`.
+    std::vector<std::int64_t> most;
+    TaskId point = 0;    // The nearest sample shape.
+    TaskId home = 0;     // With `config`, the kernel that serves it, which has a timing at `point`.
+    std::string config;  // Empty if the fallback serves it.
+    std::optional<double> speedup;  // Over the fallback. Absent until the region is measured.
+
+    bool operator==(const Region&) const = default;
+  };
   std::string label;  // "1..4096x16..16384 f32 axis 1"
   std::vector<Timing> timings;
   bool noisy = false;
+  // By sample shape, where it was measured. It is infinite if no fallback runs that shape.
+  std::map<TaskId, double> fallback_us;
+  // Together they are the whole range. A batch-invariant set has none, since it serves everywhere.
+  std::vector<Region> regions;
+};
+
+// The part of a task that is quick to read for every task of a large log.
+struct TaskSize {
+  TaskId id = 0;
+  std::vector<std::int64_t> sizes;
+  std::int64_t bytes = 0;
+  bool batch_invariant = false;
 };
 
 struct TaskSummary {
@@ -176,6 +200,8 @@ class Log {
   std::optional<Recipe> recipe(TaskId task) const;
   std::vector<Use> uses() const;                                         // The latest first.
   std::vector<KernelSet> kernel_sets(const std::string& meaning) const;  // The oldest first.
+  // Likewise, those that have any of these sample shapes.
+  std::vector<KernelSet> kernel_sets_at(const std::vector<TaskId>& points) const;
   std::optional<TaskId> find_task(const TaskKey& key) const;
   // In the order they ended, with their original times, not those of a final.
   std::vector<Trial> trials(TaskId task) const;
@@ -185,16 +211,17 @@ class Log {
   std::vector<TaskSummary> summaries() const;
   // Also includes the tasks for which the kernels of a set at these sample shapes were compiled.
   std::vector<TaskSummary> summaries_with_homes(const std::vector<TaskId>& tasks) const;
-  // For each device and generator, the first task that has a best trial, of one operator or of any.
+  // For each device and generator, one task that has a best trial, of one operator or of any.
   std::vector<TaskSummary> summaries_by_device(const std::optional<std::string>& meaning) const;
 
-  // A summary takes several queries, so in a large log these find the few tasks that are worth one.
-  // The order of the visits depends on the ids.
-  using TaskVisitor = std::function<void(TaskId, const Task&)>;
-  void for_each_task(const std::string& meaning, const TaskVisitor& visit) const;
-  // Those with enough trials. It includes other operators named `op`, such as earlier versions.
-  void for_each_searched_task(const std::string& meaning, const std::string& op, int least_trials,
-                              const TaskVisitor& visit) const;
+  // A task is slow to read, and its summary slower, so a search of a large log goes by their sizes
+  // first. The order of the visits depends on the ids. With `op`, it also visits the other
+  // operators of that name, such as earlier versions.
+  void for_each_task_size(const std::string& meaning, const std::optional<std::string>& op,
+                          const std::function<void(const TaskSize&)>& visit) const;
+  // Visits those of the tasks that have enough trials.
+  void for_each_task(const std::vector<TaskId>& tasks, int least_trials,
+                     const std::function<void(TaskId, const Task&)>& visit) const;
 
  private:
   struct State;

@@ -169,10 +169,15 @@ void merge_kernel_sets(const Database& log) {
                           kKey, pairs, order("other", "theirs"), order("main", "ours"), last));
   map_ids(log, "cover_ids", fmt::format("{} WHERE ours.id > {}", pairs, last));
   log.execute(R"sql(
-    INSERT INTO cover_timings (cover_id, point_id, trial_id, rank, time_us)
-    SELECT cover_ids.new, task_ids.new, trial_ids.new, rank, time_us FROM other.cover_timings
+    INSERT INTO cover_timings (cover_id, point_id, trial_id, rank, time_us, fallback_us)
+    SELECT cover_ids.new, task_ids.new, trial_ids.new, rank, time_us, fallback_us
+    FROM other.cover_timings
     JOIN cover_ids ON cover_ids.old = cover_id JOIN task_ids ON task_ids.old = point_id
-    JOIN trial_ids ON trial_ids.old = trial_id)sql");
+    JOIN trial_ids ON trial_ids.old = trial_id;
+    INSERT INTO cover_regions (cover_id, least, most, point_id, trial_id, speedup)
+    SELECT cover_ids.new, least, most, task_ids.new, trial_ids.new, speedup FROM other.cover_regions
+    JOIN cover_ids ON cover_ids.old = cover_id JOIN task_ids ON task_ids.old = point_id
+    LEFT JOIN trial_ids ON trial_ids.old = trial_id)sql");
 }
 
 void merge_attached(const Database& log) {

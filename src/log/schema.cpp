@@ -268,7 +268,25 @@ FROM (
   FROM standings s CROSS JOIN timings b ON b.trial_id = s.best_id);
 )sql";
 
-constexpr std::array kMigrations = {kVersion2, kVersion3};
+constexpr std::string_view kVersion4 = R"sql(
+ALTER TABLE cover_timings ADD fallback_us REAL /* The untuned kernel's time at this point. */;
+CREATE TABLE cover_regions (   -- A part of a cover's range, and the kernel that serves it.
+  cover_id INTEGER NOT NULL REFERENCES covers ON DELETE CASCADE,
+  least    TEXT NOT NULL,      -- JSON arrays: the ends of each index.
+  most     TEXT NOT NULL,
+  point_id INTEGER NOT NULL REFERENCES tasks,  -- The nearest point.
+  trial_id INTEGER REFERENCES trials,          -- NULL if the fallback serves it.
+  speedup  REAL,               -- Over the fallback. NULL until the region is measured.
+  PRIMARY KEY (cover_id, least, most)
+) WITHOUT ROWID;
+
+CREATE INDEX cover_timings_by_point ON cover_timings (point_id);
+CREATE INDEX tasks_by_size ON tasks (meaning, sizes, bytes, batch_invariant);
+CREATE INDEX tasks_by_name ON tasks (op, meaning);
+CREATE INDEX tasks_by_device ON tasks (meaning, backend, device, arch, units, generator, problem, cache);
+)sql";
+
+constexpr std::array kMigrations = {kVersion2, kVersion3, kVersion4};
 
 }  // namespace
 

@@ -110,16 +110,7 @@ Counts visit_trials(const std::filesystem::path& path, const TrialVisitor& visit
 Survey survey_tasks(const std::filesystem::path& path) {
   const Database database = open_formatted(path, Access::read, log_format());
   const Transaction snapshot(database, Access::read);
-  Survey survey = read_tasks(database);
-  Query rows = database.query(
-      "SELECT meaning, max(id) FROM tasks JOIN recipes ON task_id = id GROUP BY meaning");
-  while (rows.next()) {
-    std::string meaning;
-    TaskId task = 0;
-    rows.read(meaning, task);
-    survey.recipes.emplace(meaning, task);
-  }
-  return survey;
+  return read_tasks(database);
 }
 
 }  // namespace
@@ -133,6 +124,20 @@ Survey survey_log(const std::filesystem::path& path, const TrialVisitor& visit) 
     if (survey.places.contains(id)) survey.tasks[survey.places[id]].counts = own;
   }
   return survey;
+}
+
+std::map<std::string, TaskId> survey_recipes(const std::filesystem::path& path) {
+  const Database database = open_formatted(path, Access::read, log_format());
+  Query rows = database.query(
+      "SELECT meaning, max(id) FROM tasks JOIN recipes ON task_id = id GROUP BY meaning");
+  std::map<std::string, TaskId> recipes;
+  while (rows.next()) {
+    std::string meaning;
+    TaskId task = 0;
+    rows.read(meaning, task);
+    recipes.emplace(meaning, task);
+  }
+  return recipes;
 }
 
 }  // namespace warpfold

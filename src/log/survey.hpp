@@ -20,9 +20,8 @@ struct Survey {
     std::string op;
     std::string label;
   };
-  std::vector<TaskSummary> tasks;         // In the order of Log::summaries, but without `last_run`.
-  std::map<TaskId, std::size_t> places;   // Each task's position in `tasks`.
-  std::map<std::string, TaskId> recipes;  // For each meaning, a task that has a recipe.
+  std::vector<TaskSummary> tasks;        // In the order of Log::summaries, but without `last_run`.
+  std::map<TaskId, std::size_t> places;  // Each task's position in `tasks`.
   std::map<TaskId, std::vector<Alias>> aliases;
 };
 
@@ -34,5 +33,8 @@ using TrialVisitor = std::function<void(TaskId task, std::int64_t ended, const T
 // TaskSummary::counts stay 0. Trials and tasks are read on separate connections, so if the log is
 // growing, one may be slightly ahead of the other.
 Survey survey_log(const std::filesystem::path& path, const TrialVisitor& visit = {});
+
+// For each meaning, a task that has a recipe.
+std::map<std::string, TaskId> survey_recipes(const std::filesystem::path& path);
 
 }  // namespace warpfold

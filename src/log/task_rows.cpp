@@ -6,7 +6,6 @@
 #include <charconv>
 
 namespace warpfold {
-namespace {
 
 std::string json_array(const std::vector<std::int64_t>& numbers) {
   return fmt::format("[{}]", fmt::join(numbers, ","));
@@ -22,8 +21,6 @@ void read_json_array(std::string_view text, std::vector<std::int64_t>& numbers) 
     next = std::max(stop, next + 1);
   }
 }
-
-}  // namespace
 
 TaskId insert_task(const Database& database, const Task& task) {
   const auto& [key, op, label, sizes, bytes, traits] = task;

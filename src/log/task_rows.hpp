@@ -17,6 +17,9 @@ inline constexpr std::string_view kTaskDetailColumns =
 inline constexpr std::string_view kSpaceOutlines =
     "(SELECT task_id, configs, constants FROM recipes)";
 
+std::string json_array(const std::vector<std::int64_t>& numbers);
+void read_json_array(std::string_view text, std::vector<std::int64_t>& numbers);
+
 TaskId insert_task(const Database& database, const Task& task);
 
 // Reads the key's columns and then the details', from the column `first` on.

@@ -12,6 +12,8 @@ WARPFOLD_JSON(Outcome, status, message, time_us, spread_us, samples)
 WARPFOLD_JSON(OperatorFile, source, name)
 WARPFOLD_JSON(Candidate, plan, binary)
 WARPFOLD_JSON(Measurement, outcome, resources)
+WARPFOLD_JSON(Comparison::Entry, candidate, fitted)
+WARPFOLD_JSON(Comparison, entries, cache, seconds)
 
 inline Json write_given(const GivenInputs& given) {
   Json list = Json::array();

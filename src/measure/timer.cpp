@@ -38,6 +38,7 @@ constexpr double kCandidateUs = 40e3;  // The sampling time of any other candida
 constexpr int kLeastSamples = 3;
 constexpr int kMostSamples = 15;
 
+constexpr int kHurriedPasses = 3;
 constexpr int kLeastPasses = 5;
 constexpr int kMostPasses = 31;
 constexpr std::chrono::seconds kFinalTime{1};
@@ -107,10 +108,11 @@ std::optional<double> measure_copy_gbps(Device& device, std::int64_t bytes, Cach
 // One candidate's launches over the buffer sets. Its times are those of one run of the plan.
 class Timer::Sampler {
  public:
-  Sampler(const Timer& timer, const Plan& plan, Module& module)
+  Sampler(const Timer& timer, const Plan& plan, Module& module, const Problem* fitted = nullptr)
       : is_possible_(timer.is_possible_),
+        problem_(fitted != nullptr ? *fitted : timer.problem_),
         module_(module),
-        scratch_(timer.device_.allocate(plan.scratch_bytes(timer.problem_))) {
+        scratch_(timer.device_.allocate(plan.scratch_bytes(problem_))) {
     lone_us_ = module.time(dispatches(timer, plan, 0), 1).front();
     runs_ = runs_per_sample(lone_us_, timer.sets_);
     for (std::int64_t run = 0; run < runs_; ++run) {
@@ -143,10 +145,11 @@ class Timer::Sampler {
     std::vector<Pointer> origins = timer.origins_;
     for (std::size_t t = 0; t < origins.size(); ++t)
       origins[t].offset += set * slot_bytes(timer.problem_.tensors[t].layout);
-    return make_dispatches(plan, timer.problem_, origins, {scratch_.get(), 0});
+    return make_dispatches(plan, problem_, origins, {scratch_.get(), 0});
   }
 
   const IsPossible& is_possible_;
+  const Problem& problem_;
   Module& module_;
   std::unique_ptr<Buffer> scratch_;
   double lone_us_ = 0;
@@ -221,9 +224,11 @@ Outcome Timer::time(const Plan& plan, Module& module, std::optional<double> best
   return summarize(std::move(times));
 }
 
-std::vector<Outcome> Timer::time_interleaved(std::span<const Kernel> kernels) {
+std::vector<Outcome> Timer::time_interleaved(std::span<const Kernel> kernels,
+                                             std::optional<std::chrono::duration<double>> most) {
   std::vector<Sampler> samplers;
-  for (const auto [plan, module] : kernels) samplers.emplace_back(*this, *plan, *module);
+  for (const auto [plan, module, fitted] : kernels)
+    samplers.emplace_back(*this, *plan, *module, fitted);
 
   std::vector<std::vector<double>> times(kernels.size());
   const auto outcomes = [&] {
@@ -234,6 +239,7 @@ std::vector<Outcome> Timer::time_interleaved(std::span<const Kernel> kernels) {
   const auto start = std::chrono::steady_clock::now();
   for (int pass = 0; pass < kMostPasses; ++pass) {
     const auto spent = std::chrono::steady_clock::now() - start;
+    if (most && pass >= kHurriedPasses && spent + spent / pass > *most) break;
     if (pass >= kLeastPasses &&
         spent > (is_undecided(outcomes()) ? kUndecidedFinalTime : kFinalTime))
       break;

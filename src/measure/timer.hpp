@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -37,6 +38,7 @@ class Timer {
   struct Kernel {
     const Plan* plan;
     Module* module;
+    const Problem* fitted = nullptr;  // The problem with the plan's own dims, if those differ.
   };
 
   using IsPossible = std::function<bool(double time_us)>;  // Asked only of times above 0.
@@ -50,7 +52,9 @@ class Timer {
   Outcome time(const Plan& plan, Module& module, std::optional<double> best_us);
 
   // Alternates between the kernels, so that clock drift or a busy machine affects all alike.
-  std::vector<Outcome> time_interleaved(std::span<const Kernel> kernels);
+  // Each gets three turns, and more only if they end within `most`.
+  std::vector<Outcome> time_interleaved(std::span<const Kernel> kernels,
+                                        std::optional<std::chrono::duration<double>> most = {});
 
  private:
   class Sampler;

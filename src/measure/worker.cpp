@@ -174,12 +174,14 @@ Measurement Worker::measure(const Candidate& candidate, std::optional<double> be
   return judge(candidate, best_us, timeout_, get_canaries);
 }
 
-std::vector<Outcome> Worker::attempt_interleaved(const std::vector<Candidate>& candidates) {
+std::vector<Outcome> Worker::attempt_interleaved(const std::vector<Candidate>& candidates,
+                                                 std::optional<Seconds> most) {
   std::string failure;
   try {
     // A finalist runs about three times as often as it did in its trial.
     const Seconds timeout = generous_timeout() + 3 * timeout_ * candidates.size();
-    std::vector<Outcome> outcomes = call(Json{{"finalists", candidates}}, timeout)["outcomes"];
+    const Json request{{"finalists", candidates}, {"seconds", most ? Json(most->count()) : Json()}};
+    std::vector<Outcome> outcomes = call(request, timeout)["outcomes"];
     const auto wrong = std::ranges::find_if_not(outcomes, is_correct);
     const auto right = std::ranges::find_if(outcomes, is_correct);
     if (wrong == outcomes.end()) return outcomes;
@@ -195,8 +197,9 @@ std::vector<Outcome> Worker::attempt_interleaved(const std::vector<Candidate>& c
 }
 
 std::vector<Outcome> Worker::time_interleaved(const std::vector<Candidate>& candidates,
-                                              const GetCanaries& get_canaries) {
-  std::vector<Outcome> outcomes = attempt_interleaved(candidates);
+                                              const GetCanaries& get_canaries,
+                                              std::optional<Seconds> most) {
+  std::vector<Outcome> outcomes = attempt_interleaved(candidates, most);
   if (std::ranges::any_of(outcomes, [](const Outcome& each) { return each.time_us.has_value(); })) {
     return outcomes;
   }
@@ -207,11 +210,23 @@ std::vector<Outcome> Worker::time_interleaved(const std::vector<Candidate>& cand
     if (is_correct(outcomes[i])) rest.push_back(candidates[i]);
   }
   if (rest.empty()) return outcomes;
-  const std::vector<Outcome> again = attempt_interleaved(rest);
+  const std::vector<Outcome> again = attempt_interleaved(rest, most);
   for (auto next = again.begin(); Outcome& outcome : outcomes) {
     if (is_correct(outcome)) outcome = *next++;
   }
   return outcomes;
+}
+
+std::vector<Outcome> Worker::compare(const Comparison& comparison) {
+  const std::size_t count = comparison.entries.size();
+  try {
+    const Json request{{"comparison", comparison},
+                       {"file", setup_->request["file"]},
+                       {"ended", std::exchange(process_->ended, {})}};
+    return client_->call(request, kLeastRestartTimeout + 3 * timeout_ * count);
+  } catch (const ProcessFailure& failure) {
+    return std::vector(count, Outcome{Status::runtime, failure.what()});
+  }
 }
 
 }  // namespace warpfold

@@ -10,6 +10,7 @@
 #include "base/process.hpp"
 #include "measure/candidate.hpp"
 #include "measure/checker.hpp"
+#include "measure/comparison.hpp"
 #include "measure/memory_check.hpp"
 #include "measure/timer.hpp"
 
@@ -71,9 +72,14 @@ class Worker {
 
   // Times candidates that have passed the check, interleaved, and then checks them again. If the
   // timing fails and no candidate can be blamed, each outcome stays `correct`, but has the error's
-  // message in place of a time.
+  // message in place of a time. `most` limits the sampling, as for a Timer.
   std::vector<Outcome> time_interleaved(const std::vector<Candidate>& candidates,
-                                        const GetCanaries& get_canaries = {});
+                                        const GetCanaries& get_canaries = {},
+                                        std::optional<Seconds> most = {});
+
+  // Runs a comparison on any problem of this operator, without setting up the worker's own. If it
+  // fails, no outcome has a time.
+  std::vector<Outcome> compare(const Comparison& comparison);
 
   const std::string& noise() const { return noise_; }  // A warning about noise, or empty.
 
@@ -85,7 +91,8 @@ class Worker {
   // An attempt, and after a failure the canaries, to tell whether the candidate is to blame.
   Measurement judge(const Candidate& candidate, std::optional<double> best_us, Seconds timeout,
                     const GetCanaries& get_canaries);
-  std::vector<Outcome> attempt_interleaved(const std::vector<Candidate>& candidates);
+  std::vector<Outcome> attempt_interleaved(const std::vector<Candidate>& candidates,
+                                           std::optional<Seconds> most);
   bool process_was_healthy(const std::vector<Candidate>& canaries);
   Seconds generous_timeout();  // For candidates that have passed before.
   void set_up(Seconds timeout);

@@ -54,7 +54,8 @@ class ProblemSession {
     const auto before = timer_ && device_->info().is_cpu ? Noise::read_usage() : std::nullopt;
     Json reply;
     if (request.contains("finalists")) {
-      reply["outcomes"] = time_interleaved(request["finalists"]);
+      const std::optional<Seconds> most(request["seconds"].get<std::optional<double>>());
+      reply["outcomes"] = time_interleaved(request["finalists"], most);
     } else {
       reply = measure(request["candidate"], request["best_us"].get<std::optional<double>>());
     }
@@ -84,14 +85,15 @@ class ProblemSession {
     return result;
   }
 
-  std::vector<Outcome> time_interleaved(const std::vector<Candidate>& candidates) {
+  std::vector<Outcome> time_interleaved(const std::vector<Candidate>& candidates,
+                                        std::optional<Seconds> most) {
     std::vector<std::unique_ptr<Module>> modules;
     std::vector<Timer::Kernel> kernels;
     for (const Candidate& candidate : candidates) {
       modules.push_back(device_->load(candidate.binary));
       kernels.push_back({&candidate.plan, modules.back().get()});
     }
-    std::vector<Outcome> outcomes = timer_.value().time_interleaved(kernels);
+    std::vector<Outcome> outcomes = timer_.value().time_interleaved(kernels, most);
     // Check again, since a data race may show only now and then, and one of these is about to win.
     for (std::size_t i = 0; i < outcomes.size(); ++i) {
       noise_.add(outcomes[i]);
@@ -122,6 +124,13 @@ void serve_worker(const std::function<std::unique_ptr<Device>()>& open, Bounds b
     return Json();
   };
   serve(open_device, [&](const Json& request) -> Json {
+    if (request.contains("comparison")) {
+      for (const int ended : request["ended"]) sessions.erase(ended);
+      const auto comparison = request["comparison"].get<Comparison>();
+      const Problem& problem = comparison.entries.front().fitted;
+      return run_comparison(*device, make_oracle(request["file"], problem, 0, {}).signature,
+                            comparison);
+    }
     const int id = request["id"];
     if (!request.contains("problem")) return sessions.at(id).answer(request);
     for (const int ended : request["ended"]) sessions.erase(ended);

@@ -182,9 +182,21 @@ std::vector<std::size_t> latest_tasks(const std::vector<TaskSummary>& tasks, boo
 }
 
 Findings read_findings(const std::filesystem::path& path, bool with_samples) {
-  HistoryReader reader(with_samples);
+  const Log log = Log::open_for_reading(path);
+  const std::map<std::string, TaskId> recipes = survey_recipes(path);
+  Findings findings;
+  std::set<std::string> main_knobs;
+  for (const auto& [meaning, task] : recipes) {
+    const std::optional<Recipe> recipe = log.recipe(task);
+    if (auto outline = recipe ? outline_of(*recipe) : std::nullopt) {
+      main_knobs.insert(outline->main_knob);
+      findings.outlines.emplace(meaning, *outline);
+    }
+  }
+
+  HistoryReader reader(with_samples, std::move(main_knobs));
   Survey survey = survey_into(reader, path);
-  Findings findings{std::move(survey.tasks)};
+  findings.tasks = std::move(survey.tasks);
   findings.histories.resize(findings.tasks.size());
   for (auto& [id, history] : reader.finish()) {
     if (survey.places.contains(id)) findings.histories[survey.places[id]] = std::move(history);
@@ -192,11 +204,7 @@ Findings read_findings(const std::filesystem::path& path, bool with_samples) {
   findings.causes = reader.causes();
   const std::map<std::string, Places> by_name = add_aliases(findings, survey);
 
-  const Log log = Log::open_for_reading(path);
-  for (const auto& [meaning, task] : survey.recipes) {
-    if (const std::optional<Recipe> recipe = log.recipe(task)) {
-      if (auto outline = outline_of(*recipe)) findings.outlines.emplace(meaning, *outline);
-    }
+  for (const auto& [meaning, task] : recipes) {
     for (const KernelSet& kernel_set : log.kernel_sets(meaning))
       add_ranges(findings, kernel_set, by_name, survey.places);
   }

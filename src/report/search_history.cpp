@@ -163,7 +163,7 @@ void HistoryReader::end_task() {
 
   for (Knob& knob : knobs_) {
     if (auto effect = effect_of(knob)) history.knobs.push_back(std::move(*effect));
-    if (knob.levels.size() > 1 && !as_integer(knob.levels[0].value)) {
+    if (knob.levels.size() > 1 && main_knobs_.contains(knob.name)) {
       std::ranges::sort(knob.levels, {}, &Level::fastest);
       history.leads[knob.name] = knob.levels[1].fastest / knob.levels[0].fastest;
     }

@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "log/log.hpp"
@@ -43,7 +45,7 @@ struct SearchHistory {
   std::vector<Point> sample;   // Evenly spaced.
   std::optional<std::int64_t> near_after;  // The first trial within kNear of the fastest.
   std::vector<KnobEffect> knobs;           // Those that matter, the most first.
-  // For each knob of words that varied, the best time with its runner-up over that with its winner.
+  // For each main knob that varied, the best time with its runner-up over that with its winner.
   std::map<std::string, double> leads;
   std::vector<std::pair<std::size_t, std::int64_t>> failures;  // A cause's place, and its trials.
 };
@@ -57,7 +59,9 @@ std::vector<SearchHistory::Point> thinned(const std::vector<SearchHistory::Point
 // Takes trials task by task, and holds only one task's times at once.
 class HistoryReader {
  public:
-  explicit HistoryReader(bool with_samples) : with_samples_(with_samples) {}
+  // Only `main_knobs` get leads, since one for every knob takes much memory in a large log.
+  HistoryReader(bool with_samples, std::set<std::string> main_knobs)
+      : with_samples_(with_samples), main_knobs_(std::move(main_knobs)) {}
 
   void add(TaskId task, std::int64_t ended, const Trial& trial);
   std::map<TaskId, SearchHistory> finish();
@@ -86,6 +90,7 @@ class HistoryReader {
   static std::optional<KnobEffect> effect_of(const Knob& knob);
 
   bool with_samples_;
+  std::set<std::string> main_knobs_;
   std::map<TaskId, SearchHistory> histories_;
   std::vector<Cause> causes_;
   std::map<std::pair<Status, std::string>, std::size_t> cause_places_;

@@ -19,6 +19,8 @@ using Entry = BundleContents::Entry;
 // A sort key, compared member by member. Smaller is better.
 struct Candidate {
   bool varies_with_batch;
+  // Outside its limits, a tuned kernel serves only what no fallback accepts.
+  bool is_outside_limits;
   bool fallback;
   ArchCompatibility compatibility;
   // Always true of a batch-invariant entry: exactness depends on the batch size, which must not
@@ -77,7 +79,11 @@ std::vector<Candidate> list_candidates(const BundleReader& reader, Catalogue& ca
         apart == 0 && !entry.fallback && closeness->model == ArchCompatibility::Model::timed_here &&
         (is_problem_of(entry, problem) ||
          is_problem_of(entry, bind_as_tuned(signature, request, reader.plan(kernel), entry)));
-    candidates.push_back({!entry.batch_invariant, entry.fallback, *closeness,
+    const bool is_outside =
+        entry.limits && std::ranges::none_of(*entry.limits, [&](const SizeLimits& limits) {
+          return limits.contain(signature, sizes);
+        });
+    candidates.push_back({!entry.batch_invariant, is_outside, entry.fallback, *closeness,
                           entry.batch_invariant || !exact, apart, entry.rank, &entry, exact});
   }
   return candidates;

@@ -10,6 +10,7 @@
 #include "devices/device.hpp"
 #include "problem/index_uses.hpp"
 #include "problem/plan.hpp"
+#include "problem/size_limits.hpp"
 
 // A bundle's contents as plain data, which `export` fills in and writes to a file.
 namespace warpfold {
@@ -39,7 +40,8 @@ struct BundleContents {
   };
   // Says that a kernel is meant for a problem; a kernel may have several entries. Among the entries
   // whose plans accept a call, the runtime prefers, in this order: batch-invariant ones, tuned ones
-  // over fallbacks, the closest device, an exact match, the nearest sizes, and the lowest rank.
+  // within their limits, fallbacks, the closest device, an exact match, the nearest sizes, and the
+  // lowest rank.
   struct Entry {
     std::size_t kernel = 0;
     bool fallback = false;
@@ -51,6 +53,8 @@ struct BundleContents {
     // The problem's key in the log. If empty, the entry never matches exactly.
     std::string problem;
     TunedScalars scalars;  // A launch must pass these explicitly.
+    // The sizes at which it comes before the fallbacks. Absent if it does at all sizes.
+    std::optional<std::vector<SizeLimits>> limits;
   };
 
   int generator = 0;

@@ -5,8 +5,11 @@
 
 #include "devices/json.hpp"
 #include "problem/json.hpp"
+#include "problem/size_limits.hpp"
 
 namespace warpfold {
+
+WARPFOLD_JSON(SizeLimits, least, most)
 
 WARPFOLD_JSON_ENUM(TensorDeclaration::Role, {data, "data"}, {index, "index"}, {offsets, "offsets"})
 WARPFOLD_JSON(TensorDeclaration, name, indices, output, dtype, fallback, role, target, joined,
@@ -103,6 +106,8 @@ Enum decode_word(std::string_view word) {
 template std::string encode(const Signature&);
 template std::string encode(const Plan&);
 template std::string encode(const Extents&);
+template std::string encode(const std::vector<SizeLimits>&);
+template std::vector<SizeLimits> decode(std::string_view);
 template Signature decode(std::string_view);
 template Plan decode(std::string_view);
 template Extents decode(std::string_view);

@@ -12,7 +12,7 @@
 // this text, so it may change only with the bundle's format version. Decoding throws InputError.
 namespace warpfold {
 
-// As JSON, for a Signature, a Plan or Extents.
+// As JSON, for a Signature, a Plan, Extents or a list of SizeLimits.
 template <typename Value>
 std::string encode(const Value& value);
 template <typename Value>

@@ -130,15 +130,17 @@ Catalogue BundleReader::catalogue(std::size_t op) const {
     auto scalars = read_scalars(database_, *id, signatures_[op]);
     Query entries = database_.query(
         "SELECT entries.id, kernel_id, fallback, batch_invariant, rank, label, problem, sizes, "
-        "time_us "
+        "time_us, limits "
         "FROM kernels JOIN entries ON kernel_id = kernels.id WHERE operator_id = ? "
         "ORDER BY entries.id",
         *id);
     while (entries.next()) {
       BundleContents::Entry& entry = found.entries.emplace_back();
       std::int64_t entry_id = 0;
+      std::optional<std::string> limits;
       entries.read(entry_id, kernel, entry.fallback, entry.batch_invariant, entry.rank, entry.label,
-                   entry.problem, text, entry.time_us);
+                   entry.problem, text, entry.time_us, limits);
+      if (limits) entry.limits = decode<std::vector<SizeLimits>>(*limits);
       entry.kernel = place_of(kernel);
       if (auto own = scalars.extract(entry_id)) entry.scalars = std::move(own.mapped());
       entry.sizes = decode<Extents>(text);

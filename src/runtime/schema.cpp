@@ -84,7 +84,11 @@ CREATE TABLE entry_scalars (       -- A scalar that was tuned with another value
 ) WITHOUT ROWID;
 )sql";
 
-constexpr std::array kMigrations = {kVersion1, kVersion2};
+constexpr std::string_view kVersion3 = R"sql(
+ALTER TABLE entries ADD limits TEXT /* JSON: where it comes before the fallbacks. NULL: anywhere. */;
+)sql";
+
+constexpr std::array kMigrations = {kVersion1, kVersion2, kVersion3};
 
 }  // namespace
 

@@ -46,9 +46,10 @@ void fill(const Database& database, const BundleContents& contents) {
   }
   insert_kernels(database, contents.kernels);
   for (int id = 0; const BundleContents::Entry& entry : contents.entries) {
-    database.run("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", id, entry.kernel,
+    database.run("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id, entry.kernel,
                  entry.fallback, entry.batch_invariant, entry.rank, entry.label, entry.problem,
-                 encode(entry.sizes), entry.time_us);
+                 encode(entry.sizes), entry.time_us,
+                 entry.limits ? std::optional(encode(*entry.limits)) : std::nullopt);
     for (const auto& [scalar, value] : entry.scalars) {
       database.run("INSERT INTO entry_scalars VALUES (?, ?, ?)", id, scalar, value);
     }

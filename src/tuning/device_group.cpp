@@ -25,7 +25,7 @@ DeviceGroup::DeviceGroup(const std::vector<std::size_t>& cards, const Launcher& 
     : jobs_(jobs),
       settings_(settings),
       give_up_(std::move(give_up)),
-      compilers_(compiler, jobs),
+      compilers_(with_cutoff(compiler), jobs),
       cards_(cards.size()),
       working_(cards.size()) {
   for (std::size_t c = 0; c < cards.size(); ++c)
@@ -72,6 +72,11 @@ void DeviceGroup::release(const TuningTask& tuning_task) {
   }
 }
 
+Launcher DeviceGroup::with_cutoff(Launcher launcher) const {
+  launcher.cutoff = &cutoff_;
+  return launcher;
+}
+
 DeviceGroup::Card& DeviceGroup::take() {
   std::unique_lock lock(mutex_);
   returned_.wait(lock, [&] { return !free_.empty() || working_ == 0; });
@@ -104,7 +109,8 @@ Worker& DeviceGroup::worker_on(Card& card, const TuningTask& tuning_task) const 
     return spare_bytes < 0;
   });
   const Processes& processes = tuning_task.processes;
-  if (!card.process) card.process = make_worker_process(processes.workers[card.position]);
+  if (!card.process)
+    card.process = make_worker_process(with_cutoff(processes.workers[card.position]));
   residents.push_front(
       {&tuning_task,
        std::make_unique<Worker>(card.process, tuning_task.space.provider().file(),

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <deque>
@@ -15,6 +17,10 @@
 // A device group is the hardware and the processes that one search runs on. A workload uses several
 // groups to tune several problems at once.
 namespace warpfold {
+
+using Moment = Deadline;
+
+inline Moment now() { return std::chrono::steady_clock::now(); }
 
 // Thrown once a group has given up all its GPUs. Another group can take over its work.
 struct DeviceGroupLost {};
@@ -38,6 +44,9 @@ class DeviceGroup {
   int jobs() const { return jobs_; }
   CompilerPool& compilers() { return compilers_; }
 
+  // After this moment, the group's requests are abandoned and throw OutOfTime.
+  void set_cutoff(Moment cutoff) { cutoff_ = cutoff; }
+
   // Waits for a free card, and calls `use` with the task's worker on it. An InputError or NoResult
   // from `use` counts as that card's failure. If the card is given up, `use` runs again on another.
   // Thread-safe.
@@ -60,6 +69,7 @@ class DeviceGroup {
     std::list<Resident> residents;  // The most recently used first.
   };
 
+  Launcher with_cutoff(Launcher launcher) const;
   Card& take();
   void put_back(Card& card, bool works);
   Worker& worker_on(Card& card, const TuningTask& tuning_task) const;
@@ -67,6 +77,7 @@ class DeviceGroup {
   const int jobs_;
   const TuneSettings& settings_;
   const GiveUp give_up_;
+  std::atomic<Moment> cutoff_{Moment::max()};
   CompilerPool compilers_;
 
   std::vector<Card> cards_;

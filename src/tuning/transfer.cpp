@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "kernels/task.hpp"
+#include "problem/distance.hpp"
 #include "search/prior.hpp"
 #include "space/configs.hpp"
 
@@ -42,7 +43,21 @@ std::vector<TaskId> related_tasks(const Log& log, const Task& wanted, IndexSet r
     nearest.emplace(std::pair(*apart, key), id);
     if (nearest.size() > kMostRelated) nearest.erase(std::prev(nearest.end()));
   };
-  log.for_each_searched_task(own.meaning, wanted.op, kLeastPriorTrials, consider);
+  // No task is nearer than its sizes are, so the far ones of a large log need not be read.
+  std::vector<std::pair<double, TaskId>> by_size;
+  log.for_each_task_size(own.meaning, wanted.op, [&](const TaskSize& task) {
+    if (task.sizes.size() == wanted.sizes.size())
+      by_size.emplace_back(size_distance(task.sizes, wanted.sizes, reduced), task.id);
+  });
+  std::ranges::sort(by_size);
+  for (std::size_t next = 0; next < by_size.size();) {
+    if (nearest.size() == kMostRelated && by_size[next].first > nearest.rbegin()->first.first)
+      break;
+    std::vector<TaskId> batch;
+    while (next < by_size.size() && batch.size() < 4 * kMostRelated)
+      batch.push_back(by_size[next++].second);
+    log.for_each_task(batch, kLeastPriorTrials, consider);
+  }
   std::vector<TaskId> tasks;
   for (const auto& [order, task] : nearest) tasks.push_back(task);
   return tasks;

@@ -9,6 +9,7 @@
 
 #include "log/log.hpp"
 #include "tuning/processes.hpp"
+#include "tuning/ranges/sample_shapes.hpp"
 #include "tuning/shard.hpp"
 
 // The entry point of tuning. A caller makes a TuningTask for each problem or sample shape, groups
@@ -53,6 +54,8 @@ struct Job {
   std::vector<TuningTask> points;    // The exact problem, or the range's sample shapes.
   std::optional<std::string> range;  // The range's label. Absent for an exact problem.
   double count = 1;                  // How often the model runs it.
+  // Absent for an exact problem, and for a batch-invariant one, which no fallback can stand in for.
+  std::optional<ShapeRange> shapes;
 };
 
 // Reported after each trial.
@@ -78,6 +81,10 @@ struct TuneListener {
   std::function<void(std::size_t job, std::size_t point, bool cross_evaluating)> begin;
   std::function<void(std::size_t job, const KernelSpace&, const TuneProgress&)> trial;
   std::function<void(std::string_view)> note;
+  // Says what the run does next. `is_required` is set for work that no time budget cuts short.
+  std::function<void(std::string_view text, bool is_required)> phase = [](auto, bool) {};
+  // Called if the defaults that remain are expected to take this long, and so to pass the budget.
+  std::function<void(std::size_t defaults, Seconds)> overrun = [](auto, auto) {};
 };
 
 // The kernel set of a shape range, and how it does at each sample shape.
@@ -95,8 +102,14 @@ struct RangeResult {
     double best_us = 0;
     std::optional<double> default_us;
   };
+  struct Region {
+    std::string label;                  // "m=5..16 n=17..24"
+    std::optional<std::size_t> kernel;  // Absent where the fallback serves.
+    std::optional<double> speedup;      // Over the fallback. Absent if it was not measured.
+  };
   std::vector<Kernel> kernels;
-  std::vector<Point> points;
+  std::vector<Point> points;  // Without those that no kept kernel was timed at.
+  std::vector<Region> regions;
   bool noisy = false;
 };
 

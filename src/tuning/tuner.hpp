@@ -14,10 +14,6 @@
 // of a workload, which has a task for each of its shapes.
 namespace warpfold {
 
-using Moment = std::chrono::time_point<std::chrono::steady_clock, Seconds>;
-
-inline Moment now() { return std::chrono::steady_clock::now(); }
-
 // The caller drives the steps, so that a workload can interleave many searches. Each step may run
 // on a different device group, and one that throws can be run again.
 class Tuner {
@@ -59,8 +55,10 @@ class Tuner {
   void run_default(DeviceGroup& group);
   void search(DeviceGroup& group, std::optional<Limit> limit);
   // Re-times the finalists and picks the winner. Returns a warning, or an empty string. The final
-  // is not logged until `record_final`.
-  std::string run_final(DeviceGroup& group);
+  // is not logged until `record_final`. A near deadline gives it fewer finalists and samples.
+  std::string run_final(DeviceGroup& group, std::optional<Moment> deadline = {});
+  // Leaves a final that is due to a later run. Returns whether one was due.
+  bool skip_final();
   void record_final();
   // Cancels the final if it is due only because the logged one was noisy.
   void keep_noisy_final();
@@ -91,8 +89,10 @@ class Tuner {
   void record(Log& log, const Config& config, const Trial& trial);
   bool learn(const Config& config, const Trial& trial);  // Returns whether it is the fastest yet.
   std::vector<Outcome> time_interleaved(DeviceGroup& group,
-                                        const std::vector<Candidate>& candidates);
-  std::string retime_finalists(DeviceGroup& group, std::vector<Trial>& finalists);
+                                        const std::vector<Candidate>& candidates,
+                                        std::optional<Moment> deadline);
+  std::string retime_finalists(DeviceGroup& group, std::vector<Trial>& finalists,
+                               std::optional<Moment> deadline);
 
   const TuningTask& tuning_task_;
   const KernelSpace& space_;

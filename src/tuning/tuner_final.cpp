@@ -13,19 +13,27 @@
 
 namespace warpfold {
 
-std::string Tuner::run_final(DeviceGroup& group) {
+std::string Tuner::run_final(DeviceGroup& group, std::optional<Moment> deadline) {
   if (!status().final_is_due) return {};
   // Times from several GPUs or from a noisy run are less comparable, so twice as many challengers
   // enter.
-  const std::size_t challengers = tuning_task_.processes.workers.size() > 1 || was_noisy_ ? 2 : 1;
+  std::size_t challengers =
+      (tuning_task_.processes.workers.size() > 1 || was_noisy_ ? 2 : 1) * kChallengers;
+  if (deadline) {
+    // With the fewest samples, a finalist costs about as much as a trial. The default is one.
+    const Seconds setup = group.has_worker(tuning_task_) ? Seconds(0) : status_.setup;
+    const double affordable = (*deadline - now() - setup) / status_.per_trial - 1;
+    challengers =
+        static_cast<std::size_t>(std::clamp(affordable, 1.0, static_cast<double>(challengers)));
+  }
   std::vector<std::string> warnings;
   bool is_settled = true;
   // If a finalist fails, the final is repeated with the next fastest trial in its place.
   for (bool again = true; std::exchange(again, false);) {
-    std::vector<Trial> finalists = choose_finalists(open_log_to_read().trials(*task_id_),
-                                                    incumbent_, challengers * kChallengers);
+    std::vector<Trial> finalists =
+        choose_finalists(open_log_to_read().trials(*task_id_), incumbent_, challengers);
     if (finalists.size() < (was_noisy_ ? 1U : 2U)) break;
-    const std::string fault = retime_finalists(group, finalists);
+    const std::string fault = retime_finalists(group, finalists, deadline);
     is_settled = false;
     for (const Trial& finalist : finalists) {
       if (finalist.outcome.status == Status::correct) continue;
@@ -56,26 +64,38 @@ std::string Tuner::run_final(DeviceGroup& group) {
   return fmt::to_string(fmt::join(warnings, "\n"));
 }
 
+bool Tuner::skip_final() {
+  if (!status().final_is_due) return false;
+  status_.final_is_due = false;
+  status_.has_new_winner = !final_only_for_noise_;
+  return true;
+}
+
 // A final that replaces a noisy one is repeated for long enough to detect noise, in case the
 // machine is still busy.
 std::vector<Outcome> Tuner::time_interleaved(DeviceGroup& group,
-                                             const std::vector<Candidate>& candidates) {
+                                             const std::vector<Candidate>& candidates,
+                                             std::optional<Moment> deadline) {
   std::vector<Outcome> outcomes;
   with_worker(group, [&](Worker& worker, const GetCanaries& get_canaries) {
     const Moment end = now() + Seconds(tuning_task_.device.is_cpu ? Noise::kLeastSeconds : 0);
     const auto is_timed = [](const Outcome& outcome) { return outcome.time_us.has_value(); };
     std::int64_t seen = 0;
     do {
-      outcomes = worker.time_interleaved(candidates, get_canaries);
+      constexpr double kSamplingShare = 0.7;  // The rest is for the checks that follow.
+      outcomes = worker.time_interleaved(
+          candidates, get_canaries,
+          deadline ? std::optional(kSamplingShare * (*deadline - now())) : std::nullopt);
       seen += std::ssize(outcomes);
     } while (was_noisy_ && worker.noise().empty() && std::ranges::all_of(outcomes, is_timed) &&
-             (seen < Noise::kLeastOutcomes || now() < end));
+             (seen < Noise::kLeastOutcomes || now() < end) && (!deadline || now() < *deadline));
   });
   return outcomes;
 }
 
 // Stores each finalist's new outcome. Returns why some could not be timed, or an empty string.
-std::string Tuner::retime_finalists(DeviceGroup& group, std::vector<Trial>& finalists) {
+std::string Tuner::retime_finalists(DeviceGroup& group, std::vector<Trial>& finalists,
+                                    std::optional<Moment> deadline) {
   std::vector<Compiled> compiled(finalists.size());
   CompilerPool& compilers = group.compilers();
   with_threads(group.jobs(), [&] {
@@ -90,7 +110,7 @@ std::string Tuner::retime_finalists(DeviceGroup& group, std::vector<Trial>& fina
   }
 
   begin(group);
-  const std::vector<Outcome> outcomes = time_interleaved(group, candidates);
+  const std::vector<Outcome> outcomes = time_interleaved(group, candidates, deadline);
   std::string fault;
   for (std::size_t i = 0; i < finalists.size(); ++i) {
     finalists[i].outcome = outcomes[i];

@@ -75,6 +75,18 @@ def test_progress_shows_the_total_and_the_time_left(cli: Command) -> None:
     assert (process.returncode, out.splitlines()[-1].split()[0]) == (130, "total")
 
 
+def test_a_default_that_outlasts_the_budget_is_shown_and_explained(fake_gpu: Command) -> None:
+    fake_gpu.environment["FAKE_SUM_HANGS"] = str(fake_gpu.folder / "hangs")
+    process = fake_gpu.start(f"tune sum --shape 10x37 {WARM} --seconds 2")
+    assert process.stderr is not None
+    note = next(line for line in process.stderr if line.startswith("note"))
+    status = next(line for line in process.stderr if "(for " in line)
+    process.send_signal(signal.SIGINT)
+    process.communicate()
+    assert re.match("note: --seconds 2 (may not be|is not) enough", note)
+    assert status.startswith("making the inputs and reference results of sum 10x37")
+
+
 def test_a_problem_that_is_listed_twice_is_searched_once(cli: Command) -> None:
     entry = '{ op = "sum", shape = "1..8x64" }'
     first, second = cli.json(f"{write(cli, entry, entry)} --seconds 600 --trials 2")["problems"]

@@ -2,7 +2,9 @@
 
 import json
 import signal
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +41,22 @@ def test_a_range_keeps_few_kernels_and_resumes(cli: Command) -> None:
     assert f"0 new trials, and {first['measured']} from" in err
     assert all(point["problem"] in out for point in first["points"])
     assert "vs best" in out
+    assert "100% of the range was measured against the untuned fallbacks: 7 of its 7" in out
+    assert [region["sizes"] for region in first["regions"][:3]] == ["m=1", "m=2", "m=3..4"]
+    served = [region for region in first["regions"] if region["kernel"] is not None]
+    assert (first["measured_share"], first["tuned_share"]) == (1, len(served) / 7)
+    assert all(region["speedup"] > 1 for region in served)
+
+
+def test_a_resumed_range_measures_only_the_regions_that_it_lacks(cli: Command) -> None:
+    line = f"tune sum --shape 1..64x100 {QUICK}"
+    cli.run(line)
+    cli.forget_noise()
+    with closing(sqlite3.connect(cli.folder / "warpfold.db")) as log, log:
+        log.execute("UPDATE cover_regions SET trial_id = NULL, speedup = NULL")
+        log.execute("UPDATE cover_regions SET speedup = 7 WHERE least = most")
+    speedups = [region["speedup"] for region in cli.json(line)["regions"]]
+    assert (speedups.count(7), speedups.count(None)) == (2, 0)
 
 
 def test_a_list_gives_exact_problems_however_the_shell_passes_it(cli: Command) -> None:

@@ -99,20 +99,21 @@ TEST_F(ExportOfLog, WhatTuneFoundRunsWithItsTime) {
   EXPECT_EQ(run(rows({8, 64})), fmt::format("exact 8x64 {}us", time_us));
 }
 
-TEST_F(ExportOfLog, AWinnerServesOtherBatchesAndAddressesWithoutItsTime) {
+TEST_F(ExportOfLog, AWinnerServesSimilarBatchesAndAddressesWithoutItsTime) {
   const Logged many = add(rows({32, 256}), "stream=stores");
   const Logged one = add(rows({1, 48}), "keep=reload,unroll=2");
   export_bundle(settings);
   EXPECT_EQ(run(rows({32, 256})), "exact 32x256 1us");
-  for (const std::int64_t batch : {32, 1, 77}) {
+  for (const std::int64_t batch : {32, 16, 64}) {
     ProblemRequest request = rows({batch, 256}, 4);
     request.layouts["y"] = request.layouts["x"];
     EXPECT_EQ(run(request), "nearest 32x256 0us");
     EXPECT_EQ(ran, many.config);
   }
-  EXPECT_EQ(run(rows({9, 48})), "nearest 1x48 0us");
+  EXPECT_EQ(run(rows({2, 48})), "nearest 1x48 0us");
   EXPECT_EQ(ran, one.config);
-  EXPECT_EQ(run(rows({32, 255})), "default contiguous 0us");
+  for (const Extents& untimed : {Extents{32, 255}, {15, 256}, {65, 256}, {3, 48}})
+    EXPECT_THAT(run(rows(untimed)), testing::StartsWith("default"));
   ProblemRequest middle = rows({3, 20, 5});
   middle.axes = Extents{1};
   EXPECT_EQ(run(middle), "default columns 0us");
@@ -135,6 +136,24 @@ TEST_F(ExportOfLog, ACoverGivesItsKeptKernelsAndNoOthers) {
   EXPECT_EQ(ran, small.config);
   EXPECT_EQ(run(rows({5, 80})), "nearest 8x64 0us");
   EXPECT_EQ(ran, large.config);
+}
+
+TEST_F(ExportOfLog, ARangesKernelServesOnlyWhereItBeatTheFallback) {
+  const Logged fast = add(dynamic_rows({16, 1024}), "keep=reload,unroll=2");
+  const Logged slow = add(dynamic_rows({16, 100}), "keep=reload,unroll=1");
+  Log::open_for_writing(settings.log)
+      .add_kernel_set({.label = "range",
+                       .timings = {{fast.task, fast.task, fast.config, 10},
+                                   {slow.task, slow.task, slow.config, 3}},
+                       .fallback_us = {{fast.task, 12}, {slow.task, 2}},
+                       .regions = {{{1, 16}, {4, 1024}, fast.task, fast.task, fast.config, 1.2},
+                                   {{5, 16}, {16, 1024}, slow.task, 0, "", 1},
+                                   {{17, 16}, {256, 1024}, fast.task}}});
+  export_bundle(settings);
+  EXPECT_EQ(run(rows({16, 1024})), "exact 16x1024 10us");
+  EXPECT_EQ(run(rows({1, 100})), "nearest 16x1024 0us");
+  for (const Extents& shape : {Extents{16, 100}, {16, 1000}, {256, 16}, {4, 1025}})
+    EXPECT_THAT(run(rows(shape)), testing::StartsWith("default"));
 }
 
 TEST_F(ExportOfLog, OnlyTheCodeThatWasTimedHasATime) {

@@ -107,13 +107,26 @@ TEST_F(Lookup, OtherStridesAlignmentsAndTypesAreNotExact) {
   EXPECT_EQ(ask(request, h100), "nearest 64x1024");
   request.layouts["x"] = contiguous(request.dtype = DType::f64, {64, 1024});
   EXPECT_EQ(ask(request, h100), "default") << "no load takes four f64";
+  request.layouts["x"] = contiguous(request.dtype = DType::f16, {64, 1024});
+  EXPECT_EQ(ask(request, h100), "default") << "times in one type say nothing of another";
+}
+
+TEST_F(Lookup, AWinnerAnswersOnlyForSimilarSizes) {
+  add(matrix({16, 1024}), kWarp, h100);
+  for (const Extents& similar : {Extents{8, 512}, {32, 2048}, {32, 512}})
+    EXPECT_EQ(ask(matrix(similar), h100), "nearest 16x1024");
+  for (const Extents& far : {Extents{256, 16}, {7, 1024}, {33, 1024}, {16, 511}, {16, 2049}})
+    EXPECT_EQ(ask(matrix(far), h100), "default");
+  add(matrix({32768, 1024}), kWarp, h100);
+  EXPECT_EQ(ask(matrix({1 << 20, 1024}), h100), "nearest 32768x1024") << "it fills the GPU";
+  EXPECT_EQ(ask(matrix({4096, 1024}), h100), "default");
 }
 
 TEST_F(Lookup, PassesOverSchedulesThatCannotRun) {
-  add(matrix({64, 1024}), "reduce=warp,keep=registers", h100);
-  EXPECT_EQ(ask(matrix({64, 1 << 20}), h100), "default");
-  add(matrix({64, 32}), kWarp, h100);
-  EXPECT_EQ(ask(matrix({64, 1 << 20}), h100), "nearest 64x32");
+  add(matrix({64, 4096}), "reduce=warp,keep=registers", h100);
+  EXPECT_EQ(ask(matrix({64, 8192}), h100), "default");
+  add(matrix({128, 4096}), kWarp, h100);
+  EXPECT_EQ(ask(matrix({64, 8192}), h100), "nearest 128x4096");
 }
 
 TEST_F(Lookup, AnotherGeneratorsWinnerHasNoTimeAndComesLast) {
@@ -121,26 +134,33 @@ TEST_F(Lookup, AnotherGeneratorsWinnerHasNoTimeAndComesLast) {
   EXPECT_EQ(ask(matrix({64, 1024}), h100), "default");
   add(matrix({64, 1024}), kWarp, h100, 1);
   EXPECT_EQ(ask(matrix({64, 1024}), h100), "nearest 64x1024");
-  add(matrix({8, 32}), kWarp, h100);
-  EXPECT_EQ(ask(matrix({64, 1024}), h100), "nearest 8x32");
+  add(matrix({32, 512}), kWarp, h100);
+  EXPECT_EQ(ask(matrix({64, 1024}), h100), "nearest 32x512");
 }
 
 TEST_F(Lookup, ASampleShapeGetsItsRangesKernelsByRank) {
   const Logged small = add(matrix({64, 64}, {"m", "n"}), "reduce=warp,keep=registers", h100);
-  const Logged middle = add(matrix({64, 1024}, {"m", "n"}), kWarp, h100);
+  const Logged middle = add(matrix({64, 4096}, {"m", "n"}), kWarp, h100);
   const Logged large = add(matrix({64, 1 << 24}, {"m", "n"}), kBlock, h100);
   Log::open_for_writing(log).add_kernel_set({"range",
                                              {{small.task, small.task, small.config, 10, 0},
                                               {middle.task, small.task, small.config, 20, 0},
                                               {middle.task, large.task, large.config, 30, 1},
                                               {large.task, large.task, large.config, 40, 0}}});
-  EXPECT_EQ(ask(matrix({64, 1024}, {"m", "n"}), h100), "exact 64x1024 20us");
+  EXPECT_EQ(ask(matrix({64, 4096}, {"m", "n"}), h100), "exact 64x4096 20us");
   EXPECT_EQ(answered, small.config);
-  EXPECT_EQ(ask(matrix({64, 1024}), h100), "nearest 64x1024");
-  EXPECT_EQ(ask(matrix({64, 1 << 16}), h100), "nearest 64x1024");
+  EXPECT_EQ(ask(matrix({192, 4096}), h100), "nearest 64x4096");
+  EXPECT_EQ(ask(matrix({193, 4096}), h100), "default");
+  EXPECT_EQ(ask(matrix({64, 8192}), h100), "nearest 64x4096");
   EXPECT_EQ(answered, large.config) << "the first cannot hold so long a row";
-  add(matrix({64, 1024}), kWarp, h100);
-  EXPECT_EQ(ask(matrix({64, 1024}), h100), "exact 64x1024 4us");
+
+  Log file = Log::open_for_writing(log);
+  file.add_trial(file.add_run(middle.task, {}),
+                 {.config = large.config, .outcome = {.time_us = 15}, .is_default = true});
+  EXPECT_EQ(ask(matrix({64, 4000}), h100), "nearest 64x4096");
+  EXPECT_EQ(answered, middle.config) << "the set's kernels lose to the default there";
+  add(matrix({64, 4096}), kWarp, h100);
+  EXPECT_EQ(ask(matrix({64, 4096}), h100), "exact 64x4096 4us");
 }
 
 TEST_F(Lookup, ABatchInvariantAnswerIsTheSameForEveryBatch) {

@@ -55,8 +55,13 @@ TEST_F(LogTest, EachPartOfTheKeyMakesAnotherTaskButTheNameDoesNot) {
     EXPECT_EQ(log.add_task(task), id);
   }
   EXPECT_EQ(log.summaries().size(), 9);
+  std::vector<TaskId> ids;
+  log.for_each_task_size("00aa", std::nullopt, [&](const TaskSize& task) {
+    ids.push_back(task.id);
+    EXPECT_EQ(task.sizes, softmax_task().sizes);
+  });
   int visited = 0;
-  log.for_each_task("00aa", [&](TaskId, const Task& task) {
+  log.for_each_task(ids, 0, [&](TaskId, const Task& task) {
     ++visited;
     EXPECT_EQ(task.traits, softmax_task().traits);
   });
@@ -176,9 +181,13 @@ TEST_F(LogTest, FindsTheSearchedTasksAndOneForEachDevice) {
     const RunId run = log.add_run(log.add_task(task), {});
     for (int i = 0; i < trials; ++i) log.add_trial(run, timed(std::to_string(i), 1));
   }
-  std::vector<TaskId> searched, by_device;
-  log.for_each_searched_task("edited", "softmax", 2,
-                             [&](TaskId id, const Task&) { searched.push_back(id); });
+  std::vector<TaskId> named, searched, by_device;
+  for (const std::string meaning : {"0", "00aa", "edited"}) {
+    named.clear();
+    log.for_each_task_size(meaning, "softmax", [&](const TaskSize& task) { named.push_back(task.id); });
+    EXPECT_THAT(named, testing::UnorderedElementsAre(1, 2, 3, 4));
+  }
+  log.for_each_task(named, 2, [&](TaskId id, const Task&) { searched.push_back(id); });
   EXPECT_THAT(searched, testing::UnorderedElementsAre(3, 4));
   for (const TaskSummary& each : log.summaries_by_device("00aa")) by_device.push_back(each.id);
   EXPECT_THAT(by_device, testing::ElementsAre(2, 4));
@@ -264,6 +273,25 @@ TEST_F(LogTest, EachArchitectureHasItsOwnCover) {
   EXPECT_THAT(log.kernel_sets("00aa"),
               testing::UnorderedElementsAre(testing::Field(&KernelSet::noisy, false),
                                             testing::Field(&KernelSet::noisy, true)));
+}
+
+TEST_F(LogTest, ARegionLosesItsResultWithItsKernel) {
+  Log log = Log::open_for_writing(path);
+  const TaskId id = log.add_task(softmax_task());
+  const RunId run = log.add_run(id, {});
+  log.add_trial(run, {"a=1", "one", {.time_us = 5}});
+  log.add_trial(run, {"a=2", "two", {.time_us = 6}});
+  KernelSet written{"wide", {{id, id, "a=1", 5}, {id, id, "a=2", 6, 1}}, false, {{id, HUGE_VAL}}};
+  written.regions = {{{1, 9}, {4, 16}, id, id, "a=1", 1.5},
+                     {{5, 9}, {16, 16}, id, 0, "", 1},
+                     {{17, 9}, {64, 16}, id}};
+  log.add_kernel_set(written);
+  EXPECT_EQ(log.kernel_sets_at({id}).at(0).regions, written.regions);
+  EXPECT_EQ(log.kernel_sets_at({id}).at(0).fallback_us, written.fallback_us);
+  EXPECT_THAT(log.kernel_sets_at({id + 1}), testing::IsEmpty());
+  log.overturn(id, "one", {Status::correctness, "wrong"});
+  written.regions[0] = {{1, 9}, {4, 16}, id};
+  EXPECT_EQ(log.kernel_sets_at({id}).at(0).regions, written.regions);
 }
 
 TEST_F(LogTest, ACoverReplacesOnlyItsLikeAndOnlyAsAWhole) {

@@ -108,6 +108,9 @@ void tune_at_random(const fs::path& path, Random& random) {
     finalists.push_back({trial.config, 1.0 + draw(4), 0.5});
     kernel_set.timings.push_back(
         {id, id, trial.config, 1.0 + draw(4), static_cast<int>(kernel_set.timings.size())});
+    const std::vector<std::int64_t> sizes = {std::ssize(finalists)};
+    kernel_set.regions.push_back({sizes, sizes, id, id, sizes[0] == 2 ? "" : trial.config, 1.5});
+    kernel_set.fallback_us[id] = 9;
   }
   if (!finalists.empty() && draw(4) > 0) {
     log.add_final(run, finalists, finalists[random.below(finalists.size())].config);

@@ -24,5 +24,5 @@ def test_minilm_gives_the_same_embeddings_with_its_layer_norms_swapped(tmp_path:
     )
     assert run.returncode == 0, run.stdout + run.stderr
     assert "swapped 13 layers; calls of warpfold's: 13, of PyTorch's: 0" in run.stdout
-    assert re.search("kernel: (exact|nearest)", run.stdout)
+    assert re.search("kernel: (exact|nearest|default)", run.stdout)
     assert float(run.stdout.split()[-1]) <= 1e-4

@@ -43,6 +43,18 @@ TEST_F(Choosing, AKernelThatDoesNotFitIsPassedOver) {
   EXPECT_THAT([&] { doubles.prepare(open()); }, fails_as(WARPFOLD_NO_KERNEL, "x must be f32"));
 }
 
+TEST_F(Choosing, ATunedKernelBeatsTheFallbackOnlyWithinItsLimits) {
+  add_copy("tuned", {16, 1024}, host).limits = {{{5, 513}, {16, 1024}}, {{1, 17}, {1, 24}}};
+  EXPECT_EQ(chosen({256, 16}), "tuned") << "nothing else runs it";
+  add_copy("fallback", {}, host).fallback = true;
+  for (const Extents& within : {Extents{5, 513}, {16, 1024}, {1, 20}})
+    EXPECT_EQ(chosen(within), "tuned");
+  for (const Extents& outside : {Extents{256, 16}, {4, 513}, {17, 1024}, {16, 512}, {2, 20}})
+    EXPECT_EQ(chosen(outside), "fallback");
+  add_copy("nowhere", {256, 16}, host).limits.emplace();
+  EXPECT_EQ(chosen({256, 16}), "fallback");
+}
+
 TEST_F(Choosing, ATimeIsOnlyForItsOwnProblemAndDevice) {
   add_copy("other layout", tuned.sizes, host).rank = -1;
   tuned.time_us = 12.5;

@@ -2,7 +2,10 @@
 
 #include <set>
 
+#include "problem/distance.hpp"
 #include "tuning/ranges/choose_kernels.hpp"
+#include "tuning/ranges/fallback_comparison.hpp"
+#include "tuning/ranges/regions.hpp"
 #include "tuning/ranges/sample_shapes.hpp"
 
 namespace warpfold {
@@ -24,7 +27,7 @@ ShapeRange range_of(const std::string& op, std::vector<SizeRange> ranges,
 TEST(Points, SpanEachRangeAndStayWithinTheLimits) {
   const ShapeRange shapes = range_of("softmax", {{1, 4096}, {16, 16384}});
   for (const std::size_t most : {1, 6, 56}) {
-    const std::vector<Problem> points = choose_sample_shapes(shapes, most, 64 * kMiB);
+    const std::vector<Problem> points = choose_sample_shapes(shapes, most, {64 * kMiB});
     std::set<std::int64_t> lengths;
     for (const Problem& point : points) {
       ASSERT_EQ(point.dims.size(), 2);
@@ -42,7 +45,7 @@ TEST(Points, SpanEachRangeAndStayWithinTheLimits) {
 
 TEST(Points, OfTwoRangesThatMakeOneIndexAreNotRepeated) {
   const auto points =
-      choose_sample_shapes(range_of("softmax", {{1, 512}, {1, 512}}, {8}), 48, 64 * kMiB);
+      choose_sample_shapes(range_of("softmax", {{1, 512}, {1, 512}}, {8}), 48, {64 * kMiB});
   EXPECT_EQ(points.size(), 5);
   for (const Problem& point : points) {
     ASSERT_EQ(point.dims.size(), 2);
@@ -53,9 +56,74 @@ TEST(Points, OfTwoRangesThatMakeOneIndexAreNotRepeated) {
 
 TEST(Points, OfABatchThatAGradientSumsOverAreStillCountsOfRows) {
   const auto points =
-      choose_sample_shapes(range_of("layer_norm_backward", {{1, 1 << 20}}, {4096}), 56, 64 * kMiB);
+      choose_sample_shapes(range_of("layer_norm_backward", {{1, 1 << 20}}, {4096}), 56, {64 * kMiB});
   EXPECT_LE(points.size(), 5);
   EXPECT_LE(points.back().bytes(), 64 * kMiB);
+}
+
+TEST(Points, OfALayerKeepTheirRowsWhenTheWeightsAloneAreLarge) {
+  const ShapeRange shapes{load_provider("linear"), {{1, 2048}}, [](const Extents& sizes) {
+                            return ProblemRequest{
+                                .layouts = {{"x", contiguous(DType::f32, {sizes[0], 4096})}},
+                                .dims = {{"n", 8192}}};
+                          }};
+  Extents rows;
+  for (const Problem& point : choose_sample_shapes(shapes, 56, most_sample_work(true)))
+    rows.push_back(point.dims[0].size);
+  EXPECT_THAT(rows, ElementsAre(3, 17, 58));
+}
+
+// Each shape lies in exactly one region, and each region is timed at shapes of its own.
+void expect_partition(const ShapeRange& shapes, const std::vector<RangeRegion>& regions) {
+  const Signature& signature = shapes.op->signature();
+  const auto sizes_of = [&](const Extents& shape) {
+    return index_sizes(signature, bind_shape(shapes, shape));
+  };
+  for (std::int64_t a = shapes.ranges[0].least; a <= shapes.ranges[0].most; ++a) {
+    for (std::int64_t b = shapes.ranges[1].least; b <= shapes.ranges[1].most; ++b) {
+      const Extents sizes = sizes_of({a, b});
+      ASSERT_EQ(std::ranges::count_if(regions, [&](const RangeRegion& region) {
+                  return region.limits.contain(signature, sizes);
+                }), 1) << a << " " << b;
+    }
+  }
+  for (const RangeRegion& region : regions) {
+    for (const Extents& shape : region.shapes)
+      EXPECT_TRUE(region.limits.contain(signature, sizes_of(shape)));
+  }
+}
+
+TEST(Regions, HoldEveryShapeOnceAndEndWhereAFallbackDoes) {
+  const ShapeRange shapes = range_of("softmax", {{1, 20}, {30, 100}});
+  const std::vector<RangeRegion> regions = divide_range(shapes, {{}, {96}}, {});
+  expect_partition(shapes, regions);
+  std::set<std::int64_t> ends;
+  for (const RangeRegion& region : regions) ends.insert(region.limits.most[1]);
+  EXPECT_THAT(ends, ElementsAre(32, 48, 64, 96, 100));
+  EXPECT_THAT(regions.back().shapes,
+              ElementsAre(Extents{17, 97}, Extents{19, 99}, Extents{20, 100}));
+}
+
+TEST(Regions, OfTwoRangesThatMakeOneIndexDivideTheirProduct) {
+  const ShapeRange shapes = range_of("softmax", {{3, 12}, {1, 50}}, {8});
+  const std::vector<RangeRegion> regions = divide_range(shapes, {{}, {}}, {});
+  expect_partition(shapes, regions);
+  EXPECT_EQ(regions.size(), 9);
+}
+
+TEST(Regions, OfAHugeRangeAreFewAndTimedAtBoundedShapes) {
+  const ShapeRange shapes = range_of("softmax", {{1, 1 << 20}, {1, 1 << 19}});
+  const std::vector<RangeRegion> regions = divide_range(shapes, {{}, {}}, {64 * kMiB});
+  EXPECT_THAT(regions.size(), testing::AllOf(testing::Gt(100), testing::Le(256)));
+  for (const Extents& shape : regions.back().shapes)
+    EXPECT_LE(bind_shape(shapes, shape).bytes(), 64 * kMiB);
+}
+
+TEST(Regions, GoToAKernelOnlyIfItIsFasterAndNowhereSlower) {
+  const auto chosen = [](std::vector<RegionRatios> kernels) { return choose_for_region(kernels); };
+  EXPECT_EQ(chosen({}), std::nullopt);
+  EXPECT_EQ(chosen({{0.5, {0.5, 0.5, 1.1}}, {1.01, {0.5}}, {0.5, {1, 1}}}), std::nullopt);
+  EXPECT_EQ(chosen({{0.9, {0.9, 1.04}}, {0.8, {0.9, 0.9}}, {0.5, {0.5, 3.8}}}), 1);
 }
 
 TEST(Shortlist, GivesUpAnAllRounderForTwoSpecialists) {

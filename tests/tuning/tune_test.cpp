@@ -292,6 +292,21 @@ TEST_F(Search, AHungCompilerCostsOneSchedule) {
   EXPECT_TRUE(compilers.compile(space, space.parse("unroll=4")).candidate);
 }
 
+TEST_F(Search, ATrialThatOutlastsTheBudgetIsAbandonedAndNotBlamed) {
+  const Words faults = {"hang", "unroll=2", "hang", "unroll=4"};
+  for (const bool in_compiler : {true, false}) {
+    std::filesystem::remove(log);
+    processes = {child("compiler", in_compiler ? faults : Words()),
+                 child("worker", in_compiler ? Words() : faults), 3, Seconds(60)};
+    const TuneResult result =
+        tune_one(space, machine, processes, {.log = log, .strategy = "random", .seconds = Seconds(1)},
+                 [](const TuneProgress&) {});
+    EXPECT_FALSE(result.interrupted);
+    EXPECT_TRUE(result.summary.best);
+    for (const Trial& trial : logged(result)) EXPECT_EQ(trial.outcome.status, Status::correct);
+  }
+}
+
 TEST_F(Search, StopsWhenAskedAndKeepsWhatItHas) {
   stop_after = 7;
   const TuneResult result = run(100);

@@ -24,6 +24,7 @@ _ROWS = {
     "covers": "id NOT IN (SELECT cover_id FROM log.cover_timings"
     " WHERE point_id NOT IN (SELECT id FROM main.tasks))",
     "cover_timings": "cover_id IN (SELECT id FROM main.covers)",
+    "cover_regions": "cover_id IN (SELECT id FROM main.covers)",
 }
 
 

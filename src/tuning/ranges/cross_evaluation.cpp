@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "base/error.hpp"
 #include "problem/distance.hpp"
@@ -19,70 +20,104 @@ namespace {
 constexpr double kContenderRatio = 1.4;
 constexpr std::size_t kMostContenders = 10;
 
+// When time ran out, the loss that stands in for a timing that was not made.
+constexpr double kUntimedLoss = 1;
+
 }  // namespace
 
-CrossEvaluation::CrossEvaluation(const Job& job, std::vector<TaskSummary> summaries)
+// The kernels are each point's winner, and also the largest point's default. A default does not
+// keep its row between sweeps, so it can run rows of any length.
+CrossEvaluation::CrossEvaluation(const Job& job, std::vector<TaskSummary> summaries,
+                                 FallbackComparison* fallbacks)
     : job_(job),
       summaries_(std::move(summaries)),
-      noisy_(std::ranges::any_of(summaries_, &TaskSummary::noisy)) {}
+      noisy_(std::ranges::any_of(summaries_, &TaskSummary::noisy)),
+      fallbacks_(fallbacks),
+      fallback_us_(summaries_.size()) {
+  const std::size_t points = summaries_.size();
+  const auto add = [&](std::size_t home, const Trial& trial) {
+    Kernel& kernel = kernels_.emplace_back(home, trial.config);
+    kernel.code = trial.code;
+    kernel.times.assign(points, kCannotServe);
+    kernel.times[home] = trial.outcome.time_us.value();
+    kernel.outcomes.resize(points);
+  };
+  for (std::size_t p = 0; p < points; ++p) add(p, *summaries_[p].best);
+  const std::optional<Trial>& untuned = summaries_.back().default_trial;
+  if (untuned && untuned->outcome.time_us && untuned->config != kernels_.back().config)
+    add(points - 1, *untuned);
+}
 
-void CrossEvaluation::run(std::size_t point, const TuningTask& at, DeviceGroup& group) {
-  if (const std::scoped_lock lock(gathering_); kernels_.empty()) gather_kernels(group);
+void CrossEvaluation::run(std::size_t point, const TuningTask& at, DeviceGroup& group, Cache cache,
+                          std::optional<Moment> deadline) {
+  if (const std::scoped_lock lock(compiling_); !is_compiled_) compile_kernels(group);
   Canaries canaries;
   for (const auto& trial : {summaries_[point].default_trial, summaries_[point].best}) {
     if (trial) canaries.add(parse_logged(at.space, trial->config), *trial);
   }
   const GetCanaries get_canaries = [&] { return canaries.compile(group.compilers(), at.space); };
   group.with_worker(at, [&](Worker& worker) {
-    time_kernels(point, worker, get_canaries);
+    time_kernels(point, worker, get_canaries, deadline);
     if (!worker.noise().empty()) noisy_ = true;
   });
+  group.release(at);
+
+  const auto fastest =
+      std::ranges::min_element(kernels_, {}, [&](const Kernel& each) { return each.times[point]; });
+  if (fallbacks_ != nullptr && fastest != kernels_.end() && fastest->times[point] != kCannotServe) {
+    if (const auto speedup = fallbacks_->speedup_at(at, *fastest->candidate, group, cache))
+      fallback_us_[point] = *speedup * fastest->times[point];
+  }
+  ++finished_;
 }
 
-// Compiles each point's winner, and also the largest point's default. A default does not keep its
-// row between sweeps, so it can run rows of any length.
-void CrossEvaluation::gather_kernels(DeviceGroup& group) {
-  const std::size_t points = summaries_.size();
-  std::vector<Kernel> kernels;
-  for (std::size_t p = 0; p < points; ++p) kernels.push_back({p, summaries_[p].best->config});
-  const std::optional<Trial>& untuned = summaries_.back().default_trial;
-  if (untuned && untuned->outcome.time_us && untuned->config != kernels.back().config)
-    kernels.push_back({points - 1, untuned->config});
-
+void CrossEvaluation::compile_kernels(DeviceGroup& group) {
   with_threads(group.jobs(), [&] {
-    tbb::parallel_for_each(kernels, [&](Kernel& kernel) {
+    tbb::parallel_for_each(kernels_, [&](Kernel& kernel) {
       const TuningTask& home = job_.points[kernel.home];
       Compiled compiled =
           group.compilers().compile(home.space, parse_logged(home.space, kernel.config));
       kernel.candidate = std::move(compiled.candidate);
       kernel.code = compiled.code;
-      kernel.times.assign(points, kCannotServe);
-      kernel.outcomes.resize(points);
     });
   });
   // Points that differ only in dynamic sizes often end with the very same kernel.
-  std::set<std::pair<std::string, Extents>> seen;
-  std::erase_if(kernels, [&](const Kernel& kernel) {
-    if (!kernel.candidate) return true;
+  std::map<std::pair<std::string, Extents>, std::size_t> places;
+  std::vector<Kernel> distinct;
+  for (Kernel& kernel : kernels_) {
+    if (!kernel.candidate) continue;
     Extents limits;
     for (const Guard::Size& size : kernel.candidate->plan.guard.sizes) limits.push_back(size.most);
-    return !seen.emplace(kernel.candidate->binary.bytes, limits).second;
-  });
-  kernels_ = std::move(kernels);
+    const auto [place, is_new] =
+        places.try_emplace({kernel.candidate->binary.bytes, limits}, distinct.size());
+    if (is_new) {
+      distinct.push_back(std::move(kernel));
+    } else {
+      std::vector<double>& times = distinct[place->second].times;
+      std::ranges::transform(times, kernel.times, times.begin(), std::ranges::min);
+    }
+  }
+  kernels_ = std::move(distinct);
+  is_compiled_ = true;
 }
 
 void CrossEvaluation::time_kernels(std::size_t point, Worker& worker,
-                                   const GetCanaries& get_canaries) {
+                                   const GetCanaries& get_canaries,
+                                   std::optional<Moment> deadline) {
   const Problem& problem = job_.points[point].space.problem();
   const auto time_of = [&](Kernel* kernel) -> double& { return kernel->times[point]; };
   std::vector<Kernel*> timed;
   double fastest = *summaries_[point].best->outcome.time_us;
   for (Kernel& kernel : kernels_) {
-    if (kernel.candidate->plan.refusal(problem)) continue;
+    if (kernel.candidate->plan.refusal(problem)) {
+      time_of(&kernel) = kCannotServe;
+      continue;
+    }
     const Outcome outcome = worker.measure(*kernel.candidate, fastest, get_canaries).outcome;
     kernel.outcomes[point] = outcome;
+    time_of(&kernel) = outcome.time_us.value_or(kCannotServe);
     if (!outcome.time_us) continue;
-    time_of(timed.emplace_back(&kernel)) = *outcome.time_us;
+    timed.push_back(&kernel);
     fastest = std::min(fastest, *outcome.time_us);
   }
   std::ranges::sort(timed, {}, time_of);
@@ -94,8 +129,10 @@ void CrossEvaluation::time_kernels(std::size_t point, Worker& worker,
       contenders.push_back(*kernel->candidate);
     }
   }
-  if (contenders.size() < 2) return;
-  const std::vector<Outcome> outcomes = worker.time_interleaved(contenders, get_canaries);
+  if (contenders.size() < 2 || (deadline && now() > *deadline)) return;
+  // Half of the time is left for the checks that follow, and for the fallback.
+  const std::vector<Outcome> outcomes = worker.time_interleaved(
+      contenders, get_canaries, deadline ? std::optional((*deadline - now()) / 2) : std::nullopt);
   for (std::size_t i = 0; i < outcomes.size(); ++i) timed[i]->outcomes[point] = outcomes[i];
   if (std::ranges::any_of(outcomes, [](const Outcome& outcome) { return !outcome.time_us; }))
     return;
@@ -128,7 +165,15 @@ std::vector<std::vector<std::size_t>> CrossEvaluation::tied_points() const {
   return groups;
 }
 
-std::vector<std::vector<double>> CrossEvaluation::losses(const std::vector<double>& best) const {
+double CrossEvaluation::best_us(std::size_t point) const {
+  double best = kCannotServe;
+  for (const Kernel& kernel : kernels_) best = std::min(best, kernel.times[point]);
+  return best;
+}
+
+std::vector<std::vector<double>> CrossEvaluation::losses() const {
+  std::vector<double> best;
+  for (std::size_t p = 0; p < summaries_.size(); ++p) best.push_back(best_us(p));
   const auto groups = tied_points();
   std::vector<std::vector<double>> all;
   for (const Kernel& kernel : kernels_) {
@@ -144,10 +189,9 @@ std::vector<std::vector<double>> CrossEvaluation::losses(const std::vector<doubl
   return all;
 }
 
-RangeResult CrossEvaluation::finish(const TuneSettings& settings,
+void CrossEvaluation::drop_failures(const TuneSettings& settings,
                                     const std::function<void(std::string_view)>& note) {
   Log log = Log::open_for_writing(settings.log, job_.points[0].processes.worker.stop);
-  std::string last_fault;
   std::erase_if(kernels_, [&](const Kernel& kernel) {
     const auto failed = [](const Outcome& outcome) { return outcome.status != Status::correct; };
     const auto fault = std::ranges::find_if(kernel.outcomes, failed);
@@ -155,21 +199,26 @@ RangeResult CrossEvaluation::finish(const TuneSettings& settings,
     if (const Outcome& at_home = kernel.outcomes[kernel.home]; failed(at_home)) {
       log.overturn(summaries_[kernel.home].id, kernel.code, at_home);
     }
-    note(last_fault =
+    note(last_fault_ =
              fmt::format("{} is dropped, as it failed on {}: {}", kernel.config,
                          summaries_[fault - kernel.outcomes.begin()].task.label, fault->message));
     return true;
   });
-  std::vector<double> best(summaries_.size(), kCannotServe);
-  for (const Kernel& kernel : kernels_)
-    std::ranges::transform(best, kernel.times, best.begin(), std::ranges::min);
+}
 
-  const std::vector<std::vector<double>> loss = losses(best);
+KernelSet CrossEvaluation::finish(const TuneSettings& settings,
+                                  const std::function<void(std::string_view)>& note) {
+  drop_failures(settings, note);
+  const std::vector<std::vector<double>> loss = losses();
+  std::vector<std::vector<double>> assumed = loss;
+  for (std::vector<double>& own : assumed) {
+    if (!has_run_everywhere()) std::ranges::replace(own, kCannotServe, kUntimedLoss);
+  }
   const std::vector<std::size_t> kept =
-      choose_kernels(loss, settings.kernels.value_or(kDefaultKernels));
+      choose_kernels(assumed, settings.kernels.value_or(kDefaultKernels));
   if (kept.empty()) {
     fail<NoResult>("no kernel was right over all of {}{}{}", *job_.range,
-                   last_fault.empty() ? "" : "; ", last_fault);
+                   last_fault_.empty() ? "" : "; ", last_fault_);
   }
   KernelSet kernel_set{.label = *job_.range, .noisy = noisy_};
   for (std::size_t p = 0; p < summaries_.size(); ++p) {
@@ -181,59 +230,9 @@ RangeResult CrossEvaluation::finish(const TuneSettings& settings,
       kernel_set.timings.push_back(
           {summaries_[p].id, summaries_[kernel.home].id, kernel.config, kernel.times[p], rank++});
     }
+    if (fallback_us_[p]) kernel_set.fallback_us[summaries_[p].id] = *fallback_us_[p];
   }
-  log.add_kernel_set(kernel_set);
-  RangeResult range_result = read_kernel_set(kernel_set, summaries_);
-  for (std::size_t p = 0; p < best.size(); ++p) range_result.points[p].best_us = best[p];
-  return range_result;
-}
-
-std::optional<KernelSet> find_kernel_set(const Log& log, const std::string& meaning,
-                                         const std::string& range, const std::set<TaskId>& points) {
-  for (KernelSet& kernel_set : log.kernel_sets(meaning)) {
-    std::set<TaskId> own;
-    for (const KernelSet::Timing& timing : kernel_set.timings) own.insert(timing.point);
-    if (kernel_set.label == range && own == points) return std::move(kernel_set);
-  }
-  return std::nullopt;
-}
-
-std::size_t count_kernels(const KernelSet& kernel_set) {
-  std::set<std::pair<TaskId, std::string>> kernels;
-  for (const KernelSet::Timing& timing : kernel_set.timings)
-    kernels.emplace(timing.home, timing.config);
-  return kernels.size();
-}
-
-RangeResult read_kernel_set(const KernelSet& kernel_set,
-                            const std::vector<TaskSummary>& summaries) {
-  const auto position = [&](TaskId task) {
-    return std::ranges::find(summaries, task, &TaskSummary::id) - summaries.begin();
-  };
-  std::map<std::pair<std::size_t, std::string>, std::size_t> numbers;  // By home and config.
-  for (const KernelSet::Timing& timing : kernel_set.timings)
-    numbers[{position(timing.home), timing.config}];
-  RangeResult range_result{.noisy = kernel_set.noisy};
-  for (auto& [kernel, number] : numbers) {
-    number = range_result.kernels.size();
-    range_result.kernels.push_back({kernel.second, summaries[kernel.first].task.label});
-  }
-  for (const TaskSummary& summary : summaries) {
-    range_result.points.push_back({.summary = summary, .best_us = kCannotServe});
-  }
-  for (const KernelSet::Timing& timing : kernel_set.timings) {
-    RangeResult::Point& point = range_result.points[position(timing.point)];
-    point.best_us = std::min(point.best_us, timing.time_us);
-    if (timing.rank > 0) continue;
-    point.kernel = numbers.at({position(timing.home), timing.config});
-    point.time_us = timing.time_us;
-    // If the default itself serves the point, use one time for both, or noise would show as a gain.
-    if (const std::optional<Trial>& untuned = point.summary.default_trial) {
-      point.default_us =
-          untuned->config == timing.config ? timing.time_us : untuned->outcome.time_us;
-    }
-  }
-  return range_result;
+  return kernel_set;
 }
 
 }  // namespace warpfold

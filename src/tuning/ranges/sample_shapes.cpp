@@ -5,6 +5,7 @@
 #include <functional>
 #include <set>
 
+#include "measure/inputs.hpp"
 #include "problem/axes.hpp"
 #include "problem/distance.hpp"
 
@@ -15,21 +16,6 @@ namespace {
 // rows does.
 constexpr int kReducedSpacing = 1;
 constexpr int kKeptSpacing = 3;
-
-// The indices whose sizes change with one range.
-IndexSet reach_of(const ShapeRange& shapes, std::size_t range) {
-  const Signature& signature = shapes.op->signature();
-  Extents sizes;
-  for (const SizeRange& each : shapes.ranges) sizes.push_back(each.most);
-  const std::vector<Dim> high = find_axes(signature, shapes.request(sizes));
-  sizes[range] = shapes.ranges[range].least;
-  const std::vector<Dim> low = find_axes(signature, shapes.request(sizes));
-  IndexSet reach = 0;
-  for (std::size_t a = 0; a < low.size(); ++a) {
-    if (low[a].size != high[a].size) reach |= only(low[a].index);
-  }
-  return reach;
-}
 
 std::vector<bool> which_are_reduced(const ShapeRange& shapes) {
   std::vector<bool> reduced;
@@ -104,6 +90,54 @@ Extents cell_of(Extents sizes) {
 
 }  // namespace
 
+Extents ends_of(const ShapeRange& shapes, std::int64_t SizeRange::* end) {
+  Extents sizes;
+  for (const SizeRange& range : shapes.ranges) sizes.push_back(range.*end);
+  return sizes;
+}
+
+IndexSet reach_of(const ShapeRange& shapes, std::size_t range) {
+  const Signature& signature = shapes.op->signature();
+  Extents sizes = ends_of(shapes, &SizeRange::most);
+  const std::vector<Dim> high = find_axes(signature, shapes.request(sizes));
+  sizes[range] = shapes.ranges[range].least;
+  const std::vector<Dim> low = find_axes(signature, shapes.request(sizes));
+  IndexSet reach = 0;
+  for (std::size_t a = 0; a < low.size(); ++a) {
+    if (low[a].size != high[a].size) reach |= only(low[a].index);
+  }
+  return reach;
+}
+
+MostWork most_sample_work(bool on_cpu) {
+  constexpr MostWork kOnCpu{std::int64_t{64} << 20, std::int64_t{1} << 31};
+  constexpr MostWork kOnGpu{std::int64_t{512} << 20, std::int64_t{1} << 34};
+  return on_cpu ? kOnCpu : kOnGpu;
+}
+
+Extents with_fewer_rows(const ShapeRange& shapes, Extents sizes, MostWork most) {
+  const auto bound = [&](const Extents& at) {
+    return warpfold::bind(shapes.op->signature(), shapes.request(at));
+  };
+  const auto is_too_large = [&] {
+    const Problem problem = bound(sizes);
+    return problem.bytes() > most.bytes || count_visits(problem) > most.points;
+  };
+  if (!is_too_large()) return sizes;
+  const std::vector<bool> reduced = which_are_reduced(shapes);
+  Extents fewest = sizes;
+  for (std::size_t r = 0; r < sizes.size(); ++r) {
+    if (!reduced[r])
+      fewest[r] = std::min(sizes[r], std::max<std::int64_t>(shapes.ranges[r].least, 2));
+  }
+  const std::int64_t least_bytes = bound(fewest).bytes();
+  most.bytes = std::max(most.bytes, least_bytes + least_bytes / 4);
+  for (std::size_t r = 0; r < sizes.size(); ++r) {
+    while (sizes[r] > fewest[r] && is_too_large()) sizes[r] = std::max(sizes[r] / 2, fewest[r]);
+  }
+  return sizes;
+}
+
 Problem bind_shape(const ShapeRange& shapes, const Extents& sizes) {
   const Signature& signature = shapes.op->signature();
   IndexSet ranged = 0;
@@ -116,18 +150,13 @@ Problem bind_shape(const ShapeRange& shapes, const Extents& sizes) {
 }
 
 std::vector<Problem> choose_sample_shapes(const ShapeRange& shapes, std::size_t most,
-                                          std::int64_t most_bytes) {
+                                          MostWork most_work) {
   const Signature& signature = shapes.op->signature();
   const std::vector<bool> reduced = which_are_reduced(shapes);
   std::vector<Problem> points;
   std::set<Extents> cells;
-  for (Extents& sizes : make_grid(shapes, reduced, most)) {
-    for (std::size_t r = 0; r < sizes.size(); ++r) {
-      const std::int64_t least = std::max<std::int64_t>(shapes.ranges[r].least, 2);
-      while (!reduced[r] && sizes[r] > least && bind_shape(shapes, sizes).bytes() > most_bytes)
-        sizes[r] = std::max(sizes[r] / 2, least);
-    }
-    Problem point = bind_shape(shapes, sizes);
+  for (const Extents& sizes : make_grid(shapes, reduced, most)) {
+    Problem point = bind_shape(shapes, with_fewer_rows(shapes, sizes, most_work));
     if (cells.insert(cell_of(index_sizes(signature, point))).second)
       points.push_back(std::move(point));
   }
@@ -136,11 +165,11 @@ std::vector<Problem> choose_sample_shapes(const ShapeRange& shapes, std::size_t 
 }
 
 std::vector<std::vector<Problem>> list_sample_shape_sets(const ShapeRange& shapes, std::size_t most,
-                                                         std::int64_t most_bytes) {
+                                                         MostWork most_work) {
   const std::vector<bool> reduced = which_are_reduced(shapes);
   std::vector<std::vector<Problem>> choices;
   for (; most > 0; most = make_grid(shapes, reduced, most).size() - 1) {
-    choices.push_back(choose_sample_shapes(shapes, most, most_bytes));
+    choices.push_back(choose_sample_shapes(shapes, most, most_work));
   }
   return choices;
 }

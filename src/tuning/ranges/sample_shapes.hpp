@@ -30,16 +30,34 @@ struct ShapeRange {
   double count = 1;   // How often the model runs it.
 };
 
+// The least or the most size of each range.
+Extents ends_of(const ShapeRange& shapes, std::int64_t SizeRange::* end);
+
+// The indices whose sizes change with one range.
+IndexSet reach_of(const ShapeRange& shapes, std::size_t range);
+
+// The work beyond which more rows no longer change which schedule is best.
+struct MostWork {
+  std::int64_t bytes = kMaxElements;
+  std::int64_t points = kMaxElements;  // Of the largest loop nest.
+};
+
+MostWork most_sample_work(bool on_cpu);
+
+// Halves the row counts of a shape until it is within `most`. Bytes that fewer rows would not save,
+// such as a layer's weights, are no reason to halve.
+Extents with_fewer_rows(const ShapeRange& shapes, Extents sizes, MostWork most);
+
 // The problem with these sizes, in which every index that depends on a range is dynamic.
 Problem bind_shape(const ShapeRange& shapes, const Extents& sizes);
 
-// At most `most` sample shapes (but at least one), the smallest first. One that would move more
-// than `most_bytes` gets fewer rows, since more rows no longer change which schedule is best.
+// At most `most` sample shapes (but at least one), the smallest first. One that would exceed
+// `most_work` gets fewer rows.
 std::vector<Problem> choose_sample_shapes(const ShapeRange& shapes, std::size_t most,
-                                          std::int64_t most_bytes);
+                                          MostWork most_work);
 
 // Every result that choose_sample_shapes can give for a limit up to `most`, the largest first.
 std::vector<std::vector<Problem>> list_sample_shape_sets(const ShapeRange& shapes, std::size_t most,
-                                                         std::int64_t most_bytes);
+                                                         MostWork most_work);
 
 }  // namespace warpfold

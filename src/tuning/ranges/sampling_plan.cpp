@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "kernels/task.hpp"
-#include "tuning/ranges/cross_evaluation.hpp"
+#include "tuning/ranges/kernel_set.hpp"
 
 namespace warpfold {
 namespace {
@@ -13,8 +13,6 @@ namespace {
 using Points = std::vector<Problem>;
 
 constexpr std::size_t kMostPoints = 56;
-constexpr std::int64_t kMostCpuBytes = std::int64_t{64} << 20;
-constexpr std::int64_t kMostGpuBytes = std::int64_t{512} << 20;
 
 // The least time on one device that makes a sample shape worth tuning.
 constexpr Seconds kLeastPointTime{6};
@@ -22,8 +20,8 @@ constexpr Seconds kLeastPointTime{6};
 // Prefers sample shapes that are in the log, so that their trials are reused. An interrupted run
 // has logged only some of its shapes, which may by chance form a whole coarser grid. So a logged
 // grid with no kernel set is taken only if it has more logged shapes than `wanted`.
-Points prefer_logged(const ShapeRange& shapes, Points wanted, std::int64_t most_bytes,
-                     const Log& log, TaskKey key) {
+Points prefer_logged(const ShapeRange& shapes, Points wanted, MostWork most_work, const Log& log,
+                     TaskKey key) {
   const auto logged = [&](const Points& points) {
     std::set<TaskId> tasks;
     for (const Problem& point : points) {
@@ -32,10 +30,10 @@ Points prefer_logged(const ShapeRange& shapes, Points wanted, std::int64_t most_
     }
     return tasks;
   };
-  for (Points& points : list_sample_shape_sets(shapes, kMostPoints, most_bytes)) {
+  for (Points& points : list_sample_shape_sets(shapes, kMostPoints, most_work)) {
     const std::set<TaskId> tasks = logged(points);
     if (tasks.size() < points.size()) continue;
-    if (find_kernel_set(log, key.meaning, shapes.label, tasks)) return std::move(points);
+    if (find_kernel_set(log, shapes.label, tasks)) return std::move(points);
     if (tasks.size() > logged(wanted).size()) wanted = std::move(points);
   }
   return wanted;
@@ -46,12 +44,11 @@ Points prefer_logged(const ShapeRange& shapes, Points wanted, std::int64_t most_
 std::vector<Points> plan_sample_shapes(std::span<const ShapeRange> ranges, std::size_t exact,
                                        const Machine& machine, const TuneSettings& settings,
                                        const std::function<void(std::string_view)>& note) {
-  const std::int64_t most_bytes = machine.device->is_cpu ? kMostCpuBytes : kMostGpuBytes;
+  const MostWork most_work = most_sample_work(machine.device->is_cpu);
   std::vector<Points> plans;
   std::vector<std::tuple<std::size_t, double, std::size_t>> by_size;
   for (const ShapeRange& shapes : ranges) {
-    const Points& points =
-        plans.emplace_back(choose_sample_shapes(shapes, kMostPoints, most_bytes));
+    const Points& points = plans.emplace_back(choose_sample_shapes(shapes, kMostPoints, most_work));
     by_size.emplace_back(points.size(), shapes.count * static_cast<double>(points.back().bytes()),
                          by_size.size());
   }
@@ -68,12 +65,12 @@ std::vector<Points> plan_sample_shapes(std::span<const ShapeRange> ranges, std::
     const ShapeRange& shapes = ranges[r];
     const double share = std::max(left / static_cast<double>(ranges.size() - done++), 1.0);
     if (share < static_cast<double>(size)) {
-      plans[r] = choose_sample_shapes(shapes, static_cast<std::size_t>(share), most_bytes);
+      plans[r] = choose_sample_shapes(shapes, static_cast<std::size_t>(share), most_work);
     }
     const std::size_t affordable = plans[r].size();
     if (std::error_code error; std::filesystem::exists(settings.log, error)) {
       const KernelSpace space(shapes.op, plans[r].front(), machine.target);
-      plans[r] = prefer_logged(shapes, plans[r], most_bytes, Log::open_for_writing(settings.log),
+      plans[r] = prefer_logged(shapes, plans[r], most_work, Log::open_for_writing(settings.log),
                                make_task(space, {}, machine, settings.cache).key);
     }
     if (plans[r].size() < affordable) {

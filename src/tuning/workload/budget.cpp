@@ -23,6 +23,8 @@ constexpr double kOverheads = 2;
 
 }  // namespace
 
+Seconds allowed_overrun(Seconds budget) { return std::max(Seconds(1), budget / 10); }
+
 double headroom(double best_us, std::optional<double> floor_us) {
   return std::max(kLeastHeadroom, 1 - floor_us.value_or(0) / best_us);
 }

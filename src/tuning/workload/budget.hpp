@@ -12,6 +12,9 @@ namespace warpfold {
 
 using Seconds = std::chrono::duration<double>;
 
+// How far past its budget a run may end: a tenth, or a second.
+Seconds allowed_overrun(Seconds budget);
+
 // What is known of a search that could go on.
 struct SearchOutlook {
   double weight_us = 0;  // The model's time in this problem: its count times its best time.

@@ -7,13 +7,18 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "tuning/ranges/kernel_set.hpp"
 #include "tuning/tune.hpp"
+#include "tuning/workload/budget.hpp"
+#include "tuning/workload/range_closing.hpp"
 #include "tuning/workload/scheduler.hpp"
 
 namespace warpfold {
 namespace {
 
 using Phase = SearchState::Phase;
+
+std::string name_of(const TuningTask& point) { return point.task.op + " " + point.task.label; }
 
 // Runs a workload, with one thread for each device group, which asks the scheduler for step after
 // step. One mutex guards all state, and a thread releases it only to wait or to do a step's work.
@@ -25,7 +30,11 @@ class WorkloadRun {
     for (const Job& job : jobs) {
       JobState& state = states_.emplace_back(job);
       try {
-        for (const TuningTask& point : job.points) state.searches.push_back(&search_for(point));
+        for (const TuningTask& point : job.points) {
+          listener.phase("listing the schedules of " + name_of(point), true);
+          state.searches.push_back(&search_for(point));
+        }
+        if (job.shapes) state.fallbacks = std::make_unique<FallbackComparison>(job);
         if (job.range) state.kernel_set = logged_kernel_set(state);
       } catch (const NoResult& error) {
         give_up(state, error.what());
@@ -90,7 +99,7 @@ class WorkloadRun {
     }
     std::optional<KernelSet> kernel_set =
         find_kernel_set(Log::open_for_reading(settings_.log, first_.processes.worker.stop),
-                        state.job.points.front().task.key.meaning, *state.job.range, points);
+                        *state.job.range, points);
     const auto& asked = settings_.kernels;
     if (kernel_set && asked && std::cmp_not_equal(count_kernels(*kernel_set), *asked))
       return std::nullopt;
@@ -182,12 +191,17 @@ class WorkloadRun {
     if (has_warned_ || (settings_.seconds && now() > start_ + *settings_.seconds))
       search.tuner.keep_noisy_final();
     search.busy = true;
+    const Moment start = now();
+    const std::int64_t measured = search.tuner.measured();
     ++busy_;
     lock.unlock();
     std::string warning;
     std::exception_ptr error;
+    bool is_final_skipped = false;
     try {
       warning = work(step, state, search, group);
+    } catch (const OutOfTime&) {
+      is_final_skipped = step.kind == Step::Kind::close && search.tuner.skip_final();
     } catch (...) {
       error = std::current_exception();
     }
@@ -206,7 +220,15 @@ class WorkloadRun {
       }
       if (!warning.empty()) listener_.note(warning);
       warn_once(search.status.noise);
+      if (is_final_skipped && !std::exchange(has_skipped_final_, true)) {
+        listener_.note(
+            "no time was left to time the fastest schedules again; to do so, run the same tune "
+            "with more --seconds");
+      }
+      if (step.kind == Step::Kind::open && search.tuner.measured() > measured)
+        foresee_overrun(now() - start);
       if (cross_evaluating) state.unevaluated.erase(step.point);
+      if (step.kind == Step::Kind::regions) state.regions_are_due = false;
       const bool goes_on = step.kind == Step::Kind::open || step.kind == Step::Kind::slice;
       search.phase = goes_on ? Phase::open : Phase::closed;
     } catch (const DeviceLost&) {
@@ -223,42 +245,76 @@ class WorkloadRun {
     }
   }
 
-  // Returns a warning, or an empty string.
-  static std::string work(const Step& step, JobState& state, SearchState& search,
-                          DeviceGroup& group) {
+  // Returns a warning, or an empty string. It runs without the lock.
+  std::string work(const Step& step, JobState& state, SearchState& search, DeviceGroup& group) {
     using enum Step::Kind;
     const Step::Kind kind = step.kind;
+    const std::string name = name_of(search.tuning_task);
+    const auto begin = [&](const std::string& text) {
+      if (now() > step.cutoff) throw OutOfTime();
+      const std::scoped_lock lock(mutex_);
+      listener_.phase(text, step.cutoff == Moment::max());
+    };
+    const auto deadline = step.limit ? std::optional(step.limit->deadline) : std::nullopt;
+    group.set_cutoff(step.cutoff);
     std::string warning;
-    if (kind == whole || kind == open) search.tuner.run_default(group);
-    if (kind == whole || kind == slice) search.tuner.search(group, step.limit);
-    if (kind == whole || kind == close) warning = search.tuner.run_final(group);
-    if (kind == cross_evaluation)
-      state.cross_evaluation->run(step.point, search.tuning_task, group);
-    if (kind == whole || kind == cross_evaluation || (kind == close && !state.job.range)) {
-      group.release(search.tuning_task);
+    if (kind == whole || kind == open) {
+      begin("making the inputs and reference results of " + name);
+      search.tuner.run_default(group);
     }
+    if (kind == slice) begin("searching " + name);
+    if (kind == whole || kind == slice) search.tuner.search(group, step.limit);
+    if ((kind == whole || kind == close) && search.tuner.status().final_is_due) {
+      begin("timing the fastest schedules of " + name + " again");
+      warning = search.tuner.run_final(group, deadline);
+    }
+    if (kind == cross_evaluation) {
+      begin("comparing the winners at " + name);
+      state.cross_evaluation->run(step.point, search.tuning_task, group, settings_.cache, deadline);
+    }
+    if (kind == regions) {
+      state.fallbacks->measure(
+          *state.kernel_set, state.summaries, state.is_new_set, group,
+          deadline.value_or(Moment::max()), [&](std::size_t done, std::size_t total) {
+            begin(fmt::format("comparing {} {} with the fallbacks, in region {} of {}",
+                              search.tuning_task.task.op, *state.job.range, done + 1, total));
+          });
+      log_kernel_set(state, settings_);
+    }
+    if (kind == whole || (kind == close && !state.job.range)) group.release(search.tuning_task);
     return warning;
   }
 
-  // Once all of a job's searches are closed, starts its cross-evaluation or finishes the job.
+  // Judges by the median, since the first default also starts the processes.
+  void foresee_overrun(Seconds default_time) {
+    default_times_.insert(std::ranges::upper_bound(default_times_, default_time), default_time);
+    if (default_times_.size() < 2) return;
+    const auto waiting = static_cast<std::size_t>(std::ranges::count_if(searches_, [](auto& each) {
+      const std::unique_ptr<SearchState>& search = each.second;
+      return search && search->phase == Phase::fresh && !search->busy && search->status.trials == 0;
+    }));
+    const Seconds time = default_times_[(default_times_.size() - 1) / 2] *
+                         (static_cast<double>(waiting) / static_cast<double>(working_groups_));
+    const Seconds budget = settings_.seconds.value();
+    if (waiting > 1 && now() + time > start_ + budget + allowed_overrun(budget))
+      listener_.overrun(waiting, time);
+  }
+
+  // Once all of a job's searches are closed, starts a range's next step or finishes the job.
   void advance(JobState& state) {
     for (const SearchState* search : state.searches) {
       if (!search->failure.empty()) throw NoResult(search->failure);
     }
     const auto is_closed = [](const SearchState* search) { return search->phase == Phase::closed; };
-    if (!std::ranges::all_of(state.searches, is_closed) || !state.unevaluated.empty()) return;
-    if (state.cross_evaluation) {
-      state.result.range_result = state.cross_evaluation->finish(settings_, listener_.note);
-    } else if (needs_cross_evaluation(state)) {
-      state.cross_evaluation = std::make_unique<CrossEvaluation>(state.job, summaries_of(state));
-      for (std::size_t p = 0; p < state.searches.size(); ++p) state.unevaluated.insert(p);
-      return;
-    } else if (state.job.range) {
-      state.result.range_result = read_kernel_set(*state.kernel_set, summaries_of(state));
+    if (!std::ranges::all_of(state.searches, is_closed)) return;
+    if (state.job.range) {
+      if (state.summaries.empty()) state.summaries = summaries_of(state);
+      if (!advance_range(state, settings_, listener_.note)) return;
     }
     state.done = true;
     // Finals are logged only after the kernel set. So if the log shows no final due at a point,
     // that point's winner has been cross-evaluated.
+    if (state.cross_evaluation && !state.is_new_set) return;
     for (SearchState* search : state.searches) {
       if (--search->owners == 0) search->tuner.record_final();
     }
@@ -316,6 +372,8 @@ class WorkloadRun {
   int busy_ = 0;
   bool stopping_ = false;
   bool has_warned_ = false;
+  bool has_skipped_final_ = false;
+  std::vector<Seconds> default_times_;  // What each default has taken, in rising order.
   std::exception_ptr error_;
 };
 

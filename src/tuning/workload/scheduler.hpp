@@ -34,10 +34,16 @@ struct JobState {
   const Job& job;
   std::vector<SearchState*> searches;   // By point.
   std::optional<KernelSet> kernel_set;  // The range's logged kernels, if they can be reused.
-  // Set once the searches have closed, if needs_cross_evaluation holds.
-  std::unique_ptr<CrossEvaluation> cross_evaluation;
+  // Null unless the job has `shapes`.
+  std::unique_ptr<FallbackComparison> fallbacks;
+  // The rest is for after the searches have closed.
+  std::vector<TaskSummary> summaries;                 // By point.
+  std::unique_ptr<CrossEvaluation> cross_evaluation;  // Set if needs_cross_evaluation held.
   // The points at which the cross-evaluation has yet to run.
   std::set<std::size_t> unevaluated;
+  bool has_chosen_kernels = false;  // From then on, only the step `regions` changes `kernel_set`.
+  bool is_new_set = false;          // `kernel_set` is from this run's cross-evaluation.
+  bool regions_are_due = false;
   bool done = false;
   TuneResult result;
 };
@@ -45,12 +51,14 @@ struct JobState {
 // A unit of work for one device group, at one point of one job.
 struct Step {
   // `open` measures the default, `slice` searches within `limit`, and `close` runs the final.
-  // `whole` does all three, with no time limit.
-  enum class Kind { whole, open, slice, close, cross_evaluation };
+  // `whole` does all three, with no time limit. `regions` compares a range's kernels with the
+  // fallbacks, and is at its first point.
+  enum class Kind { whole, open, slice, close, cross_evaluation, regions };
   Kind kind;
   std::size_t job;
   std::size_t point;
-  std::optional<Tuner::Limit> limit;
+  std::optional<Tuner::Limit> limit;  // The step plans its work to end by this.
+  Moment cutoff = Moment::max();      // Work that is still running then is abandoned.
 };
 
 // Whether the range needs a new kernel set, judging by its searches so far.
@@ -66,9 +74,9 @@ struct Budget {
 };
 
 // The next step with a time budget. Every default is measured first. Then it searches in slices,
-// keeping back enough time for the finals and cross-evaluations, which come last. The job
-// that is expected to save the model most time closes last, so that it can use any time that the
-// others leave.
+// keeping back enough time for the finals, cross-evaluations and regions, which come last and
+// share the time that is left. The job that is expected to save the model most time closes last, so
+// that it can use any time that the others leave.
 std::optional<Step> next_by_gain(const std::deque<JobState>& states, const Budget& budget,
                                  const DeviceGroup& group);
 
