@@ -1,10 +1,12 @@
-// ranges_bench FOLDER: holds the few kernels of a range against tuning each of some unseen shapes
-// alone. Both run from bundles, in turns, with a cold cache. The logs in FOLDER are reused.
+// ranges_bench FOLDER [ROWS LENGTH SHAPES]: holds the few kernels of a range against tuning each of
+// some unseen shapes alone. Both run from bundles, in turns, with a cold cache. The logs in FOLDER
+// are reused.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <cstdlib>
 #include <warpfold/runtime.hpp>
 #include <warpfold/warpfold.hpp>
 
@@ -23,11 +25,11 @@ constexpr Shape kMost = {4096, 16384};
 constexpr std::int64_t kPoolFloats = kMost[0] * kMost[1];
 
 // Even in the logarithm, so that short rows and small batches, the hard cases, get their share.
-Shape draw_shape(Random& random) {
+Shape draw_shape(Random& random, Shape most) {
   Shape shape;
   for (std::size_t a = 0; a < shape.size(); ++a) {
     const double share = static_cast<double>(random.next() >> 11) * 0x1p-53;
-    shape[a] = std::llround(static_cast<double>(kLeast[a]) * std::pow(kMost[a] / kLeast[a], share));
+    shape[a] = std::llround(static_cast<double>(kLeast[a]) * std::pow(most[a] / kLeast[a], share));
   }
   return shape;
 }
@@ -115,21 +117,25 @@ runtime::Bundle bundle_for(const std::filesystem::path& stem,
 
 int main(int argc, char** argv) {
   constexpr int kRounds = 41;
-  if (argc != 2) {
-    fmt::print(stderr, "usage: cover FOLDER\n");
+  const Shape most = argc == 5 ? Shape{std::atoll(argv[2]), std::atoll(argv[3])} : kMost;
+  const int shapes = argc == 5 ? std::atoi(argv[4]) : kShapes;
+  if ((argc != 2 && argc != 5) || shapes < 1 || most[0] < kLeast[0] || most[0] > kMost[0] ||
+      most[1] < kLeast[1] || most[1] > kMost[1]) {
+    fmt::print(stderr, "usage: ranges_bench FOLDER [ROWS LENGTH SHAPES], up to {}x{}\n", kMost[0],
+               kMost[1]);
     return 2;
   }
   const std::filesystem::path folder = argv[1];
   std::filesystem::create_directories(folder);
   const runtime::Bundle range =
-      bundle_for(folder / "range", {{kLeast[0], kMost[0]}, {kLeast[1], kMost[1]}});
+      bundle_for(folder / "range", {{kLeast[0], most[0]}, {kLeast[1], most[1]}});
 
   Random random(2);
   Rig rig;
   double logarithms = 0;
   int wrong = 0;
-  for (int i = 0; i < kShapes; ++i) {
-    const Shape shape = draw_shape(random);
+  for (int i = 0; i < shapes; ++i) {
+    const Shape shape = draw_shape(random, most);
     const std::string name = fmt::format("{}x{}", shape[0], shape[1]);
     const runtime::Bundle alone = bundle_for(folder / name, {shape[0], shape[1]});
     const bool right = rig.is_right(range, shape);
@@ -143,6 +149,6 @@ int main(int argc, char** argv) {
     logarithms += std::log(kept_us / alone_us);
     wrong += right ? 0 : 1;
   }
-  fmt::print("geometric mean {:.3f}; {} wrong\n", std::exp(logarithms / kShapes), wrong);
+  fmt::print("geometric mean {:.3f}; {} wrong\n", std::exp(logarithms / shapes), wrong);
   return wrong == 0 ? 0 : 1;
 }

@@ -1,6 +1,7 @@
 """The installed package, moved, and used outside the checkout with a clean environment."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path

@@ -55,8 +55,8 @@ TEST(Points, OfTwoRangesThatMakeOneIndexAreNotRepeated) {
 }
 
 TEST(Points, OfABatchThatAGradientSumsOverAreStillCountsOfRows) {
-  const auto points =
-      choose_sample_shapes(range_of("layer_norm_backward", {{1, 1 << 20}}, {4096}), 56, {64 * kMiB});
+  const auto points = choose_sample_shapes(range_of("layer_norm_backward", {{1, 1 << 20}}, {4096}),
+                                           56, {64 * kMiB});
   EXPECT_LE(points.size(), 5);
   EXPECT_LE(points.back().bytes(), 64 * kMiB);
 }
@@ -82,9 +82,12 @@ void expect_partition(const ShapeRange& shapes, const std::vector<RangeRegion>& 
   for (std::int64_t a = shapes.ranges[0].least; a <= shapes.ranges[0].most; ++a) {
     for (std::int64_t b = shapes.ranges[1].least; b <= shapes.ranges[1].most; ++b) {
       const Extents sizes = sizes_of({a, b});
-      ASSERT_EQ(std::ranges::count_if(regions, [&](const RangeRegion& region) {
-                  return region.limits.contain(signature, sizes);
-                }), 1) << a << " " << b;
+      ASSERT_EQ(std::ranges::count_if(regions,
+                                      [&](const RangeRegion& region) {
+                                        return region.limits.contain(signature, sizes);
+                                      }),
+                1)
+          << a << " " << b;
     }
   }
   for (const RangeRegion& region : regions) {
@@ -95,25 +98,25 @@ void expect_partition(const ShapeRange& shapes, const std::vector<RangeRegion>& 
 
 TEST(Regions, HoldEveryShapeOnceAndEndWhereAFallbackDoes) {
   const ShapeRange shapes = range_of("softmax", {{1, 20}, {30, 100}});
-  const std::vector<RangeRegion> regions = divide_range(shapes, {{}, {96}}, {});
+  const std::vector<RangeRegion> regions = divide_range(shapes, {{}, {96}}, 8, {});
   expect_partition(shapes, regions);
   std::set<std::int64_t> ends;
   for (const RangeRegion& region : regions) ends.insert(region.limits.most[1]);
   EXPECT_THAT(ends, ElementsAre(32, 48, 64, 96, 100));
-  EXPECT_THAT(regions.back().shapes,
-              ElementsAre(Extents{17, 97}, Extents{19, 99}, Extents{20, 100}));
+  EXPECT_THAT(regions[regions.size() - 2].shapes,
+              ElementsAre(Extents{17, 65}, Extents{19, 79}, Extents{20, 72}, Extents{20, 96}));
 }
 
 TEST(Regions, OfTwoRangesThatMakeOneIndexDivideTheirProduct) {
   const ShapeRange shapes = range_of("softmax", {{3, 12}, {1, 50}}, {8});
-  const std::vector<RangeRegion> regions = divide_range(shapes, {{}, {}}, {});
+  const std::vector<RangeRegion> regions = divide_range(shapes, {{}, {}}, 8, {});
   expect_partition(shapes, regions);
   EXPECT_EQ(regions.size(), 9);
 }
 
 TEST(Regions, OfAHugeRangeAreFewAndTimedAtBoundedShapes) {
   const ShapeRange shapes = range_of("softmax", {{1, 1 << 20}, {1, 1 << 19}});
-  const std::vector<RangeRegion> regions = divide_range(shapes, {{}, {}}, {64 * kMiB});
+  const std::vector<RangeRegion> regions = divide_range(shapes, {{}, {}}, 8, {64 * kMiB});
   EXPECT_THAT(regions.size(), testing::AllOf(testing::Gt(100), testing::Le(256)));
   for (const Extents& shape : regions.back().shapes)
     EXPECT_LE(bind_shape(shapes, shape).bytes(), 64 * kMiB);

@@ -53,7 +53,11 @@ FallbackComparison::FallbackComparison(const Job& job)
     : job_(job), shapes_(job.shapes.value()), fallbacks_(shapes_, job.points.front().space) {
   MostWork most_work = most_sample_work(job.points.front().device.is_cpu);
   most_work.points *= kPointsOverSample;
-  regions_ = divide_range(shapes_, fallbacks_.ends(), most_work);
+  // Narrower types are computed in 32 bits.
+  const KernelSpace& space = job.points.front().space;
+  const int lane_bytes = std::max(size_of(space.problem().dtype), size_of(DType::f32));
+  const int lanes = std::max(space.target().vector_bytes / lane_bytes, 1);
+  regions_ = divide_range(shapes_, fallbacks_.ends(), lanes, most_work);
 }
 
 // Any sample shape's worker will do, since a comparison brings its own problem. The last has the
@@ -184,7 +188,8 @@ void FallbackComparison::time_at(const Extents& shape, const std::vector<KernelN
     for (const KernelName& name : untimed) ratios_[{shape, name}] = 0;
     return;
   }
-  Comparison comparison{{*fallback}, Cache::warm, kRegionKernelSeconds * static_cast<double>(untimed.size() + 1)};
+  Comparison comparison{
+      {*fallback}, Cache::warm, kRegionKernelSeconds * static_cast<double>(untimed.size() + 1)};
   for (const KernelName& name : untimed)
     comparison.entries.push_back(fit_to_shape(kernels_.at(name).value(), shapes_, shape).value());
   const std::vector<Outcome> outcomes = compare(comparison, group);

@@ -99,18 +99,25 @@ std::int64_t ragged_size(SizeRange interval) {
   return (size | 1) < interval.most ? size | 1 : size;
 }
 
+// An odd multiple of `lanes` near the middle, or the interval's end if it has none.
+std::int64_t whole_vectors(SizeRange interval, int lanes) {
+  const std::int64_t size = ((ragged_size(interval) / lanes) | 1) * lanes;
+  return interval.least <= size && size <= interval.most ? size : interval.most;
+}
+
 // A region while it is built, index by index.
 struct PartialRegion {
   std::map<int, SizeRange> intervals;
-  std::vector<Extents> shapes;  // The least, the middle and the greatest.
+  std::vector<Extents> shapes;  // The least, a ragged one, one of whole vectors, and the greatest.
 };
 
 std::vector<PartialRegion> split_along(const ShapeRange& shapes, const RangedIndex& ranged,
-                                       const std::vector<PartialRegion>& regions) {
+                                       int lanes, const std::vector<PartialRegion>& regions) {
   std::vector<PartialRegion> parts;
   for (const SizeRange interval : ranged.intervals()) {
     std::vector<Extents> own;
-    for (const std::int64_t size : {interval.least, ragged_size(interval), interval.most}) {
+    for (const std::int64_t size :
+         {interval.least, ragged_size(interval), whole_vectors(interval, lanes), interval.most}) {
       grow(shapes, ranged.ranges, ranged.index, size,
            own.emplace_back(ends_of(shapes, &SizeRange::least)));
     }
@@ -154,7 +161,7 @@ RangeRegion complete(const ShapeRange& shapes, const PartialRegion& part, MostWo
 
 }  // namespace
 
-std::vector<RangeRegion> divide_range(const ShapeRange& shapes, const RegionEnds& ends,
+std::vector<RangeRegion> divide_range(const ShapeRange& shapes, const RegionEnds& ends, int lanes,
                                       MostWork most_work) {
   const Extents first = ends_of(shapes, &SizeRange::least);
   const Extents least = sizes_of(shapes, first);
@@ -169,8 +176,8 @@ std::vector<RangeRegion> divide_range(const ShapeRange& shapes, const RegionEnds
   }
   widen_intervals(ranged);
 
-  std::vector<PartialRegion> parts = {{{}, {first, first, first}}};
-  for (const RangedIndex& each : ranged) parts = split_along(shapes, each, parts);
+  std::vector<PartialRegion> parts = {{{}, {first, first, first, first}}};
+  for (const RangedIndex& each : ranged) parts = split_along(shapes, each, lanes, parts);
   std::vector<RangeRegion> regions;
   for (const PartialRegion& part : parts) regions.push_back(complete(shapes, part, most_work));
   std::ranges::sort(regions, {}, [](const RangeRegion& region) { return region.limits.least; });

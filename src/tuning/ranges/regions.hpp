@@ -16,7 +16,7 @@ struct RangeRegion {
   Extents middle;  // By index: the sizes that choose its nearest sample shape.
   // The shapes at which kernels are timed, as a size for each range. A region starts just past a
   // round size and ends on one, the worst and the best case for vectors and tiles, so both ends are
-  // among them, and a ragged size between.
+  // among them. Between are a ragged size, and one that fills single vectors but not wider ones.
   std::vector<Extents> shapes;
   double points = 0;  // In the loop nests of all those shapes.
 };
@@ -25,8 +25,8 @@ struct RangeRegion {
 using RegionEnds = std::vector<std::set<std::int64_t>>;
 
 // The regions do not overlap, and together hold every shape of the range. They are in the order of
-// their least sizes.
-std::vector<RangeRegion> divide_range(const ShapeRange& shapes, const RegionEnds& ends,
+// their least sizes. `lanes` is the number of elements in one of the device's vectors.
+std::vector<RangeRegion> divide_range(const ShapeRange& shapes, const RegionEnds& ends, int lanes,
                                       MostWork most_work);
 
 // A size for each range, such that each index is as large as it can be without passing `sizes`.
