@@ -57,8 +57,8 @@ def test_tune_with_several_stages(cli: Command) -> None:
 
 
 def test_another_problems_winner_keeps_the_knobs_that_differ(cli: Command) -> None:
-    tuned = cli.json("tune sum --shape 512x2 --cache warm --trials 1")["config"]
-    problem = "sum --shape 512x4 --cache warm"
+    tuned = cli.json("tune sum --shape 512x16 --cache warm --trials 1")["config"]
+    problem = "sum --shape 512x8 --cache warm"
     assert cli.json(f"lookup {problem}")["match"] == "nearest"
     assert tuned not in cli.json(f"space {problem} --list")["configs"]
     (config,) = configs_in(cli.text(f"lookup {problem}"))

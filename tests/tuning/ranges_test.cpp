@@ -70,7 +70,7 @@ TEST(Points, OfALayerKeepTheirRowsWhenTheWeightsAloneAreLarge) {
   Extents rows;
   for (const Problem& point : choose_sample_shapes(shapes, 56, most_sample_work(true)))
     rows.push_back(point.dims[0].size);
-  EXPECT_THAT(rows, ElementsAre(3, 17, 58));
+  EXPECT_THAT(rows, ElementsAre(3, 17, 49, 58));
 }
 
 // Each shape lies in exactly one region, and each region is timed at shapes of its own.
@@ -117,13 +117,15 @@ TEST(Regions, OfTwoRangesThatMakeOneIndexDivideTheirProduct) {
 TEST(Regions, OfAHugeRangeAreFewAndTimedAtBoundedShapes) {
   const ShapeRange shapes = range_of("softmax", {{1, 1 << 20}, {1, 1 << 19}});
   const std::vector<RangeRegion> regions = divide_range(shapes, {{}, {}}, 8, {64 * kMiB});
-  EXPECT_THAT(regions.size(), testing::AllOf(testing::Gt(100), testing::Le(256)));
+  EXPECT_THAT(regions.size(), ::testing::AllOf(::testing::Gt(100), ::testing::Le(256)));
   for (const Extents& shape : regions.back().shapes)
     EXPECT_LE(bind_shape(shapes, shape).bytes(), 64 * kMiB);
 }
 
 TEST(Regions, GoToAKernelOnlyIfItIsFasterAndNowhereSlower) {
-  const auto chosen = [](std::vector<RegionRatios> kernels) { return choose_for_region(kernels); };
+  const auto chosen = [](const std::vector<RegionRatios>& kernels) {
+    return choose_for_region(kernels);
+  };
   EXPECT_EQ(chosen({}), std::nullopt);
   EXPECT_EQ(chosen({{0.5, {0.5, 0.5, 1.1}}, {1.01, {0.5}}, {0.5, {1, 1}}}), std::nullopt);
   EXPECT_EQ(chosen({{0.9, {0.9, 1.04}}, {0.8, {0.9, 0.9}}, {0.5, {0.5, 3.8}}}), 1);

@@ -155,7 +155,7 @@ void FallbackComparison::measure_region(const RangeRegion& planned, KernelSet::R
     ratios.push_back({timing.time_us / kernel_set.fallback_us.at(region.point)});
   }
   for (const Extents& shape : planned.shapes) {
-    time_at(shape, names, group);
+    if (!time_at(shape, names, group)) return;
     // A kernel that is slower at one shape need not be timed at the next.
     for (auto k = std::ssize(names); k-- > 0;) {
       if (ratios[k].in_region.emplace_back(ratios_.at({shape, names[k]})) <= kNoiseRatio) continue;
@@ -177,16 +177,16 @@ const std::optional<Candidate>& FallbackComparison::compiled(
   return kernels_[name] = std::move(built.candidate);
 }
 
-// A kernel's ratio is 0 where no fallback runs, and infinite where the timing fails.
-void FallbackComparison::time_at(const Extents& shape, const std::vector<KernelName>& names,
+// Returns false if the timing fails. A kernel's ratio is 0 where no fallback runs.
+bool FallbackComparison::time_at(const Extents& shape, const std::vector<KernelName>& names,
                                  DeviceGroup& group) {
   std::vector<KernelName> untimed = names;
   std::erase_if(untimed, [&](const KernelName& name) { return ratios_.contains({shape, name}); });
-  if (untimed.empty()) return;
+  if (untimed.empty()) return true;
   const std::optional<Comparison::Entry> fallback = fallbacks_.at(shape, group.compilers());
   if (!fallback) {
     for (const KernelName& name : untimed) ratios_[{shape, name}] = 0;
-    return;
+    return true;
   }
   Comparison comparison{
       {*fallback}, Cache::warm, kRegionKernelSeconds * static_cast<double>(untimed.size() + 1)};
@@ -195,8 +195,10 @@ void FallbackComparison::time_at(const Extents& shape, const std::vector<KernelN
   const std::vector<Outcome> outcomes = compare(comparison, group);
   for (std::size_t k = 0; k < untimed.size(); ++k) {
     const std::optional<double> untuned = outcomes[0].time_us, tuned = outcomes[k + 1].time_us;
-    ratios_[{shape, untimed[k]}] = untuned && tuned ? *tuned / *untuned : HUGE_VAL;
+    if (!untuned || !tuned) return false;
+    ratios_[{shape, untimed[k]}] = *tuned / *untuned;
   }
+  return true;
 }
 
 Seconds FallbackComparison::estimate(double sample_us) const {

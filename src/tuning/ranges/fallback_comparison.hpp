@@ -58,7 +58,7 @@ class FallbackComparison {
   const std::optional<Candidate>& compiled(const KernelName& name,
                                            const std::vector<TaskSummary>& summaries,
                                            CompilerPool& compilers);
-  void time_at(const Extents& shape, const std::vector<KernelName>& names, DeviceGroup& group);
+  bool time_at(const Extents& shape, const std::vector<KernelName>& names, DeviceGroup& group);
   std::vector<Outcome> compare(const Comparison& comparison, DeviceGroup& group) const;
 
   const Job& job_;
