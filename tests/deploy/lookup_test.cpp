@@ -123,10 +123,10 @@ TEST_F(Lookup, AWinnerAnswersOnlyForSimilarSizes) {
 }
 
 TEST_F(Lookup, PassesOverSchedulesThatCannotRun) {
-  add(matrix({64, 4096}), "reduce=warp,keep=registers", h100);
-  EXPECT_EQ(ask(matrix({64, 8192}), h100), "default");
-  add(matrix({128, 4096}), kWarp, h100);
-  EXPECT_EQ(ask(matrix({64, 8192}), h100), "nearest 128x4096");
+  add(matrix({64, 8192}), "reduce=warp,keep=registers", h100);
+  EXPECT_EQ(ask(matrix({64, 16384}), h100), "default");
+  add(matrix({128, 8192}), kWarp, h100);
+  EXPECT_EQ(ask(matrix({64, 16384}), h100), "nearest 128x8192");
 }
 
 TEST_F(Lookup, AnotherGeneratorsWinnerHasNoTimeAndComesLast) {
@@ -140,27 +140,27 @@ TEST_F(Lookup, AnotherGeneratorsWinnerHasNoTimeAndComesLast) {
 
 TEST_F(Lookup, ASampleShapeGetsItsRangesKernelsByRank) {
   const Logged small = add(matrix({64, 64}, {"m", "n"}), "reduce=warp,keep=registers", h100);
-  const Logged middle = add(matrix({64, 4096}, {"m", "n"}), kWarp, h100);
+  const Logged middle = add(matrix({64, 8192}, {"m", "n"}), kWarp, h100);
   const Logged large = add(matrix({64, 1 << 24}, {"m", "n"}), kBlock, h100);
   Log::open_for_writing(log).add_kernel_set({"range",
                                              {{small.task, small.task, small.config, 10, 0},
                                               {middle.task, small.task, small.config, 20, 0},
                                               {middle.task, large.task, large.config, 30, 1},
                                               {large.task, large.task, large.config, 40, 0}}});
-  EXPECT_EQ(ask(matrix({64, 4096}, {"m", "n"}), h100), "exact 64x4096 20us");
+  EXPECT_EQ(ask(matrix({64, 8192}, {"m", "n"}), h100), "exact 64x8192 20us");
   EXPECT_EQ(answered, small.config);
-  EXPECT_EQ(ask(matrix({192, 4096}), h100), "nearest 64x4096");
-  EXPECT_EQ(ask(matrix({193, 4096}), h100), "default");
-  EXPECT_EQ(ask(matrix({64, 8192}), h100), "nearest 64x4096");
+  EXPECT_EQ(ask(matrix({192, 8192}), h100), "nearest 64x8192");
+  EXPECT_EQ(ask(matrix({193, 8192}), h100), "default");
+  EXPECT_EQ(ask(matrix({64, 16384}), h100), "nearest 64x8192");
   EXPECT_EQ(answered, large.config) << "the first cannot hold so long a row";
 
   Log file = Log::open_for_writing(log);
   file.add_trial(file.add_run(middle.task, {}),
                  {.config = large.config, .outcome = {.time_us = 15}, .is_default = true});
-  EXPECT_EQ(ask(matrix({64, 4000}), h100), "nearest 64x4096");
+  EXPECT_EQ(ask(matrix({64, 8000}), h100), "nearest 64x8192");
   EXPECT_EQ(answered, middle.config) << "the set's kernels lose to the default there";
-  add(matrix({64, 4096}), kWarp, h100);
-  EXPECT_EQ(ask(matrix({64, 4096}), h100), "exact 64x4096 4us");
+  add(matrix({64, 8192}), kWarp, h100);
+  EXPECT_EQ(ask(matrix({64, 8192}), h100), "exact 64x8192 4us");
 }
 
 TEST_F(Lookup, ABatchInvariantAnswerIsTheSameForEveryBatch) {

@@ -79,7 +79,11 @@ Compiled RangeFallbacks::compile(const Fallback& fallback, CompilerPool& compile
   try {
     const KernelSpace space(shapes_.op, fallback.problem, target);
     space.provider().validate(fallback.problem);
-    prepared.emplace(space, space.default_config());
+    const Config config = fallback.model
+                              ? KernelSpace(shapes_.op, *fallback.model, target).default_config()
+                              : space.default_config();
+    if (space.refusal(config)) return {};
+    prepared.emplace(space, config);
   } catch (const InputError&) {
     return {};
   } catch (const NoResult&) {
