@@ -127,8 +127,8 @@ TEST(Regions, GoToAKernelOnlyIfItIsFasterAndNowhereSlower) {
     return choose_for_region(kernels);
   };
   EXPECT_EQ(chosen({}), std::nullopt);
-  EXPECT_EQ(chosen({{0.5, {0.5, 0.5, 1.1}}, {1.01, {0.5}}, {0.5, {1, 1}}}), std::nullopt);
-  EXPECT_EQ(chosen({{0.9, {0.9, 1.04}}, {0.8, {0.9, 0.9}}, {0.5, {0.5, 3.8}}}), 1);
+  EXPECT_EQ(chosen({{{0.5, 0.5, 1.1}, 0.5}, {{0.6}, 1.7}, {{1, 1}, 1}}), std::nullopt);
+  EXPECT_EQ(chosen({{{0.9, 1.04}, 0.9}, {{1, 1}, 0.8}, {{0.5, 3.8}, 0.5}}), 1);
 }
 
 TEST(Shortlist, GivesUpAnAllRounderForTwoSpecialists) {

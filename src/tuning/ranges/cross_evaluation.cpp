@@ -48,7 +48,7 @@ CrossEvaluation::CrossEvaluation(const Job& job, std::vector<TaskSummary> summar
     add(points - 1, *untuned);
 }
 
-void CrossEvaluation::run(std::size_t point, const TuningTask& at, DeviceGroup& group, Cache cache,
+void CrossEvaluation::run(std::size_t point, const TuningTask& at, DeviceGroup& group,
                           std::optional<Moment> deadline) {
   if (const std::scoped_lock lock(compiling_); !is_compiled_) compile_kernels(group);
   Canaries canaries;
@@ -65,7 +65,7 @@ void CrossEvaluation::run(std::size_t point, const TuningTask& at, DeviceGroup& 
   const auto fastest =
       std::ranges::min_element(kernels_, {}, [&](const Kernel& each) { return each.times[point]; });
   if (fallbacks_ != nullptr && fastest != kernels_.end() && fastest->times[point] != kCannotServe) {
-    if (const auto speedup = fallbacks_->speedup_at(at, *fastest->candidate, group, cache))
+    if (const auto speedup = fallbacks_->speedup_at(at, *fastest->candidate, group))
       fallback_us_[point] = *speedup * fastest->times[point];
   }
   ++finished_;

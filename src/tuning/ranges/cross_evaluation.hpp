@@ -26,7 +26,7 @@ class CrossEvaluation {
   // Measures all kernels and the fallback at one point, with fewer samples if the deadline is near.
   // Device groups may run different points at once. `at` is the point's problem, which may belong
   // to another job that shares its search.
-  void run(std::size_t point, const TuningTask& at, DeviceGroup& group, Cache cache,
+  void run(std::size_t point, const TuningTask& at, DeviceGroup& group,
            std::optional<Moment> deadline);
 
   bool has_run_everywhere() const { return finished_ == summaries_.size(); }

@@ -14,6 +14,9 @@ namespace {
 // Two timings of one kernel differ by about this ratio.
 constexpr double kNoiseRatio = 1.05;
 
+// In ranking kernels, the cache mode that is tuned counts so many times as much as a warm cache.
+constexpr double kTunedWeight = 3;
+
 constexpr std::size_t kKernelsPerRegion = 4;  // The fastest at its nearest sample shape.
 
 constexpr double kSampleShapeSeconds = 0.15;
@@ -24,6 +27,7 @@ constexpr std::int64_t kPointsOverSample = 8;
 
 // What one shape of a region costs: a fixed part, and so many runs of a kernel.
 constexpr Seconds kShapeOverhead{0.04};
+constexpr Seconds kColdShapeOverhead{0.2};
 constexpr double kRunsPerShape = 30;
 
 double mean_log(const std::vector<double>& ratios) {
@@ -38,10 +42,9 @@ std::optional<std::size_t> choose_for_region(std::span<const RegionRatios> kerne
   std::optional<std::size_t> chosen;
   double least = 0;
   for (std::size_t k = 0; k < kernels.size(); ++k) {
-    const auto& [at_sample, in_region] = kernels[k];
-    const double mean = mean_log(in_region);
-    if (at_sample >= 1 || mean >= 0 || std::ranges::max(in_region) > kNoiseRatio) continue;
-    if (const double score = mean + std::log(at_sample); score < least) {
+    const auto& [warm, as_tuned] = kernels[k];
+    if (as_tuned >= 1 || std::ranges::max(warm) > kNoiseRatio) continue;
+    if (const double score = mean_log(warm) + kTunedWeight * std::log(as_tuned); score < least) {
       chosen = k;
       least = score;
     }
@@ -49,8 +52,11 @@ std::optional<std::size_t> choose_for_region(std::span<const RegionRatios> kerne
   return chosen;
 }
 
-FallbackComparison::FallbackComparison(const Job& job)
-    : job_(job), shapes_(job.shapes.value()), fallbacks_(shapes_, job.points.front().space) {
+FallbackComparison::FallbackComparison(const Job& job, Cache cache)
+    : job_(job),
+      shapes_(job.shapes.value()),
+      cache_(cache),
+      fallbacks_(shapes_, job.points.front().space) {
   MostWork most_work = most_sample_work(job.points.front().device.is_cpu);
   most_work.points *= kPointsOverSample;
   // Narrower types are computed in 32 bits.
@@ -71,15 +77,15 @@ std::vector<Outcome> FallbackComparison::compare(const Comparison& comparison,
 }
 
 std::optional<double> FallbackComparison::speedup_at(const TuningTask& point,
-                                                     const Candidate& candidate, DeviceGroup& group,
-                                                     Cache cache) {
+                                                     const Candidate& candidate,
+                                                     DeviceGroup& group) {
   const Extents shape = shape_within(shapes_, point.task.sizes);
   const std::optional<Comparison::Entry> fallback = fallbacks_.at(shape, group.compilers());
   if (!fallback) return HUGE_VAL;
   const std::optional<Comparison::Entry> tuned = fit_to_shape(candidate, shapes_, shape);
   if (!tuned) return 1;  // A bundle would run the fallback there too.
   const std::vector<Outcome> outcomes =
-      compare({{*fallback, *tuned}, cache, kSampleShapeSeconds}, group);
+      compare({{*fallback, *tuned}, cache_, kSampleShapeSeconds}, group);
   if (!outcomes[0].time_us || !outcomes[1].time_us) return std::nullopt;
   return *outcomes[0].time_us / *outcomes[1].time_us;
 }
@@ -152,20 +158,27 @@ void FallbackComparison::measure_region(const RangeRegion& planned, KernelSet::R
     };
     if (!candidate || !std::ranges::all_of(planned.shapes, runs)) continue;
     names.push_back(name);
-    ratios.push_back({timing.time_us / kernel_set.fallback_us.at(region.point)});
+    ratios.emplace_back();
   }
   for (const Extents& shape : planned.shapes) {
-    if (!time_at(shape, names, group)) return;
+    if (!time_at(shape, Cache::warm, names, group)) return;
     // A kernel that is slower at one shape need not be timed at the next.
     for (auto k = std::ssize(names); k-- > 0;) {
-      if (ratios[k].in_region.emplace_back(ratios_.at({shape, names[k]})) <= kNoiseRatio) continue;
+      if (ratios[k].warm.emplace_back(ratios_.at({shape, Cache::warm, names[k]})) <= kNoiseRatio)
+        continue;
       names.erase(names.begin() + k);
       ratios.erase(ratios.begin() + k);
     }
   }
+  const Extents& inner = planned.shapes[std::min<std::size_t>(1, planned.shapes.size() - 1)];
+  if (!time_at(inner, cache_, names, group)) return;
+  for (std::size_t k = 0; k < names.size(); ++k) {
+    ratios[k].as_tuned = cache_ == Cache::warm ? std::exp(mean_log(ratios[k].warm))
+                                               : ratios_.at({inner, cache_, names[k]});
+  }
   const std::optional<std::size_t> chosen = choose_for_region(ratios);
   std::tie(region.home, region.config) = chosen ? names[*chosen] : KernelName();
-  region.speedup = chosen ? std::exp(-mean_log(ratios[*chosen].in_region)) : 1;
+  region.speedup = chosen ? 1 / ratios[*chosen].as_tuned : 1;
 }
 
 const std::optional<Candidate>& FallbackComparison::compiled(
@@ -178,25 +191,26 @@ const std::optional<Candidate>& FallbackComparison::compiled(
 }
 
 // Returns false if the timing fails. A kernel's ratio is 0 where no fallback runs.
-bool FallbackComparison::time_at(const Extents& shape, const std::vector<KernelName>& names,
-                                 DeviceGroup& group) {
+bool FallbackComparison::time_at(const Extents& shape, Cache cache,
+                                 const std::vector<KernelName>& names, DeviceGroup& group) {
   std::vector<KernelName> untimed = names;
-  std::erase_if(untimed, [&](const KernelName& name) { return ratios_.contains({shape, name}); });
+  std::erase_if(untimed,
+                [&](const KernelName& name) { return ratios_.contains({shape, cache, name}); });
   if (untimed.empty()) return true;
   const std::optional<Comparison::Entry> fallback = fallbacks_.at(shape, group.compilers());
   if (!fallback) {
-    for (const KernelName& name : untimed) ratios_[{shape, name}] = 0;
+    for (const KernelName& name : untimed) ratios_[{shape, cache, name}] = 0;
     return true;
   }
   Comparison comparison{
-      {*fallback}, Cache::warm, kRegionKernelSeconds * static_cast<double>(untimed.size() + 1)};
+      {*fallback}, cache, kRegionKernelSeconds * static_cast<double>(untimed.size() + 1)};
   for (const KernelName& name : untimed)
     comparison.entries.push_back(fit_to_shape(kernels_.at(name).value(), shapes_, shape).value());
   const std::vector<Outcome> outcomes = compare(comparison, group);
   for (std::size_t k = 0; k < untimed.size(); ++k) {
     const std::optional<double> untuned = outcomes[0].time_us, tuned = outcomes[k + 1].time_us;
     if (!untuned || !tuned) return false;
-    ratios_[{shape, untimed[k]}] = *tuned / *untuned;
+    ratios_[{shape, cache, untimed[k]}] = *tuned / *untuned;
   }
   return true;
 }
@@ -208,6 +222,7 @@ Seconds FallbackComparison::estimate(double sample_us) const {
   for (const RangeRegion& region : regions_) {
     all += kShapeOverhead * static_cast<double>(region.shapes.size()) +
            kRunsPerShape * region.points * per_point;
+    if (cache_ == Cache::cold) all += kColdShapeOverhead;
   }
   return all;
 }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -13,27 +14,29 @@
 #include "tuning/ranges/range_fallbacks.hpp"
 
 // Times a range's kernels against the fallbacks, region by region, to find where each may serve.
-// The timings use a warm cache, which is quick and shows a kernel's overheads most.
+// Most timings use a warm cache, which is quick and shows a kernel's overheads most. But a kernel
+// can win with a warm cache and lose badly with a cold one, so those that pass are also timed in
+// the cache mode that is tuned.
 namespace warpfold {
 
 // One kernel's times over the fallback's.
 struct RegionRatios {
-  double at_sample = 1;           // At the nearest sample shape, in the cache mode that was tuned.
-  std::vector<double> in_region;  // At each of the region's shapes.
+  std::vector<double> warm;  // At each of the region's shapes.
+  double as_tuned = 1;       // In the cache mode that is tuned.
 };
 
-// The kernel that should serve a region, or nothing for the fallback. It must be faster at the
-// sample shape, faster in the region as a whole, and nowhere in it slower by more than noise.
+// The kernel that should serve a region, or nothing for the fallback. It must be faster in the
+// cache mode that is tuned, and with a warm cache nowhere slower by more than noise.
 std::optional<std::size_t> choose_for_region(std::span<const RegionRatios> kernels);
 
 class FallbackComparison {
  public:
-  explicit FallbackComparison(const Job& job);  // It must have `shapes`.
+  FallbackComparison(const Job& job, Cache cache);  // The job must have `shapes`.
 
   // The fallback's time over the candidate's at a sample shape. It is infinite if no fallback runs
   // there, and absent if the timing failed. Thread-safe.
   std::optional<double> speedup_at(const TuningTask& point, const Candidate& candidate,
-                                   DeviceGroup& group, Cache cache);
+                                   DeviceGroup& group);
 
   // Gives the set its regions. They keep their results from `earlier` where that kernel is still in
   // the set, and the rest are not measured. There is a summary for each sample shape.
@@ -58,16 +61,18 @@ class FallbackComparison {
   const std::optional<Candidate>& compiled(const KernelName& name,
                                            const std::vector<TaskSummary>& summaries,
                                            CompilerPool& compilers);
-  bool time_at(const Extents& shape, const std::vector<KernelName>& names, DeviceGroup& group);
+  bool time_at(const Extents& shape, Cache cache, const std::vector<KernelName>& names,
+               DeviceGroup& group);
   std::vector<Outcome> compare(const Comparison& comparison, DeviceGroup& group) const;
 
   const Job& job_;
   const ShapeRange& shapes_;
+  const Cache cache_;
   RangeFallbacks fallbacks_;
   std::vector<RangeRegion> regions_;
   std::map<KernelName, std::optional<Candidate>> kernels_;
   // Each kernel's time over the fallback's. Large regions share their shapes.
-  std::map<std::pair<Extents, KernelName>, double> ratios_;
+  std::map<std::tuple<Extents, Cache, KernelName>, double> ratios_;
 };
 
 }  // namespace warpfold

@@ -34,7 +34,8 @@ class WorkloadRun {
           listener.phase("listing the schedules of " + name_of(point), true);
           state.searches.push_back(&search_for(point));
         }
-        if (job.shapes) state.fallbacks = std::make_unique<FallbackComparison>(job);
+        if (job.shapes)
+          state.fallbacks = std::make_unique<FallbackComparison>(job, settings_.cache);
         if (job.range) state.kernel_set = logged_kernel_set(state);
       } catch (const NoResult& error) {
         give_up(state, error.what());
@@ -270,7 +271,7 @@ class WorkloadRun {
     }
     if (kind == cross_evaluation) {
       begin("comparing the winners at " + name);
-      state.cross_evaluation->run(step.point, search.tuning_task, group, settings_.cache, deadline);
+      state.cross_evaluation->run(step.point, search.tuning_task, group, deadline);
     }
     if (kind == regions) {
       state.fallbacks->measure(

@@ -26,7 +26,7 @@ constexpr double kFewestFinalists = 2;
 
 // The share of the budget that may be kept back for all ranges' regions. Those that are not
 // measured cost no more than the gain there.
-constexpr double kMostRegionsShare = 0.3;
+constexpr double kMostRegionsShare = 0.35;
 
 // Shares of the allowed overrun. The closing steps plan to end within the first, a slice may run
 // past its limit by the second, and no work goes on after the third, which leaves time to exit.
