@@ -57,7 +57,7 @@ def test_tune_with_several_stages(cli: Command) -> None:
 
 
 def test_another_problems_winner_keeps_the_knobs_that_differ(cli: Command) -> None:
-    tuned = cli.json("tune sum --shape 512x1024 --cache warm --trials 1")["config"]
+    tuned = cli.json("tune sum --shape 512x16 --cache warm --trials 1")["config"]
     problem = "sum --shape 512x8 --cache warm"
     assert cli.json(f"lookup {problem}")["match"] == "nearest"
     assert tuned not in cli.json(f"space {problem} --list")["configs"]
