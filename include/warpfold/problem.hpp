@@ -55,7 +55,7 @@ struct TensorLayout {
 };
 
 struct Problem {
-  std::string op{};           // A built-in operator, or the path of an operator file.
+  std::string op{};           // A built-in operator, or the path of an operator, kernel or T1 file.
   std::vector<Size> shape{};  // The first input's, unless `inputs`, `graph` or `dims` give it.
   std::map<std::string, Size> dims{};
   std::optional<DType> dtype{};           // Absent: that of `inputs`, or f32.
@@ -75,6 +75,7 @@ struct Problem {
   std::vector<std::string> columns{};
   std::filesystem::path workload{};  // The file that it was read from, which no output may replace.
   std::map<std::string, TensorLayout> layouts{};  // By the tensors' names.
+  bool generated = false;  // Of a kernel file, take warpfold's own kernels for its formulas.
 };
 
 struct Setup {

@@ -21,9 +21,14 @@ struct Found {
   std::optional<Source> source;   // The tuned problem that the config is from.
   bool noisy = false;             // The config was chosen by disturbed timings.
   Config varying;
+  std::vector<std::pair<std::string, std::string>> macros;  // Of a user's own kernel.
 };
 
 Found lookup(const Problem& problem, const LookupOptions& options = {}, const Setup& setup = {});
+// An answer for each device on which the log has the operator, or for the setup's own if it names
+// one or the log has none.
+std::vector<Found> lookup_each_device(const Problem& problem, const LookupOptions& options = {},
+                                      const Setup& setup = {});
 
 struct ExportOptions {
   std::filesystem::path output{};

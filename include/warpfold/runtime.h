@@ -106,7 +106,8 @@ typedef struct warpfold_prepare_options {
 } warpfold_prepare_options;
 
 /* Chooses a kernel and loads it, on a GPU into the thread's context if that is of the tensors'
- * device, and else into the device's primary one. It reads no element.
+ * device, and else into the device's primary one. It reads no element. An OpenCL tensor has a
+ * cl_mem as its `data`, and its `device_id` counts among the devices of that buffer's context.
  *
  * `tensors` are in the operator's order. A null pointer, or the end of the list, leaves out an
  * optional input or an output. An output that is left out is taken to be contiguous and aligned to
@@ -140,7 +141,7 @@ typedef struct warpfold_launch_options {
   size_t scalar_count;
   void* scratch; /* On the tensors' device. Launches that may overlap in time need one each. */
   size_t scratch_bytes;
-  void* stream;                       /* A CUstream or hipStream_t. */
+  void* stream;                       /* A CUstream, hipStream_t or cl_command_queue. */
   warpfold_parallel_for parallel_for; /* For the CPU, in place of TBB. */
   void* pool;                         /* Its first argument. */
 } warpfold_launch_options;

@@ -71,6 +71,8 @@ struct Checked {
   std::vector<Trial> failures;
   // Outputs that rounding leaves so open, on this data, that a wrong kernel would pass too.
   std::vector<std::string> unproved;
+  // What a user's own kernel was checked against: "formulas", "files" or "the default config".
+  std::string reference;
 };
 
 Checked check(const Problem& problem, const CheckOptions& options = {}, const Setup& setup = {});

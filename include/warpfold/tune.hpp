@@ -95,6 +95,7 @@ struct Tuned {
   std::int64_t count = 1;      // That problem's.
   std::optional<Total> total;  // Absent unless both its times were measured.
   bool noisy = false;          // Timings of this run, or those that it reused, were disturbed.
+  std::string reference;       // As in Checked.
 };
 
 // Both resume from the log. The second checks all of the shard's problems before it tunes any, and

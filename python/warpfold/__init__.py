@@ -4,6 +4,7 @@ import importlib.util
 
 from warpfold._errors import Error, FallbackWarning, InputError, NoKernelError
 from warpfold._extract import extract
+from warpfold._kernel import TunedKernel, tune_kernel
 from warpfold._results import Choice, Exported, Tuned
 from warpfold._tuning import export, lookup, tune
 from warpfold._workload import Workload
@@ -24,6 +25,7 @@ __all__ = [
     "NoKernelError",
     "Operator",
     "Tuned",
+    "TunedKernel",
     "Workload",
     "__version__",
     "export",
@@ -31,4 +33,5 @@ __all__ = [
     "load",
     "lookup",
     "tune",
+    "tune_kernel",
 ]

@@ -39,7 +39,9 @@ static_assert(!kAgree<Swapped, tuning::Match> && !kAgree<Longer, tuning::Match>)
 
 tuning::KnobValue public_value(std::string_view text) {
   const std::optional<std::int64_t> number = as_integer(text);
-  return number ? tuning::KnobValue(static_cast<int>(*number)) : std::string(text);
+  return number && std::in_range<int>(*number) && std::to_string(*number) == text
+             ? tuning::KnobValue(static_cast<int>(*number))
+             : std::string(text);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 
 #include "base/error.hpp"
 #include "base/output.hpp"
-#include "operator/operator.hpp"
+#include "kernels/provider.hpp"
 
 namespace warpfold {
 namespace {
@@ -28,6 +28,16 @@ std::optional<std::string> identity(const fs::path& path) {
   return fmt::format("{}:{}/{}", status.st_dev, status.st_ino, resolved.filename().string());
 }
 
+// A file that cannot be read is reported when it is loaded for its use.
+std::vector<std::string> files_named_by(const std::string& op) try {
+  if (std::error_code error; !fs::is_regular_file(op, error)) return {};
+  const Provider provider = load_provider(op);
+  return provider->user_kernel() != nullptr ? provider->user_kernel()->paths
+                                            : std::vector<std::string>();
+} catch (const InputError&) {
+  return {};
+}
+
 std::vector<fs::path> journals_of(const fs::path& log) {
   const std::string resolved = resolve_output(log);
   return {resolved + "-journal", resolved + "-wal", resolved + "-shm"};
@@ -44,6 +54,8 @@ void OutputGuard::protect(const tuning::Problem& problem) {
   // A built-in name never means a file.
   if (std::ranges::count(builtin_operators(), problem.op) == 0) {
     protect(problem.op, "the operator's file");
+    for (const std::string& path : files_named_by(problem.op))
+      protect(path, "a file of the kernel");
   }
   for (const auto& [name, file] : problem.inputs) protect(file, "the input " + name);
   protect(problem.graph, "the graph");

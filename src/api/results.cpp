@@ -7,18 +7,25 @@
 #include "api/work.hpp"
 #include "base/error.hpp"
 #include "deploy/export.hpp"
+#include "deploy/logged_devices.hpp"
+#include "deploy/logged_kernels.hpp"
 #include "deploy/lookup.hpp"
 
 namespace warpfold::tuning {
 
 Found lookup(const Problem& asked, const LookupOptions& options, const Setup& setup) try {
-  const auto [op, problem, given] = read_work(load_provider(asked.op), asked, setup.on_note);
-  const Machine machine = find_machine(setup.db, *op, setup.target, setup.device);
+  const auto [op, problem, given] = read_work(provider_of(asked), asked, setup.on_note);
+  // With no such device here, the log's comes before one that only stands in.
+  const std::optional<Log> log = op->default_backend() ? open_if_there(setup.db) : std::nullopt;
+  const bool is_logged = log && !log->summaries_by_device(op->meaning()).empty();
+  const Machine machine =
+      find_machine(setup.db, *op, target_for(setup, *op, is_logged), setup.device);
   const KernelSpace space(op, problem, machine.target);
   const Answer answer = warpfold::lookup(setup.db, space, given, machine, cache_of(setup));
   Found found{public_config(space, answer.config), static_cast<Match>(answer.match),
               answer.time_us};
   found.noisy = answer.noisy;
+  found.macros = op->macros(space, answer.config);
   if (options.varying) found.varying = VaryingKnobs(space).of(found.config);
   if (options.exact && found.match != Match::exact) {
     fail<NoResult>("{} has no result for {} {} on {}; run warpfold tune, or drop --exact",
@@ -30,6 +37,27 @@ Found lookup(const Problem& asked, const LookupOptions& options, const Setup& se
                     source->key.cache == name(warpfold::Cache::warm) ? Cache::warm : Cache::cold};
   }
   return found;
+} catch (...) {
+  rethrow_as_public();
+}
+
+std::vector<Found> lookup_each_device(const Problem& asked, const LookupOptions& options,
+                                      const Setup& setup) try {
+  std::set<std::pair<std::string, std::string>> devices;
+  if (const std::optional<Log> log = open_if_there(setup.db);
+      log && setup.target.empty() && setup.device.empty()) {
+    for (const TaskSummary& summary : log->summaries_by_device(provider_of(asked)->meaning())) {
+      devices.emplace(summary.task.key.device, logged_target(*log, summary).spelling());
+    }
+  }
+  if (devices.empty()) return {lookup(asked, options, setup)};
+  std::vector<Found> all;
+  for (Setup own = setup; const auto& [device, target] : devices) {
+    own.device = device;
+    own.target = target;
+    all.push_back(lookup(asked, options, own));
+  }
+  return all;
 } catch (...) {
   rethrow_as_public();
 }

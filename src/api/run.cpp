@@ -27,7 +27,7 @@ std::unique_ptr<Device> open_runner(const Machine& machine, Runner runner) {
 }  // namespace
 
 Ran run(const Problem& asked, const RunOptions& options, const Setup& setup) try {
-  Provider loaded = load_provider(asked.op);
+  Provider loaded = provider_of(asked);
   const Files outputs = place_files(loaded->signature(), options.outputs, true);
   check_destinations(outputs, asked, setup);
   auto [op, problem, given] = read_work(std::move(loaded), asked, setup.on_note, Missing::left_out);

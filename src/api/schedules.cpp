@@ -16,8 +16,9 @@ namespace warpfold::tuning {
 namespace {
 
 KernelSpace space_of(const Problem& asked, const Setup& setup) {
-  const Work work = read_work(load_provider(asked.op), asked, setup.on_note);
-  return {work.op, work.problem, find_machine(setup.target, setup.device).target};
+  const Work work = read_work(provider_of(asked), asked, setup.on_note);
+  return {work.op, work.problem,
+          find_machine(target_for(setup, *work.op, false), setup.device).target};
 }
 
 // Each config, with its features and its rank by cost estimate.
@@ -90,7 +91,7 @@ Emitted emit(const Problem& problem, const EmitOptions& options, const Setup& se
 }
 
 Checked check(const Problem& asked, const CheckOptions& options, const Setup& setup) try {
-  const auto [op, problem, given] = read_work(load_provider(asked.op), asked, setup.on_note);
+  const auto [op, problem, given] = read_work(provider_of(asked), asked, setup.on_note);
   const Runner runner = options.emulate ? Runner::emulator : Runner::device;
   const Machine machine = machine_to_run_on(setup, runner, op, problem);
   const KernelSpace space(op, problem, machine.target);
@@ -111,6 +112,7 @@ Checked check(const Problem& asked, const CheckOptions& options, const Setup& se
                     });
 
   Checked checked{subject_of(op, problem.label, machine), configs.size(), {}, unproved};
+  if (const UserKernel* kernel = op->user_kernel()) checked.reference = kernel->reference;
   if (options.emulate) checked.subject.device = "the emulator";
   for (std::size_t i = 0; i < outcomes.size(); ++i) {
     if (outcomes[i].status == warpfold::Status::correct) continue;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/error.hpp"
+#include "deploy/logged_devices.hpp"
 
 namespace warpfold {
 namespace {
@@ -28,8 +29,9 @@ Machine machine_to_run_on(const tuning::Setup& setup, Runner runner, const Provi
                           const Problem& problem) {
   op->validate(problem);
   const bool emulated = runner == Runner::emulator;
-  Machine machine = emulated ? find_machine(setup.target, setup.device)
-                             : require_machine(setup.target, setup.device);
+  const std::string target = target_for(setup, *op, !emulated);
+  Machine machine =
+      emulated ? find_machine(target, setup.device) : require_machine(target, setup.device);
   if (emulated) emulator_limits(machine.target);
   require_memory(problem, emulated ? list_devices(Api::cpu).front() : *machine.device);
   return machine;
@@ -61,6 +63,26 @@ Processes processes_for(const tuning::Setup& setup, const Machine& machine, Runn
 tuning::Subject subject_of(const Provider& op, std::string label, const Machine& machine) {
   return {op->signature().name, std::move(label),
           machine.device ? machine.name : machine.target.model, machine.target.spelling()};
+}
+
+Provider provider_of(const tuning::Problem& asked) {
+  Provider op = load_provider(asked.op);
+  if (!asked.generated || op->user_kernel() == nullptr) return op;
+  Provider generated = op->generated();
+  if (!generated) fail("--generated needs formulas, and {} has no `compute`", asked.op);
+  return generated;
+}
+
+std::string target_for(const tuning::Setup& setup, const KernelProvider& op, bool needs_device) {
+  if (!op.default_backend() || !setup.target.empty()) return setup.target;
+  const Backend backend = *op.default_backend();
+  // A model's name says which back end it has, unless that is OpenCL.
+  if (!setup.device.empty() && backend != Backend::opencl) return {};
+  std::string own(name(backend));
+  if (needs_device || backend == Backend::cpu || backend == Backend::opencl ||
+      try_find_machine(own, {}))
+    return own;
+  return own + (backend == Backend::rocm ? ":gfx90a" : ":sm_80");
 }
 
 void require_positive(std::string_view flag, std::optional<double> value) {

@@ -20,6 +20,13 @@ Processes processes_for(const tuning::Setup& setup, const Machine& machine, Runn
 
 tuning::Subject subject_of(const Provider& op, std::string label, const Machine& machine);
 
+// The problem's provider: that of its file, or with `generated` that of the file's formulas.
+Provider provider_of(const tuning::Problem& asked);
+
+// A user's own kernel runs on one kind of device, which is then the default target. Where that is
+// absent and `needs_device` is false, a common GPU of the kind stands in.
+std::string target_for(const tuning::Setup& setup, const KernelProvider& op, bool needs_device);
+
 void require_positive(std::string_view flag, std::optional<double> value);
 
 }  // namespace warpfold

@@ -70,12 +70,18 @@ class Preparation {
 
   void add(const Problem& asked) {
     require_positive("count", asked.count);
-    Provider op = load_provider(asked.op);
+    Provider op = provider_of(asked);
     Job& job = jobs.emplace_back(Job{.count = static_cast<double>(asked.count)});
     Work work;
     if (is_exact(asked)) {
       work = read_work(std::move(op), asked, setup_.on_note);
     } else {
+      if (op->user_kernel() != nullptr) {
+        fail(
+            "{} is your own kernel, so it takes no range and no --batch-invariant; tune a list of "
+            "sizes, such as {{256,512}}x64",
+            op->signature().name);
+      }
       ShapeRange& shapes = ranges_.emplace_back(make_shape_range(op, asked));
       shapes.count = job.count;
       ranged_.emplace_back(jobs.size() - 1, &asked);
@@ -83,8 +89,9 @@ class Preparation {
       work = {std::move(op), least_problem(shapes)};
     }
     if (!machine_) {
-      machine_ = options_.dry_run ? find_machine(setup_.target, setup_.device)
-                                  : require_cards(setup_.target, setup_.device, options_.gpus);
+      const std::string target = target_for(setup_, *work.op, !options_.dry_run);
+      machine_ = options_.dry_run ? find_machine(target, setup_.device)
+                                  : require_cards(target, setup_.device, options_.gpus);
     }
     subjects.push_back(subject_of(work.op, job.range.value_or(work.problem.label), *machine_));
     require_outputs(work.problem);

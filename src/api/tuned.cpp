@@ -43,6 +43,10 @@ void fill_exact(Tuned& tuned, const KernelSpace& space, const TaskSummary& summa
   tuned.copy_gbps = summary.copy_gbps;
   tuned.bytes = summary.task.bytes;
   tuned.comparison = compare_varying_knobs(space, summary);
+  if (const UserKernel* kernel = space.provider().user_kernel()) {
+    tuned.reference = kernel->reference;
+    tuned.comparison += fmt::format("checked  against {}\n", kernel->reference);
+  }
 }
 
 void fill_range(Tuned& tuned, const RangeResult& range_result, bool has_ranges) {

@@ -143,6 +143,23 @@ Layout first_layout(const Signature& signature, const ProblemRequest& request,
   return layout;
 }
 
+// A kernel's own data files, or a T1 file's sizes, describe those tensors that no flag does.
+tuning::Problem with_own_layouts(const KernelProvider& op, tuning::Problem asked) {
+  if (op.user_kernel() == nullptr) return asked;
+  for (const auto& [name, layout] : op.user_kernel()->layouts) {
+    if (asked.inputs.contains(name) || asked.layouts.contains(name)) continue;
+    if (name == op.signature().tensors.front().name && !asked.shape.empty()) {
+      if (shape_of(asked) != layout.shape) {
+        fail("--shape is {}, but {} gives {} the shape {}; drop --shape",
+             format_shape(shape_of(asked)), op.file().name, name, format_shape(layout.shape));
+      }
+      asked.shape.clear();
+    }
+    asked.layouts[name] = {static_cast<tuning::DType>(layout.dtype), layout.shape};
+  }
+  return asked;
+}
+
 void check_indices(const KernelProvider& op, const Problem& problem, const GivenInputs& given) {
   // Whether an index is used may depend on any input.
   require_memory(problem, list_devices(Api::cpu).front());
@@ -223,10 +240,19 @@ ProblemRequest read_request(const Signature& signature, const tuning::Problem& a
   return request;
 }
 
-Work read_work(Provider op, const tuning::Problem& asked, const Note& note, Missing missing) {
+Work read_work(Provider op, const tuning::Problem& written, const Note& note, Missing missing) {
+  const tuning::Problem asked = with_own_layouts(*op, written);
   const Signature& signature = op->signature();
   GivenInputs given;
-  Problem problem = warpfold::bind(signature, read_request(signature, asked, note, missing, given));
+  ProblemRequest request = read_request(signature, asked, note, missing, given);
+  // A user's kernel takes no strides, and a file in Fortran order has some.
+  for (auto& [t, tensor] : given) {
+    const Layout dense = contiguous(tensor.layout.dtype, tensor.layout.shape);
+    if (op->user_kernel() == nullptr || tensor.layout.strides == dense.strides) continue;
+    tensor = convert(tensor, dense.dtype);
+    request.layouts[signature.tensors[t].name].strides = dense.strides;
+  }
+  Problem problem = warpfold::bind(signature, request);
   for (auto& [t, tensor] : given) tensor.layout = problem.tensors[t].layout;
   // A graph's indices were already checked as it was read.
   if (std::ranges::any_of(signature.tensors, [&](const TensorDeclaration& tensor) {

@@ -21,7 +21,54 @@ std::vector<std::string> list_items(const std::vector<std::string>& values, std:
   return items;
 }
 
+// "NVIDIA H100" gives WARPFOLD_DEVICE_NVIDIA_H100.
+std::string device_macro(std::string_view device) {
+  std::string name = "WARPFOLD_DEVICE_";
+  for (const unsigned char c : device)
+    name += std::isalnum(c) != 0 ? static_cast<char>(std::toupper(c)) : '_';
+  return name;
+}
+
+// With several devices, a header has a branch for each, and flags have a line for each.
+int print_macros(const Options& options) {
+  if (options.json) throw_error("--json excludes --format {}", options.format);
+  const std::vector<tuning::Found> all =
+      tuning::lookup_each_device(problem_of(options), {.exact = options.exact}, options.setup);
+  const bool several = all.size() > 1;
+  std::string text;
+  for (const tuning::Found& found : all) {
+    if (found.macros.empty())
+      throw_error("--format {} is for the knobs of your own kernel, and {} has none",
+                  options.format, options.op);
+    if (found.match != tuning::Match::exact)
+      note(fmt::format("this problem is not tuned, so the config is the {} one, and unchecked here",
+                       to_string(found.match)));
+    if (several && !found.source) continue;
+    std::vector<std::string> parts;
+    if (options.format == "flags") {
+      for (const auto& [name, value] : found.macros)
+        parts.push_back(fmt::format("-D{}={}", name, value));
+      text +=
+          fmt::format("{}{}\n", several ? found.source->device + "\t" : "", fmt::join(parts, " "));
+      continue;
+    }
+    if (several)
+      text += fmt::format("#{} defined({})\n", text.empty() ? "if" : "elif",
+                          device_macro(found.source->device));
+    for (const auto& [name, value] : found.macros)
+      text += fmt::format("#define {} {}\n", name, value);
+  }
+  if (text.empty())
+    throw tuning::NoResult(
+        "no device of the log has a config for this problem; tune it, or pass --device");
+  if (several && options.format == "defines")
+    text += "#else\n#error Define the WARPFOLD_DEVICE_ macro of your device.\n#endif\n";
+  fmt::print("{}", text);
+  return kDone;
+}
+
 int lookup_command(const Options& options) {
+  if (options.format != "text") return print_macros(options);
   const tuning::Found found = tuning::lookup(
       problem_of(options), {.exact = options.exact, .varying = !options.json}, options.setup);
   const auto& source = found.source;
@@ -127,6 +174,8 @@ void declare_deploy(const Subcommands& subcommands) {
   lookup.problem();
   lookup.db();
   lookup.flag("--exact", options.exact, "Exit 1 unless this very problem was tuned");
+  lookup.choice("--format", "FORMAT", options.format, {"text", "defines", "flags"},
+                "the last two give your own kernel's macros, for each device in the log");
   lookup.example({"warpfold tune softmax --shape 64x1000 --trials 5",
                   "warpfold lookup softmax --shape 128x1000"});
 

@@ -79,7 +79,8 @@ class Flags {
 
   // What to compute and on which device, but for the first input's shape and layout.
   void problem_without_shape() {
-    text("OP", "", options_.op, "A built-in operator, or an operator file")->required();
+    text("OP", "", options_.op, "A built-in operator, or an operator, kernel or T1 file")
+        ->required();
     many("--in", "NAME=FILE", options_.inputs, "An input's data: x=x.npy");
     text("--graph", "FILE", options_.graph, "Matrix Market or an edge list, for the index inputs");
     text("--columns", "S,T[,W]", options_.problem.columns,
@@ -95,6 +96,8 @@ class Flags {
     each("--without", "NAME", options_.problem.without, "Optional inputs that are left out: bias");
     flag("--batch-invariant", options_.batch_invariant,
          "A row's result must not depend on the rows beside it");
+    flag("--generated", options_.generated,
+         "Of a kernel file, take warpfold's own kernels for its formulas");
     text("--target", "T", options_.setup.target,
          "cpu, nvptx:sm_90, cuda:sm_90, rocm:gfx942, opencl; by default the best device present");
     text("--device", "MODEL", options_.setup.device, "A model of device: H100");
@@ -122,7 +125,7 @@ class Flags {
     command_.get_option("OP")->required(false);
     for (const char* name :
          {"OP", "--shape", "--strides", "--alignment", "--layout", "--in", "--graph", "--columns",
-          "--dtype", "--axis", "--dims", "--set", "--dynamic", "--without"}) {
+          "--dtype", "--axis", "--dims", "--set", "--dynamic", "--without", "--generated"}) {
       workload->excludes(name);
     }
   }

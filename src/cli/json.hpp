@@ -21,7 +21,9 @@ inline OrderedJson text_or_null(const std::string& text) {
 }
 
 inline OrderedJson value_json(const tuning::KnobValue& value) {
-  return std::visit([](const auto& each) { return OrderedJson(each); }, value);
+  // A real, or an integer too large for an int, is held as its text.
+  OrderedJson number = OrderedJson::parse(tuning::to_string(value), nullptr, false);
+  return number.is_number() ? number : OrderedJson(tuning::to_string(value));
 }
 
 inline OrderedJson config_json(const tuning::Config& config) {

@@ -23,7 +23,8 @@ std::vector<tuning::Problem> problems_of(const Options& options) {
                                   .alignment = options.alignment,
                                   .batch_invariant = options.batch_invariant,
                                   .inputs = parse_files(options.inputs, "--in"),
-                                  .graph = options.graph},
+                                  .graph = options.graph,
+                                  .generated = options.generated},
                                  options.problem);
 }
 

@@ -14,6 +14,7 @@ struct Options {
   std::string graph;
   std::optional<int> alignment;
   bool batch_invariant = false;
+  bool generated = false;
   std::string workload;
 
   tuning::Setup setup;

@@ -137,7 +137,7 @@ int check_command(const Options& options) {
     progress.count(done, total, "checked");
   };
   progress.status("making the inputs and their reference results");
-  const auto [subject, checked, failures, unproved] = tuning::check(
+  const auto [subject, checked, failures, unproved, reference] = tuning::check(
       problem_of(options),
       {options.config, options.sample, options.seed, options.emulate, on_trial}, options.setup);
   progress.clear();
@@ -158,13 +158,16 @@ int check_command(const Options& options) {
                       {"status", to_string(trial.status)},
                       {"message", trial.message}});
     }
-    print_json({{"checked", checked},
-                {"failed", failures.size()},
-                {"failures", list},
-                {"unproved", unproved}});
+    OrderedJson json = {{"checked", checked},
+                        {"failed", failures.size()},
+                        {"failures", list},
+                        {"unproved", unproved}};
+    if (!reference.empty()) json["reference"] = reference;
+    print_json(json);
   } else {
-    const std::string summary = fmt::format("{}: {} checked, {} failed{}", describe(subject),
-                                            checked, failures.size(), caveat);
+    const std::string summary =
+        fmt::format("{}: {} checked{}, {} failed{}", describe(subject), checked,
+                    reference.empty() ? "" : " against " + reference, failures.size(), caveat);
     fmt::print("{}\n", wrap(summary, 2));
   }
   return failures.empty() ? kDone : kNoResult;

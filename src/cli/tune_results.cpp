@@ -55,18 +55,21 @@ OrderedJson sum_json(const TimeSum& sum) {
 }
 
 OrderedJson result_json(const Tuned& tuned) {
-  return {{"config", tuned.config ? config_json(*tuned.config) : OrderedJson()},
-          {"time_us", or_null(tuned.time_us)},
-          {"match", tuned.config ? OrderedJson(to_string(tuning::Match::exact)) : OrderedJson()},
-          {"default_time_us", or_null(tuned.default_time_us)},
-          {"measured", tuned.measured},
-          {"reused", tuned.reused},
-          {"failed", tuned.failed},
-          {"bytes", or_null(tuned.bytes)},
-          {"copy_gbps", or_null(tuned.copy_gbps)},
-          {"device", text_or_null(tuned.subject.device)},
-          {"interrupted", tuned.interrupted},
-          {"noisy", tuned.noisy}};
+  OrderedJson json = {
+      {"config", tuned.config ? config_json(*tuned.config) : OrderedJson()},
+      {"time_us", or_null(tuned.time_us)},
+      {"match", tuned.config ? OrderedJson(to_string(tuning::Match::exact)) : OrderedJson()},
+      {"default_time_us", or_null(tuned.default_time_us)},
+      {"measured", tuned.measured},
+      {"reused", tuned.reused},
+      {"failed", tuned.failed},
+      {"bytes", or_null(tuned.bytes)},
+      {"copy_gbps", or_null(tuned.copy_gbps)},
+      {"device", text_or_null(tuned.subject.device)},
+      {"interrupted", tuned.interrupted},
+      {"noisy", tuned.noisy}};
+  if (!tuned.reference.empty()) json["reference"] = tuned.reference;
+  return json;
 }
 
 OrderedJson name_json(const Tuned& tuned) {

@@ -94,7 +94,8 @@ class Exporter {
     for (std::size_t op = 0; op < selection_.ops.size(); ++op) {
       for (std::size_t device = 0; device < selection_.devices.size(); ++device) {
         add_tuned(op, device);
-        add_fallbacks(op, device);
+        // A user's kernel is known to be right only on the problems that it was checked on.
+        if (selection_.ops[op].op->user_kernel() == nullptr) add_fallbacks(op, device);
       }
     }
     build_from(0);
@@ -104,6 +105,8 @@ class Exporter {
 
     const BundleContents contents = gather();
     if (contents.kernels.empty()) {
+      if (selection_.left_out.empty())
+        fail("no kernel could be made; a kernel file must be tuned first");
       const auto& [what, why] = selection_.left_out.back();
       fail("no kernel could be made. {}: {}", what, why);
     }

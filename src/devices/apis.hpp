@@ -30,6 +30,7 @@ std::unique_ptr<Platform> open_platform();
 namespace opencl {
 std::vector<DeviceInfo> list();
 std::unique_ptr<Device> open(int ordinal);
+std::unique_ptr<warpfold::Platform> open_platform();
 }  // namespace opencl
 
 }  // namespace warpfold

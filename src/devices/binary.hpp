@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "base/outcome.hpp"
 
@@ -15,6 +16,10 @@ enum class BinaryFormat {
   opencl_source,  // The OpenCL driver compiles it at load.
   llvm_ir,        // NVPTX or AMDGPU IR, as text or bitcode, for the emulator.
 };
+
+// OpenCL C whose first line starts with this is built with the options on the rest of that line,
+// in place of our own.
+inline constexpr std::string_view kOpenclOptionsLine = "// Build options:";
 
 // The stages of compilation that `warpfold emit` can show.
 enum class Form { ir, llvm, source, assembly, binary };

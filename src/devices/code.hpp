@@ -21,6 +21,9 @@ inline constexpr std::size_t kMaxArguments = 512;
 struct RawArguments {
   std::span<const std::uint64_t> slots;
   std::span<const std::uint8_t> sizes;
+  // OpenCL only, where a pointer's slot holds its buffer: the offset in bytes, or kNoPointer.
+  std::span<const std::int64_t> offsets;
+  static constexpr std::int64_t kNoPointer = -1;
 };
 
 template <typename Value>
@@ -95,6 +98,10 @@ class Platform {
 
   virtual ~Platform() = default;
 
+  // The ordinal that the other calls take, for a tensor's data and its DLPack device id. They
+  // differ for OpenCL, where only a buffer tells which context is meant.
+  virtual int locate(void* /*data*/, int device_id) { return device_id; }
+
   // For the CPU, `arch` is the highest instruction-set level that it supports.
   virtual DeviceInfo info(int ordinal) const = 0;
 
@@ -106,7 +113,7 @@ class Platform {
   virtual void leave(const SavedContext& /*saved*/) noexcept {}
 };
 
-// Throws an InputError that says what to do if there is no driver or device, and for OpenCL.
+// Throws an InputError that says what to do if there is no driver or device.
 std::unique_ptr<Platform> open_platform(Api api);
 
 }  // namespace warpfold

@@ -30,9 +30,9 @@ std::unique_ptr<Platform> open_platform(Api api) {
     case Api::cpu: return cpu::open_platform();
     case Api::cuda: return cuda::open_platform();
     case Api::hip: return hip::open_platform();
-    case Api::opencl: break;
+    case Api::opencl: return opencl::open_platform();
   }
-  fail("the runtime does not launch OpenCL kernels; take their source from `warpfold emit`");
+  throw std::logic_error("not an Api");
 }
 
 }  // namespace warpfold

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "devices/binary.hpp"
+#include "problem/launch_form.hpp"
 #include "problem/sharing.hpp"
 
 // The interface through which tuning uses a CPU or a GPU: allocate buffers, load a binary, and run
@@ -62,11 +63,12 @@ class Buffer {
 struct Pointer {
   Buffer* buffer = nullptr;
   std::size_t offset = 0;
+  std::size_t bytes = 0;  // Of the tensor there. Only LaunchForm::plain_pointers needs it.
 };
 
 using Argument = std::variant<Pointer, std::int32_t, std::int64_t, float, double>;
 
-// One launch. Grids and blocks have one dimension; `blocks` is at least 1.
+// One launch. `blocks` is at least 1.
 struct Dispatch {
   std::string kernel;
   std::int64_t blocks = 1;
@@ -75,6 +77,7 @@ struct Dispatch {
   int shared_bytes = 0;  // Dynamic shared memory.
   std::vector<Argument> arguments;
   Sharing sharing = Sharing::evenly;
+  LaunchForm form;
 };
 
 // A loaded binary.
@@ -88,6 +91,9 @@ class Module {
   // Runs the whole sequence once to warm up, then `samples` times. Gives the microseconds that
   // each pass over the sequence took on the device's clock.
   virtual std::vector<double> time(std::span<const Dispatch> launches, int samples) = 0;
+
+  // Times one pass with no warm-up, for kernels that change their own inputs.
+  virtual double time_once(std::span<const Dispatch> launches) { return time(launches, 1).front(); }
 
   // A kernel's resource usage, by the driver. For PTX and OpenCL, which the driver compiles, only
   // it knows this.

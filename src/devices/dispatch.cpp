@@ -1,5 +1,7 @@
 #include "devices/dispatch.hpp"
 
+#include <bit>
+
 #include "base/numbers.hpp"
 
 namespace warpfold {
@@ -16,6 +18,12 @@ Argument number_as(DType dtype, Number value) {
   }
 }
 
+Argument from_bits(DType dtype, std::uint64_t bits) {
+  if (dtype == DType::f32) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+  if (dtype == DType::f64) return std::bit_cast<double>(bits);
+  return number_as(dtype, bits);
+}
+
 }  // namespace
 
 std::int64_t leading_bytes(const Layout& layout) {
@@ -29,7 +37,10 @@ std::vector<Dispatch> make_dispatches(const Plan& plan, const Problem& problem,
   const auto argument = [&](const Parameter& parameter) -> Argument {
     const auto [kind, item, dim, dtype, offset] = parameter;
     switch (kind) {
-      case Parameter::Kind::tensor: return origins[item];
+      case Parameter::Kind::tensor:
+        return Pointer{origins[item].buffer, origins[item].offset,
+                       static_cast<std::size_t>(problem.tensors[item].layout.bytes())};
+      case Parameter::Kind::constant: return from_bits(dtype, plan.constants[item]);
       case Parameter::Kind::scratch:
         return Pointer{scratch.buffer, scratch.offset + plan.scratch_offset(problem, item)};
       case Parameter::Kind::size: return number_as(dtype, problem.dims[dim].size);
@@ -45,7 +56,7 @@ std::vector<Dispatch> make_dispatches(const Plan& plan, const Problem& problem,
   for (const Launch& launch : plan.launches) {
     if (const std::int64_t blocks = launch.blocks.evaluate(problem); blocks > 0) {
       dispatches.push_back({launch.kernel, blocks, launch.threads, launch.cluster,
-                            launch.shared_bytes, arguments, sharing_of(problem)});
+                            launch.shared_bytes, arguments, sharing_of(problem), launch.form});
     }
   }
   return dispatches;

@@ -94,6 +94,18 @@ Bits shuffle(Scheduler& scheduler, const Site& site, std::uint32_t members, Bits
   return shuffle_sync(scheduler, site, mode, members, value, operand, control);
 }
 
+void sync_warp(Scheduler& scheduler, const Site& site, std::uint32_t members) {
+  scheduler.sync_warp(site, members);
+}
+
+Lanes ballot_sync(Scheduler& scheduler, const Site& site, std::uint32_t members, bool vote) {
+  const Meeting meeting = scheduler.meet(site, members, vote ? 1 : 0);
+  Lanes votes = 0;
+  for (int lane = 0; lane < scheduler.grid().warp; ++lane)
+    votes |= (meeting.values[lane] & 1) << lane;
+  return votes & meeting.active;
+}
+
 Lanes active_mask(Scheduler& scheduler, const Site& site) {
   return scheduler.converge(site, 0).active;
 }
@@ -228,6 +240,8 @@ Table nvptx_intrinsics() {
       {"shfl.sync.bfly.f32", hook<shuffle<ShuffleMode::butterfly>>()},
       {"shfl.sync.idx.i32", hook<shuffle<ShuffleMode::index>>()},
       {"shfl.sync.idx.f32", hook<shuffle<ShuffleMode::index>>()},
+      {"bar.warp.sync", hook<sync_warp>()},
+      {"vote.ballot.sync", hook<ballot_sync>()},
       {"activemask", converging_hook<active_mask>()},
       {"barrier.cta.sync.aligned.all", hook<barrier>()},
       {"barrier.cluster.arrive", hook<cluster_arrive<true, false>>()},

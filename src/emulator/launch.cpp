@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <ranges>
 #include <set>
 
 #include "base/numbers.hpp"
@@ -101,8 +102,9 @@ std::uint64_t bits_of(const Argument& argument) {
 }
 
 // Adds each buffer to `memory` once, so that arguments that alias share a history.
-std::vector<std::uint64_t> bind(Machine& machine, const Signature& signature,
-                                const std::vector<Argument>& arguments, Memory& memory) {
+std::vector<std::uint64_t> bind_arguments(Machine& machine, const Signature& signature,
+                                          const std::vector<Argument>& arguments,
+                                          std::size_t first_array, Memory& memory) {
   std::set<const Buffer*> written;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     if (signature.parameters[i].may_write) written.insert(buffer_of(arguments[i]));
@@ -115,7 +117,7 @@ std::vector<std::uint64_t> bind(Machine& machine, const Signature& signature,
       bits.push_back(bits_of(argument));
       continue;
     }
-    const auto [array, is_new] = arrays.emplace(buffer, arrays.size());
+    const auto [array, is_new] = arrays.emplace(buffer, first_array + arrays.size());
     if (is_new) {
       auto& [mapping, traffic] = machine.allocations.at(buffer);
       memory.add_global({fmt::format("the buffer of argument {}", bits.size()),
@@ -126,6 +128,25 @@ std::vector<std::uint64_t> bind(Machine& machine, const Signature& signature,
     bits.push_back(Address{Space::global, array->second, offset}.bits());
   }
   return bits;
+}
+
+// The contents of the kernel's variables. It removes the arguments that fill them.
+std::vector<std::vector<std::byte>> fill_variables(const HostKernel& kernel, Dispatch& dispatch) {
+  std::vector<std::vector<std::byte>> contents;
+  for (const Variable& variable : kernel.variables) contents.push_back(variable.initial);
+  for (const auto& [name, bytes] : std::views::reverse(dispatch.form.symbols)) {
+    const auto from = std::get<Pointer>(dispatch.arguments.back());
+    dispatch.arguments.pop_back();
+    const auto found = std::ranges::find(kernel.variables, name, &Variable::name);
+    if (found == kernel.variables.end()) continue;  // This config does not read it.
+    std::vector<std::byte>& content = contents[found - kernel.variables.begin()];
+    if (bytes > std::ssize(content)) {
+      fault(FaultKind::bad_argument, "{} has {} bytes, and its tensor {}", name, content.size(),
+            bytes);
+    }
+    from.buffer->read(from.offset, std::span(content).first(bytes));
+  }
+  return contents;
 }
 
 std::set<std::int64_t> chosen_clusters(const Machine& machine, const Dispatch& dispatch) {
@@ -140,8 +161,10 @@ std::set<std::int64_t> chosen_clusters(const Machine& machine, const Dispatch& d
 
 }  // namespace
 
-void launch(Machine& machine, const Program& program, const Dispatch& dispatch) {
-  const HostKernel& kernel = find_kernel(program, dispatch.kernel);
+void launch(Machine& machine, const Program& program, const Dispatch& asked) {
+  const HostKernel& kernel = find_kernel(program, asked.kernel);
+  Dispatch dispatch = asked;
+  std::vector<std::vector<std::byte>> contents = fill_variables(kernel, dispatch);
   check_shape(machine.limits, kernel, dispatch);
   check_arguments(machine, kernel.signature, dispatch);
 
@@ -153,7 +176,14 @@ void launch(Machine& machine, const Program& program, const Dispatch& dispatch) 
   Memory memory(scheduler);
   state = {&scheduler, &memory};
 
-  arguments = bind(machine, kernel.signature, dispatch.arguments, memory);
+  Traffic uncounted;
+  for (std::size_t v = 0; v < contents.size(); ++v) {
+    memory.add_global({"the constant array " + kernel.variables[v].name, std::ssize(contents[v]),
+                       kernel.variables[v].alignment},
+                      contents[v].data(), uncounted, false);
+  }
+  arguments =
+      bind_arguments(machine, kernel.signature, dispatch.arguments, contents.size(), memory);
   std::vector<Array> shared = kernel.shared;
   shared.front().bytes = dispatch.shared_bytes;
   for (const Array& array : shared) memory.add_shared(array);

@@ -40,8 +40,10 @@ EmulatorFault Memory::make_fault(FaultKind kind, const Access& access,
   return scheduler_.make_fault(
       kind, *access.site,
       fmt::format("the {} of {} bytes at offset {} of {} {}",
-                  access.action == Action::write ? "write" : "read", access.size,
-                  access.address.offset, access.array->name, what));
+                  access.action == Action::atomic  ? "atomic access"
+                  : access.action == Action::write ? "write"
+                                                   : "read",
+                  access.size, access.address.offset, access.array->name, what));
 }
 
 void Memory::check_place(const Access& access) const {
@@ -77,7 +79,7 @@ Finding Memory::check_history(const Access& access, Shadow& shadow) const {
 std::byte* Memory::access_global(const Access& access, Global& global, std::uint64_t iteration) {
   if (global.shadow) check_history(access, *global.shadow);
 
-  const bool writes = access.action == Action::write;
+  const bool writes = access.action == Action::write || access.action == Action::atomic;
   Traffic& traffic = *global.traffic;
   (writes ? traffic.bytes_written : traffic.bytes_read) += access.size;
   const std::uint64_t execution = mix(mix(iteration) + access.site->order);

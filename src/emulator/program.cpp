@@ -119,7 +119,6 @@ void inline_calls(llvm::Function& function, llvm::SmallPtrSetImpl<llvm::Function
 
 // Leaves only host functions in the module, and gives their names in the order of the kernels.
 std::vector<std::string> retarget(llvm::Module& module, Program& program) {
-  llvm::StripDebugInfo(module);
   module.setTargetTriple(host_machine().getTargetTriple());
   module.setDataLayout(host_machine().createDataLayout());
 
@@ -146,6 +145,7 @@ std::vector<std::string> retarget(llvm::Module& module, Program& program) {
     names.push_back(host.getName().str());
   }
   for (llvm::Function* function : functions) function->deleteBody();
+  llvm::StripDebugInfo(module);  // Only now, since the sites' labels have their lines from it.
   for (llvm::GlobalVariable& global : llvm::make_early_inc_range(module.globals())) {
     if (global.use_empty()) global.eraseFromParent();
   }

@@ -35,12 +35,20 @@ struct Signature {
   int cluster = 1;
 };
 
+// A variable in constant memory, which a launch may fill.
+struct Variable {
+  std::string name;
+  std::int64_t alignment = 1;
+  std::vector<std::byte> initial;
+};
+
 struct HostKernel {
   Signature signature;
   // `shared[0]` is the dynamic shared memory, whose size each launch sets.
   std::vector<Array> shared;
   std::vector<Array> locals;
-  std::deque<AccessSite> sites;  // A deque, since the compiled code holds their addresses.
+  std::vector<Variable> variables;  // They are the first arrays of global memory.
+  std::deque<AccessSite> sites;     // A deque, since the compiled code holds their addresses.
   void (*entry)(Launch* launch, const std::uint64_t* arguments) = nullptr;
 };
 

@@ -1,8 +1,10 @@
 #include "emulator/rewrite.hpp"
 
 #include <llvm/ADT/PostOrderIterator.h>
+#include <llvm/Analysis/ConstantFolding.h>
 #include <llvm/Analysis/LoopInfo.h>
 #include <llvm/Analysis/ValueTracking.h>
+#include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InlineAsm.h>
@@ -23,7 +25,8 @@ using llvm::dyn_cast;
 using llvm::isa;
 using llvm::Value;
 
-constexpr unsigned kSharedSpace = 3;  // On both vendors.
+constexpr unsigned kSharedSpace = 3;  // On both vendors, as is the next.
+constexpr unsigned kConstantSpace = 4;
 
 std::optional<Hook> hook_for(const llvm::Instruction& instruction) {
   if (const auto* any = dyn_cast<llvm::CallInst>(&instruction); any && any->isInlineAsm()) {
@@ -105,6 +108,12 @@ class Rewriter {
     std::string text = call && call->getCalledFunction()
                            ? call->getCalledFunction()->getName().str()
                            : instruction.getOpcodeName();
+    // Compiled source has lines. One in Clang's prelude stands for the line that called it.
+    const llvm::DILocation* place = instruction.getDebugLoc().get();
+    while (place && place->getFilename() == "<warpfold>") place = place->getInlinedAt();
+    if (place && place->getLine() != 0) {
+      return fmt::format("{}:{}: {}", place->getFilename().str(), place->getLine(), text);
+    }
     if (instruction.hasName()) text += " %" + instruction.getName().str();
     const llvm::StringRef block = instruction.getParent()->getName();
     return fmt::format("{} (instruction {}{}{})", text, position_, block.empty() ? "" : " of %",
@@ -198,6 +207,10 @@ class Rewriter {
       check_access(store->getOperandUse(1), Action::write, store->getAlign(),
                    size_of(store->getValueOperand()->getType()));
       store->setAlignment(llvm::Align(1));
+    } else if (auto* update = dyn_cast<llvm::AtomicRMWInst>(&instruction)) {
+      visit_atomic(*update, update->getValOperand()->getType());
+    } else if (auto* exchange = dyn_cast<llvm::AtomicCmpXchgInst>(&instruction)) {
+      visit_atomic(*exchange, exchange->getNewValOperand()->getType());
     } else if (auto* call = dyn_cast<llvm::CallInst>(&instruction)) {
       visit_call(*call);
     } else if (auto* alloca = dyn_cast<llvm::AllocaInst>(&instruction)) {
@@ -209,7 +222,8 @@ class Rewriter {
     } else if (isa<llvm::UnreachableInst>(instruction)) {
       require(instruction, builder_.getFalse(), "is reached");
     } else if (instruction.mayReadOrWriteMemory() || isa<llvm::CallBase>(instruction)) {
-      unsupported(instruction, instruction.isAtomic() ? "atomic accesses" : "this instruction");
+      unsupported(instruction,
+                  instruction.isAtomic() ? "atomic loads and stores" : "this instruction");
     } else if (isa<llvm::IntToPtrInst>(instruction) &&
                instruction.getOperand(0)->getType()->getScalarSizeInBits() < 64) {
       unsupported(instruction, "pointers made from 32-bit integers");
@@ -221,7 +235,7 @@ class Rewriter {
   void check_access(llvm::Use& pointer, Action action, llvm::MaybeAlign alignment, Value* size) {
     // The optimiser's lookup tables stay in the host's memory.
     const auto* table = dyn_cast<llvm::GlobalVariable>(llvm::getUnderlyingObject(pointer));
-    if (table && action != Action::write) return;
+    if (table && action != Action::write && action != Action::atomic) return;
 
     auto& instruction = *llvm::cast<llvm::Instruction>(pointer.getUser());
     AccessSite& site = add_site(label(instruction));
@@ -230,6 +244,21 @@ class Rewriter {
     pointer =
         from_bits(call_hook(access_hook(), site, {pointer, size, iteration_}), builder_.getPtrTy());
     instruction.dropUnknownNonDebugMetadata();
+  }
+
+  // An atomic that orders other accesses could hide a race, or show one that is none.
+  template <typename Atomic>
+  void visit_atomic(Atomic& atomic, llvm::Type* type) {
+    llvm::AtomicOrdering ordering{};
+    if constexpr (std::is_same_v<Atomic, llvm::AtomicRMWInst>) {
+      ordering = atomic.getOrdering();
+    } else {
+      ordering = atomic.getMergedOrdering();
+    }
+    if (llvm::isStrongerThanMonotonic(ordering))
+      unsupported(atomic, "atomics that acquire or release");
+    check_access(atomic.getOperandUse(0), Action::atomic, atomic.getAlign(), size_of(type));
+    atomic.setSyncScopeID(llvm::SyncScope::System);
   }
 
   void visit_call(llvm::CallInst& call) {
@@ -339,12 +368,27 @@ class Rewriter {
     return add_array(kernel_.shared, {"shared array @" + global.getName().str(), bytes, alignment});
   }
 
+  int place_variable(llvm::GlobalVariable& global) {
+    Variable& variable = kernel_.variables.emplace_back(Variable{global.getName().str()});
+    variable.alignment = static_cast<std::int64_t>(layout_.getPreferredAlign(&global).value());
+    variable.initial.resize(layout_.getTypeAllocSize(global.getValueType()));
+    for (std::size_t at = 0; at < variable.initial.size(); ++at) {
+      const auto* byte = llvm::dyn_cast_or_null<llvm::ConstantInt>(llvm::ConstantFoldLoadFromConst(
+          global.getInitializer(), builder_.getInt8Ty(), llvm::APInt(64, at), layout_));
+      if (byte) variable.initial[at] = static_cast<std::byte>(byte->getZExtValue());
+    }
+    return static_cast<int>(kernel_.variables.size()) - 1;
+  }
+
   void place_globals(llvm::Instruction& instruction) {
     for (Value* operand : instruction.operands()) {
       auto* global = dyn_cast<llvm::GlobalVariable>(operand);
       if (!global) continue;
-      if (global->getAddressSpace() == kSharedSpace) {
-        const Address address{Space::shared, place_shared(*global)};
+      const bool is_variable = global->getAddressSpace() == kConstantSpace &&
+                               global->isExternallyInitialized() && global->hasInitializer();
+      if (is_variable || global->getAddressSpace() == kSharedSpace) {
+        const Address address = is_variable ? Address{Space::global, place_variable(*global)}
+                                            : Address{Space::shared, place_shared(*global)};
         global->replaceUsesWithIf(pointer_to(address.bits(), global->getType()),
                                   [&](llvm::Use& use) {
                                     const auto* user = dyn_cast<llvm::Instruction>(use.getUser());

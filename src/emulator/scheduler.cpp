@@ -156,6 +156,14 @@ Meeting Scheduler::meet(const Site& site, Lanes members, std::uint64_t value) {
   return gather(site, value);
 }
 
+void Scheduler::sync_warp(const Site& site, Lanes members) {
+  current_->warp_synced = ++clock_;
+  const Meeting meeting = meet(site, members, clock_);
+  for_each_lane(meeting.active, [&](int lane) {
+    current_->warp_acquired = std::max(current_->warp_acquired, meeting.values[lane]);
+  });
+}
+
 Meeting Scheduler::converge(const Site& site, std::uint64_t value) {
   current_->members = 0;
   return gather(site, value);

@@ -82,6 +82,8 @@ class Scheduler {
 
   // Waits for those lanes of `members` that exist. All must reach this site with the same mask.
   Meeting meet(const Site& site, Lanes members, std::uint64_t value);
+  // As `meet`, and it orders the accesses of those lanes: __syncwarp.
+  void sync_warp(const Site& site, Lanes members);
   // Waits for whichever lanes of the warp reach this site.
   Meeting converge(const Site& site, std::uint64_t value);
 
@@ -165,6 +167,8 @@ class Scheduler {
     int arrivals = 0;
     int waits = 0;
     std::array<std::uint64_t, kPhases> cluster_released{};
+    std::uint64_t warp_synced = 0;    // When it last came to a sync_warp.
+    std::uint64_t warp_acquired = 0;  // When the last lane came to that.
     std::uint64_t fenced = 0;
     std::array<std::uint64_t, kPhases> cluster_fenced{};  // `fenced`, as of each arrival.
     const Condition* condition = nullptr;
@@ -233,6 +237,10 @@ inline bool Scheduler::happened_before(Moment earlier, Space space) const {
   const Thread& other = threads_[earlier.thread];
   if (&other == current_) return true;
   if (earlier.is_invariant) return false;
+  if (other.warp == current_->warp && earlier.time < other.warp_synced &&
+      earlier.time < current_->warp_acquired) {
+    return true;
+  }
   if (other.rank == rank() && earlier.time < other.order(space).published &&
       earlier.time < current_->order(space).acquired) {
     return true;

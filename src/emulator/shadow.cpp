@@ -31,7 +31,12 @@ void Shadow::read(const Scheduler& scheduler, Cell& cell, Moment now, Finding& f
     finding.conflict_is_write = true;
   }
 
-  for (Moment& reader : cell.readers) {
+  note_reader(scheduler, cell.readers, now);
+}
+
+void Shadow::note_reader(const Scheduler& scheduler, std::array<Moment, 2>& readers,
+                         Moment now) const {
+  for (Moment& reader : readers) {
     if (reader.time == 0 || scheduler.happened_before(reader, space_)) {
       now.is_invariant |= reader.is_invariant;
       reader = now;
@@ -40,15 +45,15 @@ void Shadow::read(const Scheduler& scheduler, Cell& cell, Moment now, Finding& f
   }
   // Three readers that are not ordered. Keep two of different blocks where there are any, since a
   // block's barrier orders only one of those.
-  const auto& [first, second] = cell.readers;
+  const auto& [first, second] = readers;
   if (!scheduler.in_this_cluster(first)) return;
   const bool second_is_foreign = scheduler.rank_of(second) != scheduler.rank();
   const bool drop_first = second_is_foreign && scheduler.rank_of(first) == scheduler.rank();
-  Moment& dropped = cell.readers[drop_first ? 0 : 1];
+  Moment& dropped = readers[drop_first ? 0 : 1];
   if (!dropped.is_invariant) dropped = now;
 }
 
-void Shadow::write(const Scheduler& scheduler, Cell& cell, Moment now, Finding& finding) const {
+void Shadow::check_write(const Scheduler& scheduler, const Cell& cell, Finding& finding) const {
   for (const Moment reader : cell.readers) {
     if (reader.time != 0 && !scheduler.happened_before(reader, space_)) {
       finding.conflict = reader;
@@ -59,7 +64,24 @@ void Shadow::write(const Scheduler& scheduler, Cell& cell, Moment now, Finding& 
     finding.conflict = cell.writer;
     finding.conflict_is_write = true;
   }
-  cell.writer = now;
+}
+
+void Shadow::check_atomics(const Scheduler& scheduler, Action action, std::int64_t offset,
+                           std::int64_t size, Finding& finding) {
+  for (std::int64_t at = offset; at < offset + size; ++at) {
+    if (action != Action::atomic && !atomics_.contains(at)) continue;
+    std::array<Moment, 2>& earlier = atomics_[at];
+    if (space_ == Space::shared && !scheduler.in_this_cluster(earlier[0])) earlier = {};
+    if (action == Action::atomic) {
+      note_reader(scheduler, earlier, scheduler.now());
+      continue;
+    }
+    for (const Moment each : earlier) {
+      if (each.time == 0) continue;
+      finding.unwritten = false;
+      if (!scheduler.happened_before(each, space_)) finding = {each, true};
+    }
+  }
 }
 
 Finding Shadow::record(const Scheduler& scheduler, Action action, std::int64_t offset,
@@ -79,12 +101,18 @@ Finding Shadow::record(const Scheduler& scheduler, Action action, std::int64_t o
       if (!scheduler.in_this_cluster(cell.readers[0])) cell.readers = {};
     }
     if (action == Action::write) {
-      write(scheduler, cell, now, finding);
+      check_write(scheduler, cell, finding);
+      cell.writer = now;
+    } else if (action == Action::atomic) {
+      check_write(scheduler, cell, finding);
+      finding.unwritten |= cell.writer.time == 0;
     } else {
       read(scheduler, cell, now, finding);
     }
     at += 1 << page.shift;
   }
+  if (action == Action::atomic || !atomics_.empty())
+    check_atomics(scheduler, action, offset, size, finding);
   return finding;
 }
 

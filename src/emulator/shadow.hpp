@@ -11,7 +11,7 @@
 // Shadow memory for detecting races: it records who last wrote and read each byte of an array.
 namespace warpfold::emulator {
 
-enum class Action { read, invariant_read, write };
+enum class Action { read, invariant_read, write, atomic };
 
 // The result of checking a new access against the earlier ones to the same bytes.
 struct Finding {
@@ -48,9 +48,15 @@ class Shadow {
 
   Page& page_at(std::int64_t number, int shift);
   void read(const Scheduler& scheduler, Cell& cell, Moment now, Finding& finding) const;
-  void write(const Scheduler& scheduler, Cell& cell, Moment now, Finding& finding) const;
+  void check_write(const Scheduler& scheduler, const Cell& cell, Finding& finding) const;
+
+  void note_reader(const Scheduler& scheduler, std::array<Moment, 2>& readers, Moment now) const;
+  // Atomics race with plain accesses, but not with each other.
+  void check_atomics(const Scheduler& scheduler, Action action, std::int64_t offset,
+                     std::int64_t size, Finding& finding);
 
   Space space_;
+  std::unordered_map<std::int64_t, std::array<Moment, 2>> atomics_;  // By byte, as `readers`.
   std::unordered_map<std::int64_t, Page> pages_;
   std::int64_t last_number_ = -1;
   Page* last_page_ = nullptr;

@@ -34,6 +34,8 @@ void mark_written(const llvm::Function& kernel, std::vector<Parameter>& paramete
     llvm::SmallVector<const llvm::Value*> bases;
     if (const auto* store = llvm::dyn_cast<llvm::StoreInst>(&instruction)) {
       llvm::getUnderlyingObjects(store->getPointerOperand(), bases, nullptr, 0);
+    } else if (llvm::isa<llvm::AtomicRMWInst, llvm::AtomicCmpXchgInst>(instruction)) {
+      llvm::getUnderlyingObjects(instruction.getOperand(0), bases, nullptr, 0);
     } else if (const auto* bulk = llvm::dyn_cast<llvm::MemIntrinsic>(&instruction)) {
       llvm::getUnderlyingObjects(bulk->getRawDest(), bases, nullptr, 0);
     }

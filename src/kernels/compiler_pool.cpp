@@ -29,6 +29,16 @@ Compiled CompilerPool::compile(const KernelSpace& space, const Config& config, R
   });
 }
 
+std::function<Candidate()> CompilerPool::reference(const KernelSpace& space, Runner runner) {
+  const UserKernel* kernel = space.provider().user_kernel();
+  if (kernel == nullptr || !kernel->needs_default) return {};
+  return [this, &space, runner] {
+    Compiled compiled = compile(space, space.default_config(), runner);
+    if (!compiled.candidate) throw CompileError(compiled.failure.message);
+    return std::move(*compiled.candidate);
+  };
+}
+
 void serve_compiler() {
   serve([](const Json&) { return Json(); },
         [](const Json& request) -> Json {

@@ -22,6 +22,9 @@ class CompilerPool {
   // Waits for a free process. Thread-safe. Throws InputError if a toolchain is missing.
   Compiled compile(const KernelSpace& space, const Config& config, Runner runner = Runner::device);
 
+  // For WorkerSettings::reference. The pool and the space must outlive the result.
+  std::function<Candidate()> reference(const KernelSpace& space, Runner runner = Runner::device);
+
  private:
   Pool<RpcClient> pool_;
   Seconds timeout_;

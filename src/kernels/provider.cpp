@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "kernels/generated/generated.hpp"
+#include "kernels/user/user_provider.hpp"
 
 namespace warpfold {
 namespace {
@@ -25,11 +26,17 @@ Provider parse_provider(const OperatorFile& file) {
   for (const ProviderKind& kind : added_kinds()) {
     if (Provider provider = kind(file)) return provider;
   }
+  if (Provider provider = unpack_user_kernel(file)) return provider;
   return make_generated(parse_operator(file.source, file.name));
 }
 
 Provider load_provider(const std::string& name_or_path) {
-  return parse_provider(read_operator_file(name_or_path));
+  const OperatorFile file = read_operator_file(name_or_path);
+  for (const ProviderKind& kind : added_kinds()) {
+    if (Provider provider = kind(file)) return provider;
+  }
+  if (Provider provider = load_user_kernel(file)) return provider;
+  return make_generated(parse_operator(file.source, file.name));
 }
 
 Explain default_explainer() { return explain_generated({}); }

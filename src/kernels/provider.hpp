@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -44,6 +45,16 @@ struct Listing {
   std::string text;
   std::string code;  // The hash, as in Compiled.
 };
+
+// What a user's own kernel says of itself.
+struct UserKernel {
+  std::string reference;                  // "formulas", "files" or "the default config".
+  bool needs_default = false;             // Some output is checked against the default config's.
+  std::map<std::string, Layout> layouts;  // Of the tensors that its file fixes.
+  std::vector<std::string> paths;         // The other files that it was read from.
+};
+
+using Macros = std::vector<std::pair<std::string, std::string>>;
 
 // Describes a logged config in plain words, for reports.
 using Explain = std::function<std::string(std::string_view config, bool on_cpu)>;
@@ -93,6 +104,15 @@ class KernelProvider {
   // What the runtime needs to make the same test from a bundle.
   virtual IndexUses index_uses() const { return {}; }
 
+  // The back end to use if no target is asked for. Absent: that of the best device.
+  virtual std::optional<Backend> default_backend() const { return std::nullopt; }
+
+  // These three are for a user's own kernel: what it says of itself, the macros that its source is
+  // compiled with, and the provider that generates kernels from its formulas, if it has any.
+  virtual const UserKernel* user_kernel() const { return nullptr; }
+  virtual Macros macros(const KernelSpace& /*space*/, const Config& /*config*/) const { return {}; }
+  virtual std::shared_ptr<const KernelProvider> generated() const { return nullptr; }
+
   // The knob whose winning value reports plot across shapes.
   virtual std::string main_knob() const { return {}; }
   virtual Explain explainer(const Problem& /*problem*/) const {
@@ -131,8 +151,8 @@ using ProviderKind = std::function<Provider(const OperatorFile&)>;
 // Registers a kind. Call it before starting any thread or serving as a child process.
 void add_provider_kind(ProviderKind kind);
 
-// A file that no registered kind accepts is read in warpfold's own formula language. Both throw
-// InputError.
+// A file that no registered kind accepts is a user's kernel, or else is read in warpfold's own
+// formula language. Both throw InputError.
 Provider parse_provider(const OperatorFile& file);
 Provider load_provider(const std::string& name_or_path);
 

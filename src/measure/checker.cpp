@@ -42,12 +42,17 @@ void load(std::span<const Tensor> inputs, Buffers& buffers) {
   }
 }
 
-// Runs the plan with its outputs and scratch memory filled with kPoison. Returns the scratch
-// buffer, if there is one.
+// Runs the plan with its outputs and scratch memory filled with kPoison, but for the outputs that
+// it updates in place. Returns the scratch buffer, if there is one.
 std::optional<GuardedBuffer> launch(Device& device, const Plan& plan, Module& module,
                                     const Problem& problem, const Buffers& inputs, Buffers& outputs,
                                     Bounds bounds) {
   fill(outputs);
+  for (const auto [output, input] : plan.updates) {
+    std::vector<std::byte> start(problem.tensors[input].layout.bytes());
+    inputs[input]->read(start);
+    outputs[output]->write(start);
+  }
   std::vector<Pointer> origins(inputs.size());
   for (std::size_t t = 0; t < origins.size(); ++t) {
     if (const auto& buffer = inputs[t] ? inputs[t] : outputs[t]) origins[t] = buffer->origin();

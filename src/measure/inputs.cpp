@@ -183,6 +183,25 @@ std::vector<Tensor> fill_inputs(const Problem& problem, const GivenInputs& given
   return tensors;
 }
 
+// Fills the rows of the first data input, and of those like it, with `kind_at(row)`.
+std::vector<Tensor> varied_inputs(const Operator& op, const Problem& problem, std::uint64_t seed,
+                                  int round, const GivenInputs& given,
+                                  Row (*kind_at)(std::int64_t)) {
+  const Signature& signature = op.signature;
+  const int first_input = first_data_input(signature);
+  const std::int64_t first_row = round * count_rows(signature, problem, first_input);
+  seed = mix(mix(seed) + round);
+  return fill_inputs(problem, given, [&](int t) {
+    if (signature.tensors[t].role != Role::data) return edge_positions(op, problem, t, seed);
+    // A tensor that all rows share stays random, since one NaN in it would hide every other case.
+    const bool own_rows =
+        signature.tensors[t].index_set() == signature.tensors[first_input].index_set();
+    return fill_rows(signature, problem, t, seed, [&](std::int64_t row) {
+      return own_rows ? kind_at(first_row + row) : Row::random;
+    });
+  });
+}
+
 }  // namespace
 
 std::vector<Tensor> random_inputs(const Signature& signature, const Problem& problem,
@@ -203,19 +222,17 @@ Tensor random_values(DType dtype, std::int64_t count, std::uint64_t seed) {
 
 std::vector<Tensor> edge_inputs(const Operator& op, const Problem& problem, std::uint64_t seed,
                                 int round, const GivenInputs& given) {
-  const Signature& signature = op.signature;
-  const int first_input = first_data_input(signature);
-  const std::int64_t first_row = round * count_rows(signature, problem, first_input);
-  seed = mix(mix(seed) + round);
-  return fill_inputs(problem, given, [&](int t) {
-    if (signature.tensors[t].role != Role::data) return edge_positions(op, problem, t, seed);
-    // A tensor that all rows share stays random, since one NaN in it would hide every other case.
-    const bool own_rows =
-        signature.tensors[t].index_set() == signature.tensors[first_input].index_set();
-    return fill_rows(signature, problem, t, seed, [&](std::int64_t row) {
-      const std::int64_t place = (first_row + row) % kCycle;
-      return own_rows && place < kKinds ? static_cast<Row>(place) : Row::random;
-    });
+  return varied_inputs(op, problem, seed, round, given, [](std::int64_t row) {
+    return row % kCycle < kKinds ? static_cast<Row>(row % kCycle) : Row::random;
+  });
+}
+
+std::vector<Tensor> moderate_inputs(const Operator& op, const Problem& problem, std::uint64_t seed,
+                                    int round, const GivenInputs& given) {
+  return varied_inputs(op, problem, seed, round, given, [](std::int64_t row) {
+    constexpr std::array<Row, kModerateKinds> kRows = {Row::random, Row::integers, Row::negative,
+                                                       Row::peak_at_end, Row::positive};
+    return kRows[row % kModerateKinds];
   });
 }
 

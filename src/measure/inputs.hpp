@@ -25,6 +25,10 @@ Tensor random_values(DType dtype, std::int64_t count, std::uint64_t seed);
 // A problem with too few rows for all the cases gets the rest in later rounds.
 std::vector<Tensor> edge_inputs(const Operator& op, const Problem& problem, std::uint64_t seed,
                                 int round, const GivenInputs& given = {});
+// As edge_inputs, but only with finite, moderate values, for kernels that promise no more.
+std::vector<Tensor> moderate_inputs(const Operator& op, const Problem& problem, std::uint64_t seed,
+                                    int round, const GivenInputs& given = {});
+inline constexpr int kModerateKinds = 5;  // Of rows.
 int edge_rounds(const Signature& signature, const Problem& problem, const GivenInputs& given = {});
 
 // A measure of the problem's work: the elements in its largest loop nest or its largest tensor.

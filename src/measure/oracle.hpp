@@ -22,6 +22,10 @@ struct Oracle {
   std::function<void(std::span<const Tensor> inputs, const BoundsSink&)> bounds;
   // The bytes that any correct kernel must read or write. A time too short for them is rejected.
   std::int64_t certain_bytes = 0;
+  bool times_on_inputs = false;  // Candidates are timed on the first round, and not on random data.
+  // If set, some bounds follow from what the default config computes. This takes the tensors that
+  // it leaves in the one round, and returns what replaces `bounds`.
+  std::function<decltype(bounds)(std::vector<Tensor> results)> bounds_around;
 };
 
 // The oracle of an operator's formulas: edge_inputs, with bounds from the reference evaluator.

@@ -31,6 +31,10 @@ constexpr std::int64_t kRepeatedValues = (1 << 21) + 17;  // A prime, so that ro
 constexpr double kSampleUs = 500;
 constexpr std::int64_t kMostRuns = 4096;
 
+// A long kernel that moves its bytes this slowly spends under 3% of its time waiting for memory, so
+// one run is a sample. A run on each buffer set could take minutes.
+constexpr double kComputeBoundGbps = 0.25;
+
 // A candidate this many times slower than the best may get a single run, or two samples.
 constexpr double kHopelessRatio = 5;
 constexpr double kLoserRatio = 1.3;
@@ -44,7 +48,9 @@ constexpr std::chrono::seconds kFinalTime{1};
 constexpr std::chrono::seconds kUndecidedFinalTime{4};
 
 std::int64_t slot_bytes(const Layout& layout) {
-  return round_up(leading_bytes(layout) + layout.bytes(), kBufferAlignment);
+  // NVIDIA's OpenCL starts a sub-buffer only at a multiple of this.
+  constexpr std::int64_t kSlotAlignment = 512;
+  return round_up(leading_bytes(layout) + layout.bytes(), kSlotAlignment);
 }
 
 // A multiple of `sets`, so that a sample uses every buffer set equally.
@@ -108,11 +114,19 @@ std::optional<double> measure_copy_gbps(Device& device, std::int64_t bytes, Cach
 class Timer::Sampler {
  public:
   Sampler(const Timer& timer, const Plan& plan, Module& module)
-      : is_possible_(timer.is_possible_),
+      : timer_(timer),
+        updates_(plan.updates),
+        is_possible_(timer.is_possible_),
         module_(module),
         scratch_(timer.device_.allocate(plan.scratch_bytes(timer.problem_))) {
-    lone_us_ = module.time(dispatches(timer, plan, 0), 1).front();
-    runs_ = runs_per_sample(lone_us_, timer.sets_);
+    lone_us_ = time(dispatches(timer, plan, 0), 1).front();
+    const double gbps = 1e-3 * static_cast<double>(timer.problem_.bytes()) / lone_us_;
+    if (lone_us_ > kSampleUs && gbps < kComputeBoundGbps) {
+      runs_ = 1;
+    } else {
+      // A buffer that is updated in place serves only one run of a sample.
+      runs_ = updates_.empty() ? runs_per_sample(lone_us_, timer.sets_) : timer.sets_;
+    }
     for (std::int64_t run = 0; run < runs_; ++run) {
       std::ranges::move(dispatches(timer, plan, run % timer.sets_), std::back_inserter(sequence_));
     }
@@ -124,7 +138,7 @@ class Timer::Sampler {
   // An impossible time is retried once, since a glitch of the clock is not the candidate's fault.
   std::vector<double> sample(int count) {
     for (bool again = false;; again = true) {
-      std::vector<double> times = divided(module_.time(sequence_, count), runs_);
+      std::vector<double> times = divided(time(sequence_, count), runs_);
       const auto odd =
           std::ranges::find_if_not(times, std::bind_front(&Sampler::is_possible, this));
       if (odd == times.end()) return times;
@@ -139,6 +153,24 @@ class Timer::Sampler {
   }
 
  private:
+  // Tensors that are updated in place are restored before each pass, outside its time.
+  std::vector<double> time(std::span<const Dispatch> pass, int samples) {
+    if (updates_.empty()) return module_.time(pass, samples);
+    std::vector<double> times;
+    for (int sample = 0; sample < samples; ++sample) {
+      for (const auto [output, input] : updates_) {
+        const Layout& layout = timer_.problem_.tensors[input].layout;
+        const Pointer from = timer_.origins_[input], to = timer_.origins_[output];
+        std::vector<std::byte> start(layout.bytes());
+        from.buffer->read(from.offset, start);
+        for (std::int64_t set = 0; set < runs_; ++set)
+          to.buffer->write(to.offset + set * slot_bytes(layout), start);
+      }
+      times.push_back(module_.time_once(pass));
+    }
+    return times;
+  }
+
   std::vector<Dispatch> dispatches(const Timer& timer, const Plan& plan, std::int64_t set) const {
     std::vector<Pointer> origins = timer.origins_;
     for (std::size_t t = 0; t < origins.size(); ++t)
@@ -146,6 +178,8 @@ class Timer::Sampler {
     return make_dispatches(plan, timer.problem_, origins, {scratch_.get(), 0});
   }
 
+  const Timer& timer_;
+  std::vector<Alias> updates_;
   const IsPossible& is_possible_;
   Module& module_;
   std::unique_ptr<Buffer> scratch_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "measure/messages.hpp"
+#include "problem/text.hpp"
 
 namespace warpfold {
 namespace {
@@ -14,6 +15,13 @@ constexpr double kFewSamples = 0;  // Passed as `best_us`, it makes any candidat
 
 // The reference of the largest problems takes minutes on a small host.
 constexpr std::chrono::hours kFirstSetUp{1};
+[[noreturn]] void throw_no_reference(std::string_view why) {
+  fail(
+      "the other configs are checked against the default one, and that fails: {}\nMend it, list "
+      "working values first, or give `compute` or the expected outputs",
+      trim(why));
+}
+
 // However short --timeout is, a moment's load on the host must not pass for a dead device.
 constexpr Seconds kLeastRestartTimeout{10};
 
@@ -44,6 +52,7 @@ struct Worker::Setup {
   Json request;
   int generation = 0;  // The generation of the process that was set up, or 0.
   std::optional<double> copy_gbps;
+  std::function<Candidate()> reference;
 };
 
 Worker::Worker(std::shared_ptr<WorkerProcess> process, const OperatorFile& file,
@@ -55,12 +64,25 @@ Worker::Worker(std::shared_ptr<WorkerProcess> process, const OperatorFile& file,
                                                                     {"seed", settings.seed},
                                                                     {"cache", settings.cache}})),
       client_(&process_->client),
-      timeout_(settings.timeout) {}
+      timeout_(settings.timeout) {
+  setup_->reference = settings.reference;
+}
 
 Worker::~Worker() { process_->ended.push_back(setup_->problem); }
 
 bool Worker::is_started() const {
   return setup_->generation != 0 && setup_->generation == client_->generation();
+}
+
+// It is a call of its own, since the default config may hang like any other.
+void Worker::run_reference() try {
+  Json request = setup_->request;
+  request["reference"] = setup_->reference();
+  retry_if_died([&] { return client_->call(request, std::max(timeout_, kLeastRestartTimeout)); });
+} catch (const ProcessFailure& failure) {
+  throw_no_reference(failure.what());
+} catch (const CompileError& error) {
+  throw_no_reference(error.what());
 }
 
 // A failure ends the process. A new one is worth a try if it died, since a signal from outside may
@@ -74,6 +96,7 @@ void Worker::set_up(Seconds timeout) {
       if (is_new) process_->opening = std::chrono::steady_clock::now() - begin;
       setup_->request["id"] = setup_->problem;
       setup_->request["ended"] = std::exchange(process_->ended, {});
+      if (setup_->reference) run_reference();
       const Json findings = client_->call(setup_->request, timeout);
       setup_->copy_gbps = findings["copy_gbps"].get<std::optional<double>>();
       unproved_ = findings["unproved"];

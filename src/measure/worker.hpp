@@ -31,6 +31,8 @@ struct WorkerSettings {
   std::uint64_t seed = 0;      // For the inputs that candidates are checked on.
   std::optional<Cache> cache;  // Cold or warm timing. If absent, candidates are only checked.
   Seconds timeout{10};         // For one candidate.
+  // Compiles the default config, if its outputs are what candidates are checked against.
+  std::function<Candidate()> reference;
 };
 
 // Thrown when a device or compiler that worked earlier in the run has stopped working.
@@ -89,6 +91,7 @@ class Worker {
   bool process_was_healthy(const std::vector<Candidate>& canaries);
   Seconds generous_timeout();  // For candidates that have passed before.
   void set_up(Seconds timeout);
+  void run_reference();
 
   struct Setup;
   std::shared_ptr<WorkerProcess> process_;

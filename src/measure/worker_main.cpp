@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "measure/compare.hpp"
 #include "measure/messages.hpp"
 #include "measure/noise.hpp"
 #include "measure/speed_limit.hpp"
@@ -25,15 +26,43 @@ Resources resources_of(const Candidate& candidate, Module& module) {
   return all;
 }
 
+// The tensors as the default config leaves them. Throws if it cannot run, or writes nothing.
+std::vector<Tensor> run_reference(Device& device, Bounds bounds, const MakeOracle& make_oracle,
+                                  const Json& setup) {
+  const auto problem = setup["problem"].get<Problem>();
+  require_memory(problem, device.info());
+  const Oracle oracle =
+      make_oracle(setup["file"], problem, setup["seed"], read_given(setup["given"], problem));
+  const auto [plan, binary] = setup["reference"].get<Candidate>();
+  std::vector<Tensor> tensors =
+      run_plan(device, plan, *device.load(binary), problem, oracle.inputs(0), bounds);
+  bool wrote = false;
+  for (std::size_t t = 0; t < tensors.size(); ++t) {
+    if (!problem.tensors[t].output) tensors[t] = {};
+    wrote = wrote ||
+            std::ranges::any_of(tensors[t].storage, [](std::byte byte) { return byte != kPoison; });
+  }
+  if (!wrote) fail<DeviceError>("it writes no output; one that it adds to must be an input too");
+  return tensors;
+}
+
 class ProblemSession {
  public:
-  ProblemSession(Scanner& scanner, Bounds bounds, const MakeOracle& make_oracle, const Json& setup)
+  ProblemSession(Scanner& scanner, Bounds bounds, const MakeOracle& make_oracle, const Json& setup,
+                 std::vector<Tensor> reference)
       : device_(&scanner.device()) {
     const auto problem = setup["problem"].get<Problem>();
     require_memory(problem, device_->info());
-    const GivenInputs given = read_given(setup["given"], problem);
+    GivenInputs given = read_given(setup["given"], problem);
     const auto cache = setup["cache"].get<std::optional<Cache>>();
     Oracle oracle = make_oracle(setup["file"], problem, setup["seed"], given);
+    if (oracle.bounds_around) oracle.bounds = oracle.bounds_around(std::move(reference));
+    if (cache && oracle.times_on_inputs) {
+      std::vector<Tensor> inputs = oracle.inputs(0);
+      for (int t = 0; t < std::ssize(inputs); ++t) {
+        if (!problem.tensors[t].output) given[t] = std::move(inputs[t]);
+      }
+    }
     // First, so that the copy's buffers are freed before the others are allocated.
     if (cache) limit_.emplace(*device_, oracle, *cache);
     const Signature signature = oracle.signature;
@@ -115,6 +144,7 @@ void serve_worker(const std::function<std::unique_ptr<Device>()>& open, Bounds b
   std::unique_ptr<Device> device;
   std::optional<Scanner> scanner;
   std::map<int, ProblemSession> sessions;  // By the parent's number for the problem.
+  std::vector<Tensor> reference;           // For the next set-up.
   const auto open_device = [&](const Json&) {
     device = open();
     scanner.emplace(*device,
@@ -125,7 +155,12 @@ void serve_worker(const std::function<std::unique_ptr<Device>()>& open, Bounds b
     const int id = request["id"];
     if (!request.contains("problem")) return sessions.at(id).answer(request);
     for (const int ended : request["ended"]) sessions.erase(ended);
-    return sessions.try_emplace(id, *scanner, bounds, make_oracle, request)
+    if (request.contains("reference")) {
+      reference = run_reference(*device, bounds, make_oracle, request);
+      return Json();
+    }
+    return sessions
+        .try_emplace(id, *scanner, bounds, make_oracle, request, std::exchange(reference, {}))
         .first->second.findings();
   });
 }

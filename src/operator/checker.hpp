@@ -28,7 +28,7 @@ class FormulaChecker {
   explicit FormulaChecker(Operator& op) : op_(op) {}
 
   void declare_inputs(std::span<const Snippet> snippets);
-  void declare_output(const Snippet& snippet, std::span<const Snippet> formulas);
+  void declare_output(const Snippet& snippet, std::span<const Snippet> formulas, bool adds_indices);
   void declare_scalar(const Snippet& name, double value, bool integer);
   void declare_axis(const Snippet& name);
   void declare_dynamic(const Snippet& name);

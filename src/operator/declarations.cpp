@@ -50,7 +50,8 @@ void FormulaChecker::declare_inputs(std::span<const Snippet> snippets) {
 }
 
 // A new index that no position uses is far more often a typo than a broadcast, so it is refused.
-void FormulaChecker::declare_output(const Snippet& snippet, std::span<const Snippet> formulas) {
+void FormulaChecker::declare_output(const Snippet& snippet, std::span<const Snippet> formulas,
+                                    bool adds_indices) {
   snippet_ = &snippet;
   const Syntax target = parse_statement(snippet).target;
   for (const Syntax& index : flatten(target.children)) {
@@ -59,7 +60,7 @@ void FormulaChecker::declare_output(const Snippet& snippet, std::span<const Snip
       const std::optional<Syntax> value = parse_statement(formula).value;
       return value && is_in_position(*value, index.text);
     };
-    if (std::ranges::any_of(formulas, uses_it)) declare_index(index);
+    if (adds_indices || std::ranges::any_of(formulas, uses_it)) declare_index(index);
     find_index(index, ", and an output may add one only if a formula computes a position from it");
   }
   declare_tensor(snippet, true);

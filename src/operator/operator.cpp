@@ -14,6 +14,7 @@
 #include "base/toml.hpp"
 #include "operator/checker.hpp"
 #include "operator/nodes.hpp"
+#include "operator/reader.hpp"
 
 namespace warpfold {
 namespace {
@@ -23,100 +24,7 @@ constexpr auto kKeys = std::to_array<std::string_view>(
      "empty", "reducers", "example", "sizes"});
 constexpr auto kReducerKeys = std::to_array<std::string_view>({"tuple", "identity", "combine"});
 
-void require_known_keys(const toml::table& table, std::span<const std::string_view> keys,
-                        std::string_view owner) {
-  for (const auto& [key, value] : table) {
-    if (std::ranges::count(keys, key.str()) == 0) {
-      fail_at(key.source(), fmt::format("unknown key '{}'; {} has {}{}", key.str(), owner,
-                                        fmt::join(keys, ", "), did_you_mean(key.str(), keys)));
-    }
-  }
-}
-
-class Reader {
- public:
-  explicit Reader(const Operator& op) : op_(op), root_(parse_toml(op.source, op.file)) {
-    const std::string& source = op.source;
-    for (std::size_t i = source.starts_with("\xef\xbb\xbf") ? 3 : 0; i <= source.size(); ++i) {
-      if ((source[i] & 0xc0) != 0x80) characters_.push_back(i);
-      if (source[i] == '\n') line_starts_.push_back(characters_.size());
-    }
-    require_known_keys(root_, kKeys, "an operator");
-  }
-
-  const toml::node* optional(std::string_view key) const { return root_.get(key); }
-
-  const toml::node& required(std::string_view key) const {
-    const toml::node* node = optional(key);
-    if (node == nullptr) fail("{}:1:1: the key '{}' is missing", op_.file, key);
-    return *node;
-  }
-
-  const toml::table& table(std::string_view key) const {
-    static const toml::table empty;
-    const toml::node* node = optional(key);
-    if (node != nullptr && !node->is_table()) {
-      fail_at(node->source(), fmt::format("'{}' must be a table", key));
-    }
-    return node == nullptr ? empty : *node->as_table();
-  }
-
-  Snippet text(const toml::node& node) const {
-    if (!node.is_string()) fail_at(node.source(), "expected text in quotes");
-    Snippet snippet = place(node.as_string()->get(), node.source());
-    const std::size_t begin = offset_of(node.source().begin);
-    std::string_view written =
-        std::string_view(op_.source).substr(begin, offset_of(node.source().end) - begin);
-    const bool multiline = written.starts_with(R"(""")") || written.starts_with("'''");
-    const int quotes = multiline ? 3 : 1;
-    written.remove_prefix(quotes);
-    snippet.column += quotes;
-    if (multiline && (written.starts_with('\n') || written.starts_with("\r\n"))) {
-      // TOML drops a line break that follows the opening quotes.
-      written.remove_prefix(written.find('\n') + 1);
-      snippet.line += 1;
-      snippet.column = 1;
-    }
-    if (!written.starts_with(snippet.text)) snippet.escaped = written;
-    return snippet;
-  }
-
-  Snippet place(std::string_view text, const toml::source_region& region) const {
-    return {std::string(text), op_.file, static_cast<int>(region.begin.line),
-            static_cast<int>(region.begin.column)};
-  }
-
- private:
-  // Columns count characters, not bytes.
-  std::size_t offset_of(const toml::source_position& position) const {
-    return characters_[std::min(line_starts_[position.line - 1] + position.column - 1,
-                                characters_.size() - 1)];
-  }
-
-  const Operator& op_;
-  toml::table root_;
-  std::vector<std::size_t> characters_;         // The offset of each, and of the end.
-  std::vector<std::size_t> line_starts_ = {0};  // In characters.
-};
-
-// The elements of a list. A lone value is a list of one.
-std::vector<const toml::node*> items(const toml::node& node, bool may_be_empty = false) {
-  if (!node.is_array()) return {&node};
-  std::vector<const toml::node*> found;
-  for (const toml::node& item : *node.as_array()) found.push_back(&item);
-  if (found.empty() && !may_be_empty) fail_at(node.source(), "this list is empty");
-  return found;
-}
-
-std::vector<Snippet> texts(const Reader& reader, const toml::node* node,
-                           bool may_be_empty = false) {
-  std::vector<Snippet> found;
-  if (node == nullptr) return found;
-  for (const toml::node* item : items(*node, may_be_empty)) found.push_back(reader.text(*item));
-  return found;
-}
-
-SpaceDeclaration::Knob read_knob(const Reader& reader, const std::string& prefix,
+SpaceDeclaration::Knob read_knob(const OperatorReader& reader, const std::string& prefix,
                                  const toml::key& key, const toml::node& values) {
   SpaceDeclaration::Knob knob{reader.place(prefix + std::string(key.str()), key.source())};
   for (const toml::node* item : items(values)) {
@@ -131,7 +39,7 @@ SpaceDeclaration::Knob read_knob(const Reader& reader, const std::string& prefix
   return knob;
 }
 
-SpaceDeclaration read_space(const Reader& reader) {
+SpaceDeclaration read_space(const OperatorReader& reader) {
   SpaceDeclaration space;
   for (const auto& [key, value] : reader.table("space")) {
     if (key == "constraints") {
@@ -147,7 +55,7 @@ SpaceDeclaration read_space(const Reader& reader) {
   return space;
 }
 
-ReducerDeclaration read_reducer(const Reader& reader, const toml::key& name,
+ReducerDeclaration read_reducer(const OperatorReader& reader, const toml::key& name,
                                 const toml::node& node) {
   const toml::table* table = node.as_table();
   if (table == nullptr) fail_at(node.source(), "a reducer is a table, such as [reducers.pair]");
@@ -175,7 +83,7 @@ ReducerDeclaration read_reducer(const Reader& reader, const toml::key& name,
   return reducer;
 }
 
-std::optional<double> read_empty(const Reader& reader, const Operator& op) {
+std::optional<double> read_empty(const OperatorReader& reader, const Operator& op) {
   const toml::node* node = reader.optional("empty");
   if (node == nullptr) return std::nullopt;
   const std::optional<double> number = node->value<double>();
@@ -188,9 +96,7 @@ std::optional<double> read_empty(const Reader& reader, const Operator& op) {
 
 }  // namespace
 
-Operator parse_operator(std::string_view source, const std::string& file) {
-  Operator op{.file = file, .source = std::string(source)};
-  const Reader reader(op);
+void read_operator(const OperatorReader& reader, const TensorTexts& tensors, Operator& op) {
   const Snippet name = reader.text(reader.required("name"));
   if (name.text.empty()) name.fail_at(0, "the name is empty");
   op.signature.name = name.text;
@@ -200,9 +106,9 @@ Operator parse_operator(std::string_view source, const std::string& file) {
   if (const toml::node* text = reader.optional("example")) op.example = reader.text(*text).text;
 
   FormulaChecker checker(op);
-  checker.declare_inputs(texts(reader, &reader.required("inputs")));
-  for (const Snippet& output : texts(reader, &reader.required("outputs"))) {
-    checker.declare_output(output, texts(reader, reader.optional("compute")));
+  checker.declare_inputs(tensors.inputs);
+  for (const Snippet& output : tensors.outputs) {
+    checker.declare_output(output, tensors.formulas, tensors.outputs_add_indices);
   }
 
   // toml++ sorts keys by name; the file's order keeps the meaning the same when one is renamed.
@@ -232,9 +138,22 @@ Operator parse_operator(std::string_view source, const std::string& file) {
   for (const auto& [key, value] : reader.table("reducers")) {
     checker.declare_reducer(read_reducer(reader, key, value));
   }
-  for (const Snippet& formula : texts(reader, &reader.required("compute"))) checker.define(formula);
+  if (tensors.formulas.empty()) reader.required("compute");
+  for (const Snippet& formula : tensors.formulas) checker.define(formula);
   checker.finish();
   op.empty = read_empty(reader, op);
+}
+
+Operator parse_operator(std::string_view source, const std::string& file) {
+  Operator op{.file = file, .source = std::string(source)};
+  const OperatorReader reader(op.source, op.file);
+  require_known_keys(reader.root(), kKeys, "an operator");
+  reader.required("name");
+  read_operator(
+      reader,
+      {texts(reader, &reader.required("inputs")), texts(reader, &reader.required("outputs")),
+       texts(reader, reader.optional("compute"))},
+      op);
   op.space = read_space(reader);
   return op;
 }

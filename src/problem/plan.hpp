@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "problem/launch_form.hpp"
 #include "problem/problem.hpp"
 #include "problem/sharing.hpp"
 
@@ -29,9 +30,9 @@ struct CountFormula {
 
 // Every kernel of a plan takes the same parameters.
 struct Parameter {
-  enum class Kind { tensor, scratch, size, stride, scalar };
+  enum class Kind { tensor, scratch, size, stride, scalar, constant };
   Kind kind = Kind::tensor;
-  int item = 0;              // Which tensor, scratch buffer or scalar.
+  int item = 0;              // Which tensor, scratch buffer, scalar or constant.
   int dim = 0;               // For a size or a stride.
   DType dtype = DType::f32;  // The value's type, or that of the elements pointed at.
   int offset = 0;            // In the packed arguments of a GPU kernel, in bytes.
@@ -46,6 +47,7 @@ struct Launch {
   int threads = 1;
   int cluster = 1;
   int shared_bytes = 0;  // Dynamic shared memory.
+  LaunchForm form;
 };
 
 // The sizes, types, strides and alignments that a problem must have for a plan's kernels to be
@@ -88,6 +90,9 @@ struct Plan {
   std::vector<Launch> launches;
   Guard guard;
   std::vector<Alias> aliases;  // No other output may overlap any tensor.
+  // Outputs that the kernels update in place, so that each must start as its input.
+  std::vector<Alias> updates;
+  std::vector<std::uint64_t> constants;  // The bits of each, in the low bytes.
 
   // Why the plan cannot run this problem, if it cannot.
   std::optional<std::string> refusal(const Problem& problem) const;

@@ -79,6 +79,8 @@ struct Findings {
 
   const OperatorOutline* outline(std::size_t task) const;
   std::string words(std::size_t task, std::string_view config) const;
+  // For a user's kernel, the best time of those generated from its formulas, on the same device.
+  std::optional<double> generated_us(std::size_t task) const;
   std::vector<const Cause*> commonest_causes() const;
 };
 

@@ -113,6 +113,7 @@ Json page_task(const Findings& findings, std::size_t t) {
        {"noisy", summary.noisy},
        {"config", config},
        {"words", findings.words(t, config)},
+       {"generated", findings.generated_us(t)},
        {"time", time_of(summary.best)},
        {"untuned", time_of(summary.default_trial)},
        {"gain", gain(summary)},

@@ -26,13 +26,19 @@ void append_list(std::string& text, std::string_view key, std::size_t count, con
   text += count > 0 ? "\n]" : "]";
 }
 
+Json real_or_word(std::string_view text) {
+  const bool may_be_real = text.find_first_not_of("0123456789.e+-") == text.npos;
+  const Json real = may_be_real ? Json::parse(text, nullptr, false) : Json();
+  return real.is_number() ? real : Json(text);
+}
+
 Json config_json(std::string_view config) {
   Json knobs = Json::object();
   auto& members = knobs.get_ref<Json::object_t&>();
   members.reserve(std::ranges::count(config, '='));
   for_each_setting(config, [&](std::string_view knob, std::string_view value) {
     const auto number = as_integer(value);
-    members.emplace_back(knob, number ? Json(*number) : Json(value));
+    members.emplace_back(knob, number ? Json(*number) : real_or_word(value));
   });
   return knobs;
 }
@@ -96,6 +102,7 @@ Json task_json(const Findings& findings, std::size_t t) {
                  {"best", trial_json(summary, summary.best)},
                  {"default", trial_json(summary, summary.default_trial)},
                  {"words", summary.best ? Json(findings.words(t, summary.best->config)) : Json()},
+                 {"generated_time_us", findings.generated_us(t)},
                  {"gain", gain(summary)},
                  {"why_no_gain", why_no_gain(summary)},
                  {"trials", trial_count(summary)},

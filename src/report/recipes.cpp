@@ -9,7 +9,12 @@ namespace warpfold::reports {
 std::optional<OperatorOutline> outline_of(const Recipe& recipe) try {
   const Provider provider = read_provider(recipe);
   const Signature& signature = provider->signature();
-  return {{signature, provider->main_knob(), provider->explainer(read_problem(recipe, signature))}};
+  OperatorOutline outline{signature, provider->main_knob(),
+                          provider->explainer(read_problem(recipe, signature))};
+  if (const UserKernel* kernel = provider->user_kernel()) outline.reference = kernel->reference;
+  if (const Provider generated = provider->generated())
+    outline.generated_meaning = generated->meaning();
+  return outline;
 } catch (const InputError&) {
   return std::nullopt;
 }

@@ -13,6 +13,9 @@ struct OperatorOutline {
   Signature signature;
   std::string main_knob;  // Empty if there is nothing to map.
   Explain explain;
+  // Of a user's own kernel: what it is checked against, and the meaning of its formulas, if any.
+  std::string reference;
+  std::string generated_meaning;
 };
 
 std::optional<OperatorOutline> outline_of(const Recipe& recipe);  // Absent if it is damaged.

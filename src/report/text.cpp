@@ -119,7 +119,17 @@ std::string task_block(const Findings& findings, std::size_t t) {
   const SearchHistory& history = findings.histories[t];
   std::string text = heading(summary.task, summary.task.label) + render_comparison(summary);
   if (summary.noisy) text += kNoisyLine;
-  if (summary.best) text += line("in words {}", findings.words(t, summary.best->config));
+  if (const OperatorOutline* own = findings.outline(t); own != nullptr && !own->reference.empty()) {
+    text += line("checked  against {}", own->reference);
+    if (const auto generated = findings.generated_us(t); generated && time_of(summary.best)) {
+      text += line("warpfold {} for its own kernel, which is {} as fast", microseconds(generated),
+                   times(*time_of(summary.best) / *generated));
+    } else if (summary.best && !own->generated_meaning.empty()) {
+      text += line("warpfold tune it with --generated, to compare with warpfold's own kernel");
+    }
+  } else if (summary.best) {
+    text += line("in words {}", findings.words(t, summary.best->config));
+  }
   text += trials_line(summary);
   if (history.near_after && trial_count(summary) > 1) {
     text += line("search   trial {} was the fastest, and trial {} the first within {} of it",

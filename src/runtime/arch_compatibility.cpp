@@ -29,7 +29,13 @@ std::optional<ArchCompatibility> compatibility(const BundleContents::Device& mad
                                                const DeviceInfo& device) {
   if (made_for.api != device.api) return std::nullopt;
   ArchCompatibility result;
-  if (made_for.arch != device.arch) {
+  if (device.api == Api::opencl) {
+    // OpenCL names no architecture, and code for one model may rely on its sub-groups and limits.
+    const bool is_plain = made_for.arch.empty() && made_for.units == 0;
+    if (!is_plain && made_for.model != device.model &&
+        !mentions_model(device.model, made_for.model))
+      return std::nullopt;
+  } else if (made_for.arch != device.arch) {
     const auto theirs = generation(device.api, made_for.arch);
     const auto ours = generation(device.api, device.arch);
     if (!theirs || !ours || *theirs > *ours) return std::nullopt;

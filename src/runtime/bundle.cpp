@@ -67,7 +67,8 @@ const OpenBundle::Operator& OpenBundle::find(std::string_view name) const {
 }
 
 Prepared::Handle OpenBundle::prepare(const Operator& op, const PrepareCall& call) {
-  const Place place = call.check(*op.signature);
+  Place place = call.check(*op.signature);
+  place.ordinal = platform(place.api).locate(call.tensors.front()->data, place.ordinal);
   const Platform::Scope scope(platform(place.api), place.ordinal);
   const PlanCache::Key key{op.position, scope.context(), call};
   if (Prepared::Handle known = cache_.find(key)) return known;

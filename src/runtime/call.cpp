@@ -109,7 +109,7 @@ Place PrepareCall::check(const Signature& signature) const {
   }
   const std::optional<Place> place = place_of(tensors.front()->device);
   if (!place) {
-    fail("{} is on DLPack device type {}; the runtime takes CPU, CUDA and ROCm tensors",
+    fail("{} is on DLPack device type {}; the runtime takes CPU, CUDA, ROCm and OpenCL tensors",
          signature.tensors.front().name, static_cast<int>(tensors.front()->device.device_type));
   }
   return *place;

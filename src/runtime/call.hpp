@@ -26,7 +26,9 @@ std::optional<Place> place_of(DLDevice device);
 DType dtype_of(const DLTensor& tensor, const TensorDeclaration& declared);
 DLDataType to_dlpack(DType type);
 
+// OpenCL has no addresses: there, `data` is a buffer's handle, and an origin is an offset into it.
 inline std::uintptr_t origin_of(const DLTensor& tensor) {
+  if (tensor.device.device_type == kDLOpenCL) return tensor.byte_offset;
   return reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset;
 }
 

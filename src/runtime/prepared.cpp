@@ -28,6 +28,7 @@ std::uint64_t fixed_slot(const Plan& plan, const Problem& problem, const Paramet
     case Parameter::Kind::scratch: return plan.scratch_offset(problem, item);
     case Parameter::Kind::size: return slot_as(dtype, problem.dims[dim].size);
     case Parameter::Kind::stride: return slot_as(dtype, problem.tensors[item].strides[dim]);
+    case Parameter::Kind::constant: return plan.constants.at(item);
     default: return 0;
   }
 }
@@ -46,10 +47,11 @@ bool has_strides(const DLTensor& tensor, const Layout& layout) {
 struct AddressRange {
   std::uintptr_t first;
   std::size_t bytes;
+  const void* buffer = nullptr;  // For OpenCL, where each buffer has addresses of its own.
 
   bool overlaps(const AddressRange& other) const {
-    return bytes > 0 && other.bytes > 0 && first < other.first + other.bytes &&
-           other.first < first + bytes;
+    return buffer == other.buffer && bytes > 0 && other.bytes > 0 &&
+           first < other.first + other.bytes && other.first < first + bytes;
   }
 };
 
@@ -114,6 +116,7 @@ Prepared::Prepared(std::shared_ptr<const Signature> signature, const Choice& cho
   if (place_ == Place{})
     index_check_ = IndexCheck::make(*signature_, std::move(index_uses), problem);
   aliases_ = plan.aliases;
+  updates_ = plan.updates;
   parameters_ = plan.parameters;
   for (std::size_t t = 0; t < operands_.size(); ++t) {
     operands_[t].layout.alignment = plan.guard.tensors[t].alignment;
@@ -126,7 +129,7 @@ Prepared::Prepared(std::shared_ptr<const Signature> signature, const Choice& cho
     Dispatch dispatch{launch.kernel,       launch.blocks.evaluate(problem),
                       launch.threads,      launch.cluster,
                       launch.shared_bytes, std::vector<Argument>(slots_.size()),
-                      sharing_of(problem)};
+                      sharing_of(problem), launch.form};
     if (dispatch.blocks == 0) continue;
     void* kernel = loaded_->code->admit(dispatch);
     dispatch.arguments = std::vector<Argument>();  // Only `admit` needed them, for their count.
@@ -178,7 +181,10 @@ void Prepared::check_tensor(std::size_t t, const DLTensor* given) const {
 
 void Prepared::check_memory(std::span<const DLTensor* const> given,
                             const warpfold_launch_options& options) const {
-  const AddressRange scratch{reinterpret_cast<std::uintptr_t>(options.scratch), scratch_bytes};
+  const bool has_handles = place_ && place_->api == Api::opencl;
+  const AddressRange scratch =
+      has_handles ? AddressRange{0, scratch_bytes, options.scratch}
+                  : AddressRange{reinterpret_cast<std::uintptr_t>(options.scratch), scratch_bytes};
   if (scratch_bytes > 0 && (options.scratch == nullptr || options.scratch_bytes < scratch_bytes ||
                             scratch.first % WARPFOLD_ALIGNMENT != 0)) {
     fail("the plan needs {} bytes of scratch memory aligned to {}, and has {} at {}", scratch_bytes,
@@ -187,9 +193,15 @@ void Prepared::check_memory(std::span<const DLTensor* const> given,
   const auto range_of = [&](std::size_t t) {
     if (given[t] == nullptr) return AddressRange{};
     return AddressRange{origin_of(*given[t]) - operands_[t].before,
-                        static_cast<std::size_t>(operands_[t].bytes)};
+                        static_cast<std::size_t>(operands_[t].bytes),
+                        has_handles ? given[t]->data : nullptr};
   };
   const std::vector<TensorDeclaration>& declared = signature_->tensors;
+  for (const auto [output, input] : updates_) {
+    if (range_of(output).overlaps(range_of(input))) continue;
+    fail("{} updates {} in place, so pass one tensor as both that input and that output",
+         signature_->name, declared[output].name);
+  }
   for (std::size_t t = 0; t < given.size(); ++t) {
     const AddressRange own = range_of(t);
     if (own.overlaps(scratch)) fail("{} overlaps the scratch memory", declared[t].name);
@@ -238,10 +250,17 @@ void Prepared::launch(std::span<const DLTensor* const> given,
   }
 
   std::array<std::uint64_t, kMaxArguments> slots;
+  std::array<std::int64_t, kMaxArguments> offsets;
+  const bool has_handles = place_->api == Api::opencl;
   for (std::size_t p = 0; p < parameters_.size(); ++p) {
     const auto [kind, item, dim, dtype, offset] = parameters_[p];
     slots[p] = slots_[p];
-    if (kind == Parameter::Kind::tensor) {
+    offsets[p] = RawArguments::kNoPointer;
+    if (has_handles && parameters_[p].is_pointer()) {
+      const bool is_tensor = kind == Parameter::Kind::tensor;
+      offsets[p] = static_cast<std::int64_t>(is_tensor ? origin_of(*given[item]) : slots_[p]);
+      slots[p] = to_slot(is_tensor ? given[item]->data : options.scratch);
+    } else if (kind == Parameter::Kind::tensor) {
       slots[p] = origin_of(*given[item]);
     } else if (kind == Parameter::Kind::scratch) {
       slots[p] += reinterpret_cast<std::uintptr_t>(options.scratch);
@@ -257,7 +276,8 @@ void Prepared::launch(std::span<const DLTensor* const> given,
     fail("the plan was prepared in another context of this device; prepare it again in this one");
   }
   for (const Step& step : steps_) {
-    loaded_->code->start(step.dispatch, step.kernel, {{slots.data(), slots_.size()}, sizes_},
+    loaded_->code->start(step.dispatch, step.kernel,
+                         {{slots.data(), slots_.size()}, sizes_, {offsets.data(), slots_.size()}},
                          queue);
   }
 }

@@ -84,6 +84,7 @@ class Prepared : public warpfold_plan {
   // CPU only: on a GPU it would have to synchronise.
   std::unique_ptr<const IndexCheck> index_check_;
   std::vector<Alias> aliases_;
+  std::vector<Alias> updates_;
   std::vector<Parameter> parameters_;
   std::vector<std::uint64_t> slots_;  // Sizes, strides, and offsets into the scratch memory.
   std::vector<std::uint8_t> sizes_;

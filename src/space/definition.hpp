@@ -57,6 +57,8 @@ struct SpaceDefinition {
 
   // If it is legal, it is the default whatever the estimate says.
   std::optional<KnobValues> fixed_default;
+  // The domains in another order. If given, the default is their first legal combination.
+  Domains preferred;
 };
 
 }  // namespace warpfold

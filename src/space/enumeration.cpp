@@ -51,6 +51,13 @@ class Enumerator {
     return finish();
   }
 
+  std::optional<KnobValues> first() {
+    restart(0);
+    most_ = 0;
+    descend(0, 0);
+    return found_.configs.empty() ? std::nullopt : std::optional(found_.configs.front());
+  }
+
   // Knuth's estimate of a tree's size (1975): each random path stands for as many configs as the
   // product of the numbers of choices along it.
   Enumeration sample() {
@@ -120,7 +127,7 @@ class Enumerator {
   bool descend(std::size_t k, int allowance) {
     if (k == domains_.size()) {
       found_.configs.push_back(values_);
-      return std::ssize(found_.configs) <= kMostListed;
+      return std::ssize(found_.configs) <= most_;
     }
     for (const int value : domains_[k]) {
       int left = allowance;
@@ -191,6 +198,7 @@ class Enumerator {
   KnobValues values_;
   std::vector<std::int64_t> counts_;
   std::int64_t steps_ = 0;
+  std::int64_t most_ = kMostListed;  // `descend` stops at one more config.
   Enumeration found_;
 };
 
@@ -222,6 +230,10 @@ Enumeration enumerate(const SpaceDefinition& definition, const Domains& domains)
   configs.erase(std::ranges::unique(configs).begin(), configs.end());
   sample.size = std::max(sample.size, std::ssize(configs));
   return sample;
+}
+
+std::optional<KnobValues> first_legal(const std::vector<Rule>& rules, const Domains& domains) {
+  return Enumerator(rules, domains).first();
 }
 
 std::vector<KnobValues> find_neighbours(const std::vector<Rule>& rules, const Domains& domains,

@@ -29,6 +29,10 @@ struct Enumeration {
 // Uses `domains` in place of the definition's own.
 Enumeration enumerate(const SpaceDefinition& definition, const Domains& domains);
 
+// The first legal combination of `domains`, which may be in any order. Absent if kMostSteps find
+// none.
+std::optional<KnobValues> first_legal(const std::vector<Rule>& rules, const Domains& domains);
+
 // The configs that differ from `centre` in one knob, with any knob that then has no effect reset.
 // For each knob it takes the nearest values, and ever fewer of the farther ones.
 std::vector<KnobValues> find_neighbours(const std::vector<Rule>& rules, const Domains& domains,

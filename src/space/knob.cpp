@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "base/error.hpp"
 #include "base/suggest.hpp"
@@ -28,6 +29,11 @@ int Knob::parse(std::string_view text) const {
     return static_cast<int>(value);
   }
   const auto found = std::ranges::find(words, text);
+  if (double number = 0;
+      found == words.end() && std::from_chars(text.begin(), text.end(), number).ptr == text.end()) {
+    const auto same = std::ranges::find(numbers, number);
+    if (same != numbers.end() && !text.empty()) return static_cast<int>(same - numbers.begin());
+  }
   if (found == words.end()) {
     fail("{} cannot be '{}'; it takes {}{}", name, text, fmt::join(words, ", "),
          did_you_mean(text, words));

@@ -18,6 +18,8 @@ struct Knob {
   // If not empty, the knob exists only where the first knob has one of these values. Elsewhere it
   // is `least`, and the config's text leaves it out.
   std::vector<int> only_with;
+  // If the words are all numbers, such as 0.5, those numbers in rising order. A search uses them.
+  std::vector<double> numbers;
 
   bool exists_in(std::span<const int> config) const;
   std::string spell(int value) const;

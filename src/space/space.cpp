@@ -24,6 +24,7 @@ struct Space::State {
   Domains enumerated;  // The domains before the fixed default's values joined them.
   std::once_flag is_listed;
   Enumeration enumeration;
+  std::optional<KnobValues> first_preferred;  // Set with the enumeration.
 };
 
 Space::Space(SpaceDefinition definition) : state_(std::make_shared<State>()) {
@@ -41,6 +42,10 @@ const Enumeration& Space::enumeration() const {
   std::call_once(state_->is_listed, [&] {
     all = enumerate(definition(), state_->enumerated);
     if (definition().fixed_default) insert_in_order(all.configs, *definition().fixed_default);
+    if (!definition().preferred.empty()) {
+      state_->first_preferred = first_legal(definition().rules, definition().preferred);
+      if (state_->first_preferred) insert_in_order(all.configs, *state_->first_preferred);
+    }
     all.size = std::max(all.size, std::ssize(all.configs));
   });
   return all;
@@ -90,7 +95,10 @@ std::size_t Space::cheapest(const std::vector<KnobValues>& configs) const {
 }
 
 ConfigId Space::default_config() const {
-  if (!configs().empty()) return static_cast<ConfigId>(cheapest(configs()));
+  if (!configs().empty()) {
+    if (state_->first_preferred) return *find(*state_->first_preferred);
+    return static_cast<ConfigId>(cheapest(configs()));
+  }
   std::string reasons;
   for (const auto& [reason, count] : rejections())
     reasons += fmt::format("\n  {:>12}  {}", count, reason);
@@ -102,10 +110,13 @@ KnobValues Space::complete(std::string_view settings) const {
   const std::vector<std::optional<int>> given = parse_settings(knobs(), settings);
   if (std::ranges::none_of(given, &std::optional<int>::has_value))
     return configs()[default_config()];
-  Domains domains = definition().domains;
+  const bool has_order = !definition().preferred.empty();
+  Domains domains = has_order ? definition().preferred : definition().domains;
   for (std::size_t k = 0; k < given.size(); ++k) {
     if (given[k]) domains[k] = {*given[k]};
   }
+  if (auto first = has_order ? first_legal(definition().rules, domains) : std::nullopt)
+    return *first;
   const Enumeration matches = enumerate(definition(), domains);
   if (matches.configs.empty())
     fail("the config '{}' is not valid: {}", settings, matches.last_obstacle);

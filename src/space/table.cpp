@@ -56,6 +56,7 @@ ConfigTable make_table(const Space& space, std::span<const KnobValues> configs) 
     for (const int value : space.domain(k)) {
       column.values.push_back(knob.spell(value));
       if (knob.words.empty()) column.numbers.push_back(value);
+      if (!knob.numbers.empty()) column.numbers.push_back(knob.numbers[value]);
     }
   }
   std::vector<double>& costs = table.costs;
@@ -70,6 +71,7 @@ ConfigTable make_table(const Space& space, std::span<const KnobValues> configs) 
   std::iota(table.ranking.begin(), table.ranking.end(), 0);
   std::ranges::sort(table.ranking, {},
                     [&](ConfigId config) { return std::pair(costs[config], config); });
+  if (!space.definition().cost) costs.clear();
   return table;
 }
 

@@ -17,6 +17,7 @@
 #include "devices/cuda/driver.hpp"
 #include "toolkits/ptxas.hpp"
 #include "toolkits/search.hpp"
+#include "toolkits/user_source.hpp"
 
 namespace warpfold {
 namespace nvrtc {
@@ -130,20 +131,34 @@ class Compilation {
  public:
   // `arch` is "sm_90" for machine code, or "compute_90" for PTX alone.
   Compilation(const Library& library, const std::string& source, const std::string& arch)
+      : Compilation(library, UserSource{source, {"--fmad=false"}}, arch) {}
+
+  Compilation(const Library& library, const UserSource& source, const std::string& arch)
       : library_(library), program_(nullptr, {&library_}) {
     Program created = nullptr;
-    library_.create(&created, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
+    library_.create(&created, source.text.c_str(), "kernel.cu", 0, nullptr, nullptr);
     program_.reset(created);
+    for (const std::string& name : source.names) {
+      Call<"nvrtcAddNameExpression", Program, const char*>{library_}(created, name.c_str());
+    }
     const std::string architecture = "--gpu-architecture=" + arch;
-    std::vector options = {architecture.c_str(), "--fmad=false", "--ptxas-options=-v"};
+    std::vector options = {architecture.c_str(), "--ptxas-options=-v"};
+    for (const std::string& option : source.options) options.push_back(option.c_str());
     // NVRTC's cache would start the driver in this process, and fill the user's disk with
     // candidates.
     if (library_.version >= cuda::Version{12, 9}) options.push_back("--no-cache");
     const int code = library_.compile.unchecked(created, options.size(), options.data());
-    if (code == kInvalidOption || code == kBuiltinsFailure) {
+    if ((code == kInvalidOption && source.names.empty()) || code == kBuiltinsFailure) {
       fail("{} cannot compile for {}: {}; {}", library_.name(), arch, log(), kReinstall);
     }
     if (code != 0) fail<CompileError>("{}\n{}", library_.error("NVRTC", code).what(), log());
+  }
+
+  std::string lowered(const std::string& name) const {
+    const char* found = nullptr;
+    Call<"nvrtcGetLoweredName", Program, const char*, const char**>{library_}(program_.get(),
+                                                                              name.c_str(), &found);
+    return found;
   }
 
   std::string log() const { return text(fetch(library_.log_size, library_.log)); }
@@ -204,6 +219,26 @@ Binary nvrtc_cubin(const std::string& source, const std::string& arch) {
 Binary nvrtc_cubin_for_driver(const std::string& source, const std::string& arch) {
   const nvrtc::Library& library = nvrtc::require_library(arch, nvrtc::driver_major());
   return nvrtc::Compilation(library, source, arch).cubin();
+}
+
+UserBinaries compile_cuda(const UserSource& source, const std::string& arch, bool is_portable) try {
+  const nvrtc::Library& library =
+      is_portable ? nvrtc::any_library(arch) : nvrtc::require_library(arch, nvrtc::driver_major());
+  UserSource own{without_runtime_headers(source.text), source.options};
+  for (const std::string& name : source.names) own.names.push_back("&" + name);
+  // The toolkit's headers, such as cuda_fp16.h, lie beside the folder of its libraries.
+  if (Dl_info found{}; dladdr(reinterpret_cast<void*>(library.error_string), &found) != 0) {
+    const std::filesystem::path headers =
+        std::filesystem::path(found.dli_fname).parent_path() / "../include";
+    for (const char* folder : {"", "/cccl"})
+      own.options.push_back("-I" + headers.string() + folder);
+  }
+  const nvrtc::Compilation compilation(library, own, arch);
+  UserBinaries result{{compilation.cubin(), {BinaryFormat::ptx, compilation.ptx()}}};
+  for (const std::string& name : own.names) result.names.push_back(compilation.lowered(name));
+  return result;
+} catch (const DeviceError& error) {
+  throw CompileError(error.what());
 }
 
 bool nvrtc_lacks_clusters(const std::string& arch) {

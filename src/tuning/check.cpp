@@ -14,9 +14,12 @@ CheckResult check_configs(const KernelSpace& space, const GivenInputs& given,
   // A device gets one worker, which uses all the cores itself. An emulator is single-threaded, so
   // several run at once.
   Pool<Worker> workers(runner == Runner::emulator ? processes.jobs : 1, [&] {
-    return std::make_unique<Worker>(
-        make_worker_process(processes.worker), space.provider().file(), space.problem(),
-        WorkerSettings{.seed = seed, .timeout = processes.timeout}, given);
+    return std::make_unique<Worker>(make_worker_process(processes.worker), space.provider().file(),
+                                    space.problem(),
+                                    WorkerSettings{.seed = seed,
+                                                   .timeout = processes.timeout,
+                                                   .reference = compilers.reference(space, runner)},
+                                    given);
   });
 
   std::vector<Outcome> outcomes(configs.size());

@@ -91,7 +91,7 @@ void DeviceGroup::put_back(Card& card, bool works) {
   returned_.notify_all();
 }
 
-Worker& DeviceGroup::worker_on(Card& card, const TuningTask& tuning_task) const {
+Worker& DeviceGroup::worker_on(Card& card, const TuningTask& tuning_task) {
   std::list<Resident>& residents = card.residents;
   if (const auto found = std::ranges::find(residents, &tuning_task, &Resident::tuning_task);
       found != residents.end()) {
@@ -109,7 +109,8 @@ Worker& DeviceGroup::worker_on(Card& card, const TuningTask& tuning_task) const 
       {&tuning_task,
        std::make_unique<Worker>(card.process, tuning_task.space.provider().file(),
                                 tuning_task.space.problem(),
-                                WorkerSettings{settings_.seed, settings_.cache, processes.timeout},
+                                WorkerSettings{settings_.seed, settings_.cache, processes.timeout,
+                                               compilers().reference(tuning_task.space)},
                                 tuning_task.given())});
   return *residents.front().worker;
 }

@@ -62,7 +62,7 @@ class DeviceGroup {
 
   Card& take();
   void put_back(Card& card, bool works);
-  Worker& worker_on(Card& card, const TuningTask& tuning_task) const;
+  Worker& worker_on(Card& card, const TuningTask& tuning_task);
 
   const int jobs_;
   const TuneSettings& settings_;

@@ -13,6 +13,8 @@ namespace warpfold {
 namespace {
 
 constexpr const char* kWorker = "__worker";
+// Prints an operator with all its source as one file, for the nodes of a fleet.
+constexpr const char* kPack = "__pack";
 constexpr const char* kEmulator = "__emulator";
 
 template <typename... Numbers>
@@ -74,6 +76,10 @@ void serve_if_asked(std::span<const std::string> arguments) {
   const auto wide = [&](std::size_t i) { return parse_integer(arguments[i], arguments.front()); };
   const auto narrow = [&](std::size_t i) { return static_cast<int>(wide(i)); };
   if (is(kCompilerCommand, 0)) serve_compiler();
+  if (is(kPack, 1)) {
+    fmt::print("{}", load_provider(arguments[1])->file().source);
+    std::exit(std::fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+  }
   if (is(kWorker, 2)) {
     disable_jit_caches();
     serve_worker([&] { return open_device(static_cast<Api>(narrow(1)), narrow(2)); },
@@ -86,9 +92,9 @@ void serve_if_asked(std::span<const std::string> arguments) {
 }
 
 EmulatorLimits emulator_limits(const Target& target) {
-  if (target.backend != Backend::nvptx && target.backend != Backend::rocm) {
+  if (target.backend == Backend::cpu || target.backend == Backend::opencl) {
     fail(
-        "the emulator runs nvptx and rocm kernels, not {}; pass a target such as --target "
+        "the emulator runs nvptx, cuda and rocm kernels, not {}; pass a target such as --target "
         "nvptx:sm_90, or drop --emulate",
         target.spelling());
   }

@@ -13,7 +13,7 @@ set(environment WARPFOLD=$<TARGET_FILE:warpfold> FAKE_CUDA=$<TARGET_FILE_DIR:fak
     FAKE_HIP_SUM=$<TARGET_FILE:fake_hip_sum> FAKE_NVRTC=$<TARGET_FILE:fake_nvrtc>)
 # Debian's Python, since that is the one that its pytest is installed for.
 foreach(part toolkits drivers contract bad_input processes kills limits saved inputs onnx replay ranges shards budget gpus
-        help includes progress results merge t4 log_faults identity outputs)
+        help includes progress results merge t4 log_faults identity outputs kernels kernels_gpu)
   add_test(NAME cli.${part} COMMAND /usr/bin/python3 -B -m pytest -q -rs
                                     ${CMAKE_CURRENT_SOURCE_DIR}/${part}_test.py)
   set_tests_properties(cli.${part} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900)

@@ -97,6 +97,7 @@ TEST(Declarations, Cuda) {
   SAME_CALL(module_load, cuModuleLoadDataEx);
   SAME_CALL(module_unload, cuModuleUnload);
   SAME_CALL(module_function, cuModuleGetFunction);
+  SAME_CALL(module_global, cuModuleGetGlobal);
   SAME_CALL(function_attribute, cuFuncGetAttribute);
   SAME_CALL(set_function_attribute, cuFuncSetAttribute);
   SAME_CALL(active_clusters, cuOccupancyMaxActiveClusters);
@@ -200,6 +201,7 @@ TEST(Declarations, Hip) {
   SAME_CALL(module_load, hipModuleLoadData);
   SAME_CALL(module_unload, hipModuleUnload);
   SAME_CALL(module_function, hipModuleGetFunction);
+  SAME_CALL(module_global, hipModuleGetGlobal);
   SAME_CALL(function_attribute, hipFuncGetAttribute);
   SAME_CALL(launch, hipModuleLaunchKernel);
   SAME_CALL(launch_on_host, hipStreamAddCallback);
@@ -287,6 +289,11 @@ TEST(Declarations, Opencl) {
   SAME_CALL(wait, clWaitForEvents);
   SAME_CALL(profile, clGetEventProfilingInfo);
   SAME_CALL(release_event, clReleaseEvent);
+  SAME_CALL(context_info, clGetContextInfo);
+  SAME_CALL(retain_context, clRetainContext);
+  SAME_CALL(queue_info, clGetCommandQueueInfo);
+  SAME_CALL(create_sub_buffer, clCreateSubBuffer);
+  SAME_CALL(memory_info, clGetMemObjectInfo);
   EXPECT_EQ(checked_bytes, sizeof(Driver)) << "a call is not listed";
 
   SAME_VALUE(kInvalidKernelName, CL_INVALID_KERNEL_NAME);
@@ -301,6 +308,11 @@ TEST(Declarations, Opencl) {
   SAME_VALUE(KernelQuery::parameters, CL_KERNEL_NUM_ARGS);
   SAME_VALUE(GroupQuery::max_threads, CL_KERNEL_WORK_GROUP_SIZE);
   SAME_VALUE(GroupQuery::local_bytes, CL_KERNEL_LOCAL_MEM_SIZE);
+  SAME_VALUE(MemoryQuery::context, CL_MEM_CONTEXT);
+  SAME_VALUE(ContextQuery::devices, CL_CONTEXT_DEVICES);
+  SAME_VALUE(QueueQuery::properties, CL_QUEUE_PROPERTIES);
+  SAME_VALUE(SubBufferKind::region, CL_BUFFER_CREATE_TYPE_REGION);
+  SAME_VALUE(kOutOfOrder, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
   SAME_VALUE(ProfileQuery::start, CL_PROFILING_COMMAND_START);
   SAME_VALUE(ProfileQuery::end, CL_PROFILING_COMMAND_END);
   SAME_VALUE(DeviceQuery::driver_version, CL_DRIVER_VERSION);

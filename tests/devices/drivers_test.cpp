@@ -72,6 +72,31 @@ TEST_P(Gpu, AFailureOfAnyCallIsReportedAndLeaksNothing) {
   EXPECT_GE(injected, 18);
 }
 
+TEST_P(Gpu, ALaunchHasThreeAxesAndFillsItsSymbolsFirst) {
+  const auto device = open_device(api);
+  const auto data = device->allocate(256);
+  data->fill(0, 256, std::byte{7});
+  Dispatch launch = scale({data.get()}, {data.get()}, 1);
+  launch.blocks = 5 * 3 * 2;
+  launch.threads = 4 * 2 * 4;
+  launch.form = {.grid_yz = {3, 2}, .block_yz = {2, 4}, .symbols = {{"filter", 64}}};
+  launch.arguments.emplace_back(Pointer{data.get()});
+  std::vector<std::int64_t> seen;
+  fake.execute = [&](const fake_gpu::Launch& got) {
+    seen = {got.blocks, got.threads, static_cast<const char*>(fake.filter)[63]};
+    seen.insert(seen.end(), got.yz.begin(), got.yz.end());
+    return 0;
+  };
+  const auto module = device->load(scale_binary(api));
+  EXPECT_GT(module->time_once({&launch, 1}), 0);
+  EXPECT_THAT(seen, ElementsAre(5, 4, 7, 3, 2, 2, 4));
+
+  launch.form.symbols = {{"filter", 68}};
+  EXPECT_THROW(module->run({&launch, 1}), DeviceError);
+  launch.form.symbols = {{"absent", 4}};
+  EXPECT_THROW(module->run({&launch, 1}), DeviceError);
+}
+
 TEST_P(Gpu, OnlyAKernelsFaultIsSticky) {
   const auto device = open_device(api);
   const auto sticky = [](bool is) {

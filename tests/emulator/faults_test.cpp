@@ -240,7 +240,7 @@ TEST(Faults, RefusesWhatItHasNoModelOf) {
            {R"(call void asm sideeffect "exit;", ""())", "inline assembly"},
            {"call void @external()", "external or recursive calls"},
            {"call void @recursive()", "external or recursive calls"},
-           {"%a = atomicrmw add global %out, i32 1 monotonic", "atomic"},
+           {"%a = atomicrmw add global %out, i32 1 acquire", "atomics that acquire"},
            {"store i32 1, ptr addrspace(1) @counter", "variables in global memory"}}) {
     expect_twin_faults(kSm90, kernel, kernel.body, code, unknown_intrinsic, words);
   }

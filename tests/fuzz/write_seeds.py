@@ -16,6 +16,7 @@ SOURCES = {
     "notation": ["api/notation.cpp", "problem/dtype.cpp", "space/schedule.cpp"],
     "npy": ["problem/npy.cpp"],
     "graphs": ["formats/*.cpp"],
+    "kernels": ["formats/kernels/*.cpp"],
 }
 EDGES = ["1048576", "2147483648", "1099511627776", "9223372036854775807", "1e308", "-0", "nan"]
 
@@ -39,6 +40,11 @@ def make_seeds() -> dict[str, list[bytes]]:
         ],
         "npy": [saved(grid.astype(kind).T) for kind in ("<f2", ">f4", "f8", "i4", "i8", "?")]
         + [saved(1.0), saved(np.ones((0, 2)))],
+        "kernels": [
+            (ROOT / "examples/row_sum.toml").read_bytes(),
+            (ROOT / "tests/kernels/smooth.json").read_bytes(),
+            b"[2**i for i in range(1, 9, 2) if 1 < i <= 7] + [max(1.5, -3 // 2), 'a'][0]",
+        ],
         "graphs": [
             b"0 1\n1 2 # c\n",
             b"% sym positive\n% 2 3 3\n1 2 4 9\n2 3 1 9\n",

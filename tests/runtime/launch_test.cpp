@@ -241,8 +241,8 @@ TEST_F(Launching, RefusesCallsThatCannotBeRead) {
   call.tensors[0].device.device_type = kDLVulkan;
   EXPECT_THAT([&] { call.prepare(bundle); }, refused("device type 7"));
   call.tensors[0].device.device_type = kDLOpenCL;
-  EXPECT_THAT([&] { call.prepare(bundle); },
-              fails_as(WARPFOLD_DEVICE_ERROR, "does not launch OpenCL"));
+  call.tensors[0].data = nullptr;
+  EXPECT_THAT([&] { call.prepare(bundle); }, refused("must have its cl_mem"));
   call.tensors[0].ndim = -1;
   EXPECT_THAT([&] { call.prepare(bundle); }, refused("x has -1 axes"));
 }

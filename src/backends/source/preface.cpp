@@ -75,6 +75,7 @@ std::string parameter_text(const Plan& plan, const Names& names, const Parameter
     }
     case Parameter::Kind::stride: return "a stride, in elements";
     case Parameter::Kind::scalar: return "a scalar of the operator";
+    case Parameter::Kind::constant: break;
   }
   return {};
 }

@@ -72,15 +72,18 @@ std::byte* address(const Pointer& pointer, std::size_t bytes) {
 }
 
 template <typename Pass>
-std::vector<double> time_passes(int samples, const Pass& pass) {
+double time_pass(const Pass& pass) {
   using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = Clock::now();
+  pass();
+  return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+}
+
+template <typename Pass>
+std::vector<double> time_passes(int samples, const Pass& pass) {
   std::vector<double> times(static_cast<std::size_t>(std::max(samples, 0)));
   pass();
-  for (double& time : times) {
-    const Clock::time_point start = Clock::now();
-    pass();
-    time = std::chrono::duration<double, std::micro>(Clock::now() - start).count();
-  }
+  for (double& time : times) time = time_pass(pass);
   return times;
 }
 
@@ -95,6 +98,11 @@ class CpuModule final : public Module {
   std::vector<double> time(std::span<const Dispatch> launches, int samples) override {
     const Admitted admitted(*code_, launches, address);
     return time_passes(samples, [&] { admitted.start(); });
+  }
+
+  double time_once(std::span<const Dispatch> launches) override {
+    const Admitted admitted(*code_, launches, address);
+    return time_pass([&] { admitted.start(); });
   }
 
  private:

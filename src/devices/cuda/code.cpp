@@ -14,13 +14,18 @@ namespace {
 
 constexpr int kPortableCluster = 8;
 
+std::array<unsigned, 3> narrowed(const LaunchForm::Axes& axes) {
+  return {static_cast<unsigned>(axes[0]), static_cast<unsigned>(axes[1]),
+          static_cast<unsigned>(axes[2])};
+}
+
 // A dispatch as the driver's launch configuration. It points into itself, so it cannot be copied.
 struct Shape {
   Shape(const Dispatch& launch, StreamHandle stream)
       : cluster{LaunchAttributeId::cluster_dimension,
                 {static_cast<unsigned>(launch.cluster), 1, 1}},
-        config{.grid = {static_cast<unsigned>(launch.blocks), 1, 1},
-               .block = {static_cast<unsigned>(launch.threads), 1, 1},
+        config{.grid = narrowed(launch.form.grid(launch.blocks)),
+               .block = narrowed(launch.form.block(launch.threads)),
                .shared_bytes = static_cast<unsigned>(launch.shared_bytes),
                .stream = stream,
                .attributes = &cluster,
@@ -68,6 +73,7 @@ class CudaCode final : public Code {
       kernel.dynamic_shared_bytes = launch.shared_bytes;
     }
     admit_cluster(kernel, launch);
+    module_.admit_symbols(launch);
     return kernel.function;
   }
 
@@ -75,11 +81,13 @@ class CudaCode final : public Code {
              const LaunchQueue& queue) const override {
     std::array<void*, kMaxArguments + 1> parameters;
     void** next = parameters.data();
-    for (const std::uint64_t& slot : arguments.slots) *next++ = const_cast<std::uint64_t*>(&slot);
+    const auto stream = static_cast<StreamHandle>(queue.stream);
+    for (const std::uint64_t& slot : module_.fill_symbols(launch, arguments.slots, stream))
+      *next++ = const_cast<std::uint64_t*>(&slot);
     // The driver takes no count, so a kernel that expects more arguments finds a null, not stray
     // memory.
     *next = nullptr;
-    const Shape shape(launch, static_cast<StreamHandle>(queue.stream));
+    const Shape shape(launch, stream);
     const int code = driver_.launch.unchecked(&shape.config, static_cast<Function>(kernel),
                                               parameters.data(), nullptr);
     if (code != 0) throw driver_.error("launching " + launch.kernel, code);

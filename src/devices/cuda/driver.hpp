@@ -89,6 +89,7 @@ std::optional<int> installed_major();
 
 // The driver, loaded and initialised. Throws an InputError if that cannot be done.
 struct Driver final : DriverLibrary {
+  using DeviceAddress = Address;
   static constexpr int kNoSuchKernel = kNotFound;
 
   Driver();
@@ -132,6 +133,8 @@ struct Driver final : DriverLibrary {
       *this};
   Call<"cuModuleUnload", ModuleHandle> module_unload{*this};
   Call<"cuModuleGetFunction", Function*, ModuleHandle, const char*> module_function{*this};
+  Call<"cuModuleGetGlobal_v2", Address*, std::size_t*, ModuleHandle, const char*> module_global{
+      *this};
   Call<"cuFuncGetAttribute", int*, FunctionAttribute, Function> function_attribute{*this};
   Call<"cuFuncSetAttribute", Function, FunctionAttribute, int> set_function_attribute{*this};
   Call<"cuOccupancyMaxActiveClusters", int*, Function, const LaunchConfig*> active_clusters{*this};

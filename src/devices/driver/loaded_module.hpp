@@ -1,10 +1,12 @@
 #pragma once
 
+#include <bit>
 #include <map>
 #include <string>
+#include <utility>
 
 #include "base/error.hpp"
-#include "devices/device.hpp"
+#include "devices/code.hpp"
 
 // A module that the CUDA or HIP driver has loaded, and the kernels looked up in it so far.
 namespace warpfold {
@@ -36,10 +38,47 @@ class LoadedModule {
     return kernels_.emplace(name, describe(function, code)).first->second;
   }
 
+  // Looks up a launch's symbols, for fill_symbols.
+  void admit_symbols(const Dispatch& launch) {
+    for (const auto& [name, bytes] : launch.form.symbols) {
+      if (!symbols_.contains(name)) {
+        Variable found;
+        driver_.check(
+            "finding the symbol " + name,
+            driver_.module_global.unchecked(&found.address, &found.bytes, handle_, name.c_str()));
+        symbols_.emplace(name, found);
+      }
+      if (const std::size_t room = symbols_.at(name).bytes; std::cmp_greater(bytes, room)) {
+        fail<DeviceError>("cannot launch {}: {} has {} bytes, and its tensor {}", launch.kernel,
+                          name, room, bytes);
+      }
+    }
+  }
+
+  // Queues the copies into the symbols, and returns the slots that are the kernel's own.
+  template <typename StreamHandle>
+  std::span<const std::uint64_t> fill_symbols(const Dispatch& launch,
+                                              std::span<const std::uint64_t> slots,
+                                              StreamHandle stream) const {
+    const std::size_t own = slots.size() - launch.form.symbols.size();
+    for (std::size_t next = own; const auto& [name, bytes] : launch.form.symbols) {
+      driver_.copy_on_device(symbols_.at(name).address, std::bit_cast<Address>(slots[next++]),
+                             bytes, stream);
+    }
+    return slots.first(own);
+  }
+
  private:
+  using Address = typename Driver::DeviceAddress;
+  struct Variable {
+    Address address{};
+    std::size_t bytes = 0;
+  };
+
   const Driver& driver_;
   Handle handle_;
   std::map<std::string, Kernel> kernels_;
+  std::map<std::string, Variable> symbols_;
 };
 
 }  // namespace warpfold

@@ -39,6 +39,12 @@ class StreamModule final : public Module {
     return Context::time(stream_, samples, [&] { admitted.start(stream_.handle()); });
   }
 
+  double time_once(std::span<const Dispatch> launches) override {
+    const Scope scope(stream_.context());
+    const Admitted admitted(*code_, launches, StreamBuffer<Context>::address);
+    return stream_.time_once([&] { admitted.start(stream_.handle()); });
+  }
+
   Resources resources(const std::string& kernel) override {
     const Scope scope(stream_.context());
     return code_->resources(kernel);

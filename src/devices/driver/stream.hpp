@@ -67,6 +67,13 @@ class Stream {
     return times;
   }
 
+  template <typename Enqueue>
+  double time_once(const Enqueue& enqueue_pass) {
+    double time = 0;
+    time_behind_gate({&time, 1}, [] {}, enqueue_pass);
+    return time;
+  }
+
   void upload(Address to, std::span<const std::byte> bytes) {
     finish([&] {
       if (bytes.size() < kChunk)

@@ -28,25 +28,30 @@ class HipCode final : public Code {
     // The hardware counts a grid in threads, in 32 bits.
     kernel.limits.blocks = std::numeric_limits<std::uint32_t>::max() / std::max(launch.threads, 1);
     check_launch(launch, kernel.limits);
+    module_.admit_symbols(launch);
     return kernel.function;
   }
 
   void start(const Dispatch& launch, void* kernel, const RawArguments& arguments,
              const LaunchQueue& queue) const override {
+    const auto stream = static_cast<StreamHandle>(queue.stream);
+    const std::size_t count = module_.fill_symbols(launch, arguments.slots, stream).size();
     // Pack the arguments in order, each aligned to its size.
     alignas(std::uint64_t) std::array<std::byte, kMaxArguments * sizeof(std::uint64_t)> packed;
     std::memset(packed.data(), 0, arguments.slots.size_bytes());
     std::size_t size = 0;
-    for (std::size_t i = 0; i < arguments.slots.size(); ++i) {
+    for (std::size_t i = 0; i < count; ++i) {
       size = round_up(static_cast<std::int64_t>(size), arguments.sizes[i]);
       std::memcpy(&packed[size], &arguments.slots[i], arguments.sizes[i]);
       size += arguments.sizes[i];
     }
     std::array<void*, 5> extra = {tag(Extra::buffer), packed.data(), tag(Extra::size), &size,
                                   tag(Extra::end)};
-    const int code = driver_.launch.unchecked(
-        static_cast<Function>(kernel), launch.blocks, 1, 1, launch.threads, 1, 1,
-        launch.shared_bytes, static_cast<StreamHandle>(queue.stream), nullptr, extra.data());
+    const auto [x, y, z] = launch.form.grid(launch.blocks);
+    const auto [width, height, depth] = launch.form.block(launch.threads);
+    const int code =
+        driver_.launch.unchecked(static_cast<Function>(kernel), x, y, z, width, height, depth,
+                                 launch.shared_bytes, stream, nullptr, extra.data());
     if (code != 0) throw driver_.error("launching " + launch.kernel, code);
   }
 

@@ -65,6 +65,7 @@ struct Names {
 
 // The HIP runtime, loaded and initialised. Throws an InputError if that fails or there is no GPU.
 struct Driver final : DriverLibrary {
+  using DeviceAddress = Address;
   static constexpr int kNoSuchKernel = kNotFound;
 
   Driver();
@@ -100,6 +101,8 @@ struct Driver final : DriverLibrary {
   Call<"hipModuleLoadData", ModuleHandle*, const void*> module_load{*this};
   Call<"hipModuleUnload", ModuleHandle> module_unload{*this};
   Call<"hipModuleGetFunction", Function*, ModuleHandle, const char*> module_function{*this};
+  Call<"hipModuleGetGlobal", Address*, std::size_t*, ModuleHandle, const char*> module_global{
+      *this};
   Call<"hipFuncGetAttribute", int*, FunctionAttribute, Function> function_attribute{*this};
   Call<"hipModuleLaunchKernel", Function, unsigned, unsigned, unsigned, unsigned, unsigned,
        unsigned, unsigned, StreamHandle, void**, void**>

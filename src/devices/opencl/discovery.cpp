@@ -122,6 +122,9 @@ bool uses_sub_groups(std::string_view source) {
 }
 
 std::string build_options(std::string_view source, std::string_view version, Flags f32_config) {
+  if (source.starts_with(kOpenclOptionsLine)) {
+    return std::string(source.substr(0, source.find('\n')).substr(kOpenclOptionsLine.size()));
+  }
   std::string_view standard = "1.2";
   if (uses_sub_groups(source) && !version.starts_with("OpenCL 1.")) {
     // A device of version 3 need not know the language of version 2.

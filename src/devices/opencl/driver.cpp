@@ -18,7 +18,9 @@ std::string_view describe(int code) {
     case -6: return "out of host memory";
     case -8: return "the two ranges overlap";
     case -11: return "the source does not compile";
+    case -13: return "the tensor is not aligned as a sub-buffer must be";
     case -14: return "a command ended abnormally";
+    case -34: return "a buffer or the queue is of another context";
     case -36: return "the queue is no longer valid";
     case -38: return "the kernel wants a buffer there";
     case -43: return "the driver does not know a build option";

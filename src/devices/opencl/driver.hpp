@@ -30,6 +30,7 @@ inline constexpr std::array kStickyErrors = {-5, -14, -36, -9999};
 
 inline constexpr Flags kGpuType = 1 << 2;
 inline constexpr Flags kAllTypes = 0xffffffff;
+inline constexpr Flags kOutOfOrder = 1 << 0;
 inline constexpr Flags kProfiling = 1 << 1;
 inline constexpr Flags kReadWrite = 1 << 0;
 inline constexpr Flags kCorrectlyRoundedDivideSqrt = 1 << 7;
@@ -56,6 +57,10 @@ enum class DeviceQuery : unsigned {
   intel_sub_group_sizes = 0x4108,
 };
 
+enum class MemoryQuery : unsigned { context = 0x1106 };
+enum class ContextQuery : unsigned { devices = 0x1081 };
+enum class QueueQuery : unsigned { properties = 0x1093 };
+enum class SubBufferKind : unsigned { region = 0x1220 };
 enum class BuildQuery : unsigned { log = 0x1183 };
 enum class KernelQuery : unsigned { parameters = 0x1191 };
 enum class GroupQuery : unsigned { max_threads = 0x11b0, local_bytes = 0x11b2 };
@@ -107,12 +112,18 @@ struct Driver final : DriverLibrary {
   Create<"clCreateContext", Context, const std::intptr_t*, unsigned, const DeviceId*,
          void (*)(const char*, const void*, Size, void*), void*>
       create_context{*this};
+  Call<"clGetContextInfo", Context, ContextQuery, Size, void*, Size*> context_info{*this};
+  Call<"clRetainContext", Context> retain_context{*this};
   Call<"clReleaseContext", Context> release_context{*this};
   Create<"clCreateCommandQueue", Queue, Context, DeviceId, Flags> create_queue{*this};
+  Call<"clGetCommandQueueInfo", Queue, QueueQuery, Size, void*, Size*> queue_info{*this};
   Call<"clReleaseCommandQueue", Queue> release_queue{*this};
   Call<"clFinish", Queue> finish{*this};
 
   Create<"clCreateBuffer", Memory, Context, Flags, Size, void*> create_buffer{*this};
+  Create<"clCreateSubBuffer", Memory, Memory, Flags, SubBufferKind, const void*> create_sub_buffer{
+      *this};
+  Call<"clGetMemObjectInfo", Memory, MemoryQuery, Size, void*, Size*> memory_info{*this};
   Call<"clReleaseMemObject", Memory> release_buffer{*this};
   Call<"clEnqueueWriteBuffer", Queue, Memory, unsigned, Size, Size, const void*, unsigned,
        const Event*, Event*>

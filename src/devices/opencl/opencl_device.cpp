@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "devices/apis.hpp"
 #include "devices/checks.hpp"
+#include "devices/opencl/code.hpp"
 #include "devices/opencl/discovery.hpp"
 #include "devices/opencl/queue.hpp"
 
@@ -59,139 +60,86 @@ class OpenclBuffer final : public Buffer {
   Owned<Memory> memory_;
 };
 
-// A kernel takes each Pointer as two parameters, the buffer and a `long` offset in bytes. Dynamic
-// shared memory, if the launch has any, is one more: a `local` pointer at the end.
 class OpenclModule final : public Module {
  public:
   OpenclModule(CommandQueue& queue, const DeviceInfo& info, const Binary& binary)
-      : queue_(queue),
-        driver_(queue.driver),
-        info_(info),
-        shuffles_(uses_sub_groups(binary.bytes)),
-        address_bits_(ask<int>(driver_.device_info, queue.device, DeviceQuery::address_bits)) {
-    const char* source = binary.bytes.c_str();
-    program_ =
-        own(driver_.create_program(queue.context(), 1, &source, nullptr), driver_.release_program);
-    const std::string options = build_options(
-        binary.bytes, ask_text(driver_.device_info, queue.device, DeviceQuery::version),
-        ask<Flags>(driver_.device_info, queue.device, DeviceQuery::f32_config));
-    const int code = driver_.build.unchecked(program_.get(), 1, &queue.device, options.c_str(),
-                                             nullptr, nullptr);
-    if (code != 0) {
-      fail<DeviceError>(
-          "{}\n{}", driver_.error("building with " + options, code).what(),
-          ask_text(driver_.build_info, program_.get(), queue.device, BuildQuery::log));
-    }
-  }
+      : queue_(queue), code_(queue.driver, queue.context(), queue.device, info, binary) {}
 
   void run(std::span<const Dispatch> launches) override {
-    check(launches);
-    queue_.finish([&] { enqueue(launches); });
+    const std::vector<Step> steps = admit(launches);
+    queue_.finish([&] { enqueue(steps); });
   }
 
   std::vector<double> time(std::span<const Dispatch> launches, int samples) override {
-    check(launches);
-    return queue_.time(samples, [&] { enqueue(launches); });
+    const std::vector<Step> steps = admit(launches);
+    return queue_.time(samples, [&] { enqueue(steps); });
   }
 
-  Resources resources(const std::string& name) override {
-    return {.shared_bytes = static_cast<int>(find(name).limits.static_shared_bytes)};
+  double time_once(std::span<const Dispatch> launches) override {
+    const std::vector<Step> steps = admit(launches);
+    return queue_.time_once([&] { enqueue(steps); });
   }
+
+  Resources resources(const std::string& name) override { return code_.resources(name); }
 
  private:
-  struct LoadedKernel {
-    Owned<Kernel> handle;
-    unsigned parameters = 0;
-    LaunchLimits limits;
+  struct Step {
+    const Dispatch* launch;
+    void* kernel;
+    std::vector<std::uint64_t> slots;
+    std::vector<std::uint8_t> sizes;
+    std::vector<std::int64_t> offsets;
+    std::vector<Owned<Memory>> sub_buffers;
   };
 
-  const LoadedKernel& find(const std::string& name) {
-    if (const auto known = kernels_.find(name); known != kernels_.end()) return known->second;
-    int code = 0;
-    const Kernel handle = driver_.create_kernel.unchecked(program_.get(), name.c_str(), &code);
-    if (code == kInvalidKernelName) fail<DeviceError>("the binary has no kernel '{}'", name);
-    driver_.check("loading " + name, code);
-    LoadedKernel kernel{own(handle, driver_.release_kernel)};
-    kernel.parameters = ask<unsigned>(driver_.kernel_info, handle, KernelQuery::parameters);
-    const std::size_t threads = max_threads_of(driver_, queue_.device, handle);
-    // Before any argument is set, the local memory in use is the static part alone.
-    kernel.limits = {.threads = std::min(static_cast<int>(threads), info_.max_threads),
-                     .static_shared_bytes = ask<std::int64_t>(
-                         driver_.group_info, handle, queue_.device, GroupQuery::local_bytes),
-                     .shared_bytes = info_.max_shared_bytes};
-    return kernels_.emplace(name, std::move(kernel)).first->second;
+  // A kernel that takes no offsets gets a sub-buffer, which leaves the guard bands around it.
+  void add_pointer(Step& step, const Pointer& pointer) const {
+    const Driver& driver = queue_.driver;
+    Memory memory =
+        pointer.buffer == nullptr ? nullptr : buffer_at<OpenclBuffer>(pointer, 0).handle();
+    auto offset = static_cast<std::int64_t>(pointer.offset);
+    if (step.launch->form.plain_pointers && memory != nullptr) {
+      const std::array region = {pointer.offset, pointer.bytes};
+      memory = driver.create_sub_buffer(memory, kReadWrite, SubBufferKind::region, region.data());
+      step.sub_buffers.push_back(own(memory, driver.release_buffer));
+      offset = 0;
+    }
+    step.slots.push_back(to_slot(memory));
+    step.sizes.push_back(sizeof(Memory));
+    step.offsets.push_back(offset);
   }
 
   // Binds each launch's arguments too, so that a bad one is found before any launch has run.
-  void check(std::span<const Dispatch> launches) {
-    const std::int64_t most_threads = address_bits_ < 64 ? std::numeric_limits<std::uint32_t>::max()
-                                                         : std::numeric_limits<std::int64_t>::max();
+  std::vector<Step> admit(std::span<const Dispatch> launches) {
+    std::vector<Step> steps;
     for (const Dispatch& launch : launches) {
-      const LoadedKernel& kernel = find(launch.kernel);
-      LaunchLimits limits = kernel.limits;
-      limits.blocks = most_threads / std::max(launch.threads, 1);
-      check_launch(launch, limits);
-      if (shuffles_ && !wide_enough_.contains(launch.kernel)) {
-        check_sub_groups(driver_, queue_.device, kernel.handle.get(), launch);
-        wide_enough_.insert(launch.kernel);
-      }
-      std::size_t given = launch.arguments.size() + (launch.shared_bytes > 0 ? 1 : 0);
-      for (const Argument& argument : launch.arguments) {
-        given += std::holds_alternative<Pointer>(argument) ? 1 : 0;
-      }
-      if (given != kernel.parameters) {
-        fail<DeviceError>("cannot launch {}: it has {} parameters, and the launch fills {}",
-                          launch.kernel, kernel.parameters, given);
-      }
-      bind(kernel.handle.get(), launch);
+      Step& step = steps.emplace_back(Step{&launch, code_.admit(launch)});
+      const auto add = [&]<typename Value>(const Value& value) {
+        if constexpr (std::is_same_v<Value, Pointer>) {
+          add_pointer(step, value);
+        } else {
+          step.slots.push_back(to_slot(value));
+          step.sizes.push_back(sizeof value);
+          step.offsets.push_back(RawArguments::kNoPointer);
+        }
+      };
+      for (const Argument& argument : launch.arguments) std::visit(add, argument);
+      code_.bind(launch, step.kernel, {step.slots, step.sizes, step.offsets});
     }
+    return steps;
   }
 
-  void bind(Kernel kernel, const Dispatch& launch) const {
-    unsigned index = 0;
-    const auto set = [&](std::size_t size, const void* value) {
-      if (const int code = driver_.set_argument.unchecked(kernel, index, size, value); code != 0) {
-        throw driver_.error(fmt::format("setting parameter {} of {}", index, launch.kernel), code);
-      }
-      ++index;
-    };
-    const auto set_argument = [&]<typename Value>(const Value& value) {
-      if constexpr (std::is_same_v<Value, Pointer>) {
-        const Memory memory =
-            value.buffer == nullptr ? nullptr : buffer_at<OpenclBuffer>(value, 0).handle();
-        const auto offset = static_cast<std::int64_t>(value.offset);
-        set(sizeof(Memory), &memory);
-        set(sizeof offset, &offset);
-      } else {
-        set(sizeof value, &value);
-      }
-    };
-    for (const Argument& argument : launch.arguments) std::visit(set_argument, argument);
-    if (launch.shared_bytes > 0) set(launch.shared_bytes, nullptr);
-  }
-
-  void enqueue(std::span<const Dispatch> launches) {
-    for (const Dispatch& launch : launches) {
-      const Kernel kernel = find(launch.kernel).handle.get();
-      bind(kernel, launch);
-      const std::size_t local = launch.threads;
-      const std::size_t global = launch.blocks * local;
+  void enqueue(const std::vector<Step>& steps) {
+    for (const Step& step : steps) {
       Event event = nullptr;
-      const int code = driver_.launch.unchecked(queue_.handle(), kernel, 1, nullptr, &global,
-                                                &local, 0, nullptr, &event);
-      if (code != 0) throw driver_.error("launching " + launch.kernel, code);
+      code_.bind(*step.launch, step.kernel, {step.slots, step.sizes, step.offsets});
+      code_.enqueue(*step.launch, step.kernel, queue_.handle(), &event);
       queue_.track(event);
     }
   }
 
   CommandQueue& queue_;
-  const Driver& driver_;
-  const DeviceInfo& info_;
-  bool shuffles_;
-  int address_bits_;
-  Owned<Program> program_;
-  std::map<std::string, LoadedKernel> kernels_;
-  std::set<std::string> wide_enough_;  // The kernels that have passed check_sub_groups.
+  OpenclCode code_;
 };
 
 class OpenclDevice final : public Device {
@@ -206,7 +154,6 @@ class OpenclDevice final : public Device {
   }
 
   std::unique_ptr<Module> load(const Binary& binary) override {
-    check_format(binary, {BinaryFormat::opencl_source}, "an OpenCL device");
     return std::make_unique<OpenclModule>(queue_, info_, binary);
   }
 

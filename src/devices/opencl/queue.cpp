@@ -93,13 +93,21 @@ std::vector<double> CommandQueue::time(int samples, const Enqueue& enqueue_pass)
         enqueue_pass();
       }
     });
-    if (events_.empty()) continue;
-    const auto start =
-        ask<std::uint64_t>(driver.profile, events_.front().get(), ProfileQuery::start);
-    const auto end = ask<std::uint64_t>(driver.profile, events_.back().get(), ProfileQuery::end);
-    time = static_cast<double>(end - start) / 1e3;
+    time = elapsed_us();
   }
   return times;
+}
+
+double CommandQueue::time_once(const Enqueue& enqueue_pass) {
+  finish([&] { enqueue_behind_gate(enqueue_pass); });
+  return elapsed_us();
+}
+
+double CommandQueue::elapsed_us() const {
+  if (events_.empty()) return 0;
+  const auto start = ask<std::uint64_t>(driver.profile, events_.front().get(), ProfileQuery::start);
+  const auto end = ask<std::uint64_t>(driver.profile, events_.back().get(), ProfileQuery::end);
+  return static_cast<double>(end - start) / 1e3;
 }
 
 }  // namespace warpfold::opencl

@@ -35,12 +35,14 @@ class CommandQueue {
   // As Module::time. A pass lasts from the start of its first command to the end of its last. All
   // are queued before the first starts, so the host's launch overhead is not measured.
   std::vector<double> time(int samples, const Enqueue& enqueue_pass);
+  double time_once(const Enqueue& enqueue_pass);  // With no warm-up.
 
   const Driver driver;
   const DeviceId device;
 
  private:
   void wait() const;
+  double elapsed_us() const;  // Of the latest `finish`.
 
   // Blocks the queue during `enqueue`. Returns false if the gate timed out.
   bool enqueue_behind_gate(const Enqueue& enqueue);

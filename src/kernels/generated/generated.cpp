@@ -10,6 +10,7 @@
 #include "operator/reducer_laws.hpp"
 #include "problem/json.hpp"
 #include "schedule/explain.hpp"
+#include "toolkits/clang.hpp"
 
 namespace warpfold {
 namespace {
@@ -24,6 +25,9 @@ std::string fingerprint_code(ir::Program program) {
 
 std::vector<Binary> compile_for(Runner runner, const ir::Program& program, const Target& target) {
   if (runner == Runner::bundle) return compile_portably(program, target);
+  if (runner == Runner::emulator && target.backend == Backend::cuda) {
+    return {clang_for_emulator(emit(program, target, Form::source), target.arch, target.warp)};
+  }
   return {runner == Runner::emulator ? compile_for_emulator(program, target)
                                      : compile(program, target)};
 }
@@ -39,11 +43,13 @@ std::pair<Form, const char*> readable_form(Backend backend) {
 
 class GeneratedProvider final : public KernelProvider {
  public:
-  explicit GeneratedProvider(Operator op) : op_(std::move(op)) {}
+  GeneratedProvider(Operator op, std::optional<Backend> backend)
+      : op_(std::move(op)), backend_(backend) {}
 
   OperatorFile file() const override { return {op_.source, op_.file}; }
   const Signature& signature() const override { return op_.signature; }
   std::string meaning() const override { return op_.meaning(); }
+  std::optional<Backend> default_backend() const override { return backend_; }
 
   ConfigSpace space(const Problem& problem, const Target& target) const override {
     return ConfigSpace(ScheduleSpace(op_, problem, target).stages());
@@ -97,11 +103,14 @@ class GeneratedProvider final : public KernelProvider {
   }
 
   Operator op_;
+  std::optional<Backend> backend_;
 };
 
 }  // namespace
 
-Provider make_generated(Operator op) { return std::make_shared<GeneratedProvider>(std::move(op)); }
+Provider make_generated(Operator op, std::optional<Backend> default_backend) {
+  return std::make_shared<GeneratedProvider>(std::move(op), default_backend);
+}
 
 Explain explain_generated(const std::vector<Stage>& stages) {
   std::vector<StageOutline> outlines;

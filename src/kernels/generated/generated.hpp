@@ -7,7 +7,7 @@
 // lowering and a back end.
 namespace warpfold {
 
-Provider make_generated(Operator op);
+Provider make_generated(Operator op, std::optional<Backend> default_backend = {});
 
 // `stages` is empty if they are unknown.
 Explain explain_generated(const std::vector<Stage>& stages);

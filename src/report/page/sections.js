@@ -106,7 +106,8 @@ function describeTask(task) {
     element("h2", {}, `${task.op} ${task.label}`, ...marks(task)), note(task.on),
     task.time === null ? element("p", { className: "bad" }, "No schedule was correct and timed.") : [
       box("tiles", tile(duration(task.time), "best"), tile(duration(task.untuned), "default"), tile(times(task.gain), task.why_no_gain ?? "gain"),
-        tile(orDash(digits)(task.gbps), "GB/s"), tile(percent(task.share), "of copy bandwidth")),
+        tile(orDash(digits)(task.gbps), "GB/s"), tile(percent(task.share), "of copy bandwidth"),
+        task.generated !== null && tile(duration(task.generated), "warpfold's own kernel")),
       shareNote(task.share),
       element("p", { className: "words" }, task.words), note(element("code", {}, task.config.split(/(?<=,)/).flatMap((part) => [part, element("wbr")])))],
     task.records.length > 0 && searchColumns(task),

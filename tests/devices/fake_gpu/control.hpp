@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -28,6 +29,8 @@ struct Launch {
   int cluster = 1;
   int shared_bytes = 0;
   std::vector<std::byte> arguments;  // Each aligned to its size. Addresses are the host's.
+  std::array<unsigned, 4> yz = {1, 1, 1,
+                                1};  // Of the grid and the block. The counts above are x's.
 };
 
 struct Fault {
@@ -41,7 +44,8 @@ struct Control {
   bool clusters = true;
   int registers = 32;  // Of every kernel.
   int local_bytes = 0;
-  int first_context_id = 1;             // Raising it makes each context seem a new one.
+  int first_context_id = 1;  // Raising it makes each context seem a new one.
+  void* filter = nullptr;    // The one symbol of every module, of 64 bytes, once it is looked up.
   std::map<std::string, Fault> faults;  // By the name of the call.
 
   // Runs a launch when the stream reaches it, and gives 0 or the code of its fault. Without it,

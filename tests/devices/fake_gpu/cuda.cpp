@@ -99,9 +99,9 @@ bool cluster_fits(int size, const LaunchConfig& config, const Kernel& kernel) {
 }
 
 void check_block(const Machine& m, const LaunchConfig& config, const Kernel& kernel) {
-  const auto threads = static_cast<int>(config.block_x);
-  require(config.grid_y * config.grid_z * config.block_y * config.block_z == 1, kInvalidValue,
-          "the double knows one dimension");
+  const auto threads = static_cast<int>(config.block_x * config.block_y * config.block_z);
+  require(config.grid_y - 1 < 65535 && config.grid_z - 1 < 65535 && config.block_z <= 64,
+          kInvalidValue, "the sizes of y and z");
   require(config.grid_x >= 1 && config.grid_x < 1U << 31, kInvalidValue, "the grid's size");
   require(threads >= 1 && threads <= kernel.max_threads, kInvalidValue, "the block's size");
   require(kernel.required_threads == 0 || kernel.required_threads == threads, kInvalidValue,
@@ -364,6 +364,10 @@ int cuModuleGetFunction(void** function, void* module, const char* name) {
   });
 }
 
+int cuModuleGetGlobal_v2(void** address, std::size_t* bytes, void* module, const char* name) {
+  return in_context(__func__, [&](Machine& m) { m.symbol(address, bytes, module, name); });
+}
+
 int cuFuncGetAttribute(int* value, int attribute, void* function) {
   return in_context(__func__, [&](Machine& m) {
     const Kernel& kernel = m.kernel(function);
@@ -412,7 +416,8 @@ int cuLaunchKernelEx(const LaunchConfig* config, void* function, void** paramete
               .threads = static_cast<int>(config->block_x),
               .cluster = cluster,
               .shared_bytes = static_cast<int>(config->shared_bytes),
-              .arguments = gather(kernel, parameters)},
+              .arguments = gather(kernel, parameters),
+              .yz = {config->grid_y, config->grid_z, config->block_y, config->block_z}},
              config->stream);
   });
 }

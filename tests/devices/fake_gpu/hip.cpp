@@ -194,6 +194,10 @@ int hipModuleGetFunction(void** function, void* module, const char* name) {
   return on_device(__func__, [&](Machine& m) { *function = m.function(module, name); });
 }
 
+int hipModuleGetGlobal(void** address, std::size_t* bytes, void* module, const char* name) {
+  return on_device(__func__, [&](Machine& m) { m.symbol(address, bytes, module, name); });
+}
+
 int hipFuncGetAttribute(int* value, int attribute, void* function) {
   return on_device(__func__, [&](Machine& m) {
     const Kernel& kernel = m.kernel(function);
@@ -207,11 +211,11 @@ int hipModuleLaunchKernel(void* function, unsigned grid_x, unsigned grid_y, unsi
                           unsigned shared_bytes, void* stream, void** parameters, void** extra) {
   return on_device(__func__, [&](Machine& m) {
     const Kernel& kernel = m.kernel(function);
-    require(grid_y * grid_z * block_y * block_z == 1, kInvalidValue,
-            "the double knows one dimension");
+    require(grid_y * grid_z * block_y * block_z >= 1, kInvalidValue, "the sizes of y and z");
     require(grid_x >= 1 && std::uint64_t{grid_x} * block_x < std::uint64_t{1} << 32,
             kInvalidConfiguration, "a grid's threads are counted in 32 bits");
-    require(block_x >= 1 && block_x <= 1024, kInvalidConfiguration, "the block's size");
+    require(block_x >= 1 && block_x * block_y * block_z <= 1024, kInvalidConfiguration,
+            "the block's size");
     require(std::int64_t{shared_bytes} + kernel.static_shared_bytes <= kShared, kInvalidValue,
             "more shared memory than the device has");
     require(parameters == nullptr && extra != nullptr, kInvalidValue,
@@ -220,7 +224,8 @@ int hipModuleLaunchKernel(void* function, unsigned grid_x, unsigned grid_y, unsi
              {.blocks = grid_x,
               .threads = static_cast<int>(block_x),
               .shared_bytes = static_cast<int>(shared_bytes),
-              .arguments = gather(kernel, extra)},
+              .arguments = gather(kernel, extra),
+              .yz = {grid_y, grid_z, block_y, block_z}},
              stream);
   });
 }

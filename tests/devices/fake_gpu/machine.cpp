@@ -194,6 +194,13 @@ void* Machine::function(void* module, const char* name) {
   return &found->second;
 }
 
+void Machine::symbol(void** address, std::size_t* bytes, void* module, std::string_view name) {
+  get<Module>(module);
+  if (name != "filter") throw Refusal{kNotFound};
+  *bytes = 64;
+  *address = control.filter = allocate(*bytes, Side::device);
+}
+
 Module& Machine::module_of(const void* function) {
   for (auto& [handle, object] : objects_) {
     auto* module = dynamic_cast<Module*>(object.get());

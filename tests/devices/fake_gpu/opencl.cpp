@@ -197,6 +197,11 @@ int clReleaseEvent(void*) { return 0; }
 
 // These need only be there.
 void clCreateBuffer() { std::abort(); }
+void clCreateSubBuffer() { std::abort(); }
+void clGetMemObjectInfo() { std::abort(); }
+void clGetContextInfo() { std::abort(); }
+void clRetainContext() { std::abort(); }
+void clGetCommandQueueInfo() { std::abort(); }
 void clReleaseMemObject() { std::abort(); }
 void clEnqueueWriteBuffer() { std::abort(); }
 void clEnqueueReadBuffer() { std::abort(); }
