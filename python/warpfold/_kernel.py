@@ -125,7 +125,9 @@ def _trials(db: Path, mark: str, knobs: Mapping[str, list[Any]]) -> list[TunedKe
         ).fetchall()
     return [
         TunedKernel.Trial(
-            config={name: read(name, text) for name, text in re.findall("([^,=]+)=([^,]+)", config)},
+            config={
+                name: read(name, text) for name, text in re.findall("([^,=]+)=([^,]+)", config)
+            },
             status=status,
             time_us=time_us,
             message=message,
@@ -232,7 +234,8 @@ def tune_kernel(
                 "block": expressions(block),
                 "shared": (expressions(shared) or [None])[0],
                 "constant": {name: name for name in constant},
-                "options": _each(options) + [f"-I{Path(each).absolute()}" for each in _each(include)],
+                "options": _each(options)
+                + [f"-I{Path(each).absolute()}" for each in _each(include)],
             },
             "space": values | {"constraints": expressions(constraints) or []},
             "check": {

@@ -15,6 +15,7 @@ namespace warpfold::tuning {
 
 Found lookup(const Problem& asked, const LookupOptions& options, const Setup& setup) try {
   const auto [op, problem, given] = read_work(provider_of(asked), asked, setup.on_note);
+  if (op->user_kernel() != nullptr) op->validate(problem);  // Without its source, it has no key.
   // With no such device here, the log's comes before one that only stands in.
   const std::optional<Log> log = op->default_backend() ? open_if_there(setup.db) : std::nullopt;
   const bool is_logged = log && !log->summaries_by_device(op->meaning()).empty();

@@ -173,7 +173,7 @@ void launch(Machine& machine, const Program& program, const Dispatch& asked) {
   Scheduler scheduler({dispatch.kernel, dispatch.blocks, dispatch.threads, dispatch.cluster,
                        machine.limits.warp, kernel.signature.gfx},
                       program.frame_bytes, [&] { kernel.entry(&state, arguments.data()); });
-  Memory memory(scheduler);
+  Memory memory(scheduler, kernel.signature.may_read_unwritten);
   state = {&scheduler, &memory};
 
   Traffic uncounted;

@@ -17,7 +17,8 @@ constexpr std::byte kPoison{0xff};
 
 }  // namespace
 
-Memory::Memory(Scheduler& scheduler) : scheduler_(scheduler) {}
+Memory::Memory(Scheduler& scheduler, bool may_read_unwritten)
+    : scheduler_(scheduler), may_read_unwritten_(may_read_unwritten) {}
 
 void Memory::add_global(Array array, std::byte* data, Traffic& traffic, bool may_write) {
   globals_.push_back({std::move(array), data, &traffic, std::nullopt});
@@ -126,7 +127,8 @@ std::byte* Memory::access_shared(const Access& access, OnChip& shared) {
   if (rank != scheduler_.rank()) check_peer(access, rank);
   if (mbarriers_.overlaps(place, access.size))
     throw make_fault(FaultKind::mbarrier, access, "touches an mbarrier");
-  if (check_history(access, shared.shadows[rank]).unwritten && !unwritten_) {
+  if (check_history(access, shared.shadows[rank]).unwritten && !unwritten_ &&
+      !may_read_unwritten_) {
     unwritten_ = make_fault(FaultKind::unwritten_shared, access, "finds memory not yet written");
   }
   return shared.data.data() + rank * shared.array.bytes + access.address.offset;
@@ -187,6 +189,9 @@ void Memory::run_cluster(std::int64_t first_block) {
   mbarriers_.begin_cluster();
   remote_accesses_.assign(scheduler_.grid().cluster, {});
   for (OnChip& local : locals_) std::ranges::fill(local.data, kPoison);
+  for (OnChip& shared : shared_) {
+    if (may_read_unwritten_) std::ranges::fill(shared.data, kPoison);
+  }
 
   // A read of unwritten memory is reported only at the end: if a write to it turns up later, the
   // real fault is a race.

@@ -34,7 +34,8 @@ struct AccessSite : Site {
 // are added.
 class Memory {
  public:
-  explicit Memory(Scheduler& scheduler);
+  // `may_read_unwritten` is as in Signature.
+  explicit Memory(Scheduler& scheduler, bool may_read_unwritten = false);
 
   // A buffer that the kernel cannot write has no races, and so needs no history.
   void add_global(Array array, std::byte* data, Traffic& traffic, bool may_write);
@@ -99,6 +100,7 @@ class Memory {
   EmulatorFault make_fault(FaultKind kind, const Access& access, std::string_view what) const;
 
   Scheduler& scheduler_;
+  bool may_read_unwritten_;
   std::vector<Global> globals_;
   std::vector<OnChip> shared_;
   std::vector<OnChip> locals_;

@@ -33,6 +33,10 @@ struct Signature {
   int min_threads = 1;
   std::optional<int> max_threads;
   int cluster = 1;
+  // Unwritten shared memory reads as NaN, and is no fault. Users' kernels often read a whole tile,
+  // and then drop what lies past an edge. A kernel asks for it by being in this section.
+  bool may_read_unwritten = false;
+  static constexpr const char* kMayReadUnwritten = "may read unwritten";
 };
 
 // A variable in constant memory, which a launch may fill.

@@ -122,6 +122,7 @@ Signature read_signature(const llvm::Function& kernel) {
     bound(exact, exact);
   }
   signature.cluster = extent(kernel, "nvvm.cluster_dim").value_or(1);
+  signature.may_read_unwritten = kernel.getSection() == Signature::kMayReadUnwritten;
   return signature;
 }
 

@@ -122,7 +122,7 @@ class Timer::Sampler {
     lone_us_ = time(dispatches(timer, plan, 0), 1).front();
     const double gbps = 1e-3 * static_cast<double>(timer.problem_.bytes()) / lone_us_;
     if (lone_us_ > kSampleUs && gbps < kComputeBoundGbps) {
-      runs_ = 1;
+      is_long_ = lone_us_ > kCandidateUs;
     } else {
       // A buffer that is updated in place serves only one run of a sample.
       runs_ = updates_.empty() ? runs_per_sample(lone_us_, timer.sets_) : timer.sets_;
@@ -134,6 +134,7 @@ class Timer::Sampler {
 
   double lone_us() const { return lone_us_; }  // Rough: one run alone, with a warm cache.
   std::int64_t runs() const { return runs_; }
+  bool is_long() const { return is_long_; }  // It needs no warm-up, and few samples.
 
   // An impossible time is retried once, since a glitch of the clock is not the candidate's fault.
   std::vector<double> sample(int count) {
@@ -155,7 +156,7 @@ class Timer::Sampler {
  private:
   // Tensors that are updated in place are restored before each pass, outside its time.
   std::vector<double> time(std::span<const Dispatch> pass, int samples) {
-    if (updates_.empty()) return module_.time(pass, samples);
+    if (updates_.empty() && !is_long_) return module_.time(pass, samples);
     std::vector<double> times;
     for (int sample = 0; sample < samples; ++sample) {
       for (const auto [output, input] : updates_) {
@@ -184,6 +185,7 @@ class Timer::Sampler {
   Module& module_;
   std::unique_ptr<Buffer> scratch_;
   double lone_us_ = 0;
+  bool is_long_ = false;
   std::int64_t runs_ = 1;
   std::vector<Dispatch> sequence_;
 };
@@ -244,6 +246,11 @@ Outcome Timer::time(const Plan& plan, Module& module, std::optional<double> best
   if (sampler.lone_us() > kSampleUs && is_behind(sampler.lone_us(), kHopelessRatio) &&
       sampler.is_possible(sampler.lone_us())) {
     return summarize({sampler.lone_us()});
+  }
+  if (sampler.is_long() && sampler.is_possible(sampler.lone_us())) {
+    std::vector<double> times = sampler.sample(is_behind(sampler.lone_us(), kLoserRatio) ? 1 : 2);
+    times.push_back(sampler.lone_us());
+    return summarize(std::move(times));
   }
   // The faster of two decides, so that one interruption does not drop a good candidate.
   std::vector<double> times = sampler.sample(2);

@@ -27,8 +27,8 @@ SOURCE = """\
 __constant__ float weights[256];
 template <typename T, int kThreads>
 __global__ void __launch_bounds__(2 * kThreads) weighted(const T* x, T* y, int n) {
-  extern __shared__ float all[];
-  float* partial = all + threadIdx.y * kThreads;
+  extern __shared__ float sums[];
+  float* partial = sums + threadIdx.y * kThreads;
   const int row = blockIdx.y * blockDim.y + threadIdx.y, lane = threadIdx.x;
   T sum = 0;
   for (int i = blockIdx.x * kThreads + lane; i < n; i += gridDim.x * kThreads)
@@ -62,11 +62,16 @@ def test_a_right_kernel_passes_in_the_emulator(cli, suffix):
     [
         ("__syncthreads();", "", ["k.cu:1", "races with"]),
         ("__syncthreads();", "__syncwarp();", ["races with"]),
-        ("__syncthreads();", "if (lane < 9) __syncthreads();", ["k.cu:11:", "barrier"]),
+        (
+            "T sum = 0;",
+            "T sum = 0; if (lane < 9) __syncthreads();",
+            ["k.cu:7", "a different barrier"],
+        ),
         ("i < n;", "i <= n;", ["k.cu:9:", "is outside"]),
         ("atomicAdd(&y[row], sum)", "y[row] += sum", ["k.cu:14:", "races with"]),
         ("T sum = 0;", "T sum = 0 * y[row];", ["k.cu:", "races with"]),
         ("T sum = 0;", "T sum = tex1D(0);", ["k.cu:7:", "models only a part"]),
+        ("partial[lane] = sum;", "if (lane > 0) partial[lane] = sum;", ["nan, but should be"]),
         ("weights[256]", "weights[100]", ["has 400 bytes, and its tensor 800"]),
         ("n: i32", "n: f32", ["a type in `arguments`"]),
     ],
@@ -84,8 +89,16 @@ def test_syncwarp_orders_the_lanes_of_one_warp(cli):
     assert cli.json(f"check {PROBLEM} --emulate --config THREADS=64")["failed"] == 0
 
 
+def test_unwritten_shared_memory_may_be_read_and_dropped(cli):
+    write(cli, "cu", "T sum = 0;", "T sum = 0; __shared__ volatile float spare[1]; sum * spare[0];")
+    assert cli.json(f"check {PROBLEM} --emulate --config THREADS=64")["failed"] == 0
+
+
 def test_our_own_cuda_target_is_emulated(cli):
-    assert cli.json("check softmax --shape 10x37 --target cuda:sm_90 --emulate --sample 3")["failed"] == 0
+    assert (
+        cli.json("check softmax --shape 10x37 --target cuda:sm_90 --emulate --sample 3")["failed"]
+        == 0
+    )
 
 
 @pytest.mark.parametrize("suffix", ["cu", "hip"])

@@ -123,12 +123,24 @@ def test_the_log_holds_the_source_and_its_includes(cli):
     assert cli.json(lookup)["match"] == "exact"
 
 
+def test_lists_workloads_and_shards_work(cli):
+    write(cli, SUM.replace('"none", ', '"none", "none2", '), "#define none2 0\n" + SOURCE)
+    assert cli.json(f"{TUNE} --shard 1/2")["measured"] < 3
+    listed = cli.json("tune k.toml --shape {8,16}x100 --cache warm")["problems"]
+    assert [each["measured"] + each["reused"] for each in listed] == [3, 3]
+    (cli.folder / "w.toml").write_text('workloads = [{ op = "k.toml", shape = "16x100" }]')
+    assert cli.json("tune --workload w.toml --cache warm")["reused"] == 3
+    assert cli.json("lookup k.toml --shape 32x100 --cache warm")["match"] == "nearest"
+
+
 def test_a_header_has_a_branch_for_each_device(cli):
     write(cli)
     cli.run(TUNE)
     cli.run(f"{TUNE} --target cpu:sse2")
     header = cli.text("lookup k.toml --shape 8x100 --cache warm --format defines")
-    assert re.match(r"#if defined\(WARPFOLD_DEVICE_\w+\)\n#define FAULT none\n#elif .*_AS_SSE2", header)
+    assert re.match(
+        r"#if defined\(WARPFOLD_DEVICE_\w+\)\n#define FAULT none\n#elif .*_AS_SSE2", header
+    )
 
 
 AXPY = """\

@@ -23,7 +23,9 @@ class Workload:
 
 def _with_sources(operator: Path) -> bytes:
     """A kernel file names others, which the command packs into it. A node reports a bad file."""
-    done = subprocess.run([COMMAND, "__pack", operator.absolute()], capture_output=True, check=False)
+    done = subprocess.run(
+        [COMMAND, "__pack", operator.absolute()], capture_output=True, check=False
+    )
     return done.stdout if done.returncode == 0 else operator.read_bytes()
 
 

@@ -21,6 +21,9 @@ class IncludeReader {
       : folder_(std::move(folder)), include_folders_(include_folders) {}
 
   void add(const Path& name) {
+    constexpr int kMostIncludes = 1000;
+    if (reads_++ > kMostIncludes)
+      fail("the source includes too many files; the limit is {}", kMostIncludes);
     const std::string bytes = read_file(folder_ / name, kMostSourceBytes);
     std::string_view text = bytes;
     if (text.find('\0') != text.npos)
@@ -129,6 +132,7 @@ class IncludeReader {
   Path folder_;
   const std::vector<std::string>& include_folders_;
   std::set<std::string> open_;
+  int reads_ = 0;
 };
 
 }  // namespace

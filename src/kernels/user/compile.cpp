@@ -70,7 +70,8 @@ Binary for_emulator(const KernelInstance& instance, const Target& target) {
     if (option.ends_with("std=c++20")) options.emplace_back("-std=c++20");
   }
   return clang_for_emulator(
-      fmt::format("{}{}extern \"C\" __attribute__((global)) void {}({}) {{ {}({}); }}\n",
+      fmt::format("{}{}extern \"C\" __attribute__((global, section(\"may read unwritten\")))\n"
+                  "void {}({}) {{ {}({}); }}\n",
                   instance.text, wrapper_head(instance), kWrapper, fmt::join(parameters, ", "),
                   instance.entry, fmt::join(arguments, ", ")),
       target.arch, target.warp, options);
@@ -78,6 +79,8 @@ Binary for_emulator(const KernelInstance& instance, const Target& target) {
 
 std::string with_options_line(const KernelInstance& instance) {
   std::string line(kOpenclOptionsLine);
+  // PoCL prints a count of the warnings for each candidate, in the middle of the progress.
+  if (std::ranges::count(instance.options, "-Werror") == 0) line += " -w";
   for (const std::string& option : instance.options) line += " " + option;
   return line + "\n" + instance.text;
 }

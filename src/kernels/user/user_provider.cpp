@@ -14,6 +14,7 @@
 #include "kernels/user/instance.hpp"
 #include "kernels/user/knob_space.hpp"
 #include "kernels/user/user_oracle.hpp"
+#include "measure/memory_check.hpp"
 #include "problem/distance.hpp"
 #include "target/machine.hpp"
 
@@ -266,6 +267,9 @@ void read_data_files(const std::filesystem::path& folder, KernelDefinition& kern
       const std::string path = package.data.contains(t)
                                    ? package.data[t].path
                                    : std::filesystem::absolute(folder / data.file.text).string();
+      if (std::error_code error; std::filesystem::is_other(path, error))
+        fail("{} is not a plain file", path);
+      require_memory(path);
       const std::string bytes = read_file(paths.emplace_back(path));
       const Layout layout = parse_data_file(kernel, t, bytes).layout;
       const std::string& name = kernel.signature.tensors[t].name;

@@ -354,7 +354,7 @@ int cuModuleLoadDataEx(void** handle, const void* image, unsigned count, const i
 }
 
 int cuModuleUnload(void* module) {
-  return in_context(__func__, [&](Machine& m) { m.destroy<Module>(module); });
+  return in_context(__func__, [&](Machine& m) { m.unload(module); });
 }
 
 int cuModuleGetFunction(void** function, void* module, const char* name) {

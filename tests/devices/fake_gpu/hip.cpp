@@ -187,7 +187,7 @@ int hipModuleLoadData(void** handle, const void* image) {
 }
 
 int hipModuleUnload(void* module) {
-  return on_device(__func__, [&](Machine& m) { m.destroy<Module>(module); });
+  return on_device(__func__, [&](Machine& m) { m.unload(module); });
 }
 
 int hipModuleGetFunction(void** function, void* module, const char* name) {

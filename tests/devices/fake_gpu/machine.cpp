@@ -194,6 +194,11 @@ void* Machine::function(void* module, const char* name) {
   return &found->second;
 }
 
+void Machine::unload(void* module) {
+  destroy<Module>(module);
+  if (control.filter != nullptr) free(std::exchange(control.filter, nullptr), Side::device);
+}
+
 void Machine::symbol(void** address, std::size_t* bytes, void* module, std::string_view name) {
   get<Module>(module);
   if (name != "filter") throw Refusal{kNotFound};

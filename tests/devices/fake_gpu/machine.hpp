@@ -144,6 +144,7 @@ class Machine {
             void* stream);
   void fill(void* to, unsigned char value, std::size_t bytes, void* stream);
 
+  void unload(void* module);
   void symbol(void** address, std::size_t* bytes, void* module, std::string_view name);
   void* function(void* module, const char* name);
   Kernel& kernel(void* function);
