@@ -112,7 +112,7 @@ def main() -> None:
                 run = with_warpfold(median(runs, best, "seconds") / 3, seed)
             else:
                 random.seed(seed)
-                np.random.seed(seed)  # noqa: NPY002  # Kernel Tuner draws from both.
+                np.random.seed(seed)  # Kernel Tuner draws from both.
                 options = {"max_fevals": TRIALS}
                 run = with_kernel_tuner(KNOBS, strategy=tuner, strategy_options=options)
             runs.append(run | {"tuner": tuner, "seconds": time.monotonic() - start})

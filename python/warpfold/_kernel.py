@@ -66,7 +66,7 @@ def _save(path: Path, name: str, array: Any) -> str:
     header = {"descr": _DESCRIPTIONS[_type_of(name, array)], "fortran_order": False}
     text = repr(header | {"shape": (_length(array),)}).encode() + b"\n"
     if hasattr(array, "detach"):
-        import torch  # noqa: PLC0415  # The caller has imported it.
+        import torch  # The caller has imported it.
 
         array = array.detach().cpu().contiguous().view(torch.uint8).numpy()
     path.write_bytes(b"\x93NUMPY\x01\x00" + struct.pack("<H", len(text)) + text + array.tobytes())

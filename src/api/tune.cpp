@@ -4,6 +4,7 @@
 
 #include "api/boundary.hpp"
 #include "api/outputs.hpp"
+#include "api/own_budget.hpp"
 #include "api/setup.hpp"
 #include "api/shape_range.hpp"
 #include "api/tune_events.hpp"
@@ -171,6 +172,7 @@ std::vector<Tuned> tune_all(const std::vector<Problem>& problems, const TuneOpti
     results.push_back({.subject = work.subjects.back(), .index = p, .count = problems[p].count});
   }
   if (options.dry_run) return results;
+  take_own_budget(work.jobs, settings);
   // A script that merges the shards' logs need not know which had work.
   if (own.empty()) Log::open_for_writing(setup.db, setup.stop);
   work.add_points(settings);

@@ -95,7 +95,11 @@ class Exporter {
       for (std::size_t device = 0; device < selection_.devices.size(); ++device) {
         add_tuned(op, device);
         // A user's kernel is known to be right only on the problems that it was checked on.
-        if (selection_.ops[op].op->user_kernel() == nullptr) add_fallbacks(op, device);
+        if (selection_.ops[op].op->user_kernel() == nullptr) {
+          add_fallbacks(op, device);
+        } else if (selection_.ops[op].tasks.empty()) {
+          leave_out(signature(op).name, "your own kernel has no fallbacks; tune it first");
+        }
       }
     }
     build_from(0);
@@ -105,8 +109,6 @@ class Exporter {
 
     const BundleContents contents = gather();
     if (contents.kernels.empty()) {
-      if (selection_.left_out.empty())
-        fail("no kernel could be made; a kernel file must be tuned first");
       const auto& [what, why] = selection_.left_out.back();
       fail("no kernel could be made. {}: {}", what, why);
     }

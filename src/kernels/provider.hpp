@@ -52,6 +52,10 @@ struct UserKernel {
   bool needs_default = false;             // Some output is checked against the default config's.
   std::map<std::string, Layout> layouts;  // Of the tensors that its file fixes.
   std::vector<std::string> paths;         // The other files that it was read from.
+  // The file's own budget, if it has one. `share` is of the space's configs.
+  std::optional<double> seconds;
+  std::optional<double> trials;
+  std::optional<double> share;
 };
 
 using Macros = std::vector<std::pair<std::string, std::string>>;

@@ -114,6 +114,20 @@ def test_the_vendors_compiler_builds_it_and_names_a_bad_line(cli, suffix):
     assert f"k.{suffix}(7)" in error or f"k.{suffix}:7:" in error
 
 
+def test_a_cuda_kernel_is_tuned_and_exported_on_the_drivers_double(fake_gpu):
+    """The double computes every launch as a sum, and its times mean nothing."""
+    text = FILE.replace(', "w[n]", "y[m]"', "").replace('constant = { weights = "w" }', "")
+    text = text.replace("y[m] + sum(n: x[m, n] * w[n])", "sum(n: x[m, n])")
+    write(fake_gpu, "cu")
+    (fake_gpu.folder / "k.toml").write_text(text.replace("n: i32", "m: i32"))
+    process = fake_gpu.start("tune k.toml --shape 10x37")
+    if "no NVRTC" in (error := process.communicate()[1]):
+        pytest.skip(error)
+    assert fake_gpu.query("SELECT status FROM trials") == ["correct", "correct"]
+    assert "fake GPU:" not in error
+    assert fake_gpu.json("export -o bundle")["devices"][0]["timed"] == 1
+
+
 def test_a_t1_file_of_kernel_tuner_runs_in_the_emulator(cli):
     shutil.copy(Path(__file__).parents[1] / "kernels" / "smooth.json", cli.folder)
     space = cli.json("space smooth.json")
@@ -123,7 +137,8 @@ def test_a_t1_file_of_kernel_tuner_runs_in_the_emulator(cli):
 __constant__ float weights[8];
 __global__ void smooth(float* y, const float* x, const float*, int width) {
   static_assert(kernel_tuner == 1 && grid_size_x == (39 + block_size_x) / block_size_x, "");
-  const int i = blockIdx.x * block_size_x + threadIdx.x, j = blockIdx.y * block_size_y + threadIdx.y;
+  const int i = blockIdx.x * block_size_x + threadIdx.x;
+  const int j = blockIdx.y * block_size_y + threadIdx.y;
   if (i >= width || j >= 6) return;
   float sum = 0;
 #pragma unroll loop_unroll_factor_k

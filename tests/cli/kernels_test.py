@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command import PROGRAM, Command, draw
+from command import PROGRAM, draw
 
 ROOT = Path(__file__).parents[2]
 T1 = ROOT.parent / "shared" / "formats" / "t1"
@@ -105,10 +105,11 @@ def test_a_default_that_cannot_be_the_reference_is_an_error(cli):
 
 def test_the_log_holds_the_source_and_its_includes(cli):
     write(cli)
+    assert "tune it first" in cli.run("export --op k.toml -o bundle", 2)[1]
     assert cli.json(TUNE)["measured"] == 2
     write(cli, "# A comment\n" + SUM)
     assert cli.json(TUNE)["measured"] == 0
-    (cli.folder / "faults.h").write_text(HEADER + "typedef int more;\n")
+    (cli.folder / "faults.h").write_text(HEADER + "typedef int more;  // Café\n", "latin-1")
     assert cli.json(TUNE)["measured"] == 2
 
     lookup = "lookup k.toml --shape 8x100 --cache warm"
@@ -280,6 +281,11 @@ def test_a_t1_file_of_ktt_is_tuned_against_its_reference(cli):
     assert cli.json("tune add.json --cache warm")["config"] == {"OFF": 0, "WIDTH": 4}
     statuses = ["constraints", "constraints", "correct", "correctness"]
     assert cli.query("SELECT status FROM trials ORDER BY status") == statuses
+
+    assert cli.json("export -o bundle")["devices"][0]["timed"] == 1
+    file["Budget"] = [{"Type": "ConfigurationFraction", "BudgetValue": 0.75}]
+    (cli.folder / "add.json").write_text(json.dumps(file))
+    assert "3 new trials" in cli.start("tune add.json --db other.db").communicate()[1]
 
     (cli.folder / "add.json").write_text(json.dumps(file, indent=1).replace("[4, 5]", "open('f')"))
     assert "add.json:12:16: unknown function 'open'" in cli.run("space add.json", 2)[1]

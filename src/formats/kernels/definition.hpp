@@ -73,6 +73,11 @@ struct KernelDefinition {
   std::map<int, Tolerance> tolerances;
   std::set<int> unchecked;
 
+  // A T1 file's budget, by its type: TuningDuration, ConfigurationCount or ConfigurationFraction.
+  std::optional<double> seconds;
+  std::optional<double> trials;
+  std::optional<double> share;
+
   bool is_t1 = false;
   bool is_kernel_tuners = false;  // The T1 file is in Kernel Tuner's dialect.
 

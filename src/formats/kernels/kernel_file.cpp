@@ -252,7 +252,7 @@ class KernelFileReader {
 
     if (kernel_.language == Language::c) {
       for (const char* key : {"grid", "block", "shared"}) {
-        if (table_.contains(key))
+        if (table_.contains(key) && !items(table_.at(key), true).empty())
           fail_at(table_.at(key).source(),
                   fmt::format("a C function is called once, so it has no '{}'", key));
       }

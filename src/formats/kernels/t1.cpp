@@ -30,6 +30,7 @@ class T1Reader {
     read_launch(spec);
     read_arguments(spec);
     for (const Node& reference : json_.list(spec, "ReferenceArguments")) read_reference(reference);
+    for (const Node& budget : json_.list(json_.root(), "Budget")) read_budget(budget);
     return std::move(kernel_);
   }
 
@@ -62,7 +63,9 @@ class T1Reader {
     std::vector<Value> values = list.items() != nullptr ? *list.items() : std::vector{list};
     if (const Node* given = json_.find(parameter, "Default")) {
       const auto first = std::ranges::find_if(values, [&](const Value& value) {
-        return value.is_number() ? *given == value.number() : *given == value.text();
+        return *given == value.text() ||
+               (value.is_number() &&
+                (given->is_boolean() ? *given == value.is_true() : *given == value.number()));
       });
       if (first != values.end()) std::rotate(values.begin(), first, first + 1);
     }
@@ -290,6 +293,16 @@ class T1Reader {
                {"SideBySideComparison", "AbsoluteDifference", "SideBySideRelativeComparison"});
     kernel_.tolerances[t] =
         method == "SideBySideRelativeComparison" ? Tolerance{most, 0} : Tolerance{0, most};
+  }
+
+  void read_budget(const Node& budget) {
+    const std::string type =
+        choice(budget, "Type", {"TuningDuration", "ConfigurationCount", "ConfigurationFraction"});
+    const double value = json_.number(json_.at(budget, "BudgetValue"));
+    if (value <= 0) json_.refuse(budget, "a budget must be more than 0");
+    (type == "TuningDuration"       ? kernel_.seconds
+     : type == "ConfigurationCount" ? kernel_.trials
+                                    : kernel_.share) = value;
   }
 
   const LocatedJson json_;

@@ -1,6 +1,7 @@
 #include "kernels/user/user_provider.hpp"
 
 #include <fmt/format.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <array>
@@ -116,8 +117,10 @@ class UserProvider final : public KernelProvider {
         package_(std::move(package)),
         file_{pack(package_), std::move(name)},
         meaning_(meaning_of(*kernel_, package_)),
-        about_{reference_of(*kernel_), needs_default_config(*kernel_), kernel_->layouts,
-               std::move(paths)} {}
+        about_{reference_of(*kernel_), needs_default_config(*kernel_),
+               kernel_->layouts,       std::move(paths),
+               kernel_->seconds,       kernel_->trials,
+               kernel_->share} {}
 
   OperatorFile file() const override { return file_; }
   const Signature& signature() const override { return kernel_->signature; }
@@ -302,8 +305,8 @@ Provider load_user_kernel(const OperatorFile& file) {
   }
   // The nodes of a fleet get a package in place of the file.
   const std::optional<KernelPackage> packed = unpack(file.source);
-  KernelPackage package =
-      packed.value_or(KernelPackage{path.extension() == ".json", {file.source, path.filename()}});
+  KernelPackage package = packed.value_or(KernelPackage{
+      strcasecmp(path.extension().c_str(), ".json") == 0, {file.source, path.filename()}});
   if (!packed && !package.is_t1 && !is_kernel_file(file)) return nullptr;
   const OperatorFile& own = packed ? package.file : file;
   KernelDefinition kernel = package.is_t1 ? parse_t1(own) : parse_kernel_file(own);
