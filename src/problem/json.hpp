@@ -46,18 +46,24 @@ WARPFOLD_JSON(Alias, output, input)
 // What only users' kernels have is written only for them, since a plan's text is part of a
 // generated kernel's fingerprint.
 inline void to_json(Json& json, const Launch& launch) {
-  const auto& [kernel, blocks, threads, cluster, shared_bytes, form] = launch;
+  const auto& [kernel, blocks, threads, cluster, shared_bytes, work, form] = launch;
   json = {{"kernel", kernel},
           {"blocks", blocks},
           {"threads", threads},
           {"cluster", cluster},
-          {"shared_bytes", shared_bytes}};
+          {"shared_bytes", shared_bytes},
+          {"work", work}};
   if (form != LaunchForm()) json["form"] = form;
 }
 
 inline void from_json(const Json& json, Launch& launch) {
-  launch = {json.at("kernel"),  json.at("blocks"),       json.at("threads"),
-            json.at("cluster"), json.at("shared_bytes"), json.value("form", LaunchForm())};
+  launch = {json.at("kernel"),
+            json.at("blocks"),
+            json.at("threads"),
+            json.at("cluster"),
+            json.at("shared_bytes"),
+            json.value("work", std::vector<CountFormula>()),
+            json.value("form", LaunchForm())};
 }
 
 inline void to_json(Json& json, const Plan& plan) {

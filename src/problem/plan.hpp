@@ -47,6 +47,9 @@ struct Launch {
   int threads = 1;
   int cluster = 1;
   int shared_bytes = 0;  // Dynamic shared memory.
+  // Their sum estimates the time on one CPU thread, in units of copying one element. With none, it
+  // is the problem's largest_offset.
+  std::vector<CountFormula> work;
   LaunchForm form;
 };
 

@@ -126,10 +126,14 @@ Prepared::Prepared(std::shared_ptr<const Signature> signature, const Choice& cho
     sizes_.push_back(parameter.bytes());
   }
   for (const Launch& launch : plan.launches) {
-    Dispatch dispatch{launch.kernel,       launch.blocks.evaluate(problem),
-                      launch.threads,      launch.cluster,
-                      launch.shared_bytes, std::vector<Argument>(slots_.size()),
-                      sharing_of(problem), launch.form};
+    Dispatch dispatch{launch.kernel,
+                      launch.blocks.evaluate(problem),
+                      launch.threads,
+                      launch.cluster,
+                      launch.shared_bytes,
+                      std::vector<Argument>(slots_.size()),
+                      sharing_of(launch, problem),
+                      launch.form};
     if (dispatch.blocks == 0) continue;
     void* kernel = loaded_->code->admit(dispatch);
     dispatch.arguments = std::vector<Argument>();  // Only `admit` needed them, for their count.
