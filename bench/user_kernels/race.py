@@ -21,6 +21,7 @@ import warpfold
 SIZE = 256
 TRIALS = 200
 ROUNDS = 5
+SECONDS_OVER = 2  # By about so much, a whole call outlasts its `seconds`.
 SOURCE = Path(__file__).with_name("product.cl").read_text()
 KNOBS = {
     "block_size_x": [1, 2, 4, 8, 16],
@@ -109,7 +110,7 @@ def main() -> None:
             start = time.monotonic()
             if tuner == "warpfold":
                 best = min(asked.strategies, key=lambda each: median(runs, each, "ms"))
-                run = with_warpfold(median(runs, best, "seconds") / 3, seed)
+                run = with_warpfold(median(runs, best, "seconds") / 3 - SECONDS_OVER, seed)
             else:
                 random.seed(seed)
                 np.random.seed(seed)  # Kernel Tuner draws from both.

@@ -232,7 +232,7 @@ def tune_kernel(
                 ],
                 "grid": expressions(grid),
                 "block": expressions(block),
-                "shared": (expressions(shared) or [None])[0],
+                "shared": next(iter(expressions(shared) or ()), None),
                 "constant": {name: name for name in constant},
                 "options": _each(options)
                 + [f"-I{Path(each).absolute()}" for each in _each(include)],
