@@ -4,6 +4,9 @@ target_link_libraries(against_copy PRIVATE warpfold_backends warpfold_lowering w
 add_executable(search_choice search_choice.cpp)
 target_link_libraries(search_choice PRIVATE warpfold_search)
 
+add_executable(search_settings search_settings.cpp)
+target_link_libraries(search_settings PRIVATE warpfold_search)
+
 add_executable(search_retime search_retime.cpp)
 target_link_libraries(search_retime PRIVATE warpfold_backends warpfold_lowering warpfold_measure)
 

@@ -1,5 +1,7 @@
 #!/usr/bin/env python3
-"""Replays a strategy on recorded GPU spaces, and prints its mean fraction of the optimum.
+"""Replays a strategy on recorded spaces, and prints its mean fraction of the optimum.
+
+A row with priors also gives the most that they cost on any one recording.
 
 Run scripts/test first, which builds what this uses.
 """
@@ -12,11 +14,19 @@ import random
 import subprocess
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
+
+# The budgets for each kind of prior. With 0, the strategy stops by itself.
+BUDGETS = {
+    "none": (10, 25, 50, 100, 200, 0),
+    "related": (10, 25, 50, 100, 0),
+    "shuffled": (50, 100),
+}
 
 
 def kernel_tuner_scores(baseline: Path, kernel: str | None) -> dict[int, float]:
@@ -51,10 +61,12 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--strategy", default="model")
     parser.add_argument("--seeds", default="20")
+    parser.add_argument("--priors", nargs="+", choices=BUDGETS, default=list(BUDGETS))
+    parser.add_argument("--trials", nargs="+", type=int, help="in place of the usual budgets")
     args = parser.parse_args()
     spaces: list[Path] = sorted(args.spaces.glob("*/*.csv.gz"))
     if not spaces:
-        parser.error(f"{args.spaces} has no KERNEL/GPU.csv.gz; give --spaces")
+        parser.error(f"{args.spaces} has no KERNEL/NAME.csv.gz; give --spaces")
     kernels = sorted({space.parent.name for space in spaces})
     baseline = args.spaces / "kernel_tuner_baseline.csv"
     theirs = {
@@ -64,37 +76,46 @@ def main() -> None:
     def others(space: Path) -> list[Path]:
         return [other for other in spaces if other.parent == space.parent and other != space]
 
-    def print_row(start: str, trials: int | None, priors: Callable[[Path], list[Path]]) -> None:
-        answers = {}
-        for space in spaces:
-            command = [args.build / "warpfold", "replay", space, "--json"]
-            command += ["--strategy", args.strategy, "--seeds", args.seeds]
-            command += ["--trials", str(trials)] if trials else []
-            command += [f"--prior={prior}" for prior in priors(space)]
-            answers[space] = json.loads(subprocess.check_output(command))
-        cells = [start, f"{mean(answer['trials'] for answer in answers.values()):.0f}"]
+    @cache
+    def replay(space: Path, trials: int, priors: tuple[Path, ...]) -> Any:
+        command = [args.build / "warpfold", "replay", space, "--json"]
+        command += ["--strategy", args.strategy, "--seeds", args.seeds]
+        command += ["--trials", str(trials)] if trials else []
+        command += [f"--prior={prior}" for prior in priors]
+        return json.loads(subprocess.check_output(command))
+
+    def print_row(kind: str, trials: int, as_prior: dict[Path, Path]) -> None:
+        answers = {
+            space: replay(space, trials, tuple(as_prior[o] for o in others(space) if o in as_prior))
+            for space in spaces
+        }
+        fractions = {space: answer["fraction_of_optimum"] for space, answer in answers.items()}
+        used = f"{mean(answer['trials'] for answer in answers.values()):.0f}"
+        cells = [kind, used if trials else f"{used}, by itself"]
         for kernel, scores in theirs.items():
-            ours = mean(
-                a["fraction_of_optimum"]
-                for s, a in answers.items()
-                if kernel in (None, s.parent.name)
-            )
+            ours = mean(f for space, f in fractions.items() if kernel in (None, space.parent.name))
             cells.append(f"{ours:.3f}" + (f" ({scores[trials]:.3f})" if trials in scores else ""))
+        cost, worst = max(
+            (replay(space, trials, ())["fraction_of_optimum"] - fraction, space)
+            for space, fraction in fractions.items()
+        )
+        cells.append(f"{cost:.3f} on {worst.relative_to(args.spaces)}" if cost > 0 else "")
         print("|", " | ".join(cells), "|", flush=True)
 
     print(f"Over {args.seeds} seeds. In brackets: Kernel Tuner's best strategy, cold.\n")
-    print("| Start | Trials | All |", " | ".join(kernels), "|")
-    print("|---|" + "---:|" * (len(kernels) + 2))
-    for trials in (10, 25, 50, 100, 200):
-        print_row("cold", trials, lambda _: [])
-    print_row("cold, no budget", None, lambda _: [])
-    for trials in (10, 25):
-        print_row("other GPUs", trials, others)
+    print("| Priors | Trials | All |", " | ".join(kernels), "| Worst cost |")
+    print("|---|" + "---:|" * (len(kernels) + 3))
     with tempfile.TemporaryDirectory() as folder:
-        copies = {s: shuffle_times(s, Path(folder, f"{i}.csv")) for i, s in enumerate(spaces)}
-        print_row("other GPUs, shuffled", 100, lambda space: [copies[s] for s in others(space)])
-    print(flush=True)
-    subprocess.run([args.build / "bench" / "search_choice"], check=True)
+        for kind in args.priors:
+            as_prior = {
+                space: shuffle_times(space, Path(folder, f"{i}.csv"))
+                if kind == "shuffled"
+                else space
+                for i, space in enumerate(spaces)
+                if kind != "none"
+            }
+            for trials in args.trials or BUDGETS[kind]:
+                print_row(kind, trials, as_prior)
 
 
 if __name__ == "__main__":

@@ -6,16 +6,20 @@ namespace warpfold {
 
 Replayed replay(const Recording& recording, StrategyMaker& make, const StrategySettings& settings,
                 std::int64_t batch) {
+  return replay(recording, *make(recording.table, settings), settings.trials, batch);
+}
+
+Replayed replay(const Recording& recording, Strategy& strategy, std::int64_t trials,
+                std::int64_t batch) {
   const double best_us = recording.best_us().value_or(0);
-  const std::unique_ptr<Strategy> strategy = make(recording.table, settings);
   Replayed result;
-  while (result.trials < settings.trials) {
-    const auto configs = strategy->propose(std::min(batch, settings.trials - result.trials));
+  while (result.trials < trials) {
+    const auto configs = strategy.propose(std::min(batch, trials - result.trials));
     if (configs.empty()) break;
     result.trials += std::ssize(configs);
     for (const ConfigId config : configs) {
       const Outcome& outcome = recording.outcomes[config];
-      strategy->observe(config, outcome);
+      strategy.observe(config, outcome);
       const double fraction = outcome.time_us ? best_us / *outcome.time_us : 0;
       result.fraction_of_optimum = std::max(result.fraction_of_optimum, fraction);
     }

@@ -17,5 +17,8 @@ struct Replayed {
 // `batch` configs at a time.
 Replayed replay(const Recording& recording, StrategyMaker& make, const StrategySettings& settings,
                 std::int64_t batch = 1);
+// The same, for a strategy that was made for the recording's table.
+Replayed replay(const Recording& recording, Strategy& strategy, std::int64_t trials,
+                std::int64_t batch = 1);
 
 }  // namespace warpfold

@@ -186,6 +186,11 @@ TEST(ModelSearch, StopsByItselfOnlyIfItMay) {
   EXPECT_LT(stopped.trials, 150);
   EXPECT_EQ(stopped.fraction_of_optimum, 1);
   EXPECT_EQ(replay(recording, make_model_strategy, {.trials = 300}).trials, 300);
+  const Prior prior = make_prior(recording.table, made_up(6)).value();
+  EXPECT_LT(
+      replay(recording, make_model_strategy, {.trials = 300, .may_stop = true, .priors = {prior}})
+          .trials,
+      150);
 }
 
 TEST(ModelSearch, StartsFromASparsePriorAndRecoversFromAWrongOne) {
@@ -202,6 +207,83 @@ TEST(ModelSearch, StartsFromASparsePriorAndRecoversFromAWrongOne) {
   EXPECT_GT(mean_fraction(recording, "model", {.trials = 80, .priors = {wrong}}), 0.95);
 }
 
+// 4096 configs. With a `mode` of 0 there is a broad plateau at a time of 1.5. With 1, most configs
+// are slower, but a narrow peak rises to a time of 1, unless `has_peak` is false.
+Recording plateau_and_peak(bool has_peak) {
+  std::string text = "mode,a,b,c,d,time_ms,status\n";
+  for (int i = 0; i < 4096; ++i) {
+    const int mode = i % 2;
+    const int a = i / 2 % 8;
+    const int b = i / 16 % 8;
+    const int c = i / 128 % 8;
+    const int d = i / 1024;
+    const int from_plateau = std::max(0, 4 - a) + std::max(0, b - 3);
+    const int from_peak = std::abs(a - 1) + std::abs(b - 6) + std::abs(c - 2);
+    double time = 1.5 + 0.6 * from_plateau;
+    if (mode == 1) time = has_peak ? 1 + 0.45 * from_peak : 3 * time;
+    time *= 1 + static_cast<double>(mix(i) % 100) / 1e4;
+    text += fmt::format("{},{},{},{},{},{},correct\n", mode, a, b, c, d, time);
+  }
+  return parse(text);
+}
+
+TEST(ModelSearch, IsNotTrappedByAPriorThatKnowsOnlyALocalOptimum) {
+  const Recording recording = plateau_and_peak(true);
+  const std::vector<Prior> priors = {make_prior(recording.table, plateau_and_peak(false)).value()};
+  EXPECT_NEAR(mean_fraction(recording, "model", {.trials = 10, .priors = priors}), 1 / 1.5, 0.02);
+  for (const std::int64_t batch : {1, 4}) {
+    const double cold = mean_fraction(recording, "model", {.trials = 60}, batch);
+    EXPECT_GT(cold, 0.9);
+    EXPECT_GT(mean_fraction(recording, "model", {.trials = 60, .priors = priors}, batch),
+              cold - 0.02)
+        << batch;
+  }
+}
+
+// The tuner makes a new strategy for each slice of a search, and tells it the earlier trials.
+TEST(ModelSearch, IsNotTrappedByAPriorAfterResuming) {
+  const Recording recording = plateau_and_peak(true);
+  StrategySettings settings{
+      .trials = 64, .priors = {make_prior(recording.table, plateau_and_peak(false)).value()}};
+  for (; settings.seed < 4; ++settings.seed) {
+    std::vector<ConfigId> tried = {0};  // The default.
+    double best_us = 1e9;
+    while (std::ssize(tried) < settings.trials) {
+      const auto strategy = make_model_strategy(recording.table, settings);
+      for (const ConfigId config : tried) strategy->observe(config, recording.outcomes[config]);
+      for (int trial = 0; trial < 21; ++trial) {
+        const ConfigId config = tried.emplace_back(strategy->propose(1).at(0));
+        strategy->observe(config, recording.outcomes[config]);
+        best_us = std::min(best_us, *recording.outcomes[config].time_us);
+      }
+    }
+    EXPECT_LT(best_us, 1100) << settings.seed;
+  }
+}
+
+TEST(ModelSearch, LosesLittleToAShuffledOrInvertedPrior) {
+  const Recording recording =
+      read_recording(kSource / "tests/search/spaces/linear/12x512x768.csv.gz");
+  Prior shuffled = make_prior(recording.table, recording).value();
+  Prior inverted = shuffled;
+  Random(0).shuffle(shuffled);
+  for (float& speed : inverted) speed = 1 - speed;
+  const double cold = mean_fraction(recording, "model", {.trials = 50});
+  for (const Prior& prior : {shuffled, inverted}) {
+    EXPECT_GT(mean_fraction(recording, "model", {.trials = 50, .priors = {prior}}), cold - 0.02);
+  }
+}
+
+TEST(ModelSearch, TriesWhatAPriorFavoursFirstWithAnyBudget) {
+  const Recording recording = made_up();
+  const Prior prior = make_prior(recording.table, recording).value();
+  for (const std::int64_t trials : {5, 200}) {
+    const auto strategy =
+        make_model_strategy(recording.table, {.trials = trials, .priors = {prior}});
+    EXPECT_GT(replay(recording, *strategy, 3).fraction_of_optimum, 0.95) << trials;
+  }
+}
+
 // The recordings are of three problems of bench/search_cpu.py, on an idle AMD EPYC.
 TEST(ModelSearch, BeatsRandomSearchOnOurOwnRecordedSpaces) {
   double lead = 0;
@@ -212,6 +294,18 @@ TEST(ModelSearch, BeatsRandomSearchOnOurOwnRecordedSpaces) {
             mean_fraction(recording, "random", {.trials = 60});
   }
   EXPECT_GT(lead, 0);
+}
+
+// Made by bench/search_record.py.
+TEST(ModelSearch, NearsTheOptimumOfOurTiledAndNestedSpaces) {
+  for (const char* name :
+       {"linear/48x512x256", "linear_q4_0/4x1024x512", "decode_attention/1x16x64"}) {
+    const Recording recording =
+        read_recording(kSource / fmt::format("tests/search/spaces/{}.csv.gz", name));
+    const double fraction = mean_fraction(recording, "model", {.trials = 50});
+    EXPECT_GT(fraction, 0.97) << name;
+    EXPECT_GT(fraction, mean_fraction(recording, "random", {.trials = 50}) + 0.04) << name;
+  }
 }
 
 // The fraction of the optimum that Kernel Tuner's best strategy reaches in so many trials.

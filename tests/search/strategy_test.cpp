@@ -60,6 +60,27 @@ TEST(Strategies, ProposeEachUnobservedConfigOnce) {
   }
 }
 
+TEST(ModelSearch, ProposesEachConfigOnceWithPriorsWhateverIsPending) {
+  const ConfigTable table = constrained_table(3);
+  Prior prior;
+  for (const ConfigId config : table.ranking)
+    prior.push_back(10 / outcome_of(table, config).time_us.value_or(1e9));
+  for (const std::size_t batch : {1, 7, 200}) {
+    const auto strategy = make_model_strategy(table, {.trials = 50, .priors = {prior}});
+    std::vector<ConfigId> tried;
+    for (std::vector<ConfigId> pending; tried.size() < table.size();) {
+      const std::vector<ConfigId> next = strategy->propose(batch);
+      ASSERT_EQ(next.size(), std::min(batch, table.size() - tried.size()));
+      for (const ConfigId config : pending) strategy->observe(config, outcome_of(table, config));
+      tried.insert(tried.end(), next.begin(), next.end());
+      pending = next;
+    }
+    EXPECT_THAT(strategy->propose(1), ::testing::IsEmpty());
+    std::ranges::sort(tried);
+    EXPECT_EQ(tried, table.ranking) << batch;
+  }
+}
+
 TEST(Strategies, FollowTheSeed) {
   const ConfigTable table = constrained_table(4);
   for (const std::string_view name : {"model", "evolution", "random", "local"}) {

@@ -46,7 +46,8 @@ void fill_gaps(const ConfigTable& table, const Features& features,
 
 }  // namespace
 
-Eigen::MatrixXf make_estimates(const ConfigTable& table, const std::vector<Prior>& priors) {
+Eigen::MatrixXf make_estimates(const ConfigTable& table, const std::vector<Prior>& priors,
+                               const ModelSettings& settings) {
   const Eigen::MatrixXf own = from_costs(table);
   Eigen::MatrixXf estimates(table.size(), own.cols() + std::ssize(priors));
   estimates.leftCols(own.cols()) = own;
@@ -55,7 +56,7 @@ Eigen::MatrixXf make_estimates(const ConfigTable& table, const std::vector<Prior
     auto column = estimates.col(own.cols() + p);
     column = Eigen::Map<const Eigen::VectorXf>(priors[p].data(), std::ssize(priors[p]));
     if (!column.hasNaN()) continue;
-    if (!features) features = make_features(table, own);
+    if (!features) features = make_features(table, own, settings);
     fill_gaps(table, *features, column);
   }
   return estimates;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "search/model/size_combinations.hpp"
+
 namespace warpfold {
 namespace {
 
@@ -20,10 +22,12 @@ constexpr double kTwosWeight = 0.15;
 constexpr double kProductsWeight = 0.15;  // Shared among all pairs of sizes.
 constexpr double kEstimatesWeight = 1;    // Shared among all estimates.
 
-constexpr double kTrust = 1.5;       // Above 1, as ranks among fast configs stretch their speeds.
-constexpr double kPowerBonus = 0.1;  // Hardware tends to favour powers of two.
+constexpr double kTrust = 1.5;  // Above 1, as ranks among fast configs stretch their speeds.
 
-constexpr std::size_t kMostFactors = 8;  // The count of products grows as its square.
+// The count of products grows as the square of the first, and the work to combine sizes as the
+// fourth power of the second.
+constexpr std::size_t kMostFactors = 8;
+constexpr std::size_t kMostCombined = 16;
 
 bool is_power_of_two(double number) {
   int exponent = 0;
@@ -45,16 +49,20 @@ struct Size {
 
 ArrayXf unit_range(const ArrayXf& column) {
   const float range = column.maxCoeff() - column.minCoeff();
-  return (column - column.minCoeff()) / (range > 0 ? range : 1);
+  // The logarithm of a constant product varies by rounding alone.
+  if (range < 1e-4F) return ArrayXf::Zero(column.size());
+  return (column - column.minCoeff()) / range;
 }
 
 }  // namespace
 
-Features make_features(const ConfigTable& table, Eigen::MatrixXf estimates) {
+Features make_features(const ConfigTable& table, Eigen::MatrixXf estimates,
+                       const ModelSettings& settings) {
   const auto size = static_cast<Eigen::Index>(table.size());
   std::vector<std::pair<ArrayXf, double>> columns;
   const auto add = [&](ArrayXf column, double weight) {
-    if (column.maxCoeff() > column.minCoeff()) columns.emplace_back(std::move(column), weight);
+    if (weight == 0 || column.maxCoeff() == column.minCoeff()) return;
+    columns.emplace_back(std::move(column), settings.weight_scale * weight);
   };
 
   ArrayXf expected = ArrayXf::Constant(size, 0.5);
@@ -80,7 +88,7 @@ Features make_features(const ConfigTable& table, Eigen::MatrixXf estimates) {
     }
     const ArrayXf logarithms = by_position([&](std::size_t p) { return std::log2(numbers[p]); });
     const ArrayXf twos = by_position([&](std::size_t p) { return count_twos(numbers[p]); });
-    if (factors.size() < kMostFactors) factors.push_back({logarithms, twos});
+    if (factors.size() < kMostCombined) factors.push_back({logarithms, twos});
     if (!ordered) continue;
     add((unit_range(logarithms) + unit_range(positions)) / 2, kOrderWeight);
     add(by_position([&](std::size_t p) { return numbers[p] == 1; }), kOneWeight);
@@ -89,9 +97,16 @@ Features make_features(const ConfigTable& table, Eigen::MatrixXf estimates) {
     add(powers, kPowerWeight);
     add(unit_range(twos), kTwosWeight);
     // Halved if there are estimates, which already reflect some of this.
-    expected += kPowerBonus * (estimates.cols() > 0 ? 0.5 : 1) * powers;
+    expected += settings.power_bonus * (estimates.cols() > 0 ? 0.5 : 1) * powers;
   }
 
+  Eigen::MatrixXf sizes(size, factors.size());
+  for (Eigen::Index f = 0; f < sizes.cols(); ++f) sizes.col(f) = factors[f].logarithms;
+  for (const auto& [exponents, share] : combine_sizes(sizes)) {
+    add(unit_range(sizes * exponents), settings.combinations_weight * share);
+  }
+
+  factors.resize(std::min(factors.size(), kMostFactors));
   const auto count = static_cast<double>(factors.size());
   for (std::size_t a = 0; a < factors.size(); ++a) {
     for (std::size_t b = 0; b < a; ++b) {

@@ -3,6 +3,7 @@
 #include <Eigen/Core>
 #include <vector>
 
+#include "search/model/settings.hpp"
 #include "space/table.hpp"
 
 // Turns configs into the feature vectors that the Gaussian process works on.
@@ -17,6 +18,7 @@ struct Features {
   Eigen::VectorXf expected;   // The prior mean of each config.
 };
 
-Features make_features(const ConfigTable& table, Eigen::MatrixXf estimates);
+Features make_features(const ConfigTable& table, Eigen::MatrixXf estimates,
+                       const ModelSettings& settings);
 
 }  // namespace warpfold

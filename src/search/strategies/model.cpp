@@ -1,276 +1,157 @@
-// Bayesian optimisation: tries the config with the highest expected improvement under a Gaussian
-// process. docs/search.md has the method.
+// The `model` strategy. Priors lead to a good config in a few trials, but a model that trusts them
+// stays near it, and so does any model that sees those trials. So an informed model gets the first
+// trials, for as long as they pay. The rest go to a cold one, which has no priors, and does not see
+// the informed one's fast trials until it has matched them. docs/search.md has the method.
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
-#include <numbers>
-#include <optional>
+#include <map>
 
-#include "search/model/candidate_sampler.hpp"
-#include "search/model/estimates.hpp"
-#include "search/model/refit.hpp"
+#include "search/model/model_search.hpp"
 #include "search/strategy.hpp"
 
 namespace warpfold {
 namespace {
 
-using Eigen::ArrayXf;
-using Eigen::VectorXd;
+// With a smaller budget, a cold model would seldom catch up, so the informed one gets it all.
+constexpr std::int64_t kLeastSharedBudget = 40;
 
-constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
+// The informed model gets these trials before it is compared with the cold one's opening.
+constexpr std::size_t kFirstInformed = 3;
+// It gets no more after this many without a worthwhile gain.
+constexpr std::size_t kInformedPatience = 6;
 
-// Without speed estimates, each of the first trials is the most promising of a random draw.
-constexpr int kOpening = 4;
-constexpr int kOpeningDraw = 200;
+constexpr double kFailedTime = std::numeric_limits<double>::infinity();
 
-// The last part of the budget prefers configs that differ from the fastest in one knob.
-constexpr double kPolishShare = 0.1;
-
-// Left alone, the model would spend all its trials around the first local optimum. So in most
-// trials an improvement counts only beyond a margin. The margin starts small, so that the first
-// trials follow the estimates.
-constexpr double kMargin = 0.2;
-constexpr double kTrialsToFullMargin = 20;
-constexpr std::size_t kGreedyEvery = 3;
-
-// The least chance of success, so that no config is ruled out.
-constexpr float kLeastChance = 0.01F;
-
-// With no budget, it stops after kPatience trials without a gain of kWorthwhileGain.
-constexpr std::size_t kPatience = 40;
-constexpr double kWorthwhileGain = 0.01;
-
-// These bound the time to choose, whatever the size of the log.
-constexpr std::size_t kMostModelled = 256;
-constexpr std::size_t kMostLearned = 128;
-constexpr std::size_t kLearnEvery = 8;  // Refit once the trials have grown by 1/kLearnEvery.
-constexpr std::size_t kSpareTrials =
-    96;  // For the trials that come before a posterior is replaced.
-
-// The mean of max(0, x), for a normal x.
-float expected_gain(float mean, float deviation) {
-  constexpr float kPeak = std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>;
-  const float z = std::max(mean / deviation, -8.0F);
-  return deviation *
-         (kPeak * std::exp(-z * z / 2) + z * std::erfc(-z / std::numbers::sqrt2_v<float>) / 2);
-}
-
-// The value that the model fits for a trial, from the fraction of trials that are faster. Slow
-// configs differ by a factor of 100 and fast ones by a few percent, so ranks work better than
-// times. The cube root spreads out the fast end, over about the range of a relative speed.
-double merit_of_rank(double share) { return 1.3 - std::cbrt(share); }
-
-// Ranks alone would hide the difference between slow and hopeless.
-double merit_of_speed(double share_of_best) {
-  return 0.05 * std::max(-4.0, std::log(share_of_best));
-}
-
-class ModelSearch final : public Strategy {
+class InformedThenCold final : public Strategy {
  public:
-  ModelSearch(const ConfigTable& table, const StrategySettings& settings)
-      : table_(table),
-        budget_(std::min<std::size_t>(settings.trials, table.size())),
-        may_stop_(settings.may_stop),
-        features_(make_features(table, make_estimates(table, settings.priors))),
-        covariance_(features_),
-        sampler_(table, features_, settings.seed),
-        states_(table.size(), State::untried),
-        times_(table.size(), kUnknown) {}
+  InformedThenCold(const ConfigTable& table, const StrategySettings& settings,
+                   const ModelSettings& model)
+      : budget_(std::min<std::size_t>(settings.trials, table.size())),
+        informed_(table,
+                  {.seed = settings.seed, .trials = settings.trials, .priors = settings.priors},
+                  model),
+        cold_(table,
+              {.seed = settings.seed, .trials = settings.trials, .may_stop = settings.may_stop},
+              model) {}
 
   std::vector<ConfigId> propose(std::size_t count) override {
     std::vector<ConfigId> configs;
-    while (configs.size() < count && taken_.size() < table_.size() && !is_done()) {
-      configs.push_back(choose());
-      take(configs.back());
-      has_chosen_ = true;
+    while (configs.size() < count) {
+      const bool informed = is_informed_turn();
+      const std::vector<ConfigId> next = informed ? informed_.propose(1) : propose_cold();
+      if (next.empty()) break;
+      assign(next.front(), informed);
+      configs.push_back(next.front());
     }
     return configs;
   }
 
+  // A logged trial counts for the model whose turn it was, so that a resumed search hides the same
+  // trials. But the first is the default config, which no prior chose.
   void observe(ConfigId config, const Outcome& outcome) override {
-    take(config);
-    if (states_[config] != State::pending) return;
-    states_[config] = outcome.time_us ? State::timed : State::failed;
-    ++observed_;
-    if (!outcome.time_us) return;
-    times_[config] = *outcome.time_us;
-    if (fastest_.empty() || times_[config] < times_[fastest_.front()] * (1 - kWorthwhileGain)) {
-      last_gain_ = taken_.size();
-    }
-    const auto time_of = [&](ConfigId each) { return times_[each]; };
-    fastest_.insert(std::ranges::upper_bound(fastest_, times_[config], {}, time_of), config);
+    if (!outcomes_.emplace(config, outcome).second) return;
+    if (!informed_.has_taken(config)) assign(config, taken_ > 0 && is_informed_turn());
+    informed_.observe(config, outcome);
+    if (cold_.has_taken(config)) cold_.observe(config, outcome);
   }
 
  private:
-  enum class State : std::uint8_t { untried, pending, timed, failed };
-
-  void take(ConfigId config) {
-    if (states_[config] != State::untried) return;
-    states_[config] = State::pending;
-    taken_.push_back(config);
+  void assign(ConfigId config, bool informed) {
+    ++taken_;
+    informed_.take(config);
+    if (!informed) cold_.take(config);
+    (informed ? informed_trials_ : cold_trials_).push_back(config);
   }
 
-  // The number of trials after which it stops, unless it finds a gain before then.
-  std::size_t end() const {
-    return may_stop_ && !fastest_.empty() ? std::min(budget_, last_gain_ + kPatience) : budget_;
-  }
-  bool is_done() const { return may_stop_ && taken_.size() >= end(); }
-  bool is_polishing() const {
-    return !fastest_.empty() &&
-           static_cast<double>(taken_.size()) >= (1 - kPolishShare) * static_cast<double>(end());
-  }
-
-  ConfigId choose_opening() const {
-    std::vector<ConfigId> drawn;
-    for (const ConfigId config : sampler_.shuffled()) {
-      if (states_[config] == State::untried) drawn.push_back(config);
-      if (std::ssize(drawn) == kOpeningDraw) break;
+  // In the order of the trials, leaving out the pending ones.
+  std::vector<double> times_of(const std::vector<ConfigId>& trials) const {
+    std::vector<double> times;
+    for (const ConfigId config : trials) {
+      const auto found = outcomes_.find(config);
+      if (found != outcomes_.end()) times.push_back(found->second.time_us.value_or(kFailedTime));
     }
-    return std::ranges::max(drawn, {}, [&](ConfigId config) { return features_.expected[config]; });
+    return times;
   }
 
-  ConfigId choose() {
-    if (features_.estimates.cols() == 0 && (std::ssize(taken_) < kOpening || fastest_.empty())) {
-      return choose_opening();
-    }
-    update_model();
-    const bool polishes = is_polishing();
-    const ArrayXf scores = score_candidates(polishes);
-    std::optional<std::pair<bool, float>> best;
-    ConfigId chosen = 0;
-    for (Eigen::Index i = 0; i < scores.size(); ++i) {
-      const ConfigId config = posterior_->candidates()[i];
-      if (states_[config] != State::untried) continue;
-      const std::pair merit(
-          polishes && knobs_apart(table_.row(config), table_.row(fastest_.front())) == 1,
-          scores[i]);
-      if (!best || merit > *best) std::tie(best, chosen) = std::pair(merit, config);
-    }
-    return chosen;
+  bool is_informed_turn() {
+    if (informed_trials_.size() < kFirstInformed) return true;
+    if (cold_trials_.size() < ModelSearch::kOpening) return false;
+    informed_has_lost_ = informed_has_lost_ || informed_is_behind();
+    return !informed_has_lost_ && !informed_has_stalled();
   }
 
-  ArrayXf score_candidates(bool polishes) const {
-    const std::vector<ConfigId>& trials = posterior_->trials();
-    ArrayXf means = posterior_->means(values_of(trials));
-    // The first proposal follows the estimates alone, even if the default has already been
-    // observed.
-    if (!has_chosen_ && taken_.size() <= 1) return means;
-    const double best = fastest_.empty() ? 1 : value_of(fastest_.front());
-    const bool greedy = polishes || taken_.size() % kGreedyEvery == 0;
-    const double margin =
-        greedy ? 0
-               : kMargin * std::min(1.0, static_cast<double>(taken_.size()) / kTrialsToFullMargin);
-    ArrayXf scores = (means - (best + margin)).binaryExpr(posterior_->deviations(), &expected_gain);
-    if (observed_ > fastest_.size()) {
-      VectorXd failures(trials.size());
-      for (Eigen::Index i = 0; i < failures.size(); ++i) {
-        const State state = states_[trials[i]];
-        failures[i] =
-            state == State::pending ? kUnknown : static_cast<double>(state == State::failed);
+  // Pending trials count as no gain, so that a large batch does not all go to the informed model.
+  bool informed_has_stalled() const {
+    const std::vector<double> times = times_of(informed_trials_);
+    std::size_t last_gain = 0;
+    for (std::size_t i = 1; i < times.size(); ++i) {
+      if (times[i] < times[last_gain] * (1 - ModelSearch::kWorthwhileGain)) last_gain = i;
+    }
+    return informed_trials_.size() > last_gain + kInformedPatience;
+  }
+
+  // Whether its median trial is slower than the cold model's.
+  bool informed_is_behind() const {
+    std::vector<double> informed = times_of(informed_trials_);
+    std::vector<double> cold = times_of(cold_trials_);
+    if (informed.empty() || cold.empty()) return false;
+    const auto median = [](std::vector<double>& times) {
+      std::ranges::sort(times);
+      return times[(times.size() - 1) / 2];
+    };
+    return median(informed) > median(cold);
+  }
+
+  // Shows the cold model the informed trials that are too slow to draw it towards them.
+  void share_slow_trials() {
+    const std::optional<double> fast_us = cold_.lower_quartile_us();
+    if (!fast_us || cold_trials_.size() < ModelSearch::kOpening) return;
+    for (const ConfigId config : informed_trials_) {
+      const auto found = outcomes_.find(config);
+      if (found != outcomes_.end() && found->second.time_us.value_or(kFailedTime) > *fast_us) {
+        cold_.observe(config, found->second);
       }
-      scores *= (1 - posterior_->departures(failures)).max(kLeastChance).min(1.0F);
     }
-    return scores;
   }
 
-  double value_of(ConfigId config) const {
-    if (states_[config] == State::pending) return kUnknown;
-    if (states_[config] == State::failed) return merit_of_rank(1);
-    const auto time_of = [&](ConfigId each) { return times_[each]; };
-    const auto faster =
-        std::ranges::lower_bound(fastest_, times_[config], {}, time_of) - fastest_.begin();
-    return merit_of_rank((static_cast<double>(faster) + 0.5) /
-                         static_cast<double>(fastest_.size())) +
-           merit_of_speed(times_[fastest_.front()] / times_[config]);
-  }
-
-  VectorXd values_of(const std::vector<ConfigId>& configs) const {
-    VectorXd values(configs.size());
-    std::ranges::transform(configs, values.begin(),
-                           [&](ConfigId config) { return value_of(config); });
-    return values;
-  }
-
-  // Picks at most `most` configs: half are the fastest, and the rest the latest.
-  std::vector<ConfigId> select(std::vector<ConfigId> configs, std::size_t most) const {
-    if (configs.size() <= most) return configs;
-    std::vector chosen(fastest_.begin(),
-                       fastest_.begin() + std::min<std::ptrdiff_t>(most / 2, std::ssize(fastest_)));
-    std::erase_if(configs, [&](ConfigId config) { return std::ranges::count(chosen, config) > 0; });
-    chosen.insert(chosen.end(), configs.end() - static_cast<std::ptrdiff_t>(most - chosen.size()),
-                  configs.end());
-    return chosen;
-  }
-
-  // The old posterior stays in use until the new one is complete.
-  void update_model() {
-    if (taken_.size() > posterior_from_ + kSpareTrials) {  // Many trials were observed at once.
-      posterior_.reset();
-      refit_.reset();
+  // If the cold model chooses one of the informed trials, it gets the outcome without a trial.
+  std::vector<ConfigId> propose_cold() {
+    share_slow_trials();
+    while (true) {
+      cold_.set_trials_left(budget_ - std::min(budget_, taken_));
+      std::vector<ConfigId> next = cold_.propose(1);
+      if (next.empty() || !informed_.has_taken(next.front())) return next;
+      if (const auto found = outcomes_.find(next.front()); found != outcomes_.end()) {
+        cold_.observe(found->first, found->second);
+      }
     }
-    for (; modelled_ < taken_.size(); ++modelled_) {
-      if (posterior_) posterior_->add(taken_[modelled_]);
-      if (refit_) refit_->add(taken_[modelled_]);
-    }
-    // The candidates lie around the fastest, so they are drawn anew when it changes.
-    const bool moved = !fastest_.empty() && centre_ != fastest_.front();
-    if (!refit_ && (!posterior_ || moved || taken_.size() >= learn_at_)) begin_refit();
-    if (!refit_) return;
-    std::unique_ptr<Posterior> next = refit_->advance();
-    while (!next && !posterior_) next = refit_->advance();
-    if (!next) return;
-    covariance_ = next->covariance();
-    posterior_ = std::move(next);
-    posterior_from_ = refit_from_;
-    refit_.reset();
   }
 
-  void begin_refit() {
-    std::optional<HyperparameterFit> fit;
-    if (taken_.size() >= learn_at_) {
-      std::vector<ConfigId> timed = taken_;
-      std::erase_if(timed, [&](ConfigId config) { return states_[config] != State::timed; });
-      timed = select(std::move(timed), kMostLearned);
-      if (timed.size() > 1) fit.emplace(features_, timed, values_of(timed));
-      learn_at_ = taken_.size() + 1 + std::min(taken_.size(), kMostModelled) / kLearnEvery;
-    }
-    if (!fastest_.empty()) centre_ = fastest_.front();
-    const auto is_untried = [&](ConfigId config) { return states_[config] == State::untried; };
-    refit_.emplace(features_, covariance_, std::move(fit), sampler_.draw(fastest_, is_untried),
-                   select(taken_, kMostModelled), kSpareTrials);
-    refit_from_ = taken_.size();
-  }
-
-  const ConfigTable& table_;
   const std::size_t budget_;
-  const bool may_stop_;
-  const Features features_;
-  Covariance covariance_;
-  CandidateSampler sampler_;
-
-  std::vector<State> states_;
-  std::vector<double> times_;
-  std::vector<ConfigId> taken_;    // Proposed or observed configs, the oldest first.
-  std::vector<ConfigId> fastest_;  // All timed configs, the fastest first.
-  bool has_chosen_ = false;
-  std::size_t observed_ = 0;
-  std::size_t last_gain_ = 0;  // These five are counts of trials taken.
-  std::size_t learn_at_ = 0;
-  std::size_t posterior_from_ = 0;
-  std::size_t refit_from_ = 0;
-  std::size_t modelled_ = 0;
-
-  std::optional<ConfigId> centre_;
-  std::unique_ptr<Posterior> posterior_;
-  std::optional<Refit> refit_;
+  ModelSearch informed_;  // It sees every trial.
+  ModelSearch cold_;
+  std::size_t taken_ = 0;
+  std::vector<ConfigId> informed_trials_;
+  std::vector<ConfigId> cold_trials_;
+  std::map<ConfigId, Outcome> outcomes_;
+  bool informed_has_lost_ = false;
 };
 
 }  // namespace
 
+std::unique_ptr<Strategy> make_model_strategy_with(const ConfigTable& table,
+                                                   const StrategySettings& settings,
+                                                   const ModelSettings& model) {
+  if (settings.priors.empty() || settings.trials < kLeastSharedBudget) {
+    return std::make_unique<ModelSearch>(table, settings, model);
+  }
+  return std::make_unique<InformedThenCold>(table, settings, model);
+}
+
 std::unique_ptr<Strategy> make_model_strategy(const ConfigTable& table,
                                               const StrategySettings& settings) {
-  return std::make_unique<ModelSearch>(table, settings);
+  return make_model_strategy_with(table, settings, {});
 }
 
 }  // namespace warpfold
