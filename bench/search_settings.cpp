@@ -32,12 +32,11 @@ struct Setting {
   std::array<double, kLevels> levels;
 };
 
-constexpr std::array<Setting, 6> kSettings = {{
+constexpr std::array<Setting, 5> kSettings = {{
     {"weight_scale", &ModelSettings::weight_scale, {0.5, 1, 2}},
     {"combinations_weight", &ModelSettings::combinations_weight, {0, 0.8, 1.6}},
     {"power_bonus", &ModelSettings::power_bonus, {0, 0.1, 0.2}},
-    {"log_time_weight", &ModelSettings::log_time_weight, {0, 0.1, 0.25}},
-    {"tie", &ModelSettings::tie, {0, 0.01, 0.03}},
+    {"log_time_weight", &ModelSettings::log_time_weight, {0, 0.05, 0.2}},
     {"margin", &ModelSettings::margin, {0, 0.2, 0.4}},
 }};
 

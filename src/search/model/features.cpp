@@ -96,8 +96,8 @@ Features make_features(const ConfigTable& table, Eigen::MatrixXf estimates,
     if (powers.minCoeff() > 0) continue;  // All are powers of two, so `twos` adds nothing.
     add(powers, kPowerWeight);
     add(unit_range(twos), kTwosWeight);
-    // Halved if there are estimates, which already reflect some of this.
-    expected += settings.power_bonus * (estimates.cols() > 0 ? 0.5 : 1) * powers;
+    // Far less if there are estimates, which already reflect some of this.
+    expected += settings.power_bonus * (estimates.cols() > 0 ? 0.25 : 1) * powers;
   }
 
   Eigen::MatrixXf sizes(size, factors.size());

@@ -166,10 +166,8 @@ double ModelSearch::value_of(ConfigId config) const {
   if (states_[config] == State::failed) return merit_of_rank(1);
   const auto time_of = [&](ConfigId each) { return times_[each]; };
   const double time = times_[config];
-  const auto first_tied = std::ranges::lower_bound(fastest_, time / (1 + model_.tie), {}, time_of);
-  const auto past_tied = std::ranges::upper_bound(fastest_, time * (1 + model_.tie), {}, time_of);
-  const double rank = static_cast<double>(first_tied - fastest_.begin()) +
-                      static_cast<double>(past_tied - first_tied) / 2;
+  const auto faster = std::ranges::lower_bound(fastest_, time, {}, time_of) - fastest_.begin();
+  const double rank = static_cast<double>(faster) + 0.5;
   const double log_speed = std::max(kLeastLogSpeed, std::log(times_[fastest_.front()] / time));
   return merit_of_rank(rank / static_cast<double>(fastest_.size())) +
          model_.log_time_weight * log_speed;

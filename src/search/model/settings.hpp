@@ -15,12 +15,10 @@ struct ModelSettings {
   double combinations_weight = 0.8;
   // Added to the prior mean for each size that is a power of two, as hardware tends to favour
   // those.
-  double power_bonus = 0.1;
+  double power_bonus = 0.2;
   // The weight of a trial's log time beside its rank, which alone would hide the difference between
   // slow and hopeless.
-  double log_time_weight = 0.1;
-  // Times within this fraction of each other share a rank, so that a plateau does not look steep.
-  double tie = 0.01;
+  double log_time_weight = 0.05;
   // How far an exploring trial must be expected to beat the best, in the unit of the model's
   // values.
   double margin = 0.2;
