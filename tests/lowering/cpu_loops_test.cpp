@@ -67,6 +67,22 @@ TEST(SymbolicRows, OfSeveralDimsAreRightInRuns) {
     EXPECT_EQ(fault_at(rig, program, "batch_norm_training", shape, symbolic), "");
 }
 
+// The lanes past a row's end hold 0 / 0, which must not reach the sum.
+TEST(RaggedRows, SumOnlyTheQuotientsThatExist) {
+  const Rig rig("cpu");
+  constexpr std::string_view kQuotients =
+      "name = 'q'\ninputs = ['a[i, j]', 'b[j]']\noutputs = ['y[i]']\n"
+      "compute = 'y[i] = sum(j: a[i, j] / b[j])'";
+  for (const std::int64_t width : {5, 9}) {
+    const ProblemRequest request{.layouts = {{"a", {DType::f32, {5, width}, {width, 1}, 4}}}};
+    for (const char* config :
+         {"", "vector_axis=reduced,vector=4", "vector_axis=reduced,vector=8"}) {
+      const ir::Program program = lowered_for(rig.target, kQuotients, {5, width}, request, config);
+      EXPECT_EQ(fault_at(rig, program, kQuotients, {5, width}, request), "");
+    }
+  }
+}
+
 TEST(Sharing, FollowsTheWorkAndNotOnlyTheElements) {
   const auto sharing = [](std::string_view name, const Extents& shape) {
     const Operator op = make_operator(name);
