@@ -26,8 +26,8 @@ kernel void kernel0(
   float partial_0 = -INFINITY;
   int partial_1 = 0;
   #pragma unroll 1
-  for (int turn_0 = 0; turn_0 < 5; turn_0 += 1) {
-    const int v_1 = member_0 + turn_0 * 4;
+  for (int step_0 = 0; step_0 < 5; step_0 += 1) {
+    const int v_1 = member_0 + step_0 * 4;
     const float x_0 = x_ptr[tile_0 * 20 + v_1];
     const bool v_2 = !(x_0 <= partial_0) && partial_0 == partial_0;
     partial_0 = v_2 ? x_0 : partial_0;

@@ -23,8 +23,8 @@ extern "C" __global__ void __launch_bounds__(128) kernel0(
     const int v_1 = tile_0 * 256;
     float partial_0 = 0.0f;
     #pragma unroll 1
-    for (int turn_0 = 0; turn_0 < 2; turn_0 += 1) {
-      const int v_2 = turn_0 * 32;
+    for (int step_0 = 0; step_0 < 2; step_0 += 1) {
+      const int v_2 = step_0 * 32;
       const Vec<float, 4> x_0 = *(const Vec<float, 4>*)(x_ptr + (v_1 + (member_0 + v_2) * 4));
       partial_0 = partial_0 + (x_0.lane[0] + x_0.lane[1] + (x_0.lane[2] + x_0.lane[3]));
     }
