@@ -56,10 +56,13 @@ void CrossEvaluation::run(std::size_t point, const TuningTask& at, DeviceGroup& 
     if (trial) canaries.add(parse_logged(at.space, trial->config), *trial);
   }
   const GetCanaries get_canaries = [&] { return canaries.compile(group.compilers(), at.space); };
-  group.with_worker(at, [&](Worker& worker) {
-    time_kernels(point, worker, get_canaries, deadline);
-    if (!worker.noise().empty()) noisy_ = true;
-  });
+  // A lone point's final has already compared its kernels, and a new set-up can be slow.
+  if (summaries_.size() > 1) {
+    group.with_worker(at, [&](Worker& worker) {
+      time_kernels(point, worker, get_canaries, deadline);
+      if (!worker.noise().empty()) noisy_ = true;
+    });
+  }
   group.release(at);
 
   const auto fastest =

@@ -125,6 +125,9 @@ class Planner {
     // A batch-invariant range has no result without its whole cross-evaluation.
     if (step.kind != Step::Kind::cross_evaluation || state.fallbacks)
       step.cutoff = budget_.end + overrun(kLastOverrun);
+    // One slow region must not take the time of the other jobs.
+    if (step.kind == Step::Kind::regions)
+      step.cutoff = std::min(step.cutoff, step.limit->deadline + overrun(kSliceOverrun));
   }
 
   // The points of a range have equal weights, since its kernels are chosen by their geometric mean.
@@ -170,7 +173,7 @@ class Planner {
     return group_.has_worker(search.tuning_task) ? Seconds(0) : search.status.setup;
   }
 
-  // A range's winners are timed again in its cross-evaluation, so its finals may be shorter.
+  // A range's winners are timed again after their finals, so those may be shorter.
   Seconds final_time(const JobState& state, const SearchState& search) const {
     const Seconds trial = search.status.per_trial;
     const Seconds finalists = std::clamp(kMostRetimingShare * budget_.whole,
@@ -180,8 +183,9 @@ class Planner {
 
   Seconds cross_evaluation_time(const JobState& state, const SearchState& search) const {
     const auto kernels = static_cast<double>(state.searches.size() + 1);
-    const double trials = kernels * kTrialsPerKernel + (state.fallbacks ? kTrialsPerFallback : 0);
-    return setup(search) + trials * search.status.per_trial +
+    const Seconds fallback = (state.fallbacks ? kTrialsPerFallback : 0) * search.status.per_trial;
+    if (state.searches.size() == 1) return fallback;
+    return setup(search) + kernels * kTrialsPerKernel * search.status.per_trial + fallback +
            std::min(kernels / kUsualFinalists, 1.0) * retiming_time_;
   }
 
