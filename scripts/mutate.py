@@ -35,6 +35,9 @@ class Mutation(NamedTuple):
 
 
 MUTATIONS = [
+    Mutation("a ragged tile taken as whole", "tile_loops", "(inner, false)", "(inner, true)"),
+    Mutation("a range ends an outer row early", "tile_loops", "/ across + 1,", "/ across,"),
+    Mutation("an offset's products kept", "byte_term", "(factors.offset != 0)", "(false)"),
     Mutation("no barrier after a scan", "cross_thread_scan", "(rounds == 1)", "(rounds < 0)"),
     Mutation("a thread scans in itself", "cross_thread_scan", "= from_below(1)", "= item.total"),
     Mutation("a scan's lanes overlap", "scan_operation", "+ half - 1", "+ half"),
@@ -105,8 +108,8 @@ MUTATIONS = [
     Mutation(
         "no guard on the last rows",
         "rowwise/loop_nest",
-        "exists = tile < tiles_",
-        "exists = b_.truth(true)",
+        ": tile < tiles_;",
+        ": b_.truth(true);",
     ),
     Mutation("a wrong identity", "accumulator", "kInfinity : -kInfinity", "kInfinity : 0.0"),
     Mutation("the last position wins a tie", "accumulator", "y[1] < x[1]", "x[1] < y[1]"),

@@ -103,6 +103,7 @@ struct Tuned {
   std::int64_t count = 1;      // That problem's.
   std::optional<Total> total;  // Absent unless both its times were measured.
   bool noisy = false;          // Timings of this run, or those that it reused, were disturbed.
+  std::string reference;       // As in Checked.
 
   std::vector<Region> regions;  // Of a problem with ranges, unless it is batch-invariant.
 };

@@ -4,6 +4,7 @@
 
 #include "api/boundary.hpp"
 #include "api/outputs.hpp"
+#include "api/own_budget.hpp"
 #include "api/setup.hpp"
 #include "api/shape_range.hpp"
 #include "api/tune_events.hpp"
@@ -71,13 +72,19 @@ class Preparation {
   void add(const Problem& asked) {
     require_positive("count", asked.count);
     events_.phase("reading the problems", true);
-    Provider op = load_provider(asked.op);
+    Provider op = provider_of(asked);
     const auto note = [&](std::string_view text) { events_.note(text); };
     Job& job = jobs.emplace_back(Job{.count = static_cast<double>(asked.count)});
     Work work;
     if (is_exact(asked)) {
       work = read_work(std::move(op), asked, note);
     } else {
+      if (op->user_kernel() != nullptr) {
+        fail(
+            "{} is your own kernel, so it takes no range and no --batch-invariant; tune a list of "
+            "sizes, such as {{256,512}}x64",
+            op->signature().name);
+      }
       ShapeRange& shapes = ranges_.emplace_back(make_shape_range(op, asked));
       shapes.count = job.count;
       ranged_.emplace_back(jobs.size() - 1, &asked);
@@ -86,8 +93,9 @@ class Preparation {
       work = {std::move(op), least_problem(shapes)};
     }
     if (!machine_) {
-      machine_ = options_.dry_run ? find_machine(setup_.target, setup_.device)
-                                  : require_cards(setup_.target, setup_.device, options_.gpus);
+      const std::string target = target_for(setup_, *work.op, !options_.dry_run);
+      machine_ = options_.dry_run ? find_machine(target, setup_.device)
+                                  : require_cards(target, setup_.device, options_.gpus);
     }
     subjects.push_back(subject_of(work.op, job.range.value_or(work.problem.label), *machine_));
     require_outputs(work.problem);
@@ -168,6 +176,7 @@ std::vector<Tuned> tune_all(const std::vector<Problem>& problems, const TuneOpti
     results.push_back({.subject = work.subjects.back(), .index = p, .count = problems[p].count});
   }
   if (options.dry_run) return results;
+  take_own_budget(work.jobs, settings);
   // A script that merges the shards' logs need not know which had work.
   if (own.empty()) Log::open_for_writing(setup.db, setup.stop);
   work.add_points(settings);

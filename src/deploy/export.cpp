@@ -96,7 +96,12 @@ class Exporter {
     for (std::size_t op = 0; op < selection_.ops.size(); ++op) {
       for (std::size_t device = 0; device < selection_.devices.size(); ++device) {
         add_tuned(op, device);
-        add_fallbacks(op, device);
+        // A user's kernel is known to be right only on the problems that it was checked on.
+        if (selection_.ops[op].op->user_kernel() == nullptr) {
+          add_fallbacks(op, device);
+        } else if (selection_.ops[op].tasks.empty()) {
+          leave_out(signature(op).name, "your own kernel has no fallbacks; tune it first");
+        }
       }
     }
     build_from(0);

@@ -33,6 +33,17 @@ struct Signature {
   int min_threads = 1;
   std::optional<int> max_threads;
   int cluster = 1;
+  // Unwritten shared memory reads as NaN, and is no fault. Users' kernels often read a whole tile,
+  // and then drop what lies past an edge. A kernel asks for it by being in this section.
+  bool may_read_unwritten = false;
+  static constexpr const char* kMayReadUnwritten = "may read unwritten";
+};
+
+// A variable in constant memory, which a launch may fill.
+struct Variable {
+  std::string name;
+  std::int64_t alignment = 1;
+  std::vector<std::byte> initial;
 };
 
 struct HostKernel {
@@ -40,7 +51,8 @@ struct HostKernel {
   // `shared[0]` is the dynamic shared memory, whose size each launch sets.
   std::vector<Array> shared;
   std::vector<Array> locals;
-  std::deque<AccessSite> sites;  // A deque, since the compiled code holds their addresses.
+  std::vector<Variable> variables;  // They are the first arrays of global memory.
+  std::deque<AccessSite> sites;     // A deque, since the compiled code holds their addresses.
   void (*entry)(Launch* launch, const std::uint64_t* arguments) = nullptr;
 };
 
