@@ -78,8 +78,11 @@ class Rig {
     floats_ = 0;
     for (std::size_t t = 0; t < tensors_.size(); ++t) {
       const Layout& layout = problem.tensors[t].layout;
-      tensors_[t] = {pool_.get(),      {kDLCPU, 0}, static_cast<int>(layout.shape.size()),
-                     {kDLFloat, 32, 1}, const_cast<std::int64_t*>(layout.shape.data())};
+      tensors_[t] = {pool_.get(),
+                     {kDLCPU, 0},
+                     static_cast<int>(layout.shape.size()),
+                     {kDLFloat, 32, 1},
+                     const_cast<std::int64_t*>(layout.shape.data())};
       pointers_.push_back(problem.tensors[t].present ? &tensors_[t] : nullptr);
       offsets_.push_back(floats_);
       if (problem.tensors[t].present) floats_ += round_up(layout.elements(), WARPFOLD_ALIGNMENT);
@@ -102,7 +105,8 @@ class Rig {
     const auto start = std::chrono::steady_clock::now();
     for (int i = 0; i < launches; ++i) {
       next_ = cold && next_ + 2 * floats_ <= kPoolFloats ? next_ + floats_ : 0;
-      for (std::size_t t = 0; t < tensors_.size(); ++t) tensors_[t].data = &pool_[next_ + offsets_[t]];
+      for (std::size_t t = 0; t < tensors_.size(); ++t)
+        tensors_[t].data = &pool_[next_ + offsets_[t]];
       plan.launch(pointers_, options);
     }
     return 1e6 * Seconds(std::chrono::steady_clock::now() - start).count() / launches;
@@ -113,8 +117,9 @@ class Rig {
 
   using Floats = std::unique_ptr<float[], decltype(&std::free)>;
   static Floats allocate() {
-    return {static_cast<float*>(std::aligned_alloc(WARPFOLD_ALIGNMENT, kPoolFloats * sizeof(float))),
-            &std::free};
+    return {
+        static_cast<float*>(std::aligned_alloc(WARPFOLD_ALIGNMENT, kPoolFloats * sizeof(float))),
+        &std::free};
   }
 
   std::array<float, 4096> period_{};
@@ -146,10 +151,11 @@ runtime::Bundle bundle_for(const Case& of, const std::filesystem::path& folder, 
     if (tuned) {
       const auto start = std::chrono::steady_clock::now();
       const auto regions = tuning::tune(of.tuned, {.seconds = of.seconds}, setup).regions;
-      fmt::print("{}: tuned for {:.1f} s of {:g}; {} of {} regions measured\n", of.name,
-                 Seconds(std::chrono::steady_clock::now() - start).count(), of.seconds,
-                 std::ranges::count_if(regions, [](auto& each) { return each.speedup.has_value(); }),
-                 regions.size());
+      fmt::print(
+          "{}: tuned for {:.1f} s of {:g}; {} of {} regions measured\n", of.name,
+          Seconds(std::chrono::steady_clock::now() - start).count(), of.seconds,
+          std::ranges::count_if(regions, [](auto& each) { return each.speedup.has_value(); }),
+          regions.size());
     }
     tuning::export_bundle({.output = stem + ".bundle", .ops = {of.tuned.op}}, setup);
   }
@@ -165,7 +171,8 @@ int measure(const Case& of, const std::filesystem::path& folder, Rig& rig) {
   std::array<double, 2> logarithms{}, worst = {1, 1};
   int served = 0, slow = 0;
   for (int i = 0; i < kShapes; ++i) {
-    const Problem problem = read_work(load_provider(of.tuned.op), draw_problem(of, random), {}).problem;
+    const Problem problem =
+        read_work(load_provider(of.tuned.op), draw_problem(of, random), {}).problem;
     if (!seen.insert(problem.label).second) continue;
     rig.set_problem(problem);
     const std::array plans = {rig.prepare(tuned, of.tuned.op), rig.prepare(untuned, of.tuned.op)};
@@ -184,8 +191,8 @@ int measure(const Case& of, const std::filesystem::path& folder, Rig& rig) {
   fmt::print(
       "{}: tuned kernels run {} of {} shapes. Geometric mean {:.2f} warm and {:.2f} cold, at worst "
       "{:.2f} and {:.2f}\n",
-      of.name, served, seen.size(), std::exp(logarithms[0] / count), std::exp(logarithms[1] / count),
-      worst[0], worst[1]);
+      of.name, served, seen.size(), std::exp(logarithms[0] / count),
+      std::exp(logarithms[1] / count), worst[0], worst[1]);
   return slow;
 }
 

@@ -158,7 +158,8 @@ std::string describe_coverage(const Coverage& coverage) {
                         std::isfinite(speedup) ? ", where they gain " + speed_ratio(speedup) : "",
                         coverage.served < coverage.regions ? ", and the fallbacks the rest" : "");
   }
-  if (coverage.measured < coverage.regions) text += " To measure more, run it again with more --seconds.";
+  if (coverage.measured < coverage.regions)
+    text += " To measure more, run it again with more --seconds.";
   return text;
 }
 

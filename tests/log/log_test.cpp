@@ -184,7 +184,8 @@ TEST_F(LogTest, FindsTheSearchedTasksAndOneForEachDevice) {
   std::vector<TaskId> named, searched, by_device;
   for (const std::string meaning : {"0", "00aa", "edited"}) {
     named.clear();
-    log.for_each_task_size(meaning, "softmax", [&](const TaskSize& task) { named.push_back(task.id); });
+    log.for_each_task_size(meaning, "softmax",
+                           [&](const TaskSize& task) { named.push_back(task.id); });
     EXPECT_THAT(named, testing::UnorderedElementsAre(1, 2, 3, 4));
   }
   log.for_each_task(named, 2, [&](TaskId id, const Task&) { searched.push_back(id); });

@@ -65,12 +65,14 @@ TEST(Budget, OnlyTheLatestTrialsCountAsRecent) {
 
 TEST(Budget, AnOverrunIsAnnouncedBeforeItHappens) {
   const auto warning = [](double budget, double elapsed, double start, bool is_required) {
-    return warn_of_overrun(Seconds(budget), Seconds(elapsed), {"waiting", is_required, Seconds(start)})
+    return warn_of_overrun(Seconds(budget), Seconds(elapsed),
+                           {"waiting", is_required, Seconds(start)})
         .value_or("");
   };
   EXPECT_EQ(warning(3, 1.4, 0, true), "");
-  EXPECT_THAT(warning(3, 1.5, 0, true),
-              ::testing::StartsWith("--seconds 3 may not be enough: the run has spent 1.5 s on waiting"));
+  EXPECT_THAT(
+      warning(3, 1.5, 0, true),
+      ::testing::StartsWith("--seconds 3 may not be enough: the run has spent 1.5 s on waiting"));
   EXPECT_EQ(warning(0.001, 0.5, 0, true), "") << "a second late is on time";
   EXPECT_EQ(warning(60, 65, 0, false), "");
   EXPECT_EQ(warning(60, 66, 0, false), "--seconds 60 is not enough: the run is still waiting");

@@ -298,9 +298,9 @@ TEST_F(Search, ATrialThatOutlastsTheBudgetIsAbandonedAndNotBlamed) {
     std::filesystem::remove(log);
     processes = {child("compiler", in_compiler ? faults : Words()),
                  child("worker", in_compiler ? Words() : faults), 3, Seconds(60)};
-    const TuneResult result =
-        tune_one(space, machine, processes, {.log = log, .strategy = "random", .seconds = Seconds(1)},
-                 [](const TuneProgress&) {});
+    const TuneResult result = tune_one(space, machine, processes,
+                                       {.log = log, .strategy = "random", .seconds = Seconds(1)},
+                                       [](const TuneProgress&) {});
     EXPECT_FALSE(result.interrupted);
     EXPECT_TRUE(result.summary.best);
     for (const Trial& trial : logged(result)) EXPECT_EQ(trial.outcome.status, Status::correct);

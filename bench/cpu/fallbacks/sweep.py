@@ -31,7 +31,7 @@ def first_of(results: Any) -> torch.Tensor:
 def agree(case: Case, ours: Any, theirs: Any) -> bool:
     result, truth = first_of(ours), first_of(theirs)
     floor = case.tolerance * (1 + truth[:4096].nan_to_num().abs().mean().item())
-    return torch.allclose(result, truth, case.tolerance, floor, equal_nan=True)
+    return bool(torch.allclose(result, truth, case.tolerance, floor, equal_nan=True))
 
 
 def seconds_of(call: Callable[[], Any], count: int) -> float:
@@ -43,7 +43,7 @@ def seconds_of(call: Callable[[], Any], count: int) -> float:
 
 def time_point(operator: Callable[..., Any], case: Case) -> list[float] | None:
     """Our time and PyTorch's in microseconds, or None if the results differ."""
-    calls = partial(operator, *case.inputs, **case.named), case.peer
+    calls: list[Callable[[], Any]] = [partial(operator, *case.inputs, **case.named), case.peer]
     if not agree(case, *(call() for call in calls)):
         return None
     counts = [int(SAMPLE_SECONDS / seconds_of(call, 1)) + 1 for call in calls]
