@@ -274,12 +274,9 @@ class Exporter {
     try {
       const KernelSpace space(selection_.ops[job.op].op, job.problem, job.target);
       space.provider().validate(job.problem);
-      const auto default_config = [&] {
-        return job.model
-                   ? KernelSpace(selection_.ops[job.op].op, *job.model, job.target).default_config()
-                   : space.default_config();
-      };
-      const Config config = job.config.empty() ? default_config() : parse_logged(space, job.config);
+      const Config config = job.config.empty()
+                                ? fallback_config(space, selection_.ops[job.op].op, job.model)
+                                : parse_logged(space, job.config);
       const std::optional<std::string> refusal = space.refusal(config);
       if (!refusal) return std::pair(space, config);
       failure = *refusal;

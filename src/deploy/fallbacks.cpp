@@ -342,7 +342,22 @@ class FallbackList {
     }
     const std::int64_t inner = inner_sizes.empty() ? 1 : inner_sizes.front();
     for (const BatchBand& band : bands) add_band(contraction, band, inner, false);
+    if (gpu_) add_huge_bands(contraction, bands, inner);
     usual_ = usual_sizes(signature_, contraction, bands[1].usual, inner);
+  }
+
+  // The other bands have 32-bit offsets on a GPU, which a layer of a language model can outgrow.
+  void add_huge_bands(const Contraction& contraction, const std::vector<BatchBand>& bands,
+                      std::int64_t inner) {
+    constexpr std::int64_t kHugeOwnSize = 1 << 20;
+    for (BatchBand band : {bands[1], bands.back()}) {
+      band.least = 1;
+      Extents sizes = usual_sizes(signature_, contraction, band.usual, inner);
+      sizes[std::countr_zero(contraction.own)] = kHugeOwnSize;
+      const Problem problem = bind_at(rows_, sizes);
+      add(with_any_outer_strides(problem), fmt::format("{}, huge", band.name)).limits =
+          limits_of(problem, contraction, band);
+    }
   }
 
   // Adds a kernel for each usual layout of the operand.
@@ -385,6 +400,11 @@ class FallbackList {
 };
 
 }  // namespace
+
+Config fallback_config(const KernelSpace& space, const Provider& op,
+                       const std::optional<Problem>& model) {
+  return model ? KernelSpace(op, *model, space.target()).default_config() : space.default_config();
+}
 
 Problem with_usual_batch(const Signature& signature, Problem problem) {
   const Problem own = problem;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "kernels/provider.hpp"
 #include "problem/plan.hpp"
 
 // Makes the general problems that a bundle's variants and fallbacks are compiled for. Their kernels
@@ -44,6 +45,10 @@ struct Fallback {
   std::vector<Guard::Size> limits;  // By dim, if its schedule suits only some sizes.
   std::optional<Problem> model;     // If set, it takes this problem's default schedule.
 };
+
+// The schedule of the fallback with this space and this Fallback::model.
+Config fallback_config(const KernelSpace& space, const Provider& op,
+                       const std::optional<Problem>& model);
 
 // Fallbacks that together accept any shape and layout. Throws InputError if the operator does not
 // allow these types.

@@ -51,6 +51,18 @@ bool has_few_partials(const StageNeeds& needs) {
          (!stage.is_dynamic(dims) && stage.size(dims) * needs.splits <= kNarrowLimit);
 }
 
+// Whether some position along a symbolic dim is a value in the formulas.
+bool uses_symbolic_position(const StageNeeds& needs) {
+  const Stage& stage = needs.stage;
+  return std::ranges::any_of(stage.op.nodes, [&](const Node& node) {
+    const bool searches = node.operation == Operation::reduce && finds_position(node.reducer);
+    const IndexSet along = node.operation == Operation::index ? only(node.item)
+                           : searches                         ? node.over
+                                                              : 0;
+    return stage.is_dynamic(stage.problem.dims_of(along));
+  });
+}
+
 }  // namespace
 
 Interface::Interface(const std::vector<StageNeeds>& stages, const Target& target,
@@ -63,8 +75,11 @@ Interface::Interface(const std::vector<StageNeeds>& stages, const Target& target
   index_type_ = target.is_gpu() && small && std::ranges::all_of(stages, has_few_partials)
                     ? DType::i32
                     : DType::i64;
+  // A matrix product passes the limit at ordinary sizes, so it applies only where it has to.
+  const bool is_narrow =
+      index_type_ == DType::i32 || (small && std::ranges::any_of(stages, uses_symbolic_position));
   program.plan.guard.most_elements =
-      small ? kNarrowLimit : std::max(kMaxElements, largest_offset(problem));
+      is_narrow ? kNarrowLimit : std::max(kMaxElements, largest_offset(problem));
 
   for (int t = 0; t < stage_.first_temporary; ++t) {
     const BoundTensor& tensor = problem.tensors[t];

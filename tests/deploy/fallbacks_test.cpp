@@ -279,6 +279,31 @@ TEST_F(Export, ShortRowsGetAFallbackThatHoldsThem) {
   }
 }
 
+TEST(Fallbacks, OfLayersServeProductsOfOverABillionTerms) {
+  for (const Target& target : {find_target("cpu:avx2"), find_target("", "H100")}) {
+    for (const std::string name : {"linear", "linear_q4_0"}) {
+      const Operator op = load_operator(name);
+      std::vector<Plan> plans;
+      for (const Fallback& fallback : list_fallbacks(
+               op.signature, default_tensor_types(op.signature, DType::f32), target.is_gpu())) {
+        if (fallback.limits.empty() || fallback.problem.label.starts_with("one row")) continue;
+        const KernelSpace space(make_generated(op), fallback.problem, target);
+        plans.push_back(build_candidate(space, space.default_config(),
+                                        target.is_gpu() ? Runner::emulator : Runner::bundle)
+                            .plan);
+      }
+      const Problem asked = warpfold::bind(
+          op.signature,
+          {.layouts = {{"x", contiguous(DType::f32, {128, 4096})}}, .dims = {{"n", 128256}}});
+      std::string refusal;
+      EXPECT_TRUE(std::ranges::any_of(
+          plans,
+          [&](const Plan& plan) { return fit(plan, op.signature, asked, refusal).has_value(); }))
+          << name << " on " << target.spelling() << ": " << refusal;
+    }
+  }
+}
+
 TEST(GpuFallbacks, OfContractionsAreRightInTheEmulator) {
   const Target target = find_target("", "H100");
   Emulator emulator(emulator_limits(target));

@@ -79,9 +79,7 @@ Compiled RangeFallbacks::compile(const Fallback& fallback, CompilerPool& compile
   try {
     const KernelSpace space(shapes_.op, fallback.problem, target);
     space.provider().validate(fallback.problem);
-    const Config config = fallback.model
-                              ? KernelSpace(shapes_.op, *fallback.model, target).default_config()
-                              : space.default_config();
+    const Config config = fallback_config(space, shapes_.op, fallback.model);
     if (space.refusal(config)) return {};
     prepared.emplace(space, config);
   } catch (const InputError&) {
