@@ -349,11 +349,15 @@ class FallbackList {
   // The other bands have 32-bit offsets on a GPU, which a layer of a language model can outgrow.
   void add_huge_bands(const Contraction& contraction, const std::vector<BatchBand>& bands,
                       std::int64_t inner) {
-    constexpr std::int64_t kHugeOwnSize = 1 << 20;
+    constexpr std::int64_t kGrowth = 512;
+    const IndexSet free = ~fixed_indices(signature_);
+    const IndexSet grown =
+        ((contraction.own & free) != 0 ? contraction.own : contraction.batch) & free;
+    if (grown == 0) return;
     for (BatchBand band : {bands[1], bands.back()}) {
       band.least = 1;
       Extents sizes = usual_sizes(signature_, contraction, band.usual, inner);
-      sizes[std::countr_zero(contraction.own)] = kHugeOwnSize;
+      sizes[std::countr_zero(grown)] *= kGrowth;
       const Problem problem = bind_at(rows_, sizes);
       add(with_any_outer_strides(problem), fmt::format("{}, huge", band.name)).limits =
           limits_of(problem, contraction, band);
