@@ -291,8 +291,9 @@ class FallbackList {
     const int index = std::countr_zero(row);
     if (is_cut(signature_, index)) return;
     const auto bind_rows = [&](std::int64_t length, bool is_fixed) {
-      ProblemRequest request = request_for(
-          signature_, types_, rows_, sizes_at(signature_, {kCachedElements / length, length}));
+      Extents sizes = sizes_at(signature_, {kCachedElements / length, length});
+      sizes[index] = length;
+      ProblemRequest request = request_for(signature_, types_, rows_, sizes);
       if (is_fixed) request.dynamic.erase(signature_.indices[index]);
       return with_any_address(warpfold::bind(signature_, request));
     };

@@ -47,7 +47,9 @@ def test_the_tutorials_commands_work(tmp_path: Path) -> None:
 def test_each_whole_file_of_the_reference_passes_its_check(tmp_path: Path) -> None:
     files = [text for text in blocks("language.md", "toml") if text.startswith("name =")]
     assert files
-    for text in [*files, *(path.read_text() for path in (ROOT / "examples").glob("*.toml"))]:
+    examples = [path.read_text() for path in (ROOT / "examples").glob("*.toml")]
+    # A kernel file needs its source, and is run with the tutorial of kernels.md.
+    for text in [*files, *(text for text in examples if "[kernel]" not in text)]:
         (tmp_path / "op.toml").write_text(text)
         example = re.search(r'^example = "(.*)"', text, re.MULTILINE)
         problem = example[1] if example else "--shape 6x70"

@@ -85,7 +85,7 @@ def test_hostile_names_stay_text(tmp_path: Path) -> None:
         tune(log, op, "4x8", 1, "opencl" if name == HOSTILE[-1] else "cpu")
     with edited(log, tmp_path / "named.db") as named:
         named.execute("UPDATE tasks SET device = op")
-        assert [row[0] for row in named.execute("SELECT op FROM best")] == HOSTILE
+        assert [row[0] for row in named.execute("SELECT op FROM best ORDER BY task_id")] == HOSTILE
     log = tmp_path / "named.db"
 
     assert [(task["op"], task["device"]) for task in as_json(log)["tasks"]] == [
