@@ -117,8 +117,8 @@ runtime::Bundle bundle_for(const std::filesystem::path& stem,
 
 int main(int argc, char** argv) {
   constexpr int kRounds = 41;
-  const Shape most = argc == 5 ? Shape{std::atoll(argv[2]), std::atoll(argv[3])} : kMost;
-  const int shapes = argc == 5 ? std::atoi(argv[4]) : kShapes;
+  const Shape most = argc == 5 ? Shape{std::stoll(argv[2]), std::stoll(argv[3])} : kMost;
+  const int shapes = argc == 5 ? std::stoi(argv[4]) : kShapes;
   if ((argc != 2 && argc != 5) || shapes < 1 || most[0] < kLeast[0] || most[0] > kMost[0] ||
       most[1] < kLeast[1] || most[1] > kMost[1]) {
     fmt::print(stderr, "usage: ranges_bench FOLDER [ROWS LENGTH SHAPES], up to {}x{}\n", kMost[0],

@@ -72,7 +72,7 @@ class Rig {
   }
 
   void set_problem(const Problem& problem) {
-    tensors_.assign(problem.tensors.size(), {});
+    tensors_.assign(problem.tensors.size(), {.device = {kDLCPU, 0}});
     pointers_.clear();
     offsets_.clear();
     floats_ = 0;

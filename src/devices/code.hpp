@@ -29,7 +29,7 @@ struct RawArguments {
 template <typename Value>
 std::uint64_t to_slot(Value value) {
   std::uint64_t slot = 0;
-  std::memcpy(&slot, static_cast<const void*>(&value), sizeof value);
+  std::memcpy(&slot, static_cast<const void*>(&value), sizeof value);  // NOLINT(bugprone-sizeof-*)
   return slot;
 }
 

@@ -62,7 +62,8 @@ class TermEvaluator {
   }
 
   void spend(const Term& term, std::int64_t steps) {
-    if ((steps_ += steps) <= most_steps_) return;
+    steps_ += steps;
+    if (steps_ <= most_steps_) return;
     snippet_.fail_at(
         term.offset,
         fmt::format("the expression takes too long; the limit is {} steps", most_steps_));

@@ -108,7 +108,7 @@ class IncludeReader {
     std::vector<Path> folders(include_folders_.begin(), include_folders_.end());
     if (written[0] == '"') folders.insert(folders.begin(), includer.parent_path());
     for (const Path& folder : folders) {
-      const Path name = folder / written.substr(1, written.size() - 2);
+      Path name = folder / written.substr(1, written.size() - 2);
       if (std::error_code error; std::filesystem::is_regular_file(folder_ / name, error))
         return name;
     }
