@@ -209,6 +209,18 @@ TEST(Families, AKnobOfAFamilyThatTheProblemLacksIsIgnored) {
   EXPECT_THAT(default_with_space("linear", table, true), ::testing::HasSubstr("reduce="));
 }
 
+TEST(Families, ManyShortChunksOfASumAreRefusedOnTheCpu) {
+  const Operator op = make_operator("linear");
+  const auto complete = [&](std::int64_t k, const char* config) {
+    const Problem problem = make_problem(op, {4, k}, {.dims = {{"n", 4}}});
+    return ScheduleSpace(op, problem, find_target("cpu:avx2")).complete(config);
+  };
+  EXPECT_NO_THROW(complete(512, "block_k=16"));
+  EXPECT_NO_THROW(complete(9600, "block_k=64"));
+  EXPECT_THAT([&] { complete(9600, "block_k=16"); },
+              ::testing::ThrowsMessage<InputError>(::testing::HasSubstr("64 terms or more")));
+}
+
 std::vector<Tensor> filled_inputs(const Problem& problem,
                                   const std::function<double(int, std::int64_t)>& value) {
   std::vector<Tensor> inputs;

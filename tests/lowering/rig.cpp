@@ -7,9 +7,11 @@
 
 namespace warpfold::testing {
 
-Rig::Rig(std::string_view name) : target(find_target(name)) {
+Rig::Rig(std::string_view name, bool on_gpu) : target(find_target(name)) {
   if (target.backend == Backend::cpu || target.backend == Backend::opencl) {
     device = open_device(target.is_gpu() ? Api::opencl : Api::cpu);
+  } else if (on_gpu) {
+    device = open_device(target.backend == Backend::rocm ? Api::hip : Api::cuda);
   } else {
     device = std::make_unique<Emulator>(EmulatorLimits{target.warp, target.max_threads,
                                                        target.max_blocks, target.max_shared_bytes,
@@ -22,10 +24,10 @@ Bounds Rig::bounds() const {
 }
 
 std::unique_ptr<Module> Rig::load(const ir::Program& program) const {
-  if (target.backend == Backend::cuda)
-    return device->load(cuda_c_for_emulator(render_source(program, target)));
-  return device->load(bounds() == Bounds::exact ? compile_for_emulator(program, target)
-                                                : compile(program, target));
+  if (bounds() != Bounds::exact) return device->load(compile(program, target));
+  return device->load(target.backend == Backend::cuda
+                          ? cuda_c_for_emulator(render_source(program, target))
+                          : compile_for_emulator(program, target));
 }
 
 std::string Rig::fault(const ir::Program& program, const Oracle& data) const {

@@ -16,7 +16,8 @@ namespace warpfold::testing {
 // way of clang), and the real device for the CPU and OpenCL.
 class Rig {
  public:
-  explicit Rig(std::string_view target);  // Throws InputError if the device is missing.
+  // Throws InputError if the device is missing. With `on_gpu`, nothing is emulated.
+  explicit Rig(std::string_view target, bool on_gpu = false);
 
   Target target;
   std::unique_ptr<Device> device;

@@ -1,5 +1,5 @@
-// soak FIRST COUNT TARGET...: checks the draws of so many seeds, taking the targets in turn.
-// The seed also chooses the kind: any operator, a tiled or nested one, a scan, or affine
+// soak FIRST COUNT [--gpu] TARGET...: checks the draws of so many seeds, taking the targets in
+// turn. The seed also chooses the kind: any operator, a tiled or nested one, a scan, or affine
 // subscripts.
 
 #include <fmt/core.h>
@@ -12,13 +12,15 @@
 
 int main(int argc, char** argv) {
   using namespace warpfold;
-  if (argc < 4) {
-    fmt::print(stderr, "usage: soak FIRST COUNT TARGET...\n");
+  const bool on_gpu = argc > 3 && std::string_view(argv[3]) == "--gpu";
+  if (argc < (on_gpu ? 5 : 4)) {
+    fmt::print(stderr, "usage: soak FIRST COUNT [--gpu] TARGET...\n");
     return 2;
   }
   const std::int64_t first = parse_integer(argv[1], "FIRST");
   const std::int64_t count = parse_integer(argv[2], "COUNT");
-  const std::vector<testing::Rig> rigs(argv + 3, argv + argc);
+  std::vector<testing::Rig> rigs;
+  for (int k = on_gpu ? 4 : 3; k < argc; ++k) rigs.emplace_back(argv[k], on_gpu);
   std::int64_t wrong = 0;
   for (std::int64_t seed = first; seed < first + count; ++seed) {
     using namespace testing;

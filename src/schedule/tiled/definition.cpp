@@ -18,6 +18,9 @@ constexpr int kMostTiledTerms = 1 << 13;
 constexpr int kMostTiledSplits = 256;
 constexpr int kMostTiledPrefetch = 64;
 
+constexpr int kLeastChunkTerms = 64;
+constexpr int kMostShortChunks = 32;
+
 // The terms in one iteration of the innermost loop, in vectors on the CPU.
 std::int64_t unrolled_terms(const TiledGeometry& g) {
   const TiledSchedule& s = g.schedule;
@@ -47,6 +50,15 @@ bool gains_nothing_from_staging(const TiledGeometry& g, int side) {
   if (is_strided(g, side)) return false;
   if (p.sides[1 - side].size <= g.tile_span(1 - side)) return true;
   return !p.target.is_gpu() && own.instructions == 0 && !g.along(side) && own.contiguous_along_k;
+}
+
+// The CPU adds each chunk's result to one total. The rounding error of that chain is within the
+// check's bound only if the chunks are long, or few.
+bool has_many_short_chunks(const TiledGeometry& g) {
+  const Stage& stage = g.profile.stage;
+  const std::int64_t steps = g.chunk_steps();
+  return steps > 0 && steps * g.step_elements() < kLeastChunkTerms &&
+         (stage.is_dynamic(stage.reduced) || g.steps() > kMostShortChunks * steps);
 }
 
 bool names_side(Staging staging, int side) { return (static_cast<int>(staging) >> side & 1) != 0; }
@@ -85,6 +97,11 @@ void add_tiled_limits(TiledRules& list) {
                WHEN(std::int64_t{s.block_m} * s.block_n > 1 << 20));
   list.illegal("block_k", "staging needs a block_k",
                WHEN(s.block_k == 0 && s.staging != Staging::none));
+  list.illegal("block_k",
+               fmt::format("on the CPU, a chunk has {} terms or more, unless k is fixed and has at "
+                           "most {} chunks",
+                           kLeastChunkTerms, kMostShortChunks),
+               WHEN(!p.target.is_gpu() && has_many_short_chunks(g)));
   list.illegal(
       "block_k",
       fmt::format("a block has at most {} bytes of shared memory", target.max_shared_bytes),
