@@ -115,6 +115,27 @@ TEST(Families, EverySpellingOfAttentionStoresNothingThatGrowsWithTheLength) {
   }
 }
 
+TEST(Families, AnExponentsFactorIsFusedOnlyIfItIsOnePositiveConstant) {
+  const auto is_fused = [](const char* first, const char* second) {
+    const Operator op = make_operator(fmt::format(R"toml(
+name = "attention"
+inputs = ["q[g, d]", "k[t, d]", "v[t, e]"]
+outputs = ["y[g, e]"]
+scalars = {{ c = 0.5 }}
+compute = [
+  "s[g, t] = sum(d: q[g, d] * k[t, d])",
+  "gap[g, t] = s[g, t] - max(t: s[g, t])",
+  "y[g, e] = c * sum(t: exp({} * gap[g, t]) * v[t, e]) / sum(t: exp({} * gap[g, t]))",
+])toml",
+                                                  first, second));
+    return make_stages(op, sized_problem(op, 16)).front().nested.has_value();
+  };
+  EXPECT_TRUE(is_fused("0.125", "0.125"));
+  EXPECT_FALSE(is_fused("0.125", "0.25"));
+  EXPECT_FALSE(is_fused("-0.125", "-0.125"));
+  EXPECT_FALSE(is_fused("c", "c"));
+}
+
 TEST(Families, NoStageRecomputesAReductionThatAnEarlierOneStores) {
   // The probabilities are rounded, which the nested family cannot take.
   const Operator op = make_operator(R"toml(

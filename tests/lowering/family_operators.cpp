@@ -125,6 +125,16 @@ compute = [
   "y[g, d] = sum(t: v[t, d] * exp(s[g, t] - lse[g]))",
 ])toml",
                     R"toml(
+name = "scaled_exponent"
+inputs = ["q[g, d]", "k[t, d]", "v[t, e]"]
+outputs = ["y[g, e]"]
+compute = [
+  "s[g, t] = sum(d: q[g, d] * k[t, d])",
+  "p[g] = max(max(t: s[g, t]), -3)",
+  "w[g, t] = exp((s[g, t] - p[g]) / sqrt(size(d)))",
+  "y[g, e] = sum(t: w[g, t] * v[t, e]) / sum(t: w[g, t])",
+])toml",
+                    R"toml(
 name = "pages"
 inputs = ["q[b, g, d]", "table[b, p]: index(c)", "k[c, s, d]", "v[c, s, e]"]
 outputs = ["y[b, g, e]"]

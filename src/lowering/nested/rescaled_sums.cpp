@@ -51,10 +51,16 @@ Expr RescaledSums::value(const NestedSum& sum, Values& values) const {
                  std::ranges::any_of(sum.values, &Factor::masked) ? mask(values) : Expr{});
 }
 
+Expr RescaledSums::times_rate(Expr gap) const {
+  if (!form_.rate) return gap;
+  Values constants(c_, Point{.valid = c_.b.truth(true)});
+  return gap * product({*form_.rate}, constants, {});
+}
+
 Expr RescaledSums::exponential(Expr score, Expr peak) const {
   const double lowest = form_.type == DType::f32 ? std::numeric_limits<float>::lowest()
                                                  : std::numeric_limits<double>::lowest();
-  return unary(ir::Op::exp_nonpositive, score - max(peak, number(lowest)));
+  return unary(ir::Op::exp_nonpositive, times_rate(score - max(peak, number(lowest))));
 }
 
 Tuple RescaledSums::part_of(const Tuple& state, int part) const {
@@ -113,7 +119,7 @@ void RescaledSums::finish(const Tuple& total, Values& row) const {
     if (sum.shift) {
       const Expr gap = total[0] - row.get(*sum.shift, form_.type);
       // The maximum less itself is 0 or NaN, and so one more than it is its exponential.
-      const Expr scale = sum.shift == form_.peak ? gap + 1 : unary(ir::Op::exp, gap);
+      const Expr scale = sum.shift == form_.peak ? gap + 1 : unary(ir::Op::exp, times_rate(gap));
       result = result * (sum.masked_shift ? select(any, scale, number(1)) : scale);
     }
     for (const Factor& factor : sum.outside) {

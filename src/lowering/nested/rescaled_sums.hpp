@@ -21,7 +21,7 @@ class RescaledSums final : public Accumulator {
   Expr weight(const NestedSum& sum, Values& values) const;  // Without the exponential.
   Expr value(const NestedSum& sum, Values& values) const;
 
-  // exp(score - peak), which is 0 while all the scores are -inf.
+  // exp(rate * (score - peak)), which is 0 while all the scores are -inf.
   Expr exponential(Expr score, Expr peak) const;
 
   // The state with only one part of each wide sum.
@@ -39,6 +39,7 @@ class RescaledSums final : public Accumulator {
   Expr number(double value) const { return c_.b.number(form_.type, value); }
   Expr product(const std::vector<Factor>& factors, Values& values, Expr mask) const;
   Expr mask(Values& values) const;
+  Expr times_rate(Expr gap) const;
 
   const Context& c_;
   const NestedForm& form_;

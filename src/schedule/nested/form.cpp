@@ -170,8 +170,37 @@ class FormFinder {
                           !uses(condition, dots_));
   }
 
-  bool set_shift(NestedSum& sum, NodeId exponent, bool masked) const {
-    const Node& difference = node(exponent);
+  // Whether it is a constant that is above 0, and far from underflow and overflow, for any sizes.
+  bool is_positive_constant(NodeId id) const {
+    const Node& own = node(id);
+    if (own.operation == Operation::sqrt || own.operation == Operation::rsqrt)
+      return is_positive_constant(own.operands[0]);
+    return own.operation == Operation::size ||
+           (own.operation == Operation::number && own.number >= 1e-9 && own.number <= 1e9);
+  }
+
+  // Takes the rate off an exponent. Absent if an earlier exponent had another rate.
+  std::optional<NodeId> without_rate(NodeId exponent) {
+    const Node& own = node(exponent);
+    const bool divides = own.operation == Operation::divide;
+    std::optional<Factor> rate;
+    for (const int side : {1, 0}) {
+      if (!rate && (own.operation == Operation::multiply || (divides && side == 1)) &&
+          is_positive_constant(own.operands[side])) {
+        rate = {own.operands[side], divides};
+        exponent = own.operands[1 - side];
+      }
+    }
+    const auto has_shift = [](const NestedSum& sum) { return sum.shift.has_value(); };
+    if (std::ranges::any_of(form_.sums, has_shift) && rate != form_.rate) return std::nullopt;
+    form_.rate = rate;
+    return exponent;
+  }
+
+  bool set_shift(NestedSum& sum, NodeId exponent, bool masked) {
+    const std::optional<NodeId> plain = without_rate(exponent);
+    if (!plain) return false;
+    const Node& difference = node(*plain);
     if (sum.shift || !form_.peak || difference.operation != Operation::subtract) return false;
     sum.shift = difference.operands[1];
     sum.masked_shift = masked;

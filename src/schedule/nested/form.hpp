@@ -13,13 +13,16 @@
 // for each e. One sweep is enough if each sum's term is a product of factors that either vary along
 // t or use the results of other sums, but not both. The exception is exp(a - r) for the operand `a`
 // of a maximum M, which is exp(a - M) * exp(M - r) for any r. Partial sums are then rescaled
-// whenever the running maximum grows.
+// whenever the running maximum grows. The same holds for exp(c * (a - r)) with a constant c above
+// 0.
 namespace warpfold {
 
 struct Factor {
   NodeId node = 0;
   bool divides = false;
   bool masked = false;  // It counts only where the form's mask holds.
+
+  bool operator==(const Factor&) const = default;
 };
 
 // A sum along the swept index, split into factors.
@@ -51,6 +54,7 @@ struct NestedForm {
   std::vector<NodeId> dots;  // The sums over the inner indices.
   std::optional<NodeId> peak;
   std::optional<NestedMask> mask;
+  std::optional<Factor> rate;   // The c of every exp(c * (a - r)).
   std::vector<NestedSum> sums;  // In the order of their nodes, after the count if there is one.
 
   bool owns(NodeId reduction) const;
