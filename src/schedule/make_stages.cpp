@@ -127,11 +127,22 @@ class Splitter {
   // Each cut is made as late as possible without a larger temporary, so that a row's rsqrt, say, is
   // not computed again at each element.
   std::set<NodeId> find_cuts(const Output& output, const std::optional<Rows>& rows) const {
-    return find_cuts_around(output, [&](NodeId r) { return rows_of(r) == rows; });
+    return find_cuts_around(
+        output, [&](NodeId r) { return rows_of(r) == rows; }, rows ? rows->kept : 0);
   }
 
-  std::set<NodeId> find_cuts_around(const Output& output,
-                                    const std::function<bool(NodeId)>& is_own) const {
+  // Whether the node rounds the rows of a reduction to 8 bits, as in quantising activations, and
+  // the `kept` indices use each result many times. The bytes cost less to store than to compute.
+  bool is_reused_rounding(NodeId id, IndexSet kept) const {
+    const Node& cast = node(id);
+    return cast.operation == Operation::cast && cast.dtype != DType::boolean &&
+           size_of(cast.dtype) == 1 && (kept & ~cast.free) != 0 &&
+           std::ranges::any_of(reductions_[id],
+                               [&](NodeId r) { return can_write(rows_of(r), cast.free); });
+  }
+
+  std::set<NodeId> find_cuts_around(const Output& output, const std::function<bool(NodeId)>& is_own,
+                                    IndexSet kept = 0) const {
     std::set<NodeId> cuts;
     std::vector<bool> needed(output.value + 1);
     needed.back() = true;
@@ -139,7 +150,7 @@ class Splitter {
       if (!needed[id]) continue;
       const auto is_as_large = [&](NodeId r) { return node(r).free == node(id).free; };
       if (std::ranges::none_of(reductions_[id], is_own) &&
-          std::ranges::any_of(reductions_[id], is_as_large)) {
+          (std::ranges::any_of(reductions_[id], is_as_large) || is_reused_rounding(id, kept))) {
         cuts.insert(id);
       } else {
         for (const NodeId operand : node(id).operands) needed[operand] = true;
@@ -209,7 +220,9 @@ class Splitter {
     const std::vector<int> dims = problem.dims_of(node(id).free);
     Extents shape;
     for (const int d : dims) shape.push_back(std::max<std::int64_t>(problem.dims[d].size, 1));
-    BoundTensor bound{contiguous(whole_.types[id].result, shape), Extents(problem.dims.size())};
+    const bool is_byte = node(id).operation == Operation::cast && size_of(node(id).dtype) == 1;
+    BoundTensor bound{contiguous(is_byte ? node(id).dtype : whole_.types[id].result, shape),
+                      Extents(problem.dims.size())};
     for (std::size_t k = 0; k < dims.size(); ++k) bound.strides[dims[k]] = bound.layout.strides[k];
     problem.tensors.push_back(bound);
     return temporaries_[id] = {tensor, place({tensor, id})};

@@ -58,7 +58,7 @@ int steps_in_byte_term(const TiledGeometry& g) {
   constexpr int kAvx2Bytes = 32;
   const TiledProfile& p = g.profile;
   const int bytes = 4 * g.schedule.vector;
-  const int steps = bytes / g.k_lanes();
+  const int steps = g.steps_in_vector();
   const std::int64_t rows = g.step_elements() / g.k_lanes();
   const bool can_share = std::ranges::all_of(p.byte_products, [&](const ByteProduct& product) {
     const Factors factors = arrange(product.ranges);
@@ -72,9 +72,13 @@ int steps_in_byte_term(const TiledGeometry& g) {
              : 1;
 }
 
-Term byte_term(const Context& c, const Accumulator& sum, const ByteProduct& product,
-               std::span<Values* const> pieces, int steps, int lanes) {
+Term byte_term(const TiledContext& c, const Accumulator& sum, const ByteProduct& product,
+               std::span<Values* const> pieces, int steps, const RowVector& of_row) {
   Builder& b = c.b;
+  const int lanes = c.schedule.vector;
+  const auto vector_from = [&](NodeId id, DType type, const std::function<Expr()>& compute) {
+    return varies_along(c.stage, id, *c.profile.n().dim) ? compute() : of_row(type, compute);
+  };
   const Factors factors = arrange(product.ranges);
   const auto dot = [&](const std::function<Expr(Values&)>& first_of) {
     ir::Compute pairs{.op = ir::Op::byte_dot, .integer = static_cast<std::int64_t>(factors.kind)};
@@ -92,20 +96,25 @@ Term byte_term(const Context& c, const Accumulator& sum, const ByteProduct& prod
   Expr whole = dot([&](Values& values) {
     return values.get(product.factors[factors.first], DType::i32) + offset;
   });
-  if (factors.offset != 0) whole = whole - dot([&](Values&) { return offset; });
+  if (factors.offset != 0) {
+    whole = whole - vector_from(product.factors[1 - factors.first], DType::i32,
+                                [&] { return dot([&](Values&) { return offset; }); });
+  }
   const DType type = sum.operands.front().second;
   Expr total = b.cast(whole, type);
   // Scaling the vector in turn is cheaper than multiplying the scales and broadcasting the result.
   Expr scale = total.like(1);
   for (const NodeId id : product.scales) {
-    Expr own = pieces.front()->get(id, type);
-    if (steps > 1 && c.stage.op.nodes[id].operation != Operation::number) {
-      // Packing before converting saves all but one conversion.
+    // Packing before converting saves all but one conversion.
+    const auto packed = [&] {
       std::vector<Expr> each;
       for (Values* values : pieces.first(steps))
         each.insert(each.end(), lanes / steps, values->value(id));
-      own = b.cast(b.pack(each), type);
-    }
+      return b.cast(b.pack(each), type);
+    };
+    const Expr own = steps > 1 && c.stage.op.nodes[id].operation != Operation::number
+                         ? vector_from(id, type, packed)
+                         : pieces.front()->get(id, type);
     total = total * std::exchange(scale, own);
   }
   // A sum of products takes its two factors apart.

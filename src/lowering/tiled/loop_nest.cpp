@@ -9,6 +9,7 @@
 #include "lowering/split_results.hpp"
 #include "lowering/tiled/byte_term.hpp"
 #include "lowering/tiled/prefetch.hpp"
+#include "lowering/tiled/row_vectors.hpp"
 #include "lowering/tiled/tile.hpp"
 
 namespace warpfold::lowering {
@@ -48,6 +49,7 @@ class TiledBlock {
     for (const int side : {0, 1}) {
       if (g_.stages(side)) staged_[side].emplace(c, side);
     }
+    if (staged_[0] && steps_in_byte_term(g_) > 1) row_vectors_.emplace(c);
   }
 
   // Each thread has one tile, whose lines are spaced so that neighbouring threads have neighbouring
@@ -127,6 +129,7 @@ class TiledBlock {
     };
     const std::int64_t height = g_.tile_span(0);
     if (staged_[0]) staged_[0]->fill(c_.origin[0], chunk, true, {});
+    if (row_vectors_) fill_row_vectors(extent(0), chunk);
     b_.loop(c_.index(0), extent(1), g_.tile_span(1), [&](Expr column) {
       if (staged_[1]) staged_[1]->fill(c_.origin[1] + column, chunk, true, {});
       const auto tiles = [&](Expr begin, Expr end, int rows) {
@@ -144,30 +147,53 @@ class TiledBlock {
     });
   }
 
+  // It evaluates the terms of the first column, of which only the stores remain.
+  void fill_row_vectors(Expr rows, const StepRange& chunk) {
+    const int steps = steps_in_byte_term(g_);
+    b_.loop(c_.index(0), rows, 1, [&](Expr row) {
+      const Tile tile(c_, accumulators_, staged_, cpu_lines({row, c_.index(0)}, 1, 1));
+      const Expr whole = max(min(chunk.ragged, chunk.end) - chunk.begin, 0) / steps * steps;
+      b_.loop(c_.index(0), whole, steps, [&](Expr step) {
+        tile.absorb(tile.identity(), chunk.begin + step, step, {}, steps,
+                    [&](Expr own) { return row_vectors_->storing(own, step); });
+      });
+    });
+  }
+
   // `first` counts from the block's origin.
-  void emit_tile(std::array<Expr, 2> first, int rows, const StepRange& chunk, bool has_others) {
+  std::array<std::vector<TileLine>, 2> cpu_lines(std::array<Expr, 2> first, int rows,
+                                                 int columns) const {
     std::array<std::vector<TileLine>, 2> lines;
     for (const int side : {0, 1}) {
       const int lanes = g_.lanes(side);
-      for (int k = 0; k < (side == 0 ? rows : g_.tile(1)); ++k) {
+      for (int k = 0; k < (side == 0 ? rows : columns); ++k) {
         const bool exists = k == 0 || (side == 0 && !g_.along(0));
         lines[side].push_back({c_.coordinate(side, c_.origin[side] + first[side] + k * lanes, lanes,
                                              exists ? lanes : g_.tile_span(side)),
                                side == 0 ? first[0] : c_.index(0), c_.index(k * lanes)});
       }
     }
-    const Tile tile(c_, accumulators_, staged_, std::move(lines));
+    return lines;
+  }
+
+  void emit_tile(std::array<Expr, 2> first, int rows, const StepRange& chunk, bool has_others) {
+    const Tile tile(c_, accumulators_, staged_, cpu_lines(first, rows, g_.tile(1)));
     const int unroll = c_.schedule.unroll;
-    const Partials state =
-        reduce_steps(b_, tile.identity(), chunk, {unroll, 1, tile.longest_run(unroll)},
-                     [&](Partials so_far, Expr step, bool guarded) {
-                       if (!guarded) prefetch_later_tile(c_, first, step);
-                       const int steps = guarded ? 1 : steps_in_byte_term(g_);
-                       for (int k = 0; k < (guarded ? 1 : unroll); k += steps)
-                         so_far = tile.absorb(std::move(so_far), step + k, step - chunk.begin + k,
-                                              guarded ? b_.truth(true) : Expr{}, steps);
-                       return so_far;
-                     });
+    const Partials state = reduce_steps(
+        b_, tile.identity(), chunk, {unroll, 1, tile.longest_run(unroll)},
+        [&](Partials so_far, Expr step, bool guarded) {
+          if (!guarded) prefetch_later_tile(c_, first, step);
+          const int steps = guarded ? 1 : steps_in_byte_term(g_);
+          for (int k = 0; k < (guarded ? 1 : unroll); k += steps) {
+            const Expr staged_step = step - chunk.begin + k;
+            std::function<RowVector(Expr)> of_row;
+            if (row_vectors_ && !guarded)
+              of_row = [&](Expr row) { return row_vectors_->loading(row, staged_step); };
+            so_far = tile.absorb(std::move(so_far), step + k, staged_step,
+                                 guarded ? b_.truth(true) : Expr{}, steps, of_row);
+          }
+          return so_far;
+        });
     if (!has_others) return finish(tile, state, b_.truth(true));
 
     const auto access = [&](Expr value, int number) {
@@ -255,6 +281,7 @@ class TiledBlock {
   Accumulators accumulators_;
   StepRange steps_;
   StagedSides staged_;
+  std::optional<RowVectors> row_vectors_;
   std::vector<int> waiting_;  // An array for each value of one output's state.
 };
 

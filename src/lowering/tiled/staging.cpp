@@ -1,6 +1,7 @@
 #include "lowering/tiled/staging.hpp"
 
 #include "lowering/lanes.hpp"
+#include "lowering/tiled/byte_term.hpp"
 
 namespace warpfold::lowering {
 
@@ -21,9 +22,14 @@ Expr StagedOperands::offset(Expr tile, Expr element, Expr step, int place) const
   const TiledGeometry& g = c_.geometry;
   const std::int64_t vector = c_.geometry.k_lanes();
   const std::int64_t steps = g.chunk_steps();
-  if (!g.along(side_))
-    return (tile + element) * (steps * g.staged_step_pitch() + vector) +
-           step * g.staged_step_pitch() + place;
+  if (!g.along(side_)) {
+    // The pieces that a term joins in one vector lie side by side.
+    const int joined = steps_in_byte_term(g);
+    const int pitch = g.staged_step_pitch();
+    const Expr own = step + place / pitch;
+    return (tile + element) * g.staged_row_pitch() + own / joined * (joined * pitch) +
+           own % joined * vector + place % pitch * joined;
+  }
   const std::int64_t pitch =
       c_.target.is_gpu() ? g.staged_span(side_) + vector : g.tile_span(side_);
   return tile * (steps * g.step_elements()) + element + step * (g.step_elements() * pitch) +

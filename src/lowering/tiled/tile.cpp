@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "lowering/lanes.hpp"
-#include "lowering/tiled/byte_term.hpp"
 
 namespace warpfold::lowering {
 
@@ -67,14 +66,13 @@ int Tile::inner_side() const {
   return c_.geometry.along(0) ? 0 : 1;
 }
 
-std::vector<Term> Tile::terms_of(std::size_t accumulator, std::deque<Formulas>& pieces,
-                                 int steps) const {
+std::vector<Term> Tile::terms_of(std::size_t accumulator, std::deque<Formulas>& pieces, int steps,
+                                 const RowVector& of_row) const {
   const Accumulator& own = *accumulators_[accumulator];
   if (c_.geometry.multiplies_bytes()) {
     std::vector<Values*> values;
     for (Formulas& piece : pieces) values.push_back(&piece.values);
-    return {byte_term(c_, own, c_.profile.byte_products[accumulator], values, steps,
-                      c_.schedule.vector)};
+    return {byte_term(c_, own, c_.profile.byte_products[accumulator], values, steps, of_row)};
   }
   Values& values = pieces.front().values;
   const Point& step = *values.where().step;
@@ -86,7 +84,8 @@ std::vector<Term> Tile::terms_of(std::size_t accumulator, std::deque<Formulas>& 
 }
 
 // The builder finds the loads and the arithmetic that an earlier point of the tile has emitted.
-Partials Tile::absorb(Partials state, Expr step, Expr staged_step, Expr valid, int steps) const {
+Partials Tile::absorb(Partials state, Expr step, Expr staged_step, Expr valid, int steps,
+                      const std::function<RowVector(Expr)>& row_vectors) const {
   const TiledGeometry& g = c_.geometry;
   std::vector<Piece> pieces = pieces_of(c_, step, g.along_k() ? g.k_lanes() : 1, valid);
   for (int later = 1; later < steps; ++later) {
@@ -95,9 +94,7 @@ Partials Tile::absorb(Partials state, Expr step, Expr staged_step, Expr valid, i
       pieces.insert(pieces.begin() + (k++ * (later + 1) + later), piece);
     }
   }
-  const std::size_t at_once = steps > 1              ? pieces.size()
-                              : g.multiplies_bytes() ? 4 * c_.schedule.vector / g.k_lanes()
-                                                     : 1;
+  const std::size_t at_once = steps > 1 ? pieces.size() : g.steps_in_vector();
   const int inner = inner_side();
   StagedValues read;
   for (std::size_t first = 0; first < pieces.size(); first += at_once) {
@@ -109,9 +106,12 @@ Partials Tile::absorb(Partials state, Expr step, Expr staged_step, Expr valid, i
       for (const Piece& piece : std::span(pieces).subspan(first, at_once))
         supply_staged(formulas.emplace_back(c_, point(at[0], at[1]), piece.point).values, at, piece,
                       staged_step, read);
+      const TileLine& row = lines_[0][at[0]];
+      RowVector of_row = [](DType, const std::function<Expr()>& compute) { return compute(); };
+      if (row_vectors) of_row = row_vectors(row.staged_tile + row.staged_element);
       for (std::size_t a = 0; a < accumulators_.size(); ++a) {
         Partial& partial = state[(at[0] * lines_[1].size() + at[1]) * accumulators_.size() + a];
-        for (const Term& term : terms_of(a, formulas, steps))
+        for (const Term& term : terms_of(a, formulas, steps, of_row))
           partial.state = partial.of->absorb(partial.state, {term}, false);
       }
     }

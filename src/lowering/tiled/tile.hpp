@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "lowering/tiled/byte_term.hpp"
 #include "lowering/tiled/staging.hpp"
 
 // Emits the innermost work of a tiled kernel: one thread's tile of accumulators takes in one step.
@@ -34,8 +35,9 @@ class Tile {
   std::int64_t longest_run(std::int64_t steps) const;
 
   // `staged_step` counts from the chunk's first. `valid` is as in pieces_of. `steps` is 1, or
-  // steps_in_byte_term.
-  Partials absorb(Partials state, Expr step, Expr staged_step, Expr valid, int steps = 1) const;
+  // steps_in_byte_term. Without `row_vectors`, each term computes its own.
+  Partials absorb(Partials state, Expr step, Expr staged_step, Expr valid, int steps = 1,
+                  const std::function<RowVector(Expr row)>& row_vectors = {}) const;
 
  private:
   struct Formulas;
@@ -46,8 +48,8 @@ class Tile {
   int inner_side() const;
   void supply_staged(Values& values, Place at, const Piece& piece, Expr staged_step,
                      StagedValues& read) const;
-  std::vector<Term> terms_of(std::size_t accumulator, std::deque<Formulas>& pieces,
-                             int steps) const;
+  std::vector<Term> terms_of(std::size_t accumulator, std::deque<Formulas>& pieces, int steps,
+                             const RowVector& of_row) const;
 
   const TiledContext& c_;
   const Accumulators& accumulators_;

@@ -88,13 +88,18 @@ int TiledGeometry::staged_step_pitch() const {
   return step_elements() + (pads ? kWordsInLoad : 0);
 }
 
+std::int64_t TiledGeometry::staged_row_pitch() const {
+  return round_up(chunk_steps(), steps_in_vector()) * staged_step_pitch() +
+         std::int64_t{k_lanes()} * steps_in_vector();
+}
+
 std::int64_t TiledGeometry::staged_elements(int side) const {
   // A vector of padding keeps rows a power of two apart from sharing a bank, or a set of the cache.
   if (along(side)) {
     const int padding = profile.target.is_gpu() ? schedule.vector : 0;
     return (staged_span(side) + padding) * chunk_steps() * step_elements();
   }
-  return staged_span(side) * (std::int64_t{chunk_steps()} * staged_step_pitch() + k_lanes());
+  return staged_span(side) * staged_row_pitch();
 }
 
 std::int64_t TiledGeometry::shared_bytes() const {
@@ -110,6 +115,13 @@ std::int64_t TiledGeometry::shared_bytes() const {
     // The tiles' partial results wait on the stack for the next chunk.
     const std::int64_t vectors =
         chunk_steps() > 0 ? tile_vectors * schedule.block_m * schedule.block_n : 0;
+    // For each term of several steps, what byte_term computes from a row alone.
+    for (const ByteProduct& product : profile.byte_products) {
+      if (!stages(0) || steps_in_vector() == 1) break;
+      const std::int64_t terms = block_span(0) * ceil_div(chunk_steps(), steps_in_vector());
+      bytes += (1 + std::ssize(product.scales)) *
+               (terms * schedule.vector * profile.compute_bytes + kFullAlignment);
+    }
     return bytes + vectors * schedule.vector * profile.accumulator_bytes +
            std::int64_t{profile.accumulators} * kFullAlignment;
   }

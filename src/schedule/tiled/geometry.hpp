@@ -41,6 +41,8 @@ struct TiledGeometry {
 
   // The elements of k that one load takes. Four bytes go into each lane of a sum.
   int k_lanes() const;
+  // With products=bytes: how many steps' pieces fit a vector together.
+  int steps_in_vector() const { return multiplies_bytes() ? 4 * schedule.vector / k_lanes() : 1; }
   DType staged_type(NodeId operand) const;
 
   int lanes(int side) const { return along(side) ? schedule.vector : 1; }
@@ -66,6 +68,7 @@ struct TiledGeometry {
   std::int64_t staged_span(int side) const;
   // The elements between two steps of one staged row. A GPU pads them to spread over the banks.
   int staged_step_pitch() const;
+  std::int64_t staged_row_pitch() const;
   std::int64_t staged_elements(int side) const;  // Of each operand.
 
   std::int64_t shared_bytes() const;  // An upper bound.
