@@ -9,7 +9,8 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "deploy/contraction.hpp"
+#include "deploy/contraction_fallbacks.hpp"
+#include "deploy/fallback_problems.hpp"
 #include "deploy/index_sets.hpp"
 #include "deploy/layouts.hpp"
 #include "problem/distance.hpp"
@@ -19,9 +20,7 @@ namespace {
 
 using Role = TensorDeclaration::Role;
 
-// With more optional inputs than this, not every subset of them gets kernels.
-constexpr std::size_t kMostFreelyOptional = 3;
-// The same limit, for the reduced indices that may have size 0.
+// With more reduced indices that may have size 0, not every subset of them gets kernels.
 constexpr int kMostFreelyEmpty = 3;
 
 // The size that a fallback's schedule is chosen for: the products of the kept and of the reduced
@@ -97,9 +96,6 @@ bool is_cut(const Signature& signature, int index) {
   });
 }
 
-// The index of each axis of the first input. An axis like (g c) has one for each part.
-using Axes = std::vector<int>;
-
 Axes spread_axes(const Signature& signature) {
   Axes axes;
   for (const int index : signature.tensors.front().indices) {
@@ -108,33 +104,6 @@ Axes spread_axes(const Signature& signature) {
     axes.insert(axes.end(), !spans ? 1 : in_row ? kMostReducedAxes : kMostKeptAxes, index);
   }
   return axes;
-}
-
-ProblemRequest request_for(const Signature& signature, const TensorTypes& types, const Axes& axes,
-                           const Extents& sizes) {
-  const TensorDeclaration& first = signature.tensors.front();
-  ProblemRequest request{.dtype = types.dtype,
-                         .dynamic = {signature.indices.begin(), signature.indices.end()}};
-  if (signature.axis) request.axes.emplace();
-
-  Extents shape;
-  for (const int index : axes) {
-    const auto count = static_cast<int>(std::ranges::count(axes, index));
-    if (!contains(first.joined, index)) shape.push_back(1);
-    shape.back() *= count > 1 ? share_of(sizes[index], count) : sizes[index];
-    if (index == signature.axis) request.axes->push_back(std::ssize(shape) - 1);
-  }
-  if (first.role == Role::offsets) ++shape.front();
-  request.layouts[first.name] = contiguous(types.dtypes.front(), shape);
-
-  for (int i = 0; i < std::ssize(sizes); ++i) {
-    if (std::ranges::count(axes, i) <= 1) request.dims[signature.indices[i]] = sizes[i];
-  }
-  for (std::size_t t = 1; t < signature.tensors.size(); ++t) {
-    request.dtypes[signature.tensors[t].name] = types.dtypes[t];
-    if (!types.present[t]) request.omitted.insert(signature.tensors[t].name);
-  }
-  return request;
 }
 
 // Leaves a gap after each axis, so that binding cannot merge any. `stride` is the last axis's.
@@ -169,60 +138,16 @@ std::set<IndexSet> empty_sets(const Signature& signature) {
   return sets;
 }
 
-std::string describe(const Signature& signature, const TensorTypes& types,
-                     std::string_view layout) {
-  std::string label = fmt::format("{} {}", layout, name(types.dtype));
-  std::vector<std::string> omitted;
-  for (std::size_t t = 0; t < signature.tensors.size(); ++t) {
-    const TensorDeclaration& tensor = signature.tensors[t];
-    if (!types.present[t]) {
-      omitted.push_back(tensor.name);
-    } else if (types.dtypes[t] != tensor.default_dtype(types.dtype)) {
-      label += fmt::format(",{}={}", tensor.name, name(types.dtypes[t]));
-    }
-  }
-  return omitted.empty() ? label : fmt::format("{} without {}", label, fmt::join(omitted, ","));
-}
-
-std::vector<std::vector<bool>> presences(const Signature& signature, const TensorTypes& types) {
-  const std::vector<bool> all(signature.tensors.size(), true);
-  std::vector<std::size_t> optional;
-  for (std::size_t t = 1; t < all.size(); ++t) {
-    if (signature.tensors[t].fallback) optional.push_back(t);
-  }
-  std::vector<std::vector<bool>> found = {all};
-  std::vector<bool> none = all;
-  for (const std::size_t t : optional) {
-    const std::size_t count = optional.size() <= kMostFreelyOptional ? found.size() : 1;
-    for (std::size_t i = 0; i < count; ++i) found.emplace_back(std::vector(found[i]))[t] = false;
-    none[t] = false;
-  }
-  found.insert(found.end(), {none, types.present});
-  return found;
-}
-
-// Limits the rows that share the operand to the band, if they are one dim.
-std::vector<Guard::Size> limits_of(const Problem& problem, const Contraction& contraction,
-                                   const BatchBand& band) {
-  const std::vector<int> shared = problem.dims_of(only(contraction.shared));
-  if (shared.size() != 1) return {};
-  std::vector<Guard::Size> limits;
-  for (const Dim& dim : problem.dims) limits.push_back({dim.index, 0, kMaxElements});
-  limits[shared.front()] = {contraction.shared, band.least, band.most};
-  return limits;
-}
-
 // Lists the fallbacks of one operator and its types, from the most particular to the most general.
 class FallbackList {
  public:
   FallbackList(const Signature& signature, const TensorTypes& types, bool gpu)
-      : signature_(signature), types_(types), gpu_(gpu), rows_(signature.tensors.front().indices) {
-    if (signature.axis) std::ranges::sort(rows_, {}, [&](int i) { return i == signature.axis; });
-  }
+      : signature_(signature), types_(types), gpu_(gpu), rows_(row_axes(signature)) {}
 
   std::vector<Fallback> list() && {
     if (const std::optional<Contraction> contraction = find_contraction(signature_)) {
-      add_contraction(*contraction);
+      fallbacks_ = contraction_fallbacks(signature_, *contraction, types_, gpu_);
+      usual_ = usual_sizes(signature_, *contraction);
     } else {
       add_without_rest();
       if (gpu_) {
@@ -257,13 +182,6 @@ class FallbackList {
     ProblemRequest request = request_for(signature_, types_, axes, usual_);
     if (first.role != Role::offsets) leave_gaps(request.layouts[first.name], innermost_stride);
     return warpfold::bind(signature_, request);
-  }
-
-  // Strides that are arguments hide the alignment of all rows but the first, so the CPU gains too
-  // little from aligned tensors to be worth a second kernel.
-  Problem with_any_outer_strides(Problem problem) const {
-    separate_strides(problem);
-    return gpu_ ? problem : with_any_address(std::move(problem));
   }
 
   void add_gpu_bands() {
@@ -328,78 +246,17 @@ class FallbackList {
     Axes axes = rows_;
     if (axes.back() == signature_.rest) axes.push_back(axes.back());
     if (axes.size() < 2) return;
-    Fallback& added = add(with_any_outer_strides(bind_with_gaps(axes, 1)), "strided rows");
+    Fallback& added = add(with_any_outer_strides(bind_with_gaps(axes, 1), gpu_), "strided rows");
     // With rows of one element it would accept any stride, and be slower than the last fallback.
     for (const Dim& dim : added.problem.dims) added.limits.push_back({dim.index, 1, kMaxElements});
     const std::vector<int> dims = dims_inner_first(added.problem, 0);
     if (!dims.empty()) added.limits[dims.front()].least = 2;
   }
 
-  void add_contraction(const Contraction& contraction) {
-    const Extents inner_sizes = usual_inner_sizes(signature_, contraction);
-    const std::vector<BatchBand> bands = batch_bands(signature_, contraction);
-    for (const std::int64_t inner : inner_sizes) {
-      for (const BatchBand& band : bands) add_band(contraction, band, inner, true);
-    }
-    const std::int64_t inner = inner_sizes.empty() ? 1 : inner_sizes.front();
-    for (const BatchBand& band : bands) add_band(contraction, band, inner, false);
-    if (gpu_) add_huge_bands(contraction, bands, inner);
-    usual_ = usual_sizes(signature_, contraction, bands[1].usual, inner);
-  }
-
-  // The other bands have 32-bit offsets on a GPU, which a layer of a language model can outgrow.
-  void add_huge_bands(const Contraction& contraction, const std::vector<BatchBand>& bands,
-                      std::int64_t inner) {
-    constexpr std::int64_t kGrowth = 512;
-    const IndexSet free = ~fixed_indices(signature_);
-    const IndexSet grown =
-        ((contraction.own & free) != 0 ? contraction.own : contraction.batch) & free;
-    if (grown == 0) return;
-    for (BatchBand band : {bands[1], bands.back()}) {
-      band.least = 1;
-      Extents sizes = usual_sizes(signature_, contraction, band.usual, inner);
-      sizes[std::countr_zero(grown)] *= kGrowth;
-      const Problem problem = bind_at(rows_, sizes);
-      add(with_any_outer_strides(problem), fmt::format("{}, huge", band.name)).limits =
-          limits_of(problem, contraction, band);
-    }
-  }
-
-  // Adds a kernel for each usual layout of the operand.
-  void add_band(const Contraction& contraction, const BatchBand& band, std::int64_t inner,
-                bool fixes_inner) {
-    ProblemRequest request = request_for(signature_, types_, rows_,
-                                         usual_sizes(signature_, contraction, band.usual, inner));
-    std::string name(band.name);
-    if (band.most == 1) request.dynamic.erase(signature_.indices[contraction.shared]);
-    if (fixes_inner && contraction.inner) {
-      request.dynamic.erase(signature_.indices[*contraction.inner]);
-      name += fmt::format(" {}={}", signature_.indices[*contraction.inner], inner);
-    }
-    const Problem dense = warpfold::bind(signature_, request);
-    const auto add_layout = [&](const Problem& problem, std::string_view layout) {
-      add(with_any_outer_strides(problem), fmt::format("{}{}", name, layout)).limits =
-          limits_of(problem, contraction, band);
-    };
-    add_layout(dense, "");
-
-    const std::vector<int> fields = interleaved_inputs(signature_, contraction);
-    if (Problem blocks = dense; !fields.empty() && interleave(blocks, fields))
-      add_layout(blocks, " interleaved");
-    if (std::vector<int> dims = dims_inner_first(dense, contraction.operand); dims.size() == 2) {
-      Problem transposed = dense;
-      for (int t = 1; t < std::ssize(dense.tensors); ++t) {
-        if (!dense.tensors[t].output && dims_inner_first(dense, t) == dims)
-          pack(transposed, t, {dims[1], dims[0]});
-      }
-      add_layout(transposed, " transposed");
-    }
-  }
-
   const Signature& signature_;
   const TensorTypes& types_;
   const bool gpu_;
-  Axes rows_;  // The first input's indices, with the axis last.
+  Axes rows_;
   Extents usual_ = sizes_at(signature_, kUsual);
   std::vector<Fallback> fallbacks_;
 };
@@ -451,55 +308,10 @@ std::optional<Problem> with_any_batch(const Signature& signature, const Problem&
   return any_batch;
 }
 
-std::vector<Guard::Size> batch_limits(const Signature& signature, const Problem& problem) {
-  const std::optional<Contraction> contraction = find_contraction(signature);
-  if (!contraction || problem.batch_invariant) return {};
-  const std::int64_t rows = problem.extent(only(contraction->shared));
-  return limits_of(problem, *contraction, band_of(signature, *contraction, rows));
-}
-
 Problem with_any_address(Problem problem) {
   for (BoundTensor& tensor : problem.tensors)
     tensor.layout.alignment = size_of(tensor.layout.dtype);
   return problem;
-}
-
-TensorTypes tensor_types(const Problem& problem) {
-  TensorTypes types{problem.dtype};
-  for (const BoundTensor& tensor : problem.tensors) {
-    types.dtypes.push_back(tensor.layout.dtype);
-    types.present.push_back(tensor.present);
-  }
-  return types;
-}
-
-TensorTypes default_tensor_types(const Signature& signature, DType dtype) {
-  TensorTypes types{dtype};
-  for (const TensorDeclaration& tensor : signature.tensors) {
-    types.dtypes.push_back(tensor.default_dtype(dtype));
-    types.present.push_back(true);
-  }
-  return types;
-}
-
-std::vector<TensorTypes> related_tensor_types(const Signature& signature,
-                                              const TensorTypes& types) {
-  std::set<TensorTypes> related;
-  for (const std::optional<DType> width : {std::optional<DType>(), {DType::i32}, {DType::i64}}) {
-    for (const std::vector<bool>& present : presences(signature, types)) {
-      TensorTypes each{types.dtype, types.dtypes, present};
-      for (std::size_t t = 0; t < present.size(); ++t) {
-        const TensorDeclaration& tensor = signature.tensors[t];
-        if (!present[t]) {
-          each.dtypes[t] = tensor.default_dtype(types.dtype);
-        } else if (width && !tensor.output && tensor.dtype && is_wide_integer(*tensor.dtype)) {
-          each.dtypes[t] = *width;
-        }
-      }
-      related.insert(each);
-    }
-  }
-  return {related.begin(), related.end()};
 }
 
 std::vector<Fallback> list_fallbacks(const Signature& signature, const TensorTypes& types,

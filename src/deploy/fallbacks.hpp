@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "deploy/tensor_types.hpp"
 #include "kernels/provider.hpp"
 #include "problem/plan.hpp"
 
@@ -23,21 +24,6 @@ std::vector<Guard::Size> batch_limits(const Signature& signature, const Problem&
 
 // The problem with each tensor aligned only to its element size.
 Problem with_any_address(Problem problem);
-
-// The element types of an operator's tensors, and which optional inputs are present.
-struct TensorTypes {
-  DType dtype = DType::f32;
-  std::vector<DType> dtypes;  // By tensor, as is `present`.
-  std::vector<bool> present;
-
-  auto operator<=>(const TensorTypes&) const = default;
-};
-
-TensorTypes tensor_types(const Problem& problem);
-TensorTypes default_tensor_types(const Signature& signature, DType dtype);
-
-// `types` and its relatives: integer inputs as i32 or i64, and optional inputs present or absent.
-std::vector<TensorTypes> related_tensor_types(const Signature& signature, const TensorTypes& types);
 
 struct Fallback {
   Problem problem;

@@ -18,7 +18,7 @@ namespace {
 // The kept dims, ending with the one that the results' vectors lie along.
 std::vector<int> result_dims(const TiledGeometry& g) {
   std::vector<int> dims = g.profile.batch;
-  for (const int side : g.along(0) ? std::array{1, 0} : std::array{0, 1}) {
+  for (const int side : g.result_side() == 0 ? std::array{1, 0} : std::array{0, 1}) {
     if (const std::optional<int> dim = g.profile.sides[side].dim) dims.push_back(*dim);
   }
   return dims;
@@ -239,31 +239,38 @@ class TiledBlock {
 
   void finish(const Tile& tile, const Partials& state, Expr writes) {
     const std::size_t count = accumulators_.size();
-    const std::size_t columns = tile.lines(1).size();
-    // The CPU reduces the lanes of several columns at once, which leaves their results in a vector.
+    // The CPU reduces the lanes of several neighbours at once, which leaves their results in a
+    // vector.
     const bool has_lanes = g_.along_k() && !c_.target.is_gpu();
     const std::size_t at_once = has_lanes ? c_.schedule.vector : 1;
-    for (std::size_t row = 0; row < tile.lines(0).size(); ++row) {
-      for (std::size_t column = 0; column < columns; column += at_once) {
-        const std::size_t width = std::min(at_once, columns - column);
+    const int side = has_lanes ? g_.result_side() : 1;
+    const std::vector<TileLine>& others = tile.lines(1 - side);
+    const std::vector<TileLine>& own = tile.lines(side);
+    const auto state_of = [&](std::size_t other, std::size_t line, std::size_t accumulator) {
+      const std::size_t place =
+          side == 1 ? other * own.size() + line : line * others.size() + other;
+      return state[place * count + accumulator].state;
+    };
+    for (std::size_t other = 0; other < others.size(); ++other) {
+      for (std::size_t first = 0; first < own.size(); first += at_once) {
+        const std::size_t width = std::min(at_once, own.size() - first);
         Partials totals;
         for (std::size_t a = 0; a < count; ++a) {
           std::vector<Tuple> states;
-          for (std::size_t k = 0; k < width; ++k)
-            states.push_back(state[(row * columns + column + k) * count + a].state);
+          for (std::size_t k = 0; k < width; ++k) states.push_back(state_of(other, first + k, a));
           totals.push_back({accumulators_[a].get(),
                             has_lanes ? reduce_lanes(*accumulators_[a], states) : states[0]});
         }
-        Point point = tile.point(row, column);
+        Point point = extended(extended(c_.batch, others[other].coordinate), own[first].coordinate);
         if (width > 1) {
           point.lanes = static_cast<int>(std::bit_ceil(width));
-          const Expr left = tile.lines(1).back().coordinate.exists.constant() == 1
+          const Expr left = own.back().coordinate.exists.constant() == 1
                                 ? c_.index(width)
-                                : c_.size(1) - point.coordinates.back();
+                                : c_.size(side) - point.coordinates.back();
           point.count = b_.cast(min(left, width), DType::i32);
         }
         const Expr predicate =
-            writes & tile.lines(0)[row].coordinate.exists & tile.lines(1)[column].coordinate.exists;
+            writes & others[other].coordinate.exists & own[first].coordinate.exists;
         if (c_.schedule.splits == 1) {
           emit_epilogue(c_, point, totals, predicate);
         } else {

@@ -34,6 +34,52 @@ class TransposeBlock {
     });
   }
 
+  // Streaming stores are fast only in long runs, and so are loads only from a few rows at a time.
+  // So the block is transposed a strip at a time onto the stack, and then written row by row.
+  void emit_staged_for_cpu() const {
+    Builder& b = c_.b;
+    const std::int64_t pitch = g_.staged_pitch();
+    std::vector<int> arrays;
+    for (const NodeId id : p_.crossed)
+      arrays.push_back(b.add_shared(stored_type(id), pitch * g_.span_m()));
+    const auto access = [&](std::size_t k, Expr m, Expr n) {
+      const int bytes = vector_ * size_of(stored_type(p_.crossed[k]));
+      return ir::Access{.shared = true,
+                        .array = arrays[k],
+                        .offset = (m * pitch + n).id,
+                        .alignment = std::min(bytes, kFullAlignment)};
+    };
+    const Expr height = min(size(p_.m) - first_m_, g_.span_m());
+    const Expr width = min(size(p_.n) - first_n_, g_.span_n());
+
+    b.loop(c_.index(0), width, vector_, [&](Expr n) {
+      b.loop(c_.index(0), height, vector_, [&](Expr m) {
+        const auto stage = [&](bool guarded) {
+          const std::vector<Tuple> rows = load_square(first_m_ + m, first_n_ + n, guarded);
+          for (int row = 0; row < vector_; ++row) {
+            for (std::size_t k = 0; k < arrays.size(); ++k)
+              b.store(rows[row][k], access(k, m + row, n));
+          }
+        };
+        b.when(
+            fits(p_.m, first_m_ + m, vector_) & fits(p_.n, first_n_ + n, vector_),
+            [&] { stage(false); }, [&] { stage(true); });
+        prefetch_square(first_m_ + m, first_n_ + n + vector_);
+      });
+    });
+    b.loop(c_.index(0), height, 1, [&](Expr m) {
+      const auto write = [&](Expr n, bool guarded) {
+        Tuple crossed;
+        for (std::size_t k = 0; k < arrays.size(); ++k)
+          crossed.push_back(b.load({stored_type(p_.crossed[k]), vector_}, access(k, m, n)));
+        store_outputs(first_m_ + m, first_n_ + n, crossed, guarded);
+      };
+      const Expr whole = width / vector_ * vector_;
+      b.loop(c_.index(0), whole, vector_, [&](Expr n) { write(n, false); });
+      b.when(whole < width, [&] { write(whole, true); });
+    });
+  }
+
   void emit_for_gpu() const {
     Builder& b = c_.b;
     const int threads = g_.threads();
@@ -122,25 +168,39 @@ class TransposeBlock {
       store_tensor(c_, output.tensor, values.where(), values.value(output.value), c_.b.truth(true));
   }
 
-  // A vector's worth of a tile's rows. Each row is stored in one go, as streaming needs whole
-  // lines.
+  // For each of a vector's worth of rows along m, the crossed loads as vectors along n.
+  std::vector<Tuple> load_square(Expr m, Expr n, bool guarded) const {
+    std::vector<Tuple> loaded, rows(vector_);
+    for (int k = 0; k < vector_; ++k) loaded.push_back(load_crossed(m, n + k, guarded));
+    for (std::size_t i = 0; i < p_.crossed.size(); ++i) {
+      std::vector<Expr> vectors;
+      for (const Tuple& each : loaded) vectors.push_back(each[i]);
+      vectors = transpose_vectors(std::move(vectors));
+      for (int row = 0; row < vector_; ++row) rows[row].push_back(vectors[row]);
+    }
+    return rows;
+  }
+
+  // Only at the start of a cache line.
+  void prefetch_square(Expr m, Expr n) const {
+    c_.b.when(equal(m % (kFullAlignment / p_.element_bytes), 0), [&] {
+      for (int k = 0; k < vector_; ++k) {
+        const Point line = lane_of(point(p_.n, n + k, p_.m, m, false), c_.index(0));
+        for (const NodeId id : p_.crossed)
+          prefetch_tensor(c_, c_.stage.op.nodes[id].item, {line}, plain_access(c_));
+      }
+    });
+  }
+
+  // A vector's worth of a tile's rows. Each row is stored in one go.
   void emit_strip(Expr m, Expr n, bool guarded) const {
     const int columns = g_.schedule.tile_n;
-    std::vector<std::vector<Tuple>> rows(vector_, std::vector<Tuple>(columns));
-    for (int column = 0; column < columns; ++column) {
-      std::vector<Tuple> loaded;
-      for (int k = 0; k < vector_; ++k)
-        loaded.push_back(load_crossed(m, n + (column * vector_ + k), guarded));
-      for (std::size_t i = 0; i < p_.crossed.size(); ++i) {
-        std::vector<Expr> vectors;
-        for (const Tuple& each : loaded) vectors.push_back(each[i]);
-        vectors = transpose_vectors(std::move(vectors));
-        for (int row = 0; row < vector_; ++row) rows[row][column].push_back(vectors[row]);
-      }
-    }
+    std::vector<std::vector<Tuple>> squares;
+    for (int column = 0; column < columns; ++column)
+      squares.push_back(load_square(m, n + column * vector_, guarded));
     for (int row = 0; row < vector_; ++row) {
       for (int column = 0; column < columns; ++column)
-        store_outputs(m + row, n + column * vector_, rows[row][column], guarded);
+        store_outputs(m + row, n + column * vector_, squares[column][row], guarded);
     }
   }
 
@@ -170,7 +230,8 @@ void add_stage(const TransposeGeometry& geometry, Interface& interface, ir::Prog
     grid.factors.insert(grid.factors.end(), {{p.n, geometry.span_n()}, {p.m, geometry.span_m()}});
     return for_each_block(c, grid, [&](const BlockOrigin& origin) {
       const TransposeBlock block(c, geometry, origin);
-      p.target.is_gpu() ? block.emit_for_gpu() : block.emit_for_cpu();
+      if (p.target.is_gpu()) return block.emit_for_gpu();
+      geometry.stages_on_stack() ? block.emit_staged_for_cpu() : block.emit_for_cpu();
     });
   });
 }

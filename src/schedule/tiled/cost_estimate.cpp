@@ -99,9 +99,9 @@ void add_cpu_work(const TileCounts& c, Roofline& work) {
                            0.5 * looping + 0.01 * s.unroll;
   const double chunks = c.length / c.chunk;
   const double ending = c.sums * p.accumulators *
-                        (g.along_k()  ? 2.5
-                         : g.along(0) ? s.vector
-                                      : 1) *
+                        (g.along_k()                                      ? 2.5
+                         : p.sides[g.along(0) ? 0 : 1].is_stored_in_order ? 1
+                                                                          : s.vector) *
                         s.splits;
   work.cycles =
       c.batch * c.tiles[0] * c.tiles[1] *

@@ -36,6 +36,11 @@ struct TiledGeometry {
   int threads() const;
   bool along_k() const { return schedule.vector_along == TiledSchedule::Along::k; }
   bool along(int side) const { return static_cast<int>(schedule.vector_along) == side + 1; }
+  // The side that the vectors of results lie along.
+  int result_side() const {
+    const bool has_lanes = along_k() && !profile.target.is_gpu();
+    return along(0) || (has_lanes && profile.m().is_stored_in_order) ? 0 : 1;
+  }
   bool stages(int side) const;
   bool multiplies_bytes() const { return schedule.products == TiledSchedule::Products::bytes; }
 

@@ -155,6 +155,24 @@ void describe_terms(TiledProfile& p) {
   }
 }
 
+NodeId largest_load(const Stage& stage, const std::vector<NodeId>& loads) {
+  return std::ranges::max(loads, {}, [&](NodeId id) { return loaded_volume(stage, id); });
+}
+
+// Fills in what follows from the choice of sides.
+TiledProfile completed(TiledProfile p, std::vector<NodeId> loads) {
+  const Stage& stage = p.stage;
+  std::erase_if(loads, [&](NodeId id) { return !varies_along(stage, id, *p.n().dim); });
+  const NodeId largest = largest_load(stage, loads);
+  p.element_bytes = loaded_bytes(stage, largest);
+  order_reduced_dims(leading_load(stage, largest), p);
+  describe_terms(p);
+  IndexSet block = only(stage.problem.dims[p.vector_dim].index);
+  for (const int d : p.unrolled) block |= only(stage.problem.dims[d].index);
+  if (!p.target.is_gpu()) p.byte_products = find_byte_products(stage, block);
+  return p;
+}
+
 }  // namespace
 
 Advantage TiledProfile::advantage() const {
@@ -169,22 +187,20 @@ std::optional<TiledProfile> find_tiling(const Stage& stage, const Target& target
       !can_tile(stage, target)) {
     return std::nullopt;
   }
-  std::vector<NodeId> loads = loads_among(stage, stage.separate[0].nodes);
-  const auto largest_of = [&] {
-    return std::ranges::max(loads, {}, [&](NodeId id) { return loaded_volume(stage, id); });
-  };
-  TiledProfile p{
+  const std::vector<NodeId> loads = loads_among(stage, stage.separate[0].nodes);
+  TiledProfile plain{
       .stage = stage, .target = target, .batch = stage.kept, .compute_bytes = compute_bytes(stage)};
-  if (loads.empty() || !choose_sides(loads, largest_of(), p)) return std::nullopt;
-  std::erase_if(p.batch, [&](int d) { return d == p.m().dim || d == p.n().dim; });
-  std::erase_if(loads, [&](NodeId id) { return !varies_along(stage, id, *p.n().dim); });
-  p.element_bytes = loaded_bytes(stage, largest_of());
-  order_reduced_dims(leading_load(stage, largest_of()), p);
-  describe_terms(p);
-  IndexSet block = only(stage.problem.dims[p.vector_dim].index);
-  for (const int d : p.unrolled) block |= only(stage.problem.dims[d].index);
-  if (!target.is_gpu()) p.byte_products = find_byte_products(stage, block);
-  return p;
+  if (loads.empty() || !choose_sides(loads, largest_load(stage, loads), plain)) return std::nullopt;
+  std::erase_if(plain.batch, [&](int d) { return d == plain.m().dim || d == plain.n().dim; });
+  for (TileSide& side : plain.sides) {
+    const Extents& strides = stage.problem.tensors[stage.op.outputs.front().tensor].strides;
+    side.is_stored_in_order = side.dim && strides[*side.dim] == 1;
+  }
+  TiledProfile p = completed(plain, loads);
+  if (p.byte_products.empty() || !p.m().is_stored_in_order) return p;
+  // Products of bytes follow the layout of the packed weights, even where those are the smaller.
+  std::swap(plain.sides[0], plain.sides[1]);
+  return completed(plain, loads);
 }
 
 }  // namespace warpfold

@@ -24,6 +24,7 @@ struct TileSide {
   double instructions = 0;
   bool contiguous_along_k = true;  // Whether all of those loads are.
   bool contiguous_along_dim = true;
+  bool is_stored_in_order = false;  // Whether the first output is contiguous along its dim.
 };
 
 struct TiledProfile {

@@ -36,7 +36,8 @@ Roofline transpose_work(const TransposeGeometry& g) {
   };
   constexpr double kBestRun = 64;  // Of the CPU's stores, in elements.
   const auto read = static_cast<double>(g.span_m());
-  const auto written = static_cast<double>(gpu ? g.span_n() : std::int64_t{s.tile_n} * s.vector);
+  const auto written = static_cast<double>(
+      gpu || g.stages_on_stack() ? g.span_n() : std::int64_t{s.tile_n} * s.vector);
   const bool is_whole_lines = p.size_n() * p.element_bytes % kFullAlignment == 0;
   const bool should_stream = !gpu && is_whole_lines && !p.stage.is_dynamic({p.n}) &&
                              p.stage.problem.bytes() > p.target.cache_bytes / 8;
@@ -46,6 +47,9 @@ Roofline transpose_work(const TransposeGeometry& g) {
            : 1 + 0.1 * waste(read, 2048) + 0.9 * waste(written, kFullAlignment) +
                  0.1 * waste(written, kBestRun * p.element_bytes) + 0.02 * s.tile_m * s.tile_n) *
       ((s.stream == Stream::stores) == should_stream ? 1 : 1.3);
+  // A staged block should stay in the second-level cache. Narrow elements gain nothing from it.
+  if (g.stages_on_stack())
+    work.bytes *= (p.element_bytes < 4 ? 1.3 : 1) * (1 + 0.1 * work.shared_bytes / (256 << 10));
   return work;
 }
 
@@ -59,9 +63,11 @@ SpaceDefinition define_transpose_space(const std::shared_ptr<const TransposeProf
       std::min(target.vector_bytes / std::max(profile->element_bytes, 2), kMostTransposedLanes));
   list.domain("tile_m") = powers_of_two(gpu ? 4 : 2);
   list.domain("tile_n") = powers_of_two(gpu ? 4 : 8);
-  list.domain("block_m") = gpu ? powers_of_two(32) : std::vector{1, 4, 16, 64, 256};
-  list.domain("block_n") = gpu ? powers_of_two(32) : std::vector{1, 2, 8};
+  list.domain("block_m") = gpu ? powers_of_two(32) : std::vector{1, 4, 16, 32, 64, 128, 256};
+  list.domain("block_n") = gpu ? powers_of_two(32) : std::vector{1, 2, 8, 16, 32};
   list.domain("stream") = {static_cast<int>(Stream::none), static_cast<int>(Stream::stores)};
+  list.domain("staging") = {static_cast<int>(TiledSchedule::Staging::none),
+                            static_cast<int>(TiledSchedule::Staging::both)};
 
   list.illegal("vector",
                fmt::format("vector must be a power of two, up to {}", kMostTransposedLanes),
@@ -80,6 +86,7 @@ SpaceDefinition define_transpose_space(const std::shared_ptr<const TransposeProf
       fmt::format("a block has at most {} bytes of shared memory", target.max_shared_bytes),
       WHEN(g.shared_bytes() > p.target.max_shared_bytes));
   list.no_effect("stream", "on this target", WHEN(!p.target.cache_hints));
+  list.no_effect("staging", "on a GPU, which always stages", WHEN(p.target.is_gpu()));
 
   list.wasteful("vector", "the vector is wider than its axis",
                 WHEN(s.vector > 1 && s.vector >= 2 * std::min(p.size_m(), p.size_n())));
@@ -88,6 +95,8 @@ SpaceDefinition define_transpose_space(const std::shared_ptr<const TransposeProf
       WHEN(!p.target.is_gpu() && s.vector < 4 && s.vector < std::min(p.size_m(), p.size_n())));
   list.wasteful("tile_n", "the registers would spill",
                 WHEN(p.target.is_gpu() && s.tile_m * s.tile_n * s.vector * s.vector > 64));
+  list.wasteful("staging", "staging is for streaming stores, and has no use for larger tiles",
+                WHEN(g.stages_on_stack() && (s.tile_m * s.tile_n > 1 || s.stream == Stream::none)));
   list.wasteful("block_m", "most of a block's tiles would not exist",
                 WHEN(s.block_m * s.tile_m > 1 && g.span_m() >= 4 * p.size_m()));
   list.wasteful("block_n", "most of a block's tiles would not exist",

@@ -8,10 +8,13 @@
 namespace warpfold {
 
 const std::vector<Knob>& transpose_knobs() {
-  static const std::vector<Knob> knobs = {
-      {.name = "vector", .least = 1},  {.name = "tile_m", .least = 1},
-      {.name = "tile_n", .least = 1},  {.name = "block_m", .least = 1},
-      {.name = "block_n", .least = 1}, schedule_knobs()[find_knob(schedule_knobs(), "stream")]};
+  static const std::vector<Knob> knobs = {{.name = "vector", .least = 1},
+                                          {.name = "tile_m", .least = 1},
+                                          {.name = "tile_n", .least = 1},
+                                          {.name = "block_m", .least = 1},
+                                          {.name = "block_n", .least = 1},
+                                          schedule_knobs()[find_knob(schedule_knobs(), "stream")],
+                                          tiled_knobs()[find_knob(tiled_knobs(), "staging")]};
   return knobs;
 }
 
@@ -52,9 +55,10 @@ std::int64_t TransposeGeometry::blocks() const {
 }
 
 std::int64_t TransposeGeometry::shared_bytes() const {
-  if (!profile.target.is_gpu()) return 0;
-  return std::ssize(profile.crossed) *
-         ((span_m() + 1) * span_n() * profile.element_bytes + kFullAlignment);
+  if (!profile.target.is_gpu() && !stages_on_stack()) return 0;
+  const std::int64_t elements =
+      stages_on_stack() ? span_m() * staged_pitch() : (span_m() + 1) * span_n();
+  return std::ssize(profile.crossed) * (elements * profile.element_bytes + kFullAlignment);
 }
 
 }  // namespace warpfold

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "schedule/tiled/geometry.hpp"
 #include "schedule/work.hpp"
 #include "space/knob.hpp"
 
@@ -16,6 +17,7 @@ struct TransposeSchedule {
   int block_m = 1;
   int block_n = 1;
   Stream stream = Stream::none;
+  TiledSchedule::Staging staging = TiledSchedule::Staging::none;
 };
 
 const std::vector<Knob>& transpose_knobs();
@@ -49,6 +51,13 @@ struct TransposeGeometry {
     return std::int64_t{schedule.block_n} * schedule.tile_n * schedule.vector;
   }
   std::int64_t blocks() const;
+  bool stages_on_stack() const {
+    return !profile.target.is_gpu() && schedule.staging != TiledSchedule::Staging::none;
+  }
+  // Of a row on the stack. The padding keeps rows from sharing a set of the cache.
+  std::int64_t staged_pitch() const {
+    return span_n() + std::max(kFullAlignment / profile.element_bytes, schedule.vector);
+  }
   std::int64_t shared_bytes() const;  // An upper bound.
 };
 
