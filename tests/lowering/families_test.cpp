@@ -230,16 +230,15 @@ TEST(Families, AKnobOfAFamilyThatTheProblemLacksIsIgnored) {
   EXPECT_THAT(default_with_space("linear", table, true), ::testing::HasSubstr("reduce="));
 }
 
-TEST(Families, ManyShortChunksOfASumAreRefusedOnTheCpu) {
-  const Operator op = make_operator("linear");
-  const auto complete = [&](std::int64_t k, const char* config) {
-    const Problem problem = make_problem(op, {4, k}, {.dims = {{"n", 4}}});
-    return ScheduleSpace(op, problem, find_target("cpu:avx2")).complete(config);
-  };
-  EXPECT_NO_THROW(complete(512, "block_k=16"));
-  EXPECT_NO_THROW(complete(9600, "block_k=64"));
-  EXPECT_THAT([&] { complete(9600, "block_k=16"); },
-              ::testing::ThrowsMessage<InputError>(::testing::HasSubstr("64 terms or more")));
+TEST(Families, ManyShortChunksOfASumStayWithinTheRoundingBound) {
+  const auto named = [](const Operator& op) { return op.signature.name == "paired_blocks"; };
+  const std::vector<Operator> operators = tiled_operators();
+  const Operator& op = *std::ranges::find_if(operators, named);
+  const Problem problem = make_problem(op, {3, 8, 4, 300}, {.dims = {{"n", 3}}});
+  const Rig rig("cpu");
+  const ScheduleSpace space(op, problem, rig.target);
+  const Config config = space.complete("vector_along=k,vector=1,block_k=16,splits=1,unroll=2");
+  EXPECT_EQ(rig.fault(lower(space, config), make_formula_oracle(op, problem, 3500259)), "");
 }
 
 std::vector<Tensor> filled_inputs(const Problem& problem,

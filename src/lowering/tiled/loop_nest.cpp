@@ -196,43 +196,64 @@ class TiledBlock {
         });
     if (!has_others) return finish(tile, state, b_.truth(true));
 
-    const auto access = [&](Expr value, int number) {
-      return waiting_access(first, state, value, number);
+    const Expr is_last = steps_.end <= chunk.end;
+    const auto to_total = [&](const Partials& part, Expr is_first) {
+      add_to_waiting(tile, first, 0, part, {is_first, is_last},
+                     [&](const Partials& total) { finish(tile, total, b_.truth(true)); });
     };
-    const Expr is_first = equal(chunk.begin, steps_.begin);
-    const Partials identity = tile.identity();
-    const Partials total = merge(
-        map_values(identity,
-                   [&](Expr value, int number) {
-                     return select(is_first, value, b_.load(value.type(), access(value, number)));
-                   }),
-        state);
+    const std::int64_t run = std::int64_t{g_.chunks_in_run()} * g_.chunk_steps();
+    const Expr done = chunk.begin - steps_.begin;
+    if (g_.chunks_in_run() == 1) return to_total(state, equal(done, 0));
+    add_to_waiting(tile, first, 1, state,
+                   {equal(done % run, 0), is_last | equal(done % run, run - g_.chunk_steps())},
+                   [&](const Partials& part) { to_total(part, done < run); });
+  }
+
+  struct Turn {
+    Expr is_first;
+    Expr is_last;
+  };
+
+  // Merges the part with what waits on the stack. After the last part the total goes to `deliver`,
+  // and otherwise it waits in turn. Level 0 is for the whole of k, and 1 for a run of chunks.
+  void add_to_waiting(const Tile& tile, std::array<Expr, 2> first, int level, const Partials& part,
+                      Turn turn, const std::function<void(const Partials&)>& deliver) {
+    const auto access = [&](Expr value, int number) {
+      return waiting_access(waiting_[level], first, part, value, number);
+    };
+    const Partials total =
+        merge(map_values(tile.identity(),
+                         [&](Expr value, int number) {
+                           return select(turn.is_first, value,
+                                         b_.load(value.type(), access(value, number)));
+                         }),
+              part);
     b_.when(
-        chunk.end < steps_.end,
+        ~turn.is_last,
         [&] {
           map_values(total, [&](Expr value, int number) {
             b_.store(value, access(value, number));
             return value;
           });
         },
-        [&] { finish(tile, total, b_.truth(true)); });
+        [&] { deliver(total); });
   }
 
   // Where a value of a tile's state waits for the next chunk.
-  ir::Access waiting_access(std::array<Expr, 2> first, const Partials& state, Expr value,
-                            int number) {
+  ir::Access waiting_access(std::vector<int>& arrays, std::array<Expr, 2> first,
+                            const Partials& state, Expr value, int number) {
     const int vector = c_.schedule.vector;
     const int columns = g_.tile(1);
     int values = 0;
     for (std::size_t a = 0; a < accumulators_.size(); ++a)
       values += static_cast<int>(state[a].state.size());
     const std::int64_t block_rows = std::int64_t{g_.tile(0)} * g_.tiles(0);
-    if (number == std::ssize(waiting_) && number < values)
-      waiting_.push_back(
+    if (number == std::ssize(arrays) && number < values)
+      arrays.push_back(
           b_.add_shared(value.type().element, block_rows * columns * g_.tiles(1) * vector));
     const Expr row = first[1] / g_.tile_span(1) * block_rows + first[0] / g_.lanes(0);
     return {.shared = true,
-            .array = waiting_[number % values],
+            .array = arrays[number % values],
             .offset = ((row * columns + number / values) * vector).id,
             .alignment = std::min(value.type().bytes(), kFullAlignment)};
   }
@@ -289,7 +310,8 @@ class TiledBlock {
   StepRange steps_;
   StagedSides staged_;
   std::optional<RowVectors> row_vectors_;
-  std::vector<int> waiting_;  // An array for each value of one output's state.
+  std::array<std::vector<int>, 2>
+      waiting_;  // By level, an array for each value of one output's state.
 };
 
 }  // namespace

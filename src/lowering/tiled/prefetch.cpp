@@ -60,6 +60,24 @@ void fetch_each_row(const TiledContext& c, int tensor, LaterRows rows, Expr step
   }
 }
 
+// For operands that are contiguous along n: the same steps of a tile further along.
+void fetch_across(const TiledContext& c, Expr first_n, Expr step, std::int64_t ahead) {
+  const TiledGeometry& g = c.geometry;
+  const std::int64_t line = kFullAlignment / c.profile.element_bytes;
+  for (int k = 0; k < c.schedule.unroll; ++k) {
+    for (const Piece& piece : pieces_of(c, step + k, 1)) {
+      for (std::int64_t n = 0; n < g.tile_span(1); n += line) {
+        for (const NodeId id : c.profile.across) {
+          const Node& load = c.stage.op.nodes[id];
+          if (load.gathered.empty())
+            prefetch_tensor(c, load.item, {row_at(c, first_n + (ahead + n)), &piece.point},
+                            plain_access(c));
+        }
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void prefetch_later_tile(const TiledContext& c, std::array<Expr, 2> first, Expr step) {
@@ -73,6 +91,7 @@ void prefetch_later_tile(const TiledContext& c, std::array<Expr, 2> first, Expr 
   const std::int64_t ahead = round_up(
       warpfold::ceil_div(c.schedule.prefetch << 10, steps * g.step_elements() * p.element_bytes),
       span);
+  if (!p.across.empty()) fetch_across(c, c.origin[1] + first[1], step, ahead);
   const std::int64_t passes =
       c.size(0).constant()
           ? warpfold::ceil_div(std::min(p.m().size, g.block_span(0)), g.tile_span(0))

@@ -61,6 +61,26 @@ struct TileCounts {
   double tiles[2] = {};
 };
 
+// Whether the hardware's prefetcher follows all the rows of k in a chunk.
+bool sweeps_few_rows(const TileCounts& c) {
+  constexpr double kMostStreams = 8;
+  return !c.p.across.empty() && c.chunk <= kMostStreams;
+}
+
+// How much slower than one long run memory is, for operands that are contiguous along n.
+double slowdown_across(const TileCounts& c) {
+  const auto width = static_cast<double>(std::min(c.g.block_span(1), c.p.n().size));
+  const double run = width * c.p.element_bytes;
+  const double partial_lines =
+      std::max(1.0, 1.0 * kFullAlignment / (c.g.tile_span(1) * c.p.element_bytes));
+  const bool is_whole = c.p.n().size <= c.g.tile_span(1);
+  return (is_whole             ? 1
+          : sweeps_few_rows(c) ? 1 + 600 / run + (c.s.prefetch > 0 ? 0.1 : 0)
+          : c.s.prefetch > 0   ? 1.3 + 300 / run
+                               : 2.2) *
+         (1 + 0.1 * std::log2(partial_lines));
+}
+
 void add_cpu_work(const TileCounts& c, Roofline& work) {
   const TiledGeometry& g = c.g;
   const TiledProfile& p = c.p;
@@ -119,7 +139,10 @@ void add_cpu_work(const TileCounts& c, Roofline& work) {
   const double run = p.n().contiguous_along_k
                          ? c.chunk * p.element_bytes
                          : static_cast<double>(g.tile_span(1)) * p.element_bytes;
-  work.bytes *= 1 + (c.chunk < c.length ? 150 / run : 0);
+  work.bytes *= !p.across.empty() ? slowdown_across(c) : 1 + (c.chunk < c.length ? 150 / run : 0);
+  work.prefetches = work.prefetches || sweeps_few_rows(c);
+  // Unstaged rows that lie a power of two apart evict one another before the next tile of m.
+  if (!p.across.empty() && !g.stages(1) && (c.tiles[0] > 2 || g.along(0))) work.cycles *= 1.25;
   // One core needs several long rows in progress to reach its bandwidth. Short ones share a page,
   // where the hardware prefetches only one stream.
   const double rows = static_cast<double>(g.tile_span(1)) * p.n().loads;

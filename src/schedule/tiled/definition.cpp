@@ -18,9 +18,6 @@ constexpr int kMostTiledTerms = 1 << 13;
 constexpr int kMostTiledSplits = 256;
 constexpr int kMostTiledPrefetch = 64;
 
-constexpr int kLeastChunkTerms = 64;
-constexpr int kMostShortChunks = 32;
-
 // The terms in one iteration of the innermost loop, in vectors on the CPU.
 std::int64_t unrolled_terms(const TiledGeometry& g) {
   const TiledSchedule& s = g.schedule;
@@ -50,15 +47,6 @@ bool gains_nothing_from_staging(const TiledGeometry& g, int side) {
   if (is_strided(g, side)) return false;
   if (p.sides[1 - side].size <= g.tile_span(1 - side)) return true;
   return !p.target.is_gpu() && own.instructions == 0 && !g.along(side) && own.contiguous_along_k;
-}
-
-// The CPU adds each chunk's result to one total. The rounding error of that chain is within the
-// check's bound only if the chunks are long, or few.
-bool has_many_short_chunks(const TiledGeometry& g) {
-  const Stage& stage = g.profile.stage;
-  const std::int64_t steps = g.chunk_steps();
-  return steps > 0 && steps * g.step_elements() < kLeastChunkTerms &&
-         (stage.is_dynamic(stage.reduced) || g.steps() > kMostShortChunks * steps);
 }
 
 bool names_side(Staging staging, int side) { return (static_cast<int>(staging) >> side & 1) != 0; }
@@ -97,11 +85,6 @@ void add_tiled_limits(TiledRules& list) {
                WHEN(std::int64_t{s.block_m} * s.block_n > 1 << 20));
   list.illegal("block_k", "staging needs a block_k",
                WHEN(s.block_k == 0 && s.staging != Staging::none));
-  list.illegal("block_k",
-               fmt::format("on the CPU, a chunk has {} terms or more, unless k is fixed and has at "
-                           "most {} chunks",
-                           kLeastChunkTerms, kMostShortChunks),
-               WHEN(!p.target.is_gpu() && has_many_short_chunks(g)));
   list.illegal(
       "block_k",
       fmt::format("a block has at most {} bytes of shared memory", target.max_shared_bytes),
@@ -119,8 +102,8 @@ void add_tiled_limits(TiledRules& list) {
 
   list.no_effect("block_k", "on a GPU without staging",
                  WHEN(p.target.is_gpu() && s.staging == Staging::none));
-  list.no_effect("prefetch", "unless the CPU reads n's operands along k",
-                 WHEN(p.target.is_gpu() || p.streamed.empty()));
+  list.no_effect("prefetch", "unless the CPU reads n's operands along k or n",
+                 WHEN(p.target.is_gpu() || (p.streamed.empty() && p.across.empty())));
 }
 
 void add_tiled_waste(TiledRules& list) {
@@ -216,6 +199,7 @@ SpaceDefinition define_tiled_space(const std::shared_ptr<const TiledProfile>& pr
   list.domain("block_n") = gpu ? powers_of_two(64) : std::vector{1, 4, 16, 32, 64, 128};
   list.domain("block_k") = gpu ? std::vector{0, 16, 32, 256, 1024}
                                : std::vector{0, 128, 256, 512, 1024, 2048, 4096, 8192};
+  if (!gpu && !profile->across.empty()) list.domain("block_k") = {0, 8, 16, 32, 64, 128, 256, 1024};
   list.domain("splits") = powers_of_two(gpu ? 32 : 16);
   list.domain("unroll") = powers_of_two(4);
   list.domain("prefetch") = gpu ? std::vector{0} : std::vector{0, 8, 32};

@@ -78,6 +78,12 @@ int TiledGeometry::chunk_steps() const {
       schedule.group);
 }
 
+int TiledGeometry::chunks_in_run() const {
+  constexpr int kLeastChunkTerms = 64, kRunTerms = 256;
+  const int terms = chunk_steps() * step_elements();
+  return terms > 0 && terms < kLeastChunkTerms ? kRunTerms / terms : 1;
+}
+
 std::int64_t TiledGeometry::staged_span(int side) const {
   return side == 1 && !profile.target.is_gpu() ? tile_span(side) : block_span(side);
 }
@@ -122,8 +128,9 @@ std::int64_t TiledGeometry::shared_bytes() const {
       bytes += (1 + std::ssize(product.scales)) *
                (terms * schedule.vector * profile.compute_bytes + kFullAlignment);
     }
-    return bytes + vectors * schedule.vector * profile.accumulator_bytes +
-           std::int64_t{profile.accumulators} * kFullAlignment;
+    return bytes + (vectors * schedule.vector * profile.accumulator_bytes +
+                    std::int64_t{profile.accumulators} * kFullAlignment) *
+                       (chunks_in_run() > 1 ? 2 : 1);
   }
   const bool shuffles = can_shuffle(target, threads());
   if (schedule.group <= (shuffles ? target.warp : 1)) return bytes;

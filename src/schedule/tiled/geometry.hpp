@@ -67,6 +67,9 @@ struct TiledGeometry {
   // A chunk is the steps that are staged at once, or that one tile takes before the next tile does.
   // With no chunks this is 0.
   int chunk_steps() const;
+  // The CPU totals this many chunks before it adds them to the earlier ones, which keeps the chain
+  // of roundings as short as with long chunks.
+  int chunks_in_run() const;
 
   // How many elements of the side one staging holds. The CPU stages n a tile at a time, which keeps
   // that in the first-level cache.

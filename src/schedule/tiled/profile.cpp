@@ -23,6 +23,7 @@ double volume_along(const Stage& stage, const std::vector<NodeId>& loads, int di
 // the largest load share another load, as the rows of a matrix share a vector.
 bool choose_sides(const std::vector<NodeId>& loads, NodeId largest, TiledProfile& p) {
   constexpr std::int64_t kEnoughReuse = 16;
+  constexpr std::int64_t kLeastSweptBytes = 1024;
   const Stage& stage = p.stage;
   const auto size = [&](int d) { return stage.problem.dims[d].size; };
   std::tuple<std::int64_t, double> best{};
@@ -37,11 +38,16 @@ bool choose_sides(const std::vector<NodeId>& loads, NodeId largest, TiledProfile
   }
   if (p.n().dim) return true;
   const auto along_k = [&](int d) { return is_contiguous(stage, largest, d); };
-  if (std::ranges::none_of(stage.reduced, along_k)) return false;
+  const bool runs_along_k = std::ranges::any_of(stage.reduced, along_k);
   for (const int n : stage.kept) {
     const auto is_shared = [&](NodeId id) { return !varies_along(stage, id, n); };
-    if (varies_along(stage, largest, n) && std::ranges::any_of(loads, is_shared))
+    // A CPU core reads a wide matrix fastest by sweeping a few whole rows at a time.
+    const bool is_wide = !p.target.is_gpu() && is_contiguous(stage, largest, n) &&
+                         size(n) * loaded_bytes(stage, largest) >= kLeastSweptBytes;
+    if ((runs_along_k || is_wide) && varies_along(stage, largest, n) &&
+        std::ranges::any_of(loads, is_shared)) {
       p.sides[1] = {n, size(n)};
+    }
   }
   return p.n().dim.has_value();
 }
@@ -122,6 +128,7 @@ void describe_terms(TiledProfile& p) {
     }
     const bool along_k = is_load && is_contiguous(stage, id, p.vector_dim);
     if (along_k && sides[id] != 0) p.streamed.push_back(id);
+    if (is_load && sides[id] == 1 && is_contiguous(stage, id, *p.n().dim)) p.across.push_back(id);
     if (sides[id] == 2) {
       p.instructions += count_instructions(stage, id);
       p.loads += is_load ? 1 : 0;

@@ -42,6 +42,7 @@ struct TiledProfile {
 
   std::vector<NodeId> streamed;  // The loads that vary along n, and are contiguous along k.
   // Those that are contiguous from one step to the next, and constant within one: a block's scales.
+  std::vector<NodeId> across;  // n's loads that are contiguous along n instead.
   std::vector<NodeId> per_step;
   int element_bytes = 1;  // Of the largest load.
   int compute_bytes = 4;
