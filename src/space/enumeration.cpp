@@ -22,8 +22,11 @@ constexpr unsigned kNearest = 8;
 // Sets one knob at a time, and applies each rule as soon as the knobs that it reads are set.
 class Enumerator {
  public:
-  Enumerator(const std::vector<Rule>& rules, const Domains& domains)
-      : domains_(domains),
+  // With `knobs`, rejections do not count the values of a knob that a config lacks.
+  Enumerator(const std::vector<Rule>& rules, const Domains& domains,
+             std::span<const Knob> knobs = {})
+      : knobs_(knobs),
+        domains_(domains),
         rules_(rules),
         by_knob_(domains.size()),
         below_(domains.size()),
@@ -35,9 +38,6 @@ class Enumerator {
           std::ranges::find_if(stage, [&](auto i) { return rules[i].kind != Rule::Kind::illegal; });
       stage.insert(rules[r].kind == Rule::Kind::illegal ? first_soft : stage.end(), r);
     }
-    below_.back() = 1;
-    for (std::size_t k = domains_.size() - 1; k > 0; --k)
-      below_[k - 1] = below_[k] * std::ssize(domains[k]);
   }
 
   // Returns nothing if there are too many configs.
@@ -75,7 +75,8 @@ class Enumerator {
       if (!found_.configs.empty()) break;
     }
     // An estimate may be above the count of all combinations, and past an integer's range.
-    const auto all = static_cast<double>(below_[0] * std::ssize(domains_[0]));
+    double all = 1;
+    for (const std::vector<int>& domain : domains_) all *= static_cast<double>(domain.size());
     const auto mean = [&](double sum) {
       return std::llround(std::min(sum / static_cast<double>(draws), all));
     };
@@ -110,10 +111,23 @@ class Enumerator {
     branches_.clear();
   }
 
+  // The first knob decides which others exist.
+  void count_combinations() {
+    std::int64_t later = 1;
+    for (std::size_t k = domains_.size(); k-- > 0;) {
+      // A knob that was given another value than its least is the reason that the user needs.
+      const bool exists =
+          knobs_.empty() || knobs_[k].exists_in(values_) || domains_[k].front() != knobs_[k].least;
+      below_[k] = exists ? later : 0;
+      if (exists && k > 0) later *= std::ssize(domains_[k]);
+    }
+  }
+
   // Sets knob `k`, and returns the rule that rejects the value, if one does.
   std::optional<std::size_t> set(std::size_t k, int value, int& allowance) {
     ++steps_;
     values_[k] = value;
+    if (k == 0) count_combinations();
     for (const std::size_t r : by_knob_[k]) {
       const Rule& rule = rules_[r];
       if (rule.kind == Rule::Kind::no_effect && value == domains_[k].front()) continue;
@@ -190,6 +204,7 @@ class Enumerator {
     return std::move(found_);
   }
 
+  std::span<const Knob> knobs_;
   const Domains& domains_;
   const std::vector<Rule>& rules_;
   std::map<std::vector<int>, Branch> branches_;
@@ -216,7 +231,7 @@ Domains usual_values(const Domains& usual, Domains domains) {
 }  // namespace
 
 Enumeration enumerate(const SpaceDefinition& definition, const Domains& domains) {
-  Enumerator enumerator(definition.rules, domains);
+  Enumerator enumerator(definition.rules, domains, definition.knobs);
   if (std::optional<Enumeration> whole = enumerator.list()) return std::move(*whole);
   Enumeration sample = enumerator.sample();
   std::vector<KnobValues>& configs = sample.configs;

@@ -211,6 +211,15 @@ TEST(Families, ARowWiseKnobAsksForTheRowWiseFamily) {
               ::testing::ThrowsMessage<InputError>(HasSubstr("has no knob")));
 }
 
+TEST(Families, RejectionsDoNotCountTheKnobsOfAnotherFamily) {
+  const Operator op = make_operator("linear");
+  const ScheduleSpace space(op, sized_problem(op, 8), find_target("cpu:avx2"));
+  const auto& rejections = space.stages().front().rejections();
+  EXPECT_THAT(rejections,
+              ::testing::Each(::testing::Key(::testing::Not(::testing::HasSubstr("has no knob")))));
+  EXPECT_GT(rejections.at("the tile is larger than the problem"), 0);
+}
+
 TEST(Families, AStrideThatWouldMisalignVectorsIsRefused) {
   const Operator op = make_operator("decode_attention");
   const auto with_head_stride = [&](std::int64_t stride) {

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -155,6 +156,13 @@ def test_two_nodes_tune_a_workload_and_outlive_one(network: Network, tmp_path: P
             line = f"{cluster} --workload sum.toml --device h100 --trials 1 --db gpu.db"
             (task,) = json.loads(finish(network.fleet(line, tmp_path))[0])["tasks"]
             assert (task["target"], task["tuned"]["measured"]) == ("nvptx:sm_90", 1)
+
+        # A kernel file's source travels with it.
+        for name in ("row_sum.toml", "row_sum.cl"):
+            shutil.copy(Path(__file__).parents[2] / "examples" / name, tmp_path)
+        line = f"row_sum.toml --shape 8x64 {cluster} --target opencl --trials 1 --db own.db"
+        (task,) = json.loads(finish(network.fleet(line, tmp_path))[0])["tasks"]
+        assert task["tuned"]["config"] == {"THREADS": 32, "ROWS": 1}
 
         line = f"{cluster} --workload model/model.toml --target cpu --target opencl --trials 3"
         fleet = network.fleet(line, tmp_path)
