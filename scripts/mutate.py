@@ -2,7 +2,7 @@
 """Breaks the lowering in one way at a time, and sees that its tests notice.
 
 Run scripts/test first. The sources stay as they are: each broken file is compiled aside, and
-linked ahead of the real one.
+linked ahead of the real one. Arguments choose the mutations whose names hold one of them.
 """
 
 import json
@@ -35,6 +35,10 @@ class Mutation(NamedTuple):
 
 
 MUTATIONS = [
+    Mutation("rows share their packed scales", "row_vectors", "= row * (", "= row * 0 * ("),
+    Mutation("a run of chunks is never the first", "tiled/loop_nest", "done < run)", "done < 0)"),
+    Mutation("a staged row's end is lost", "transpose/loop_nest", "(whole < width,", "(whole < 0,"),
+    Mutation("an exponent loses its rate", "rescaled_sums", "(!form_.rate)", "(true)"),
     Mutation("a ragged tile taken as whole", "tile_loops", "(inner, false)", "(inner, true)"),
     Mutation("a range ends an outer row early", "tile_loops", "/ across + 1,", "/ across,"),
     Mutation("an offset's products kept", "byte_term", "(factors.offset != 0)", "(false)"),
@@ -137,7 +141,7 @@ MUTATIONS = [
     Mutation(
         "earlier chunks forgotten",
         "tiled/loop_nest",
-        "equal(chunk.begin, steps_.begin)",
+        "equal(done, 0)",
         "b_.truth(true)",
     ),
     Mutation(
@@ -198,14 +202,16 @@ def failing_test(mutation: Mutation, folder: Path) -> str | None:
 
 
 def main() -> int:
+    words = sys.argv[1:] or [""]
+    chosen = [each for each in MUTATIONS if any(word in each.name for word in words)]
     caught = 0
-    for mutation in MUTATIONS:
+    for mutation in chosen:
         with tempfile.TemporaryDirectory() as folder:
             test = failing_test(mutation, Path(folder))
         print(f"{mutation.name}: {f'caught by {test}' if test else 'NOT CAUGHT'}", flush=True)
         caught += test is not None
-    print(f"{caught} of {len(MUTATIONS)} caught")
-    return 0 if caught == len(MUTATIONS) else 1
+    print(f"{caught} of {len(chosen)} caught")
+    return 0 if 0 < caught == len(chosen) else 1
 
 
 if __name__ == "__main__":

@@ -241,12 +241,15 @@ TEST_F(Export, UsualProblemsGetTheFallbackThatIsMeantForThem) {
                                                              {8, "some rows"},
                                                              {23, "some rows"},
                                                              {131, "many rows"}}) {
-    EXPECT_EQ(label("linear", linear_request(rows)), band + " f32");
+    const std::string dense = rows > 23 ? "few outputs" : band;
+    EXPECT_EQ(label("linear", linear_request(rows)), dense + " f32");
     EXPECT_EQ(label("linear", linear_request(rows, {{"weight", {DType::f32, {37, 96}, {1, 37}}}})),
               band + " transposed f32");
-    EXPECT_EQ(label("linear_q4_0", linear_request(rows)), band + " f32");
+    EXPECT_EQ(label("linear_q4_0", linear_request(rows)), dense + " f32");
     EXPECT_EQ(label("linear_q4_0", linear_request(rows, q4_0_blocks())), band + " interleaved f32");
   }
+  EXPECT_EQ(label("linear", linear_request(24, {{"weight", contiguous(DType::f32, {513, 96})}})),
+            "many rows f32");
   EXPECT_EQ(label("decode_attention", attention_request(1, 128)), "one row d=128 f32");
   EXPECT_EQ(label("decode_attention", attention_request(3, 64)), "few rows d=64 f32");
   EXPECT_EQ(label("decode_attention", attention_request(9, 80)), "many rows f32");
@@ -280,8 +283,12 @@ TEST_F(Export, ShortRowsGetAFallbackThatHoldsThem) {
 }
 
 TEST(Fallbacks, OfLayersServeProductsOfOverABillionTerms) {
+  const ProblemRequest layer{.layouts = {{"x", contiguous(DType::f32, {128, 4096})}},
+                             .dims = {{"n", 128256}}};
+  const ProblemRequest attention{.layouts = {{"q", contiguous(DType::f32, {64, 32, 128})}},
+                                 .dims = {{"h", 8}, {"t", 32768}}};
   for (const Target& target : {find_target("cpu:avx2"), find_target("", "H100")}) {
-    for (const std::string name : {"linear", "linear_q4_0"}) {
+    for (const std::string name : {"linear", "linear_q4_0", "decode_attention"}) {
       const Operator op = load_operator(name);
       std::vector<Plan> plans;
       for (const Fallback& fallback : list_fallbacks(
@@ -292,9 +299,8 @@ TEST(Fallbacks, OfLayersServeProductsOfOverABillionTerms) {
                                         target.is_gpu() ? Runner::emulator : Runner::bundle)
                             .plan);
       }
-      const Problem asked = warpfold::bind(
-          op.signature,
-          {.layouts = {{"x", contiguous(DType::f32, {128, 4096})}}, .dims = {{"n", 128256}}});
+      const Problem asked =
+          warpfold::bind(op.signature, name.starts_with("linear") ? layer : attention);
       std::string refusal;
       EXPECT_TRUE(std::ranges::any_of(
           plans,

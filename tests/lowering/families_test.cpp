@@ -161,6 +161,35 @@ compute = [
             "");
 }
 
+TEST(Families, ActivationsAreRoundedOnceAndStoredAsBytes) {
+  const Operator op = make_operator("linear_q4_0_int8");
+  const std::vector<Stage> stages = make_stages(op, sized_problem(op, 8));
+  ASSERT_EQ(stages.size(), 2);
+  const Stage& product = stages.back();
+  EXPECT_EQ(std::ranges::count(product.op.nodes, Operation::divide, &Node::operation), 0);
+  const auto temporaries = std::span(product.problem.tensors).subspan(product.first_temporary);
+  EXPECT_TRUE(std::ranges::any_of(
+      temporaries, [](const BoundTensor& each) { return each.layout.dtype == DType::i8; }));
+}
+
+TEST(Families, AWideMatrixThatIsContiguousAlongNIsSweptAFewRowsAtATime) {
+  const Operator op = make_operator(R"toml(
+name = "product"
+inputs = ["x[m, k]", "w[k, n]"]
+outputs = ["y[m, n]"]
+compute = ["y[m, n] = sum(k: x[m, k] * w[k, n])"])toml");
+  const Rig rig("cpu");
+  for (const std::int64_t rows : {1, 4}) {
+    const Problem problem = make_problem(op, {rows, 1100}, {.dims = {{"n", 1030}}});
+    const ScheduleSpace usual(op, problem, find_target("cpu:avx2"));
+    EXPECT_THAT(usual.format(usual.default_config()), ::testing::HasSubstr("block_k=8,"));
+    const ScheduleSpace space(op, problem, rig.target);
+    EXPECT_EQ(
+        rig.fault(lower(space, space.complete("block_k=8")), make_formula_oracle(op, problem, 0)),
+        "");
+  }
+}
+
 TEST(Families, AttentionBetweenProjectionsIsOneStageOfThree) {
   const Operator op = make_operator(R"toml(
 name = "projected"

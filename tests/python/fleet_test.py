@@ -160,7 +160,8 @@ def test_two_nodes_tune_a_workload_and_outlive_one(network: Network, tmp_path: P
         # A kernel file's source travels with it.
         for name in ("row_sum.toml", "row_sum.cl"):
             shutil.copy(Path(__file__).parents[2] / "examples" / name, tmp_path)
-        line = f"row_sum.toml --shape 8x64 {cluster} --target opencl --trials 1 --db own.db"
+        (tmp_path / "own.toml").write_text('workloads = [{ op = "row_sum.toml", shape = "8x64" }]')
+        line = f"{cluster} --workload own.toml --target opencl --trials 1 --db own.db"
         (task,) = json.loads(finish(network.fleet(line, tmp_path))[0])["tasks"]
         assert task["tuned"]["config"] == {"THREADS": 32, "ROWS": 1}
 
