@@ -156,8 +156,20 @@ MUTATIONS = [
     Mutation(
         "CPU sums not rescaled",
         "cpu_sweep",
-        "fma(earlier, decays[k / parts], own)",
+        "fma(earlier, decay, own)",
         "earlier + own",
+    ),
+    Mutation(
+        "transposed keys lose their earlier lines",
+        "cpu_sweep",
+        "array.load(row, place, vector_) + (next++)->state[0]",
+        "(next++)->state[0]",
+    ),
+    Mutation(
+        "transposed values take positions past the end",
+        "cpu_sweep",
+        "vector_, lane_mask(c_, positions));",
+        "vector_, b_.truth(true));",
     ),
     Mutation(
         "splits merged unscaled", "rescaled_sums", "y[k] * exponential(y[0], merged[0])", "y[k]"

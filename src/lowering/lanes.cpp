@@ -39,7 +39,10 @@ std::vector<Expr> transpose_vectors(std::vector<Expr> vectors) {
   return vectors;
 }
 
-Tuple reduce_lanes(const Accumulator& accumulator, std::vector<Tuple> states) {
+namespace {
+
+Tuple merge_lanes(std::vector<Tuple> states,
+                  const std::function<Tuple(const Tuple&, const Tuple&)>& merge) {
   states.resize(std::bit_ceil(states.size()), Tuple(states.back()));
   const auto mapped = [](const Tuple& state, const auto& function) {
     Tuple result;
@@ -54,7 +57,7 @@ Tuple reduce_lanes(const Accumulator& accumulator, std::vector<Tuple> states) {
         });
       };
       const Tuple low = half(0);
-      state = accumulator.merge(low, half(lanes));
+      state = merge(low, half(lanes));
     }
   }
   for (std::size_t run = states.size() / 2; run > 0; run /= 2) {
@@ -65,10 +68,24 @@ Tuple reduce_lanes(const Accumulator& accumulator, std::vector<Tuple> states) {
         });
       };
       const Tuple even = runs(ir::Op::even_runs);
-      states[i] = accumulator.merge(even, runs(ir::Op::odd_runs));
+      states[i] = merge(even, runs(ir::Op::odd_runs));
     }
   }
   return states.front();
+}
+
+}  // namespace
+
+Tuple reduce_lanes(const Accumulator& accumulator, std::vector<Tuple> states) {
+  return merge_lanes(std::move(states),
+                     [&](const Tuple& x, const Tuple& y) { return accumulator.merge(x, y); });
+}
+
+Expr sum_lanes(const std::vector<Expr>& vectors) {
+  std::vector<Tuple> states;
+  for (const Expr vector : vectors) states.push_back({vector});
+  return merge_lanes(std::move(states),
+                     [](const Tuple& x, const Tuple& y) { return Tuple{x[0] + y[0]}; })[0];
 }
 
 std::vector<Term> split_lanes(const Term& term, int lanes) {

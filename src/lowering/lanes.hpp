@@ -13,6 +13,9 @@ std::vector<Expr> transpose_vectors(std::vector<Expr> vectors);
 // needs the CPU, and there may be no more than each has lanes.
 Tuple reduce_lanes(const Accumulator& accumulator, std::vector<Tuple> states);
 
+// Likewise, for plain sums.
+Expr sum_lanes(const std::vector<Expr>& vectors);
+
 // Splits a term of several lanes into a term for each.
 std::vector<Term> split_lanes(const Term& term, int lanes);
 

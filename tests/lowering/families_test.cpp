@@ -65,6 +65,30 @@ TEST_P(OnDataCentreGpu, DefaultsReadEachWeightKeyAndValueOnceInWholeSectorsWithN
   if (!assembles) GTEST_SKIP() << "there is no ptxas, so spills were not checked";
 }
 
+TEST_P(OnDataCentreGpu, ATransposedCacheIsReadOnceWithNoSpill) {
+  const Target target = find_target(GetParam());
+  const char* text = R"toml(
+name = "attention"
+inputs = ["q[h, g, d]", "k[h, d, t]", "v[h, d, t]"]
+outputs = ["y[h, g, d]"]
+compute = [
+  "s[h, g, t] = sum(d: q[h, g, d] * k[h, d, t]) / 8",
+  "w[h, g, t] = exp(s[h, g, t] - max(t: s[h, g, t]))",
+  "y[h, g, d] = sum(t: w[h, g, t] * v[h, d, t]) / sum(t: w[h, g, t])",
+])toml";
+  const Operator op = make_operator(text);
+  const ScheduleSpace space(
+      op, make_problem(op, {8, 4, 128}, {.dtype = DType::bf16, .dims = {{"t", 4096}}}), target);
+  const Emulated layer(GetParam(), text, {1, 4, 128}, space.format(space.default_config()),
+                       {.dtype = DType::bf16, .dims = {{"t", 128}}});
+  layer.run();
+  for (const int tensor : {1, 2})
+    EXPECT_EQ(layer.emulator().traffic(*layer.buffers[tensor]).bytes_read, 128 * 128 * 2);
+  if (target.backend != Backend::rocm && !installed::has_ptxas(target.arch))
+    GTEST_SKIP() << "there is no ptxas, so spills were not checked";
+  EXPECT_EQ(compile(lower(space, space.default_config()), target).resources.spill_bytes, 0);
+}
+
 INSTANTIATE_TEST_SUITE_P(On, OnDataCentreGpu, ::testing::Values("nvptx:sm_90", "rocm:gfx942"),
                          target_name);
 
@@ -187,6 +211,28 @@ compute = ["y[m, n] = sum(k: x[m, k] * w[k, n])"])toml");
     EXPECT_EQ(
         rig.fault(lower(space, space.complete("block_k=8")), make_formula_oracle(op, problem, 0)),
         "");
+  }
+}
+
+// Few draws are large enough for these arrays to be used more than once.
+TEST(Families, WhatTheCpuKeepsOnItsStackIsRightAtRaggedSizes) {
+  const Rig rig("cpu");
+  const auto expect_right = [&](const Operator& op, const Sizes& sizes, const char* config) {
+    const Problem problem = sized_problem(op, 3, sizes);
+    const ScheduleSpace space(op, problem, rig.target);
+    EXPECT_EQ(rig.fault(lower(space, space.complete(config)), make_formula_oracle(op, problem, 0)),
+              "");
+  };
+  for (const char* name : {"linear_q4_0_int8", "linear_q8_0_int8"})
+    expect_right(make_operator(name), {{"n", 19}, {"b", 21}},
+                 "family=tiled,vector=8,products=bytes,staging=m,tile_m=3,block_k=512,splits=1");
+  expect_right(make_operator("transpose"), {{"m", 150}, {"n", 77}},
+               "family=tiled,vector=4,block_m=4,block_n=4,stream=stores,staging=both");
+  for (const Operator& op : nested_operators()) {
+    if (op.signature.name.starts_with("transposed"))
+      expect_right(op,
+                   {{"d", 21}, {"e", 19}, {op.signature.name.ends_with("pages") ? "s" : "t", 139}},
+                   "vector=8,tile_m=2,tile_t=2,tile_e=4,block_t=8,splits=2,prefetch=8");
   }
 }
 

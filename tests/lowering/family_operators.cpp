@@ -144,6 +144,33 @@ compute = [
   "y[b, g, e] = sum(p, s: w[b, g, p, s] * v[table[b, p], s, e]) / sum(p, s: w[b, g, p, s])",
 ])toml",
                     R"toml(
+name = "transposed_keys"
+inputs = ["q[h, g, d]", "k[h, d, t]", "v[h, t, e]", "bias[t]"]
+outputs = ["y[h, g, e]"]
+compute = [
+  "s[h, g, t] = sum(d: q[h, g, d] * k[h, d, t]) * rsqrt(sum(d: k[h, d, t] * k[h, d, t]) + 1) + bias[t]",
+  "w[h, g, t] = exp(s[h, g, t] - max(t: s[h, g, t]))",
+  "y[h, g, e] = sum(t: w[h, g, t] * v[h, t, e]) / sum(t: w[h, g, t])",
+])toml",
+                    R"toml(
+name = "transposed_values"
+inputs = ["q[g, d]", "k[t, d]", "v[e, t]", "scale[e, t]"]
+outputs = ["y[g, e]"]
+compute = [
+  "s[g, t] = sum(d: q[g, d] * k[t, d]) / 8",
+  "w[g, t] = exp(s[g, t] - max(t: s[g, t]))",
+  "y[g, e] = sum(t: w[g, t] * v[e, t] / scale[e, t]) / sum(t: w[g, t]) + sum(t: s[g, t] * v[e, t])",
+])toml",
+                    R"toml(
+name = "transposed_pages"
+inputs = ["q[g, d]", "table[p]: index(c)", "k[c, d, s]", "v[c, e, s]"]
+outputs = ["y[g, e]"]
+compute = [
+  "score[g, p, s] = sum(d: q[g, d] * k[table[p], d, s]) / 8",
+  "w[g, p, s] = exp(score[g, p, s] - max(p, s: score[g, p, s]))",
+  "y[g, e] = sum(p, s: w[g, p, s] * v[table[p], e, s]) / sum(p, s: w[g, p, s])",
+])toml",
+                    R"toml(
 name = "no_softmax"
 inputs = ["q[m, d]", "k[t, d]", "v[t, (c e)]", "scale[t, c]"]
 outputs = ["y[m, c, e]"]

@@ -30,11 +30,14 @@ struct NestedContext : Context {
   }
 };
 
+inline constexpr int kLongestDotChain = 64;  // Of additions, to limit rounding error.
+
 // The dots' partial results for each row, within that for each position, and within that for each
-// dot. The thread is `member` of a group that shares the inner dims. `visit` is called with the
-// number of a vector of those dims, about once for each cache line.
+// dot. `range` counts vectors of the inner dims, or their elements if the positions are vectors.
+// The thread is `member` of a group that shares that range. `visit` is called with a step of it,
+// about once for each cache line.
 Partials emit_dots(const NestedContext& c, const Accumulators& dots,
-                   const std::vector<Point>& positions, Expr member,
+                   const std::vector<Point>& positions, const StepRange& range, Expr member,
                    const std::function<void(Expr vector)>& visit);
 
 void sweep_on_cpu(const NestedContext& c);

@@ -8,17 +8,15 @@
 namespace warpfold::lowering {
 
 Partials emit_dots(const NestedContext& c, const Accumulators& dots,
-                   const std::vector<Point>& positions, Expr member,
+                   const std::vector<Point>& positions, const StepRange& range, Expr member,
                    const std::function<void(Expr)>& visit) {
-  constexpr int kLongestDotChain = 64;
   constexpr std::int64_t kMostUnrolledVectors = 8;
   const bool gpu = c.target.is_gpu();
-  const int vector = c.schedule.vector;
+  const int vector = positions[0].lanes > 1 ? 1 : c.schedule.vector;
   const int group = c.schedule.group;
-  const StepRange range = steps_over(c, c.profile.inner, vector);
   Partials identity;
   for (std::size_t k = 0; k < c.rows.size() * positions.size(); ++k) {
-    for (const auto& dot : dots) identity.push_back(identity_of(*dot, gpu ? 1 : vector));
+    for (const auto& dot : dots) identity.push_back(identity_of(*dot, gpu ? 1 : c.schedule.vector));
   }
 
   const auto absorb = [&](Partials state, Expr number, bool guarded) {
@@ -55,9 +53,10 @@ Partials emit_dots(const NestedContext& c, const Accumulators& dots,
   const int run = std::max(kLongestDotChain / (gpu ? vector : unroll), 1);
   return reduce_steps(c.b, identity, range, {std::int64_t{unroll} * group, group, run},
                       [&](Partials state, Expr first, bool guarded) {
-                        if (visit) visit(first);
-                        for (int k = 0; k < (guarded ? 1 : unroll); ++k)
+                        for (int k = 0; k < (guarded ? 1 : unroll); ++k) {
+                          if (visit && (k == 0 || positions[0].lanes > 1)) visit(first + k);
                           state = absorb(std::move(state), first + member + k, guarded);
+                        }
                         return state;
                       });
 }

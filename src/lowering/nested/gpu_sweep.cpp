@@ -44,7 +44,8 @@ void sweep_on_gpu(const NestedContext& c) {
         }
       }
     }
-    const Partials totals = within.all_reduce(emit_dots(c, dots, positions, member, {}), {});
+    const Partials totals = within.all_reduce(
+        emit_dots(c, dots, positions, steps_over(c, c.profile.inner, s.vector), member, {}), {});
     if (within.uses_shared_memory()) b.barrier();  // The next iteration writes the same arrays.
     for (std::size_t row = 0, next = 0; row < c.rows.size(); ++row) {
       for (std::size_t t = 0; t < positions.size(); ++t) {

@@ -25,8 +25,12 @@ bool is_wider_than(const NestedProfile& p, int lanes) {
   const auto last = [&](const std::vector<int>& dims) {
     return p.stage.problem.dims[dims.back()].size;
   };
-  return lanes > 1 && lanes >= 2 * std::max(last(p.inner), last(p.width));
+  const std::int64_t positions = p.is_transposed() && !p.target.is_gpu() ? last(p.swept) : 1;
+  return lanes > 1 && lanes >= 2 * std::max({last(p.inner), last(p.width), positions});
 }
+
+// Whether tile_e counts elements of the width, whose vectors of positions are summed together.
+bool tiles_elements(const NestedProfile& p) { return p.transposed_values && !p.target.is_gpu(); }
 
 Roofline nested_work(const NestedGeometry& g) {
   constexpr double kSoftmaxInstructions = 22;
@@ -61,7 +65,12 @@ Roofline nested_work(const NestedGeometry& g) {
     const double ending = 8.0 * s.tile_m * s.tile_e * s.vector * std::log2(2 * s.block_t);
     work.cycles = (visits * s.group * each + blocks * g.threads() * ending) / 128;
     work.bytes_in_flight = vectors * s.vector * p.element_bytes * s.tile_t;
-    work.bytes *= std::max(1.0, 64.0 / (s.group * s.vector * p.element_bytes));
+    if (!p.transposed_dots || !p.transposed_values)
+      work.bytes *= std::max(1.0, 64.0 / (s.group * s.vector * p.element_bytes));
+    // In a transposed cache, each thread of a group loads from another line, a cycle each.
+    const std::int64_t scattered = (p.transposed_dots ? p.stage.size(p.inner) : 0) +
+                                   (p.transposed_values ? p.stage.size(p.width) : 0);
+    work.cycles += visits * static_cast<double>(scattered * s.group) / p.target.warp;
     return work;
   }
   // The cycles for one vector of a tile: its FMAs, its loads, or the latency of its few chains.
@@ -82,8 +91,12 @@ Roofline nested_work(const NestedGeometry& g) {
   // Short phases keep both the keys and the values streaming, and the values in the first-level
   // cache.
   const auto phase_bytes = static_cast<double>(g.positions_at_once() * p.position_bytes());
-  work.bytes *=
-      1 + 0.06 * std::max(0.0, std::log2(phase_bytes / (16 << 10))) + 0.02 * (s.tile_t - 1);
+  if (!p.is_transposed()) {
+    work.bytes *=
+        1 + 0.06 * std::max(0.0, std::log2(phase_bytes / (16 << 10))) + 0.02 * (s.tile_t - 1);
+  } else {  // Here a phase reads only so much of each line of the cache in one run.
+    work.bytes *= 1 + 64.0 / static_cast<double>(g.positions_at_once() * p.element_bytes);
+  }
   work.cycles += 100.0 * s.prefetch;
   return work;
 }
@@ -104,6 +117,8 @@ void add_nested_rules(NestedRules& list) {
                WHEN(!p.target.is_gpu() && s.tile_t > s.vector));
   list.illegal("tile_e", fmt::format("tile_e is at most {}", kMostNestedTile),
                WHEN(s.tile_e > kMostNestedTile));
+  list.illegal("tile_e", "for transposed values, tile_e must be a power of two, up to vector",
+               WHEN(tiles_elements(p) && (!is_power_of_two(s.tile_e) || s.tile_e > s.vector)));
   list.illegal("block_t", "block_t must be a power of two", WHEN(!is_power_of_two(s.block_t)));
   list.illegal("block_t",
                target.is_gpu()
@@ -132,9 +147,11 @@ void add_nested_rules(NestedRules& list) {
                 WHEN(s.tile_m > p.size_m()));
   list.wasteful("tile_m", "so few rows share their loads that one tile should take them all",
                 WHEN(p.target.is_gpu() && p.size_m() <= 8 && s.tile_m < p.size_m()));
-  list.wasteful("tile_e", "the tile is wider than the width",
-                WHEN(s.tile_e > 1 &&
-                     std::int64_t{s.tile_e} * s.group > round_up(g.width_vectors(), s.group)));
+  list.wasteful(
+      "tile_e", "the tile is wider than the width",
+      WHEN(s.tile_e > 1 &&
+           std::int64_t{s.tile_e} * s.group >
+               (tiles_elements(p) ? p.stage.size(p.width) : round_up(g.width_vectors(), s.group))));
   list.wasteful("tile_e", "the dots would be computed again for the rest of the width",
                 WHEN(g.block_vectors() < g.width_vectors() && p.target.is_gpu()));
   list.wasteful(

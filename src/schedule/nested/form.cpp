@@ -243,19 +243,19 @@ std::optional<NestedForm> find_nested_form(const Operator& op, const std::vector
 
 bool gains_from_nesting(const Operator& op, const Problem& problem, const NestedForm& form) {
   const std::vector<int> swept = problem.dims_of(form.swept);
-  // Vectors lie along the inner dims and the width, which in a transposed cache are not contiguous.
+  // With no maximum, loads that are contiguous along the sweep are a second linear layer's.
   const auto suits = [&](IndexSet indices, const std::vector<NodeId>& roots) {
     const std::vector<int> dims = problem.dims_of(indices);
     if (dims.empty() ||
         problem.extent(indices) > (form.peak ? kWidestWithPeak : kWidestWithoutPeak))
       return false;
-    return std::ranges::none_of(needed_nodes(op, roots), [&](NodeId id) {
-      const Node& load = op.nodes[id];
-      return load.operation == Operation::load &&
-             contains(load.free, problem.dims[dims.back()].index) &&
-             std::ranges::any_of(swept,
-                                 [&](int d) { return problem.tensors[load.item].strides[d] == 1; });
-    });
+    return form.peak || std::ranges::none_of(needed_nodes(op, roots), [&](NodeId id) {
+             const Node& load = op.nodes[id];
+             return load.operation == Operation::load &&
+                    contains(load.free, problem.dims[dims.back()].index) &&
+                    std::ranges::any_of(
+                        swept, [&](int d) { return problem.tensors[load.item].strides[d] == 1; });
+           });
   };
   return !problem.any_layout && !swept.empty() &&
          std::ranges::count(problem.dims, 0, &Dim::size) == 0 &&

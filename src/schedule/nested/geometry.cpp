@@ -20,14 +20,15 @@ std::vector<NodeId> swept_loads(const Stage& stage, const std::vector<NodeId>& r
   return loads;
 }
 
+bool any_contiguous(const Stage& stage, const std::vector<NodeId>& loads, int dim) {
+  return std::ranges::any_of(loads, [&](NodeId id) { return is_contiguous(stage, id, dim); });
+}
+
 // The dims of `indices`, ending with one along which the loads are contiguous, if there is one.
 std::vector<int> dims_for_loads(const Stage& stage, IndexSet indices,
                                 const std::vector<NodeId>& loads) {
   std::vector<int> dims = stage.problem.dims_of(indices);
-  std::ranges::sort(dims, {}, [&](int d) {
-    return std::pair(
-        std::ranges::any_of(loads, [&](NodeId id) { return is_contiguous(stage, id, d); }), d);
-  });
+  std::ranges::sort(dims, {}, [&](int d) { return std::pair(any_contiguous(stage, loads, d), d); });
   return dims;
 }
 
@@ -57,6 +58,14 @@ NestedProfile::NestedProfile(const Stage& of, const Target& on)
 
   std::vector<NodeId> loads = dot_loads;
   loads.insert(loads.end(), value_loads.begin(), value_loads.end());
+  const auto along =
+      std::ranges::find_if(swept, [&](int d) { return any_contiguous(stage, loads, d); });
+  if (along != swept.end()) std::ranges::rotate(along, along + 1, swept.end());
+  const auto transposed = [&](const std::vector<NodeId>& own, const std::vector<int>& dims) {
+    return any_contiguous(stage, own, swept.back()) && !any_contiguous(stage, own, dims.back());
+  };
+  transposed_dots = transposed(dot_loads, inner);
+  transposed_values = transposed(value_loads, width);
   for (const NodeId id : loads) element_bytes = std::max(element_bytes, loaded_bytes(stage, id));
   for (const int d : stage.kept) {
     const bool shares =
@@ -133,7 +142,13 @@ std::int64_t NestedGeometry::registers() const {
                        sums, s.tile_m * s.tile_t * dots + std::min(s.tile_m, s.tile_t) + 1);
   }
   const std::int64_t inner = ceil_div(inner_vectors(), s.group);
-  const std::int64_t loaded = (inner + s.tile_e) * s.tile_t * s.vector * profile.element_bytes / 4;
+  // Elements that are loaded one by one take a register each.
+  const auto bytes = [&](bool transposed) {
+    return std::max(profile.element_bytes, transposed ? 4 : 1);
+  };
+  const std::int64_t loaded = (inner * bytes(profile.transposed_dots) +
+                               std::int64_t{s.tile_e} * bytes(profile.transposed_values)) *
+                              s.tile_t * s.vector / 4;
   return kAddresses + loaded +
          s.tile_m *
              (words * (inner + std::int64_t{s.tile_e} * profile.wide_sums) + 2 + s.tile_t * dots);

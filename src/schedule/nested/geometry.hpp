@@ -34,10 +34,14 @@ struct NestedProfile {
   std::vector<int> width;
   std::vector<NodeId> dot_loads;    // The loads of the dots that vary along the sweep.
   std::vector<NodeId> value_loads;  // Likewise, of the wide sums' values.
+  // Whether those loads are contiguous along the sweep, as in a transposed cache.
+  bool transposed_dots = false;
+  bool transposed_values = false;
   int wide_sums = 0;
   int compute_bytes = 4;
   int element_bytes = 1;  // Of the widest of those loads.
 
+  bool is_transposed() const { return transposed_dots || transposed_values; }
   std::int64_t size_m() const { return m ? stage.problem.dims[*m].size : 1; }
   std::int64_t position_bytes() const;  // What those loads read for one position.
 };
