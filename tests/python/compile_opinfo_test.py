@@ -10,6 +10,7 @@ from collections import Counter
 import pytest
 import torch
 from compiled import STRICT, Spy
+from conftest import DEVICE
 from torch._functorch.aot_autograd import aot_function
 from torch.testing import assert_close
 from torch.testing._internal.common_methods_invocations import op_db
@@ -37,7 +38,7 @@ counts = Counter()
 
 def cases():
     for op in op_db:
-        types = [dtype for dtype in TYPES if op.supports_dtype(dtype, "cpu")]
+        types = [dtype for dtype in TYPES if op.supports_dtype(dtype, DEVICE)]
         if op.name in NAMES and types and "cudnn" not in op.variant_test_name:
             for dtype in types if EVERYTHING else [random.Random(op.full_name).choice(types[:3])]:
                 yield pytest.param(op, dtype, id=f"{op.full_name}-{str(dtype)[6:]}")
@@ -90,7 +91,7 @@ def assert_near(got, wanted, exact, dtype):
 @pytest.mark.parametrize(("op", "dtype"), cases())
 def test_samples(op, dtype):
     differentiates = op.supports_autograd and dtype == torch.float32
-    samples = op.sample_inputs("cpu", dtype, requires_grad=differentiates)
+    samples = op.sample_inputs(DEVICE, dtype, requires_grad=differentiates)
     samples = [each for each in samples if not is_random(op, each) and is_traceable(op, each)]
     if not EVERYTHING:
         samples = random.Random(0).sample(samples, min(2, len(samples)))

@@ -126,6 +126,17 @@ def test_quantize_stores_ggufs_blocks_and_runs_on_them(format):
     assert_close(model.bfloat16()(x.bfloat16()).float(), wanted[0], rtol=0, atol=0.03)
 
 
+def test_quantize_takes_gpt2s_transposed_layers():
+    from transformers.pytorch_utils import Conv1D
+
+    layer, twin = Conv1D(5, 64), nn.Linear(64, 5)
+    twin.load_state_dict({"weight": layer.weight.t(), "bias": layer.bias})
+    assert wt.quantize(nn.Sequential(layer, twin), "q8_0") == ["0", "1"]
+    x = randn(2, 3, 64)
+    assert torch.equal(layer(x), twin(x))
+    assert torch.equal(layer.weight, twin.weight.t())
+
+
 def test_quantize_changes_nothing_when_it_refuses():
     model = nn.Sequential(nn.Linear(32, 32), nn.Linear(32, 2))
     model[1].weight.data[0, 0] = 1e9

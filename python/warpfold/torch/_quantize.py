@@ -1,5 +1,6 @@
 """Stores a model's linear layers in GGUF's block formats, for the quantised kernels."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, Literal, Self
 
@@ -59,6 +60,7 @@ class QuantizedLinear(nn.Linear):
     """What `quantize` makes of a linear layer."""
 
     format: str
+    is_transposed: bool  # Whether the layer had its weight as [in_features, out_features].
     quants: Tensor
     scale: Tensor
     empty_weight: Tensor  # Has the type that `weight` would have.
@@ -72,7 +74,8 @@ class QuantizedLinear(nn.Linear):
         levels = self.quants
         if self.format == "q4_0":
             levels = torch.cat([levels & 15, levels >> 4], -1).float() - 8
-        return (levels * self.scale.float()[..., None]).flatten(1).to(self.empty_weight.dtype)
+        matrix = (levels * self.scale.float()[..., None]).flatten(1).to(self.empty_weight.dtype)
+        return matrix.t() if self.is_transposed else matrix
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """The scales stay f16 when the model changes its type."""
@@ -90,33 +93,41 @@ class QuantizedLinear(nn.Linear):
         return f"{super().extra_repr()}, format={self.format}"
 
 
+def _matrix(layer: nn.Module) -> Tensor | None:
+    """A plain linear layer's weight, with a row for each output. Transformers' `Conv1D` is one."""
+    conv1d = getattr(sys.modules.get("transformers.pytorch_utils"), "Conv1D", None)
+    weight = layer._parameters.get("weight")
+    if type(layer) not in (nn.Linear, conv1d) or "forward" in vars(layer):
+        return None
+    if type(weight) is not nn.Parameter or weight.numel() == 0:
+        return None
+    return weight if type(layer) is nn.Linear else weight.t()
+
+
 def quantize(model: nn.Module, format: Literal["q8_0", "q4_0"]) -> list[str]:
-    """Converts each `nn.Linear` whose rows are whole blocks of 32, in place, and returns their
+    """Converts each linear layer whose rows are whole blocks of 32, in place, and returns their
     names. Other modules that share a layer's weight keep it as it was."""
     if format not in GRADIENTS:
         raise InputError(f"unknown format {format!r}; there are {', '.join(GRADIENTS)}")
     layers = {
-        name: layer
+        name: (layer, matrix)
         for name, layer in model.named_modules()
-        if type(layer) is nn.Linear
-        and "forward" not in vars(layer)
-        and type(layer._parameters.get("weight")) is nn.Parameter
-        and layer.in_features % BLOCK == 0
-        and layer.weight.numel() > 0
+        if (matrix := _matrix(layer)) is not None and matrix.shape[1] % BLOCK == 0
     }
     if not layers:
         raise InputError(f"the model has no nn.Linear whose in_features are a multiple of {BLOCK}")
     _load_operator(format)
     # All are checked before any is changed.
-    packed = {name: _quantized(layer.weight, format) for name, layer in layers.items()}
+    packed = {name: _quantized(matrix, format) for name, (_, matrix) in layers.items()}
     for name, (_, scale) in packed.items():
         if not scale.isfinite().all():
             raise InputError(f"{name or 'the layer'} has a weight that an f16 scale cannot hold")
-    for name, layer in layers.items():
-        layer.register_buffer("empty_weight", layer.weight.new_empty(0), persistent=False)
+    for name, (layer, matrix) in layers.items():
+        layer.register_buffer("empty_weight", matrix.new_empty(0), persistent=False)
         del layer.weight
+        vars(layer).update(format=format, is_transposed=type(layer) is not nn.Linear)
+        vars(layer).update(out_features=matrix.shape[0], in_features=matrix.shape[1])
         layer.__class__ = QuantizedLinear
-        vars(layer)["format"] = format
         layer.register_buffer("quants", packed[name][0])
         layer.register_buffer("scale", packed[name][1])
     return list(layers)

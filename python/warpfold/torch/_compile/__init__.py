@@ -81,13 +81,17 @@ def compile_graph(
     from torch._dynamo.backends.common import aot_autograd
     from torch._dynamo.exc import TorchDynamoException
 
+    from warpfold.torch._compile.trace_cache import trace_with_cache
+
     sources = _read_sources(options)
     is_whole = not getattr(getattr(module, "compile_subgraph_reason", None), "graph_break", False)
 
     def compiler(is_last: bool) -> Callable[..., CompiledGraph]:
         tune = _tuner(options, sources.db, is_last)
-        return lambda graph, _: make(graph, sources, tune)
+        return lambda graph, _=None: make(graph, sources, tune)
 
+    if cached := trace_with_cache(module, inputs, compiler(is_whole)):
+        return cached
     trace = aot_autograd(
         inference_compiler=compiler(is_whole),
         fw_compiler=compiler(False),
