@@ -14,8 +14,8 @@ import torch
 import transformers
 from torch import Tensor
 
-KEYS = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers")
-KEYS += ("num_attention_heads", "num_key_value_heads")
+KEYS = ["vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers"]
+KEYS += ["num_attention_heads", "num_key_value_heads"]
 MODELS = {
     "SmolLM2-135M": (49152, 576, 1536, 30, 9, 3),
     "Llama-3.2-1B": (128256, 2048, 8192, 16, 32, 8),
@@ -78,7 +78,6 @@ def kernel_times(decoder: Decoder) -> list[tuple[str, float, float]]:
     return [(e.key[:80], e.count / 8, round(e.device_time_total / 8, 1)) for e in events]
 
 
-@torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=MODELS)
@@ -90,6 +89,7 @@ def main() -> None:
     parser.add_argument("--db", default="warpfold.db")
     arguments = parser.parse_args()
     torch.manual_seed(0)
+    torch.set_grad_enabled(False)
     sizes = dict(zip(KEYS, MODELS[arguments.model], strict=True))
     config = transformers.LlamaConfig(**sizes, tie_word_embeddings=True)
     with torch.device(DEVICE):
