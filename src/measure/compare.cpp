@@ -145,6 +145,10 @@ std::optional<std::int64_t> find_outside(DType dtype, std::span<const std::byte>
   return find_outside<Plain<std::uint8_t>>(got, low, high);
 }
 
+bool is_poison(const std::byte* first, std::size_t bytes) {
+  return std::all_of(first, first + bytes, [](std::byte byte) { return byte == kPoison; });
+}
+
 std::string describe_outside(const std::string& name, const Layout& layout, std::int64_t slot,
                              const std::byte* got, const std::byte* low, const std::byte* high) {
   const DType dtype = layout.dtype;
@@ -154,8 +158,12 @@ std::string describe_outside(const std::string& name, const Layout& layout, std:
   if (!position)
     return fmt::format("{} was written between its elements, at offset {}", name, offset);
 
-  const bool unwritten =
-      std::all_of(got, got + size_of(dtype), [](std::byte byte) { return byte == kPoison; });
+  const bool unwritten = is_poison(got, size_of(dtype));
+  // One byte is too often the poison by chance.
+  if (size_of(dtype) > 1 && is_poison(low, size_of(dtype)) && is_poison(high, size_of(dtype))) {
+    return fmt::format("{}{} is {}, but the reference leaves it unwritten", name,
+                       coordinates(layout.shape, *position), spell(dtype, got));
+  }
   const std::string least = spell(dtype, low);
   const std::string most = spell(dtype, high);
   return fmt::format("{}{} {}, but should be {}", name, coordinates(layout.shape, *position),

@@ -15,6 +15,8 @@ namespace warpfold {
 // element left unwritten shows even where NaN is the right result.
 inline constexpr std::byte kPoison{0xFB};
 
+bool is_poison(const std::byte* first, std::size_t bytes);
+
 // Makes the bounds require kPoison in the gaps that strides leave between elements.
 void expect_poison_in_gaps(Expected& expected);
 

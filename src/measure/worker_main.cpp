@@ -1,6 +1,7 @@
 // The main loop of a worker process, which answers the requests of Worker.
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "measure/compare.hpp"
@@ -26,7 +27,17 @@ Resources resources_of(const Candidate& candidate, Module& module) {
   return all;
 }
 
-// The tensors as the default config leaves them. Throws if it cannot run, or writes nothing.
+// Whether it has an element that was written, and is not NaN. A user's tensors are contiguous.
+bool has_number(const Tensor& tensor) {
+  const int size = size_of(tensor.layout.dtype);
+  for (std::int64_t i = 0, count = tensor.layout.elements(); i < count; ++i) {
+    if (!is_poison(tensor.origin() + i * size, size) && !std::isnan(tensor.at(i))) return true;
+  }
+  return false;
+}
+
+// The tensors as the default config leaves them. Throws if it cannot run, or gives nothing to check
+// against.
 std::vector<Tensor> run_reference(Device& device, Bounds bounds, const MakeOracle& make_oracle,
                                   const Json& setup) {
   const auto problem = setup["problem"].get<Problem>();
@@ -36,13 +47,17 @@ std::vector<Tensor> run_reference(Device& device, Bounds bounds, const MakeOracl
   const auto [plan, binary] = setup["reference"].get<Candidate>();
   std::vector<Tensor> tensors =
       run_plan(device, plan, *device.load(binary), problem, oracle.inputs(0), bounds);
-  bool wrote = false;
+  bool wrote = false, wrote_number = false;
   for (std::size_t t = 0; t < tensors.size(); ++t) {
-    if (!problem.tensors[t].output) tensors[t] = {};
-    wrote = wrote ||
-            std::ranges::any_of(tensors[t].storage, [](std::byte byte) { return byte != kPoison; });
+    if (!problem.tensors[t].output) {
+      tensors[t] = {};
+      continue;
+    }
+    wrote = wrote || !is_poison(tensors[t].storage.data(), tensors[t].storage.size());
+    wrote_number = wrote_number || has_number(tensors[t]);
   }
   if (!wrote) fail<DeviceError>("it writes no output; one that it adds to must be an input too");
+  if (!wrote_number) fail<DeviceError>("all that it writes is NaN");
   return tensors;
 }
 

@@ -103,6 +103,16 @@ def test_a_default_that_cannot_be_the_reference_is_an_error(cli):
         assert not (cli.folder / "warpfold.db").exists()
 
 
+def test_a_default_of_nothing_but_nan_is_no_reference(cli):
+    write(cli, SUM.replace(COMPUTE, ""), SOURCE.replace("y[i] = 0", 'y[i] = __builtin_nanf("")'))
+    assert "all that it writes is NaN" in cli.run(TUNE, 2)[1]
+
+
+def test_an_element_that_only_the_default_leaves_unwritten_is_named(cli):
+    write(cli, SUM.replace(COMPUTE, "").replace('"none", "lost_term"', '"unwritten", "none"'))
+    assert re.search(r"y\[7\] is .*, but the reference leaves it unwritten", cli.run(TUNE)[1])
+
+
 def test_the_log_holds_the_source_and_its_includes(cli):
     write(cli)
     assert "tune it first" in cli.run("export --op k.toml -o bundle", 2)[1]

@@ -71,8 +71,7 @@ double usual_tolerance(DType dtype) {
 
 bool is_unwritten(const Tensor& tensor, std::int64_t position) {
   const int size = size_of(tensor.layout.dtype);
-  return std::ranges::all_of(std::span(tensor.origin() + position * size, size),
-                             [](std::byte byte) { return byte == kPoison; });
+  return is_poison(tensor.origin() + position * size, size);
 }
 
 // The median of a sample of the magnitudes other than 0, which no outlier moves.
