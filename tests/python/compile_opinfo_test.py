@@ -20,7 +20,8 @@ from warpfold.torch._kernel_cache import Sources
 pytestmark = STRICT
 EVERYTHING = bool(os.environ.get("WARPFOLD_ALL_SAMPLES"))
 FUNCTIONAL = """batch_norm elu embedding gelu group_norm hardsigmoid hardswish hardtanh layer_norm
-leaky_relu linear mish relu rms_norm scaled_dot_product_attention silu softplus threshold"""
+leaky_relu linear max_pool2d mish relu rms_norm scaled_dot_product_attention silu softplus
+threshold"""
 PLAIN = """abs add addcdiv addcmul addmm all amax amin any arange argmax argmin baddbmm bfloat16
 bitwise_and bitwise_not bitwise_or bitwise_xor bmm bool cat ceil clamp clamp_max clamp_min clone cos
 div double eq erf exp expm1 fill float floor floor_divide full full_like gather ge gt half

@@ -237,6 +237,20 @@ def test_a_file_that_is_no_log_leaves_the_default_schedules():
         assert check(norm, (randn(3, 16), randn(16))).kernels
 
 
+@pytest.mark.parametrize(
+    "how",
+    [(3, 2, 1), (2,), (3, 1, 1), ((2, 3), (1, 2), (1, 0), (2, 1)), (3, 2, 0, 1, True), (4, 3, 2)],
+)
+def test_max_pooling_is_generated_for_inference(how):
+    def pools(x, y):
+        return F.max_pool2d(x.relu() - 1, *how) * 2, F.max_pool2d(y, *how)
+
+    x = randn(2, 3, 12, 19)
+    x[0, 1, 0, 0] = x[1, 2, 5, 18] = torch.nan
+    y = x.bfloat16().contiguous(memory_format=torch.channels_last)
+    assert not check(pools, (x, y), rtol=0, atol=0).kept
+
+
 def test_what_has_no_formula_stays_with_pytorch():
     def odd(x, z):
         y = (x * 2).sort().values + torch.fft.fft(z).real

@@ -91,11 +91,12 @@ def trace_with_cache(
     trace = aot_autograd(
         inference_compiler=CachedTrace, fw_compiler=_refuse, keep_inference_input_mutations=True
     )
+    settings: Any = torch.compiler.config
     token = _compiler.set(compiler)
     try:
         with (
             torch._functorch.config.patch(force_autograd_cache=True, bundled_autograd_cache=True),
-            torch.compiler.config.patch(cache_key_tag=_tag(inputs)),
+            settings.patch(cache_key_tag=_tag(inputs)),
         ):
             return trace(module, inputs)
     except Exception:  # If the cache was not the cause, the usual trace reports it.

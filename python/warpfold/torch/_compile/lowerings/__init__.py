@@ -3,6 +3,7 @@
 from warpfold.torch._compile.lowerings import (  # noqa: F401
     elementwise,
     movement,
+    pooling,
     products,
     reductions,
 )
