@@ -160,7 +160,7 @@ MUTATIONS = [
         "earlier + own",
     ),
     Mutation(
-        "transposed keys lose their earlier lines",
+        "transposed keys lose their earlier rows",
         "cpu_sweep",
         "array.load(row, place, vector_) + (next++)->state[0]",
         "(next++)->state[0]",

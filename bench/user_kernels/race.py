@@ -103,6 +103,7 @@ def main() -> None:
     parser.add_argument("--one-run", action="store_true", help="stop after one new run")
     asked = parser.parse_args()
     os.environ["POCL_KERNEL_CACHE"] = "0"  # Or later runs would compile less than earlier ones.
+    os.environ["POCL_AFFINITY"] = "1"  # As warpfold does, since it makes the times steadier.
 
     runs: list[Run] = json.loads(asked.results.read_text()) if asked.results.exists() else []
     for tuner in [*asked.strategies, "warpfold"]:

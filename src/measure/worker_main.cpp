@@ -1,10 +1,15 @@
 // The main loop of a worker process, which answers the requests of Worker.
 
+#include <sched.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <map>
 
 #include "measure/compare.hpp"
+#include "measure/loaded_modules.hpp"
 #include "measure/messages.hpp"
 #include "measure/noise.hpp"
 #include "measure/speed_limit.hpp"
@@ -61,6 +66,19 @@ std::vector<Tensor> run_reference(Device& device, Bounds bounds, const MakeOracl
   return tensors;
 }
 
+// After a long compilation, Linux wakes PoCL's threads on one core, and a kernel then takes up to
+// twice as long for tens of milliseconds. PoCL pins thread i to core i, so it is asked to only if
+// it has all the cores.
+void pin_pocl_threads() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0 &&
+      CPU_COUNT(&allowed) == sysconf(_SC_NPROCESSORS_CONF) &&
+      std::getenv("POCL_MAX_PTHREAD_COUNT") == nullptr &&
+      std::getenv("POCL_CPU_MAX_CU_COUNT") == nullptr) {
+    setenv("POCL_AFFINITY", "1", 0);
+  }
+}
+
 class ProblemSession {
  public:
   ProblemSession(Scanner& scanner, Bounds bounds, const MakeOracle& make_oracle, const Json& setup,
@@ -114,13 +132,15 @@ class ProblemSession {
     // Drivers finish compiling as they load a binary, or first look into it.
     Status stage = Status::compile;
     try {
-      const std::unique_ptr<Module> module = device_->load(candidate.binary);
+      const std::shared_ptr<Module> module = loaded_.load(*device_, candidate.binary);
       result.resources = resources_of(candidate, *module);
       stage = Status::runtime;
       result.outcome = checker_->check(candidate.plan, *module);
       if (timer_ && result.outcome.status == Status::correct) {
         result.outcome = timer_->time(candidate.plan, *module, best_us);
         noise_.add(result.outcome);
+        if (const auto time_us = result.outcome.time_us)
+          loaded_.offer(candidate.binary, module, *time_us);
       }
     } catch (const DeviceError& error) {
       if (error.sticky()) throw;
@@ -131,10 +151,10 @@ class ProblemSession {
 
   std::vector<Outcome> time_interleaved(const std::vector<Candidate>& candidates,
                                         std::optional<Seconds> most) {
-    std::vector<std::unique_ptr<Module>> modules;
+    std::vector<std::shared_ptr<Module>> modules;
     std::vector<Timer::Kernel> kernels;
     for (const Candidate& candidate : candidates) {
-      modules.push_back(device_->load(candidate.binary));
+      modules.push_back(loaded_.load(*device_, candidate.binary));
       kernels.push_back({&candidate.plan, modules.back().get()});
     }
     std::vector<Outcome> outcomes = timer_.value().time_interleaved(kernels, most);
@@ -152,6 +172,7 @@ class ProblemSession {
   std::optional<Checker> checker_;
   std::optional<Timer> timer_;
   Noise noise_;
+  LoadedModules loaded_;
 };
 
 }  // namespace
@@ -163,6 +184,7 @@ void serve_worker(const std::function<std::unique_ptr<Device>()>& open, Bounds b
   std::map<int, ProblemSession> sessions;  // By the parent's number for the problem.
   std::vector<Tensor> reference;           // For the next set-up.
   const auto open_device = [&](const Json&) {
+    pin_pocl_threads();
     device = open();
     scanner.emplace(*device,
                     compile ? Scanner::Compile(std::bind_front(compile, device->info())) : nullptr);

@@ -222,13 +222,13 @@ class CpuSweep {
     });
   }
 
-  // It reads a few lines of the cache at a time. All at once would overflow a set of the CPU's
-  // cache, since their stride is often a power of two.
+  // It reads a few rows of the transposed keys at a time. All at once would overflow a set of the
+  // CPU's cache, since their stride is often a power of two.
   void emit_transposed_dots_phase() const {
-    constexpr std::int64_t kLinesAtOnce = 8;
+    constexpr std::int64_t kRowsAtOnce = 8;
     const StepRange all = steps_over(c_, c_.profile.inner, 1);
     const std::int64_t run =
-        std::clamp<std::int64_t>(all.most / kLongestDotChain, kLinesAtOnce, kLongestDotChain);
+        std::clamp<std::int64_t>(all.most / kLongestDotChain, kRowsAtOnce, kLongestDotChain);
     for (const RowArray& array : dot_arrays_) array.clear(c_.index(c_.schedule.block_t), vector_);
     b_.loop(c_.index(0), all.end, run, [&](Expr first) {
       const Expr end =

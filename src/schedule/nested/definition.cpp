@@ -94,7 +94,7 @@ Roofline nested_work(const NestedGeometry& g) {
   if (!p.is_transposed()) {
     work.bytes *=
         1 + 0.06 * std::max(0.0, std::log2(phase_bytes / (16 << 10))) + 0.02 * (s.tile_t - 1);
-  } else {  // Here a phase reads only so much of each line of the cache in one run.
+  } else {  // A phase reads only a short run of each transposed row.
     work.bytes *= 1 + 64.0 / static_cast<double>(g.positions_at_once() * p.element_bytes);
   }
   work.cycles += 100.0 * s.prefetch;

@@ -4,6 +4,7 @@ AOTAutograd gives graphs of ATen operators. `translate` lowers each to arrays, `
 into generated operators, and `assemble` joins their kernels and what stays with PyTorch into one
 function."""
 
+import contextlib
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -81,8 +82,6 @@ def compile_graph(
     from torch._dynamo.backends.common import aot_autograd
     from torch._dynamo.exc import TorchDynamoException
 
-    from warpfold.torch._compile.trace_cache import trace_with_cache
-
     sources = _read_sources(options)
     is_whole = not getattr(getattr(module, "compile_subgraph_reason", None), "graph_break", False)
 
@@ -90,8 +89,11 @@ def compile_graph(
         tune = _tuner(options, sources.db, is_last)
         return lambda graph, _=None: make(graph, sources, tune)
 
-    if cached := trace_with_cache(module, inputs, compiler(is_whole)):
-        return cached
+    with contextlib.suppress(ImportError):  # A later PyTorch may move the parts of its cache.
+        from warpfold.torch._compile.trace_cache import trace_with_cache
+
+        if cached := trace_with_cache(module, inputs, compiler(is_whole)):
+            return cached
     trace = aot_autograd(
         inference_compiler=compiler(is_whole),
         fw_compiler=compiler(False),
