@@ -248,8 +248,9 @@ TEST_F(Export, UsualProblemsGetTheFallbackThatIsMeantForThem) {
     EXPECT_EQ(label("linear_q4_0", linear_request(rows)), dense + " f32");
     EXPECT_EQ(label("linear_q4_0", linear_request(rows, q4_0_blocks())), band + " interleaved f32");
   }
-  EXPECT_EQ(label("linear", linear_request(24, {{"weight", contiguous(DType::f32, {513, 96})}})),
-            "many rows f32");
+  ProblemRequest wide = linear_request(24);
+  wide.dims["n"] = 513;
+  EXPECT_EQ(label("linear", wide), "many rows f32");
   EXPECT_EQ(label("decode_attention", attention_request(1, 128)), "one row d=128 f32");
   EXPECT_EQ(label("decode_attention", attention_request(3, 64)), "few rows d=64 f32");
   EXPECT_EQ(label("decode_attention", attention_request(9, 80)), "many rows f32");
