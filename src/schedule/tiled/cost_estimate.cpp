@@ -94,7 +94,8 @@ void add_cpu_work(const TileCounts& c, Roofline& work) {
                            : p.sides[side].loaded_bytes);
   };
   // A tile of n stays in a cache while the block's tiles of m pass by.
-  const double panel = tile_bytes(0) * std::min<double>(s.block_m, std::ceil(c.tiles[0])) * c.chunk;
+  const double passes = std::min<double>(s.block_m, std::ceil(c.tiles[0]));
+  const double panel = tile_bytes(0) * passes * c.chunk;
   const double m_cycles =
       panel <= kFirstLevelBytes
           ? 0
@@ -123,9 +124,11 @@ void add_cpu_work(const TileCounts& c, Roofline& work) {
                          : p.sides[g.along(0) ? 0 : 1].is_stored_in_order ? 1
                                                                           : s.vector) *
                         s.splits;
-  work.cycles =
-      c.batch * c.tiles[0] * c.tiles[1] *
-      (c.length / per_iteration * iteration + chunks * (30 + 2 * c.sums * p.accumulators) + ending);
+  // A chunk begins with a cache miss in each of n's rows.
+  const double beginning =
+      30 + 2 * c.sums * p.accumulators + (g.along(0) && !g.stages(1) ? 100 : 0);
+  work.cycles = c.batch * c.tiles[0] * c.tiles[1] *
+                (c.length / per_iteration * iteration + chunks * beginning + ending);
   for (const int side : {0, 1}) {
     const TileSide& own = p.sides[side];
     const bool is_copied = g.along(side) && own.contiguous_along_dim;
@@ -141,6 +144,8 @@ void add_cpu_work(const TileCounts& c, Roofline& work) {
                          : static_cast<double>(g.tile_span(1)) * p.element_bytes;
   work.bytes *= !p.across.empty() ? slowdown_across(c) : 1 + (c.chunk < c.length ? 150 / run : 0);
   work.prefetches = work.prefetches || sweeps_few_rows(c);
+  // Only the first tile of m reads n's operands from memory, so the reads come in bursts.
+  if (g.along_k()) work.bytes *= 1 + 0.05 * std::log2(passes);
   // Unstaged rows that lie a power of two apart evict one another before the next tile of m.
   if (!p.across.empty() && !g.stages(1) && (c.tiles[0] > 2 || g.along(0))) work.cycles *= 1.25;
   // One core needs several long rows in progress to reach its bandwidth. Short ones share a page,
@@ -155,6 +160,10 @@ void add_cpu_work(const TileCounts& c, Roofline& work) {
   const double streams = (g.stages(1) ? 0 : rows) +
                          (g.stages(0) ? 1 : static_cast<double>(g.tile_span(0)) * p.m().loads);
   if (streams > kCacheWays && p.n().contiguous_along_k) work.cycles *= g.along_k() ? 1.2 : 2;
+  // Rows that lie whole pages apart do share one set, and reading them by the element shows it
+  // sooner.
+  const bool shares_set = std::fmod(c.length * p.element_bytes, kPageBytes) == 0;
+  if (g.along(0) && !g.stages(1) && shares_set && rows > kCacheWays / 2) work.cycles *= 1.25;
   // The steps that unrolling leaves over run one at a time.
   work.cycles *= 1 + 0.5 * static_cast<double>(g.split_steps() % s.unroll) /
                          static_cast<double>(g.split_steps());

@@ -149,9 +149,11 @@ std::int64_t TiledGeometry::registers() const {
   if (!profile.target.is_gpu()) {
     // One side's operands are held while the other's pass by.
     const int held = along_k() ? (s.tile_m <= s.tile_n ? 0 : 1) : along(0) ? 0 : 1;
+    // A term of several instructions needs a register, and leaves its sum there. The sums then move
+    // from register to register, which takes one more.
     const std::int64_t spare =
         operands(1 - held) + (multiplies_bytes()                            ? 4
-                              : profile.instructions > profile.accumulators ? 1
+                              : profile.instructions > profile.accumulators ? 2
                                                                             : 0);
     // Unpacking needs constants, and a scale for each row.
     const bool unpacks = !stages(1) && !multiplies_bytes() && profile.n().instructions > 2;
