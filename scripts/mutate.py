@@ -38,6 +38,8 @@ MUTATIONS = [
     Mutation("rows share their packed scales", "row_vectors", "= row * (", "= row * 0 * ("),
     Mutation("a run of chunks is never the first", "tiled/loop_nest", "done < run)", "done < 0)"),
     Mutation("a staged row's end is lost", "transpose/loop_nest", "(whole < width,", "(whole < 0,"),
+    Mutation("a ragged step rereads a staged lane", "tiled/staging", "(piece.lane)", "(false)"),
+    Mutation("a ragged tile loses columns", "transpose/loop_nest", "(n + width,", "(n + 1,"),
     Mutation("an exponent loses its rate", "rescaled_sums", "(!form_.rate)", "(true)"),
     Mutation("a ragged tile taken as whole", "tile_loops", "(inner, false)", "(inner, true)"),
     Mutation("a range ends an outer row early", "tile_loops", "/ across + 1,", "/ across,"),

@@ -45,13 +45,15 @@ ir::Access StagedOperands::access(std::size_t operand, Expr offset, int lanes) c
           .alignment = std::min(aligned * bytes, kFullAlignment)};
 }
 
-Tuple StagedOperands::read(Expr tile, Expr element, Expr step, int place) const {
+Tuple StagedOperands::read(Expr tile, Expr element, Expr step, const Piece& piece) const {
   const TiledGeometry& g = c_.geometry;
+  Expr at = offset(tile, element, step, piece.place);
+  if (piece.lane) at = at + piece.lane * (g.along(side_) ? g.tile_span(side_) : 1);
   const int lanes = g.along_k() || g.along(side_) ? c_.geometry.k_lanes() : 1;
   Tuple values;
   for (std::size_t k = 0; k < arrays_.size(); ++k) {
-    values.push_back(c_.b.load({c_.b.kernel().shared[arrays_[k]].element, lanes},
-                               access(k, offset(tile, element, step, place), lanes)));
+    values.push_back(
+        c_.b.load({c_.b.kernel().shared[arrays_[k]].element, lanes}, access(k, at, lanes)));
   }
   return values;
 }

@@ -15,9 +15,9 @@ class StagedOperands {
   // `guarded`, the chunk must have all of its steps, and no ragged one.
   void fill(Expr first, const StepRange& chunk, bool guarded, Expr thread);
 
-  // The operands at a place among those that were staged. `tile` is a multiple of a CPU tile's
+  // The operands at a piece, among those that were staged. `tile` is a multiple of a CPU tile's
   // span, and `step` counts from the chunk's first.
-  Tuple read(Expr tile, Expr element, Expr step, int place) const;
+  Tuple read(Expr tile, Expr element, Expr step, const Piece& piece) const;
 
  private:
   struct Chunk;

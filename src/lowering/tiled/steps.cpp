@@ -46,4 +46,16 @@ std::vector<Piece> pieces_of(const TiledContext& c, Expr step, int lanes, Expr v
   return pieces;
 }
 
+Expr ragged_lanes(const TiledContext& c, Expr step) {
+  if (c.target.is_gpu() || c.geometry.along_k() || c.profile.unrolls_vector_dim()) return {};
+  const Expr count = locate(c, c.profile.looped, c.geometry.k_lanes(), step, c.b.truth(true)).count;
+  return count ? c.b.cast(count, c.interface.index_type()) : count;
+}
+
+std::vector<Piece> pieces_in_lane(const TiledContext& c, Expr step, Expr lane) {
+  std::vector<Piece> pieces = pieces_of(c, step, c.geometry.k_lanes());
+  for (Piece& piece : pieces) piece = {lane_of(piece.point, lane), piece.place, lane};
+  return pieces;
+}
+
 }  // namespace warpfold::lowering

@@ -26,11 +26,18 @@ struct TiledContext : Context {
 struct Piece {
   Point point;
   int place = 0;  // Of its first element, within the step.
+  Expr lane;      // Adds to `place`, in a loop over the lanes.
 };
 
 StepRange all_steps(const TiledContext& c);
 
 // `lanes` is the geometry's k_lanes, or 1. Without `valid`, the step must exist and not be ragged.
 std::vector<Piece> pieces_of(const TiledContext& c, Expr step, int lanes, Expr valid = {});
+
+// How many lanes of a step exist, if k ends in a part of a vector that is taken lane by lane. Only
+// the CPU does that, when its vectors lie along m or n.
+Expr ragged_lanes(const TiledContext& c, Expr step);
+// The pieces in one of those lanes.
+std::vector<Piece> pieces_in_lane(const TiledContext& c, Expr step, Expr lane);
 
 }  // namespace warpfold::lowering

@@ -53,8 +53,7 @@ void Tile::supply_staged(Values& values, Place at, const Piece& piece, Expr stag
     const TileLine& line = lines_[side][at[side]];
     Tuple& operands = read[{side, at[side], piece.place}];
     if (operands.empty())
-      operands =
-          staged_[side]->read(line.staged_tile, line.staged_element, staged_step, piece.place);
+      operands = staged_[side]->read(line.staged_tile, line.staged_element, staged_step, piece);
     for (std::size_t i = 0; i < operands.size(); ++i)
       values.set(c_.profile.sides[side].operands[i], operands[i]);
   }
@@ -83,10 +82,15 @@ std::vector<Term> Tile::terms_of(std::size_t accumulator, std::deque<Formulas>& 
   return c_.target.is_gpu() && step.lanes > 1 ? split_lanes(whole, step.lanes) : std::vector{whole};
 }
 
-// The builder finds the loads and the arithmetic that an earlier point of the tile has emitted.
 Partials Tile::absorb(Partials state, Expr step, Expr staged_step, Expr valid, int steps,
                       const std::function<RowVector(Expr)>& row_vectors) const {
   const TiledGeometry& g = c_.geometry;
+  // Masking each lane's terms would take more registers than the tile leaves.
+  if (const Expr lanes = valid ? ragged_lanes(c_, step) : Expr{}) {
+    return carry_through_loop(c_.b, state, c_.index(0), lanes, 1, [&](Partials so_far, Expr lane) {
+      return absorb_pieces(std::move(so_far), pieces_in_lane(c_, step, lane), staged_step, 1, {});
+    });
+  }
   std::vector<Piece> pieces = pieces_of(c_, step, g.along_k() ? g.k_lanes() : 1, valid);
   for (int later = 1; later < steps; ++later) {
     for (int k = 0; Piece piece : pieces_of(c_, step + later, g.k_lanes())) {
@@ -94,7 +98,13 @@ Partials Tile::absorb(Partials state, Expr step, Expr staged_step, Expr valid, i
       pieces.insert(pieces.begin() + (k++ * (later + 1) + later), piece);
     }
   }
-  const std::size_t at_once = steps > 1 ? pieces.size() : g.steps_in_vector();
+  return absorb_pieces(std::move(state), pieces, staged_step, steps, row_vectors);
+}
+
+// The builder finds the loads and the arithmetic that an earlier point of the tile has emitted.
+Partials Tile::absorb_pieces(Partials state, std::span<const Piece> pieces, Expr staged_step,
+                             int steps, const std::function<RowVector(Expr)>& row_vectors) const {
+  const std::size_t at_once = steps > 1 ? pieces.size() : c_.geometry.steps_in_vector();
   const int inner = inner_side();
   StagedValues read;
   for (std::size_t first = 0; first < pieces.size(); first += at_once) {
@@ -103,7 +113,7 @@ Partials Tile::absorb(Partials state, Expr step, Expr staged_step, Expr valid, i
       at[inner] = k % lines_[inner].size();
       at[1 - inner] = k / lines_[inner].size();
       std::deque<Formulas> formulas;
-      for (const Piece& piece : std::span(pieces).subspan(first, at_once))
+      for (const Piece& piece : pieces.subspan(first, at_once))
         supply_staged(formulas.emplace_back(c_, point(at[0], at[1]), piece.point).values, at, piece,
                       staged_step, read);
       const TileLine& row = lines_[0][at[0]];

@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <span>
 
 #include "lowering/tiled/byte_term.hpp"
 #include "lowering/tiled/staging.hpp"
@@ -46,6 +47,8 @@ class Tile {
       std::map<std::tuple<int, std::size_t, int>, Tuple>;  // By side, line and piece.
 
   int inner_side() const;
+  Partials absorb_pieces(Partials state, std::span<const Piece> pieces, Expr staged_step, int steps,
+                         const std::function<RowVector(Expr row)>& row_vectors) const;
   void supply_staged(Values& values, Place at, const Piece& piece, Expr staged_step,
                      StagedValues& read) const;
   std::vector<Term> terms_of(std::size_t accumulator, std::deque<Formulas>& pieces, int steps,

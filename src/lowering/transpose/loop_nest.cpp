@@ -24,12 +24,17 @@ class TransposeBlock {
     const std::int64_t width = std::int64_t{g_.schedule.tile_n} * vector_;
     c_.b.loop(first_n_, min(first_n_ + g_.span_n(), size(p_.n)), width, [&](Expr n) {
       c_.b.loop(first_m_, min(first_m_ + g_.span_m(), size(p_.m)), height, [&](Expr m) {
-        const auto emit = [&](bool guarded) {
-          for (int k = 0; k < height; k += vector_) emit_strip(m + k, n, guarded);
+        const auto whole = [&] {
+          for (int k = 0; k < height; k += vector_) emit_strip(m + k, n, g_.schedule.tile_n, false);
         };
-        c_.b.when(
-            fits(p_.m, m, height) & fits(p_.n, n, width), [&] { emit(false); },
-            [&] { emit(true); });
+        // A ragged tile takes only the squares that exist, since a thin matrix has few of them.
+        const auto ragged = [&] {
+          c_.b.loop(m, min(m + height, size(p_.m)), vector_, [&](Expr row) {
+            c_.b.loop(n, min(n + width, size(p_.n)), vector_,
+                      [&](Expr column) { emit_strip(row, column, 1, true); });
+          });
+        };
+        c_.b.when(fits(p_.m, m, height) & fits(p_.n, n, width), whole, ragged);
       });
     });
   }
@@ -193,8 +198,7 @@ class TransposeBlock {
   }
 
   // A vector's worth of a tile's rows. Each row is stored in one go.
-  void emit_strip(Expr m, Expr n, bool guarded) const {
-    const int columns = g_.schedule.tile_n;
+  void emit_strip(Expr m, Expr n, int columns, bool guarded) const {
     std::vector<std::vector<Tuple>> squares;
     for (int column = 0; column < columns; ++column)
       squares.push_back(load_square(m, n + column * vector_, guarded));
