@@ -176,6 +176,7 @@ MUTATIONS = [
     Mutation(
         "splits merged unscaled", "rescaled_sums", "y[k] * exponential(y[0], merged[0])", "y[k]"
     ),
+    Mutation("one thread's splits alone", "split_results", "sharers.all_reduce(part, {})", "part"),
     Mutation(
         "positions past the end", "gpu_sweep", "Tuple(1), position.valid", "Tuple(1), b.truth(true)"
     ),

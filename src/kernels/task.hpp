@@ -11,7 +11,7 @@ namespace warpfold {
 
 // Logged times hold only for the code that was timed, so raise this whenever generated code
 // changes.
-inline constexpr int kGeneratorVersion = 5;
+inline constexpr int kGeneratorVersion = 6;
 
 // The user's data affects the key only through the IndexPattern of each index or offsets input.
 Task make_task(const KernelSpace& space, const GivenInputs& given, const Machine& machine,

@@ -214,6 +214,24 @@ compute = ["y[m, n] = sum(k: x[m, k] * w[k, n])"])toml");
   }
 }
 
+// Each term needs a register for its difference, beside the accumulators and the operands.
+TEST(Families, ATileOfDistancesFitsTheCpusRegisters) {
+  const Operator op = make_operator(R"toml(
+name = "distances"
+inputs = ["x[m, k]", "w[n, k]"]
+outputs = ["y[m, n]"]
+compute = ["y[m, n] = sum(k: (x[m, k] - w[n, k]) * (x[m, k] - w[n, k]))"])toml");
+  const ScheduleSpace space(op, make_problem(op, {128, 576}, {.dims = {{"n", 1536}}}),
+                            find_target("cpu:avx2"));
+  const std::string config = space.format(space.default_config());
+  const auto knob = [&](const std::string& name) {
+    return std::stoi(config.substr(config.find(name + "=") + name.size() + 1));
+  };
+  EXPECT_THAT(knob("tile_m") * knob("tile_n"),
+              ::testing::AllOf(::testing::Ge(6), ::testing::Le(10)))
+      << config;
+}
+
 // Few draws are large enough for these arrays to be used more than once.
 TEST(Families, WhatTheCpuKeepsOnItsStackIsRightAtRaggedSizes) {
   const Rig rig("cpu");
@@ -352,6 +370,28 @@ TEST_P(KnownValues, AFullyMaskedRowIsZeroAndTheOtherAnAverage) {
     const Tensor y = rig->run(space, space.complete(config), inputs).front();
     for (std::int64_t i = 0; i < 32; ++i) EXPECT_EQ(y.at(i), i < 16 ? 0 : kLength - 1.5) << config;
   }
+}
+
+// No draw is long enough for several threads to share the splits of a result.
+TEST_P(KnownValues, ManySplitsAreEachMergedOnce) {
+  const Operator nearest = make_operator(R"toml(
+name = "largest_product"
+inputs = ["x[m, k]", "w[n, k]"]
+outputs = ["total[m, n]", "at[m, n]: i64"]
+compute = ["total[m, n] = sum(k: x[m, k] * w[n, k])", "at[m, n] = argmax(k: x[m, k] * w[n, k])"])toml");
+  const Operator attention = make_operator("decode_attention");
+  const auto expect_right = [&](const Operator& op, const Problem& problem, const char* config) {
+    const ScheduleSpace space(op, problem, rig->target);
+    for (const int splits : {16, 128}) {
+      const Config whole = space.complete(fmt::format("{},splits={}", config, splits));
+      EXPECT_EQ(rig->fault(lower(space, whole), make_formula_oracle(op, problem, 0)), "")
+          << space.format(whole);
+    }
+  };
+  expect_right(nearest, make_problem(nearest, {2, 1031}, {.dims = {{"n", 11}}}),
+               "family=tiled,vector=1,unroll=1");
+  expect_right(attention, make_problem(attention, {1, 2, 12}, {.dims = {{"h", 1}, {"t", 1031}}}),
+               "tile_t=1");
 }
 
 TEST_P(KnownValues, ASumOfScaledSumsHasTheValueAsWritten) {
