@@ -17,6 +17,15 @@ list_first_checks() {
   done
 }
 
+list_layer_checks() {
+  local each op problem
+  for each in "${checked_targets[@]}"; do
+    while read -r op problem; do
+      [[ " ${operators[*]} " != *" $op "* ]] || echo "plain $each - $op $problem"
+    done < <(cases_of layer-checks.txt)
+  done
+}
+
 # list_sampled_checks CASE...: in each round every operator has one check, and its neighbour has the
 # next case and target. So a list that is cut short anywhere still spreads over all three.
 list_sampled_checks() {
@@ -50,6 +59,7 @@ start_sampled_checks() {
   mapfile -t sanitized < <(cases_of check-cases.txt | grep -v '^plain')
   start_queue plain $((cores / 3 + 1)) < <(
     list_first_checks
+    list_layer_checks
     list_sampled_checks "${plain[0]}" | head -n ${#operators[@]}
     list_sampled_checks "${plain[@]}"
   )

@@ -27,7 +27,7 @@ if [[ -n $action && $* =~ $pattern ]]; then
   esac
 fi
 case $1:${2-} in
-  ops:*) echo '[{"name": "argmax", "example": ["--shape", "8x9"]}]' ;;
+  ops:*) printf '[{"name": "%s", "example": ["--shape", "8x9"]}]\n' "${OPERATOR:-argmax}" ;;
   devices:*)
     echo '[{"api": "cpu", "model": "Host", "arch": "", "target": "cpu", "cache_bytes": 1},
       {"api": "cuda", "model": "Fake", "arch": "sm_90", "target": "nvptx:sm_90", "cache_bytes": 1,

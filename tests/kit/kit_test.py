@@ -82,6 +82,24 @@ def test_the_first_checks_reach_every_kind_that_the_full_spaces_have(
     assert types == {"f16", "bf16", "f32", "f64", "i32", "i64", "bool"}
 
 
+def test_the_layer_checks_have_schedules_of_many_splits(kit: Path) -> None:
+    lines = (kit / "layer-checks.txt").read_text().splitlines()
+    problems = [line.split()[:-2] for line in lines if not line.startswith("#")]
+    split = []
+    for problem in problems:
+        command = [kit / "bin/warpfold", "space", *problem, "--target=nvptx:sm_90", "--list"]
+        if "splits=16" in subprocess.check_output(command, text=True):
+            split.append(problem[0])
+    assert {"linear", "linear_q4_0", "decode_attention", "cumsum"} <= set(split)
+
+
+def test_a_layer_is_checked_at_a_size_of_its_own(fake: Path, tmp_path: Path) -> None:
+    run = Run(fake, tmp_path, "--only=check", OPERATOR="linear")
+    assert run.wait() == 0
+    own = [c["target"] for c in run.lines("checks") if "--dims n=67" in c["arguments"]]
+    assert sorted(own) == ["cuda:sm_90", "nvptx:sm_90"]
+
+
 def test_graph_workloads_run_only_when_their_folder_is_given(kit: Path, tmp_path: Path) -> None:
     (tmp_path / 'my "graphs"').mkdir()
     (tmp_path / 'my "graphs"/pubmed.edges').write_text("0 1\n0 2\n2 0\n")
