@@ -19,6 +19,8 @@ TOKENS = 64
 
 def generate(label: str) -> None:
     settings = {"min_new_tokens": TOKENS, "max_new_tokens": TOKENS, "do_sample": False}
+    # On a GPU, Transformers would otherwise compile the model again, with Inductor.
+    settings["disable_compile"] = True
     for _ in range(2):  # The first call of a compiled model compiles it.
         start = time.perf_counter()
         tokens = model.generate(**prompt, **settings, cache_implementation="static")

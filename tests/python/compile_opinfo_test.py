@@ -24,7 +24,7 @@ leaky_relu linear max_pool2d mish relu rms_norm scaled_dot_product_attention sil
 threshold"""
 PLAIN = """abs add addcdiv addcmul addmm all amax amin any arange argmax argmin baddbmm bfloat16
 bitwise_and bitwise_not bitwise_or bitwise_xor bmm bool cat ceil clamp clamp_max clamp_min clone cos
-div double eq erf exp expm1 fill float floor floor_divide full full_like gather ge gt half
+constant_pad_nd div double eq erf exp expm1 fill float floor floor_divide full full_like gather ge gt half
 index_select int isinf isnan le linalg.vector_norm log log10 log1p log2 log_softmax logical_and
 logical_not logical_or logical_xor logsumexp lt masked_fill matmul max maximum mean min minimum mm
 mul mv native_dropout_backward native_layer_norm ne neg new_full new_ones new_zeros ones ones_like

@@ -1,4 +1,5 @@
 import functools
+import math
 import os
 import sqlite3
 import subprocess
@@ -14,6 +15,7 @@ import transformers
 import warpfold
 import warpfold.torch as wt
 from compiled import STRICT, Spy, assert_same, check
+from conftest import DEVICE
 from torch import nn, randn
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -24,6 +26,8 @@ from warpfold.torch._compile.kernel import Kernel
 from warpfold.torch._compile.plan import Plan
 
 pytestmark = STRICT
+# On a GPU, the host cannot read a position without waiting, so PyTorch writes a cache's entries.
+CACHE_WRITES = set() if DEVICE == "cpu" else {"aten.index_copy_.default", "aten.index_put_.default"}
 
 LLAMA = transformers.LlamaConfig(
     vocab_size=100,
@@ -46,7 +50,8 @@ def generate(model, spy=None, **how):
         compiled = torch.compile(forward, backend=spy)
         model.forward = functools.wraps(forward)(lambda **inputs: compiled(**inputs))
     how |= {"min_new_tokens": 12, "max_new_tokens": 12, "do_sample": False, "output_logits": True}
-    result = model.generate(torch.tensor([[5, 6, 7]]), return_dict_in_generate=True, **how)
+    how |= {"return_dict_in_generate": True, "disable_compile": True}
+    result = model.generate(torch.tensor([[5, 6, 7]]), **how)
     model.forward = forward
     return torch.stack(result.logits)
 
@@ -56,8 +61,22 @@ def test_a_decoding_step_is_one_native_call(config, cache):
     model, spy = transformers.AutoModelForCausalLM.from_config(config).eval(), Spy()
     assert_close(generate(model, spy, cache_implementation=cache), generate(model))
     spy.graphs = spy.graphs[-1:]
-    assert spy.kept == []
-    assert [len(plan.runs) for plan in spy.plans] == [1]
+    assert set(spy.kept) <= CACHE_WRITES
+    (plan,) = spy.plans
+    assert 1 <= len(plan.runs) <= 1 + len(spy.kept)
+
+
+def test_generate_compiles_its_decoding_steps_with_the_back_end_that_it_is_given(monkeypatch):
+    plans, make = [], Plan.__init__
+    monkeypatch.setattr(Plan, "__init__", lambda *args: (make(*args), plans.append(args[0]))[0])
+    model = transformers.AutoModelForCausalLM.from_config(LLAMA).eval()
+    config = transformers.CompileConfig(backend="warpfold")
+    config._compile_all_devices = True  # Otherwise it compiles only on a GPU.
+    how = {"max_new_tokens": 6, "do_sample": False, "cache_implementation": "static"}
+    prompt = torch.tensor([[5, 6, 7]])
+    got = model.generate(prompt, compile_config=config, **how)
+    assert_close(got, model.generate(prompt, disable_compile=True, **how))
+    assert [bool(plan.runs) for plan in plans] == [True]
 
 
 def test_a_norm_is_one_kernel_with_one_stage():
@@ -133,8 +152,8 @@ def by_slice(cache, at, x):
 def test_a_cache_is_written_in_place(write):
     positions = [3, 0, -1] if write is by_subscript else [3, 0]
     spy = check(write, *((randn(2, 5, 4), torch.tensor([at]), randn(2, 1, 4)) for at in positions))
-    assert [kernel.regions()[-1].shape for kernel in spy.kernels] == [(2, 4), (2, 4)]
-    assert spy.kept == []
+    assert [math.prod(kernel.regions()[-1].shape) for kernel in spy.kernels] == [8, 8]
+    assert set(spy.kept) <= CACHE_WRITES
 
 
 def test_several_positions_are_written_by_pytorch_in_place():
@@ -158,6 +177,7 @@ def test_a_cache_whose_old_values_are_needed_is_not_written_early():
     assert got.data_ptr() != cache.data_ptr()
 
 
+@pytest.mark.skipif(DEVICE != "cpu", reason="PyTorch's assertion would end the GPU's context")
 @pytest.mark.parametrize("at", [5, -1])
 def test_a_position_out_of_range_is_an_index_error(at):
     cache, at = torch.zeros(2, 5, 4), torch.tensor([at])
@@ -249,6 +269,15 @@ def test_max_pooling_is_generated_for_inference(how):
     x[0, 1, 0, 0] = x[1, 2, 5, 18] = torch.nan
     y = x.bfloat16().contiguous(memory_format=torch.channels_last)
     assert not check(pools, (x, y), rtol=0, atol=0).kept
+
+
+def test_padding_to_a_multiple_follows_a_dynamic_length():
+    def aligned(x):
+        padded = F.pad(x.sin(), (0, -x.shape[1] % 8), value=-torch.inf)
+        return padded, padded[:, : x.shape[1]].softmax(1), F.pad(x, (0, 0, 2, 1))
+
+    spy = check(aligned, *((randn(3, n),) for n in (13, 14, 16, 17, 40)), dynamic=True)
+    assert "aten.constant_pad_nd.default" not in spy.kept
 
 
 def test_what_has_no_formula_stays_with_pytorch():

@@ -79,6 +79,25 @@ def stack(context: Context, parts: list[View], dim: int = 0) -> View:
     return concatenate(context, [part.arrange(*axes) for part in parts], axis)
 
 
+@lowers("constant_pad_nd")
+def pad(context: Context, x: View, widths: list[Size], value: Any = 0) -> View:
+    """On a GPU, PyTorch's attention pads its mask like this."""
+    graph = context.graph
+    padded = {x.rank - 1 - k // 2 for k, width in enumerate(widths) if width != 0}
+    if len(padded) != 1 or not all(graph.sizes.at_most(0, width) for width in widths):
+        raise Unsupported("it crops, or does not pad exactly one axis")
+    (axis,) = padded
+    first = 2 * (x.rank - 1 - axis)
+
+    def border(width: Size) -> list[View]:
+        shape = (*x.shape[:axis], width, *x.shape[axis + 1 :])
+        return (
+            [graph.constant(value, x.dtype).expand(shape)] if graph.sizes.at_most(1, width) else []
+        )
+
+    return _join(context, [*border(widths[first]), x, *border(widths[first + 1])], axis)
+
+
 def _gather(context: Context, source: View, axis: int, strides: list[Size], index: View) -> View:
     """`strides` has the source's stride along each of the result's axes."""
     if index.dtype not in (torch.int32, torch.int64):
