@@ -372,7 +372,7 @@ TEST_P(KnownValues, AFullyMaskedRowIsZeroAndTheOtherAnAverage) {
   }
 }
 
-// No draw is long enough for several threads to share the splits of a result.
+// Few draws are long enough for each thread of the merging kernel to loop over its splits.
 TEST_P(KnownValues, ManySplitsAreEachMergedOnce) {
   const Operator nearest = make_operator(R"toml(
 name = "largest_product"
