@@ -24,13 +24,14 @@ leaky_relu linear max_pool2d mish relu rms_norm scaled_dot_product_attention sil
 threshold"""
 PLAIN = """abs add addcdiv addcmul addmm all amax amin any arange argmax argmin baddbmm bfloat16
 bitwise_and bitwise_not bitwise_or bitwise_xor bmm bool cat ceil clamp clamp_max clamp_min clone cos
-constant_pad_nd div double eq erf exp expm1 fill float floor floor_divide full full_like gather ge gt half
-index_select int isinf isnan le linalg.vector_norm log log10 log1p log2 log_softmax logical_and
-logical_not logical_or logical_xor logsumexp lt masked_fill matmul max maximum mean min minimum mm
-mul mv native_dropout_backward native_layer_norm ne neg new_full new_ones new_zeros ones ones_like
-pow prod reciprocal remainder round rsqrt rsub select_scatter scalar_tensor sigmoid sin softmax sqrt
-stack std sub sum tanh tril triu var var_mean where zeros zeros_like __getitem__ __rpow__
-torch.ops.aten._safe_softmax.default select mT permute expand split unbind diagonal unfold"""
+constant_pad_nd div double eq erf exp expm1 fill float floor floor_divide full full_like gather ge
+gt half index_select int isinf isnan le linalg.vector_norm log log10 log1p log2 log_softmax
+logical_and logical_not logical_or logical_xor logsumexp lt masked_fill matmul max maximum mean min
+minimum mm mul mv native_dropout_backward native_layer_norm ne neg new_full new_ones new_zeros ones
+ones_like pow prod reciprocal remainder round rsqrt rsub select_scatter scalar_tensor sigmoid sin
+softmax sqrt stack std sub sum tanh tril triu var var_mean where zeros zeros_like __getitem__
+__rpow__ torch.ops.aten._safe_softmax.default select mT permute expand split unbind diagonal
+unfold"""
 NAMES = {*PLAIN.split(), *(f"nn.functional.{name}" for name in FUNCTIONAL.split())}
 TYPES = (torch.float32, torch.bfloat16, torch.int64, torch.bool)
 TOLERANCE = {torch.float32: 2e-4, torch.bfloat16: 3e-2, torch.float16: 4e-3}
