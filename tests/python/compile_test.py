@@ -92,6 +92,28 @@ def test_a_linear_layer_takes_its_epilogue_but_not_the_norm_after_it():
     assert [("erf" in k.source, "rsqrt" in k.source) for k in spy.kernels] == [(1, 0), (0, 1)]
 
 
+@pytest.mark.parametrize(
+    ("level", "has_bf16_dot", "dtype", "most_rows"),
+    [
+        ("AVX2", False, torch.float32, 256),
+        ("AVX512", False, torch.bfloat16, 32),
+        ("AVX512", True, torch.float32, 32),
+        ("AVX512", True, torch.bfloat16, 16),
+    ],
+)
+def test_a_product_stays_with_pytorch_where_the_processor_makes_that_faster(
+    monkeypatch, level, has_bf16_dot, dtype, most_rows
+):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: level)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16_dot)
+    for rows in (most_rows, most_rows + 1):
+        with FakeTensorMode():
+            x, w = (randn(n, 64, dtype=dtype, device="cpu") for n in (rows, 64))
+            module = make_fx(lambda x, w: x @ w.T, tracing_mode="fake")(x, w)
+        plan = Plan(module, torch.device("cpu"), {}, {}, {})
+        assert any(isinstance(step, Kernel) for step in plan.steps) == (rows == most_rows)
+
+
 def test_half_precision_is_rounded_after_each_operator():
     def chain(a, b):
         return (a + b) - a, (a * b).float() + 1, a == 0.1

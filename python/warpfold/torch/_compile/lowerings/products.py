@@ -13,6 +13,7 @@ from warpfold.torch._compile.sizes import Size, divide
 # cores, AMX and AVX-512's dot products, which warpfold does not use.
 MOST_ROWS = {"cpu": 32, "cuda": 8}
 MOST_ROWS_WITH_AVX2 = 256
+MOST_ROWS_WITH_BF16_DOT = 16
 MOST_QUERIES = {"cpu": 32, "cuda": 1}
 LARGEST_HEAD = 256
 
@@ -20,15 +21,16 @@ LARGEST_HEAD = 256
 def _is_faster(a: View, b: View) -> bool:
     """Than PyTorch's library, by measurements on a CPU and by a guess on a GPU."""
     graph, rows, columns = a.graph, a.shape[-2], b.shape[-1]
-    most = MOST_ROWS[graph.device.type]
-    if graph.device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2":
+    most_rows = most_columns = MOST_ROWS[graph.device.type]
+    on_cpu = graph.device.type == "cpu"
+    if on_cpu and torch.backends.cpu.get_cpu_capability() == "AVX2":
         if a.dtype.itemsize == 2:  # The library has no good kernel for these.
             return True
         if a.strides[-1] == 1 and b.strides[-2] == 1:  # As in a linear layer.
-            most = MOST_ROWS_WITH_AVX2
-    return graph.sizes.at_most(rows, most) or graph.sizes.at_most(
-        columns, MOST_ROWS[graph.device.type]
-    )
+            most_rows = MOST_ROWS_WITH_AVX2
+    elif on_cpu and a.dtype == torch.bfloat16 and torch.cpu._is_avx512_bf16_supported():
+        most_rows = most_columns = MOST_ROWS_WITH_BF16_DOT
+    return graph.sizes.at_most(rows, most_rows) or graph.sizes.at_most(columns, most_columns)
 
 
 def _operand(x: View, reads: Size) -> View:
