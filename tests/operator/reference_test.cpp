@@ -332,6 +332,22 @@ TEST(Tolerance, OfAUsersReducerIsOpenWhereTheOrderDecidesBetweenInfinityAndNaN) 
   EXPECT_FALSE(allows(evaluate(top_two, row({1, 2, kInf})), 0, 2));
 }
 
+TEST(Tolerance, OfASumOfProductsCoversAFusedProductThatWouldOverflow) {
+  const std::string formula = "sum(n: x[n] * abs(x[n]))";
+  for (const int length : {2, 1000}) {
+    const auto of_ends = [&](double first, double last) {
+      Values values(length);
+      values.front() = first;
+      values.back() = last;
+      return of_formula(formula, values);
+    };
+    EXPECT_TRUE(allows(of_ends(-kInf, 1e30), 0, -kInf));
+    EXPECT_TRUE(allows(of_ends(-1.8e19, 1.9e19), 0, 3.7e37));
+    EXPECT_FALSE(allows(of_ends(-kInf, kInf), 0, -kInf));
+  }
+  EXPECT_FALSE(allows(of_formula("sum(n: x[n] * x[n])", {1, 1e30}), 0, 1));
+}
+
 TEST(Tolerance, OfAUsersSumCoversAnOrderThatCancelsLate) {
   const Operator op = parse_operator(
       "name='own'\ninputs='x[n]'\noutputs='y'\ncompute='y = add(n: x[n])'\n"

@@ -74,6 +74,32 @@ class RowReducer {
     c_.reduced[part][row] = result;
   }
 
+  const Strip<Real>& terms(Walk<Real>& walk, std::int64_t first, int count) const {
+    walk.evaluate(first, count);
+    if (node_.reducer == Reducer::sum || node_.reducer == Reducer::mean)
+      allow_unrounded_products(walk, count);
+    return walk.values(node_.operands[0], type());
+  }
+
+  // In a fused multiply-add, a product of finite factors does not overflow before it is added, so a
+  // term of the other sign may outweigh it. Squares have no such term.
+  void allow_unrounded_products(Walk<Real>& walk, int count) const {
+    const NodeId id = node_.operands[0];
+    const Node& term = c_.op.nodes[id];
+    if (term.operation != Operation::multiply || term.operands[0] == term.operands[1] ||
+        c_.types[id].operands != type())
+      return;
+    Strip<Real>& products = walk.formulas[id];
+    const auto is_infinite = [](Real x) { return std::isinf(x); };
+    if (std::none_of(products.value.begin(), products.value.begin() + count, is_infinite)) return;
+    const Strip<Real>& a = walk.formulas.as(term.operands[0], type(), count, 0);
+    const Strip<Real>& b = walk.formulas.as(term.operands[1], type(), count, 1);
+    for (int i = 0; i < count; ++i) {
+      if (std::isinf(products.value[i]) && std::isfinite(a.value[i]) && std::isfinite(b.value[i]))
+        products.error[i] = Arithmetic<Real>::kInfinity;
+    }
+  }
+
   // Several rows share each strip.
   void reduce_short(std::int64_t row) {
     Walk<Real>& walk = walks_.local();
@@ -81,8 +107,7 @@ class RowReducer {
     for (const std::int64_t end = std::min(rows_, row + kPointsPerTask / length); row < end;) {
       const int count =
           static_cast<int>(std::min<std::int64_t>(kStrip / length, end - row)) * length;
-      walk.evaluate(row * length, count);
-      const Strip<Real>& values = walk.values(node_.operands[0], type());
+      const Strip<Real>& values = terms(walk, row * length, count);
       for (int first = 0; first < count; first += length) {
         Reduction<Real> reduction(node_.reducer, type(), is_centre_);
         reduction.add(values, first, first + length);
@@ -117,8 +142,7 @@ class RowReducer {
         const std::int64_t left = std::min(end, rows[k].length) - at;
         if (left <= 0) continue;
         const auto count = static_cast<int>(std::min<std::int64_t>(kStrip, left));
-        walk.evaluate(rows[k].begin + at, count);
-        parts[k].add(walk.values(node_.operands[0], type()), 0, count);
+        parts[k].add(terms(walk, rows[k].begin + at, count), 0, count);
       }
     }
     return parts;
