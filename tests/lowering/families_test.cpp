@@ -216,11 +216,9 @@ compute = ["y[m, n] = sum(k: x[m, k] * w[k, n])"])toml");
 
 // Each term needs a register for its difference, beside the accumulators and the operands.
 TEST(Families, ATileOfDistancesFitsTheCpusRegisters) {
-  const Operator op = make_operator(R"toml(
-name = "distances"
-inputs = ["x[m, k]", "w[n, k]"]
-outputs = ["y[m, n]"]
-compute = ["y[m, n] = sum(k: (x[m, k] - w[n, k]) * (x[m, k] - w[n, k]))"])toml");
+  const std::vector<Operator> operators = tiled_operators();
+  const Operator& op = *std::ranges::find(operators, "distances",
+                                          [](const Operator& each) { return each.signature.name; });
   const ScheduleSpace space(op, make_problem(op, {128, 576}, {.dims = {{"n", 1536}}}),
                             find_target("cpu:avx2"));
   const std::string config = space.format(space.default_config());

@@ -174,7 +174,9 @@ def by_slice(cache, at, x):
 def test_a_cache_is_written_in_place(write):
     positions = [3, 0, -1] if write is by_subscript else [3, 0]
     spy = check(write, *((randn(2, 5, 4), torch.tensor([at]), randn(2, 1, 4)) for at in positions))
-    assert [math.prod(kernel.regions()[-1].shape) for kernel in spy.kernels] == [8, 8]
+    shapes = [kernel.regions()[-1].shape for kernel in spy.kernels]
+    assert [math.prod(shape) for shape in shapes] == [8, 8]
+    assert DEVICE != "cpu" or shapes == [(2, 4), (2, 4)]
     assert set(spy.kept) <= CACHE_WRITES
 
 
